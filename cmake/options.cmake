@@ -1,0 +1,33 @@
+# Compiler settings and helpers that every host target shares.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+set(HEXATILE_WARNINGS -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(HEXATILE_WERROR)
+  list(APPEND HEXATILE_WARNINGS -Werror)
+endif()
+add_compile_options(${HEXATILE_WARNINGS})
+include_directories(${PROJECT_SOURCE_DIR}/src)
+
+if(HEXATILE_SANITIZE)
+  add_compile_options(-fsanitize=${HEXATILE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${HEXATILE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+# hexatile_library(NAME SOURCES <glob>... [LINKS <target>...]) makes the static library hexatile_NAME.
+function(hexatile_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  add_library(hexatile_${name} STATIC ${sources})
+  target_link_libraries(hexatile_${name} PUBLIC ${arg_LINKS})
+endfunction()

@@ -1,0 +1,1 @@
+hexatile_library(base SOURCES *.cpp LINKS fmt::fmt-header-only)

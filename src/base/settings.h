@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace hexatile {
+
+enum class Compute : uint8_t { kAuto, kNpu, kHybrid, kCpu };
+enum class SimEngine : uint8_t { kNative, kQemu };
+
+struct Settings {
+  Compute compute = Compute::kAuto;
+  std::string simulate;  // a chip's name, or empty for real hardware
+  SimEngine sim_engine = SimEngine::kNative;
+  std::string sim_fault;  // a comma list
+  uint32_t sessions = 0;  // 0 is "auto"
+  uint32_t timeout_ms = 10'000;
+  std::string cpu_kernels;  // empty for the best that this CPU runs
+  std::string stats;        // path
+  std::string profile;      // path
+};
+
+// One row yields the flag (--NAME), the variable (HEXATILE_NAME), the help and the documentation.
+struct Setting {
+  std::string_view name;
+  std::string_view help;
+  std::function<std::string()> values;  // what it accepts, in words
+  std::function<Status(std::string_view text, Settings&)> parse;
+
+  std::string variable() const;
+};
+
+std::span<const Setting> setting_table();
+
+// Reads every HEXATILE_* variable. A wrong value is an error that lists the right ones.
+Result<Settings> settings_from_environment();
+
+}  // namespace hexatile

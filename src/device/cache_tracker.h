@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "device/work_queue.h"
+
+namespace hexatile::device {
+
+// Knows which lines of the shared buffers may be dirty in L2, so that only those are flushed, and only
+// when DMA or the host is about to read them. It goes by address, so overlapping views alias by
+// construction. For thread 0 only, between parallel sections. It does nothing on the CPU engine.
+class CacheTracker {
+ public:
+  void attach(WorkQueue* workers) { workers_ = workers; }
+
+  // Ordinary stores went to this range.
+  void wrote(const void* data, size_t bytes);
+  // A bypassing transfer is about to read this range.
+  void before_dma_read(const void* data, size_t bytes);
+  // A bypassing transfer is about to write it. Until that is done, nothing may load or store there.
+  // Afterwards the range is clean and uncached.
+  void before_dma_write(const void* data, size_t bytes);
+  // The host wrote this range since the last flush_dirty().
+  void host_wrote(const void* data, size_t bytes);
+  // The host is about to look.
+  void flush_dirty();
+
+  uint64_t take_flushed_bytes();
+
+ private:
+  // A sparse bitmap: one word for the 32 lines of each page that has a dirty one.
+  struct Page {
+    uintptr_t number = 0;
+    uint32_t dirty_lines = 0;
+  };
+  static constexpr uint32_t kSlots = 1024;
+  static constexpr uint32_t kMaxPages = kSlots * 3 / 4;
+
+  Page* page_for(uintptr_t number);
+  void flush_dirty_within(uintptr_t begin, uintptr_t end);
+  void flush_range(const void* data, size_t bytes);
+  void flush_everything();
+  void forget();
+
+  WorkQueue* workers_ = nullptr;
+  std::array<Page, kSlots> slots_{};
+  std::array<uint16_t, kMaxPages> used_{};
+  uint32_t used_count_ = 0;
+  bool overflowed_ = false;  // more was written than the cache holds
+  uint64_t flushed_bytes_ = 0;
+};
+
+}  // namespace hexatile::device

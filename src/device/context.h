@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include "device/cache_tracker.h"
+#include "device/dma_queue.h"
+#include "device/target.h"
+#include "device/work_queue.h"
+#include "kernels/kernels.h"
+#include "wire/counters.h"
+#include "wire/program.h"
+
+namespace hexatile::device {
+
+class HmxQueue;
+
+// What belongs to one thread.
+struct alignas(kVectorBytes) Worker {
+  DmaQueue dma;
+  wire::Counters counters;
+  uint32_t index = 0;
+
+  // Bytes on their way into this thread's part of the look-ahead area.
+  struct Lookahead {
+    std::byte* area = nullptr;
+    const std::byte* source = nullptr;
+    uint32_t bytes = 0;
+    DmaQueue::Ticket ticket = 0;
+  } lookahead;
+};
+
+// All that an engine lends the device program. It must outlive the Context.
+struct Resources {
+  Target target;
+  const kernels::Kernels* kernels = nullptr;
+  WorkQueue* queue = nullptr;      // started, with target.threads threads
+  std::span<Worker> workers;       // one for each
+  std::byte* scratch = nullptr;    // target.scratch_bytes
+  std::byte* workspace = nullptr;  // target.workspace_bytes, 128-byte aligned
+  HmxQueue* hmx = nullptr;         // started, if target.hmx
+  // Optional. Called on thread 0 many times a second while work advances. False cancels the run.
+  bool (*heartbeat)(void* argument) = nullptr;
+  void* heartbeat_argument = nullptr;
+};
+
+// An op's view of the machine. Too large for a stack; it needs no run-time construction.
+class Context {
+ public:
+  // Call it again whenever a resource changes, between runs.
+  void attach(const Resources& resources);
+
+  const Target& target() const { return resources_.target; }
+  uint32_t threads() const { return resources_.target.threads; }
+  const kernels::Kernels& kernels() const { return *resources_.kernels; }
+  HmxQueue& hmx() const { return *resources_.hmx; }
+  CacheTracker& cache() { return cache_; }
+  Worker& main_worker() const { return resources_.workers[0]; }
+  wire::Counters& counters() const { return main_worker().counters; }
+
+  // An op's memory, by the offsets of its layout. Both start 2 KiB aligned on the NPU.
+  template <class T = std::byte>
+  T* scratch(uint32_t offset) const {
+    return reinterpret_cast<T*>(op_scratch_ + offset);
+  }
+  template <class T = std::byte>
+  T* workspace(uint32_t offset) const {
+    return reinterpret_cast<T*>(resources_.workspace + offset);
+  }
+
+  // Calls body(Worker&) on every thread, and returns when all have.
+  template <class Body>
+  void parallel(Body&& body) {
+    struct Call {
+      std::remove_reference_t<Body>& body;
+      Worker* workers;
+    } call{body, resources_.workers.data()};
+    resources_.queue->run(
+        [](void* argument, uint32_t thread) {
+          const Call& shared = *static_cast<const Call*>(argument);
+          shared.body(shared.workers[thread]);
+        },
+        &call);
+  }
+
+  // Long loops call this from any thread, every few milliseconds of work, so that the host sees progress.
+  void beat(const Worker& worker);
+
+  // From any thread. The first failure stands, and ends the run after this command.
+  void fail(wire::Error error, const char* reason);
+
+  // For the executor.
+  wire::Outcome take_failure(uint32_t command);
+  wire::Counters take_counters();
+
+ private:
+  Resources resources_;
+  std::byte* op_scratch_ = nullptr;
+  CacheTracker cache_;
+  uint32_t error_ = 0;
+  const char* reason_ = nullptr;
+};
+
+}  // namespace hexatile::device

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "device/context.h"
+#include "device/op.h"
+#include "wire/program.h"
+
+namespace hexatile::device {
+
+// A command's operands. With no buffers, their addresses are null.
+Operands operands_of(const wire::Command& command, std::span<const wire::Tensor> tensors,
+                     std::span<const wire::Memory> buffers = {});
+
+// Checks one command against its op's rules and the target's memory.
+wire::Outcome validate(wire::Op op, const Operands& operands, const Target& target);
+// And all of a parsed program.
+wire::Outcome validate(const wire::Program& program, const Target& target);
+
+// Optional. Told of each command, on thread 0.
+struct Observer {
+  void (*before)(void* argument, uint32_t command) = nullptr;
+  void (*after)(void* argument, uint32_t command) = nullptr;
+  void* argument = nullptr;
+};
+
+// Runs some commands of a validated program, until one fails. Only the buffers that they name need an
+// address. No DMA is in flight afterwards, but results may be dirty in the cache: see CacheTracker.
+wire::Outcome execute(Context& context, const wire::Program& program, std::span<const wire::Memory> buffers,
+                      Interval commands, const Observer& observer = {});
+
+}  // namespace hexatile::device

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/sizes.h"
+
+namespace hexatile::device {
+
+// Hands out offsets one after another. An op lays out its memory in one function over these, which the
+// host calls to plan, the validator to check, and the op itself to run.
+class Allocator {
+ public:
+  uint32_t take(uint64_t bytes, uint32_t alignment = kVectorBytes) {
+    const uint64_t offset = saturating_add(used_, alignment - 1) & ~uint64_t{alignment - 1};
+    used_ = saturating_add(offset, bytes);
+    return static_cast<uint32_t>(offset);
+  }
+  uint64_t used() const { return used_; }
+
+ private:
+  uint64_t used_ = 0;
+};
+
+struct Footprint {
+  uint64_t scratch_bytes = 0;
+  uint64_t workspace_bytes = 0;
+};
+
+// For a tuning that makes no sense.
+inline constexpr Footprint kNeverFits{UINT64_MAX, UINT64_MAX};
+
+}  // namespace hexatile::device

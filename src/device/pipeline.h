@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "device/context.h"
+
+// The one load-compute pipeline. On the NPU, DMA brings blocks into a ring in VTCM while earlier ones are
+// worked on. On the CPU engine each block is used where it lies.
+namespace hexatile::device {
+
+// Rows of bytes in a shared buffer. The caller has passed them to CacheTracker::before_dma_read.
+struct Block {
+  const std::byte* data = nullptr;
+  uint32_t row_bytes = 0;
+  uint32_t rows = 1;  // 0 to fetch nothing
+  uint32_t stride = 0;
+  uint32_t staged_stride = 0;  // between its rows in VTCM
+};
+
+// Where a block can be read. A staged one is 128-byte aligned.
+struct Staged {
+  const std::byte* data;
+  uint32_t stride;
+};
+
+// One thread's slots in the scratchpad. Not used on the CPU engine.
+struct Ring {
+  static constexpr uint32_t kMaxSlots = 8;
+
+  std::byte* memory = nullptr;
+  uint32_t slot_bytes = 0;  // a multiple of 128
+  uint32_t slots = 2;
+};
+
+// A block on its way.
+struct Fetch {
+  Staged staged{};
+  DmaQueue::Ticket ticket = 0;
+};
+
+// Starts a block towards `slot`, unless the look-ahead area already has it.
+Fetch start_fetch(Worker& worker, const Block& block, std::byte* slot);
+
+// Starts bytes that a later stream will ask for towards the look-ahead area, as many as fit there.
+void look_ahead(const Context& context, Worker& worker, const std::byte* data, uint32_t bytes);
+
+// Calls consume(i, Staged) for each i below `count`, in order, with the block that describe(i) gives.
+// describe is called once for each i, in order, but ahead of consume.
+template <class Describe, class Consume>
+void stream(Context& context, Worker& worker, const Ring& ring, uint32_t count, Describe&& describe,
+            Consume&& consume) {
+  const bool staged = context.target().is_npu();
+  std::array<Fetch, Ring::kMaxSlots> fetches;
+  uint32_t started = 0;
+  for (uint32_t i = 0, slot = 0, free_slot = 0; i < count; ++i) {
+    if (staged) {
+      for (; started < count && started < i + ring.slots; ++started) {
+        fetches[free_slot] =
+            start_fetch(worker, describe(started), ring.memory + free_slot * ring.slot_bytes);
+        if (++free_slot == ring.slots) free_slot = 0;
+      }
+      worker.dma.wait(fetches[slot].ticket);
+      consume(i, fetches[slot].staged);
+      if (++slot == ring.slots) slot = 0;
+    } else {
+      const Block block = describe(i);
+      consume(i, Staged{block.data, block.stride});
+    }
+    context.beat(worker);
+  }
+}
+
+}  // namespace hexatile::device

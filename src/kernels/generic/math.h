@@ -1,0 +1,57 @@
+#pragma once
+
+#include "kernels/simd.h"
+
+// Elementary functions on float vectors. Each gives a finite result for every finite argument.
+namespace hexatile::kernels::HEXATILE_ISA {
+
+inline Ints sign_of(Floats x) { return bits_of(x) & splat_int(INT32_MIN); }
+inline Floats abs(Floats x) { return from_bits(bits_of(x) & splat_int(INT32_MAX)); }
+inline Floats negate(Floats x) { return from_bits(bits_of(x) ^ splat_int(INT32_MIN)); }
+inline Floats clamp(Floats x, float low, float high) { return min(max(x, splat(low)), splat(high)); }
+
+// To nearest, halves away from zero.
+inline Ints round_to_ints(Floats x) { return truncate(x + from_bits(sign_of(x) | bits_of(splat(0.5F)))); }
+
+template <class... Rest>
+inline Floats polynomial(Floats x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(constant);
+  } else {
+    return mul_add(polynomial(x, rest...), x, splat(constant));
+  }
+}
+
+// Exactly zero below -86, minus infinity included, and capped at exp(86).
+inline Floats exp(Floats x) {
+  constexpr float kLimit = 86;
+  const Floats bounded = clamp(x, -kLimit, kLimit);
+  const Ints exponent = round_to_ints(bounded * splat(1.44269504F));
+  const Floats rest = mul_add(to_floats(exponent), splat(-0.693147181F), bounded);
+  // Taylor's series, which needs no more than |rest| <= ln(2) / 2.
+  const Floats power = polynomial(rest, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720);
+  return select(greater(splat(-kLimit), x), splat(0), from_bits(bits_of(power) + shift_left(exponent, 23)));
+}
+
+inline Floats sigmoid(Floats x) { return reciprocal(splat(1) + exp(negate(x))); }
+
+inline Floats tanh(Floats x) {
+  const Floats magnitude = min(abs(x), splat(20));
+  const Floats decay = exp(magnitude * splat(-2));
+  const Floats large = (splat(1) - decay) * reciprocal(splat(1) + decay);
+  // The quotient cancels near zero.
+  const Floats small =
+      magnitude * polynomial(magnitude * magnitude, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315);
+  return from_bits(bits_of(abs(select(greater(splat(0.125F), magnitude), small, large))) | sign_of(x));
+}
+
+// For positive, normal x.
+inline Floats inverse_sqrt(Floats x) {
+  Floats estimate = from_bits(splat_int(0x5F375A86) - shift_right(bits_of(x), 1));
+  for (int step = 0; step < 3; ++step) {
+    estimate = estimate * mul_add(x * estimate * estimate, splat(-0.5F), splat(1.5F));
+  }
+  return estimate;
+}
+
+}  // namespace hexatile::kernels::HEXATILE_ISA

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "base/half.h"
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+// Float vectors on every CPU, as wide as the compiler's target allows.
+namespace hexatile::kernels::HEXATILE_ISA {
+
+#if defined(__AVX512F__)
+inline constexpr uint32_t kLanes = 16;
+#elif defined(__AVX2__)
+inline constexpr uint32_t kLanes = 8;
+#else
+inline constexpr uint32_t kLanes = 4;
+#endif
+
+// Floats have + - * between two vectors. Ints have + - & | ^ between two vectors.
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Mask = Ints;
+
+inline Floats splat(float value) { return value - Floats{}; }
+inline Ints splat_int(int32_t value) { return value + Ints{}; }
+
+// Pointers need only their element's alignment. The `_first` forms touch `count` (1 to kLanes) elements,
+// and load zeros for the rest.
+inline Floats load(const float* from) {
+  Floats value;
+  __builtin_memcpy(&value, from, sizeof(value));
+  return value;
+}
+inline void store(float* to, Floats value) { __builtin_memcpy(to, &value, sizeof(value)); }
+inline Floats load_first(const float* from, uint32_t count) {
+  if (count == kLanes) return load(from);
+  Floats value{};
+  for (uint32_t lane = 0; lane < count; ++lane) value[lane] = from[lane];
+  return value;
+}
+inline void store_first(float* to, Floats value, uint32_t count) {
+  if (count == kLanes) return store(to, value);
+  for (uint32_t lane = 0; lane < count; ++lane) to[lane] = value[lane];
+}
+
+// Halves convert exactly, infinities included, and are stored rounded to nearest even.
+inline Floats load_halves(const uint16_t* from, uint32_t count = kLanes) {
+#if defined(__AVX512F__)
+  if (count == kLanes) return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#elif defined(__AVX2__)
+  if (count == kLanes) return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#endif
+  Floats value{};
+  for (uint32_t lane = 0; lane < count; ++lane) value[lane] = half_to_float(from[lane]);
+  return value;
+}
+inline void store_halves(uint16_t* to, Floats value, uint32_t count = kLanes) {
+#if defined(__AVX512F__)
+  if (count == kLanes) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtps_ph(value, 0));
+#elif defined(__AVX2__)
+  if (count == kLanes) return _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(value, 0));
+#endif
+  for (uint32_t lane = 0; lane < count; ++lane) to[lane] = float_to_half(value[lane]);
+}
+
+// kLanes signed bytes, one in each lane. Storing keeps each lane's low byte.
+using Bytes = int8_t __attribute__((vector_size(kLanes)));
+inline Ints load_bytes(const int8_t* from) {
+  Bytes bytes;
+  __builtin_memcpy(&bytes, from, sizeof(bytes));
+  return __builtin_convertvector(bytes, Ints);
+}
+inline void store_bytes(int8_t* to, Ints value) {
+  const Bytes bytes = __builtin_convertvector(value, Bytes);
+  __builtin_memcpy(to, &bytes, sizeof(bytes));
+}
+
+inline Ints bits_of(Floats value) { return std::bit_cast<Ints>(value); }
+inline Floats from_bits(Ints bits) { return std::bit_cast<Floats>(bits); }
+inline Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
+// Towards zero. The value must fit.
+inline Ints truncate(Floats value) { return __builtin_convertvector(value, Ints); }
+inline Ints shift_left(Ints value, int bits) {
+  using Unsigned = uint32_t __attribute__((vector_size(4 * kLanes)));
+  return std::bit_cast<Ints>(std::bit_cast<Unsigned>(value) << bits);
+}
+// Arithmetic: it keeps the sign.
+inline Ints shift_right(Ints value, int bits) { return value >> bits; }
+
+// Comparisons, min and max are exact, and order infinities. What they make of NaN is not defined.
+inline Mask greater(Floats a, Floats b) { return a > b; }
+inline Mask greater(Ints a, Ints b) { return a > b; }
+inline Floats select(Mask mask, Floats yes, Floats no) { return mask ? yes : no; }
+inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
+inline Floats min(Floats a, Floats b) { return a < b ? a : b; }
+// True in lanes 0 to count - 1.
+inline Mask first_lanes(uint32_t count) {
+  Ints index{};
+  for (uint32_t lane = 0; lane < kLanes; ++lane) index[lane] = static_cast<int32_t>(lane);
+  return splat_int(static_cast<int32_t>(count)) > index;
+}
+
+inline Floats mul_add(Floats a, Floats b, Floats c) { return a * b + c; }
+// Within 2 ulp for magnitudes from 2^-125 to 2^125.
+inline Floats reciprocal(Floats value) { return splat(1) / value; }
+
+// Lane i trades places with lane i ^ distance, a power of two.
+inline Floats swap_lanes(Floats value, uint32_t distance) {
+  Floats swapped{};
+#pragma GCC unroll 16
+  for (uint32_t lane = 0; lane < kLanes; ++lane) swapped[lane] = value[lane ^ distance];
+  return swapped;
+}
+
+// The sum or maximum of all lanes, in every lane. On HVX a trip to a scalar register is slow.
+inline Floats sum_lanes(Floats value) {
+#pragma GCC unroll 4
+  for (uint32_t distance = kLanes / 2; distance != 0; distance /= 2) value += swap_lanes(value, distance);
+  return value;
+}
+inline Floats max_lanes(Floats value) {
+#pragma GCC unroll 4
+  for (uint32_t distance = kLanes / 2; distance != 0; distance /= 2)
+    value = max(value, swap_lanes(value, distance));
+  return value;
+}
+inline float first_lane(Floats value) { return value[0]; }
+
+}  // namespace hexatile::kernels::HEXATILE_ISA

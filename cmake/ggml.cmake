@@ -2,7 +2,7 @@
 set(GGML_PREFIX "" CACHE PATH "Where ggml is installed: its headers are in GGML_PREFIX/include")
 
 find_path(GGML_INCLUDE_DIR ggml-backend.h HINTS ${GGML_PREFIX}/include NO_CACHE REQUIRED)
-cmake_path(GET GGML_INCLUDE_DIR PARENT_PATH ggml_root)
+file(REAL_PATH ${GGML_INCLUDE_DIR}/.. ggml_root)
 set(GGML_LIBRARY_DIRS ${ggml_root}/lib ${ggml_root}/lib64 ${ggml_root}/lib/${CMAKE_LIBRARY_ARCHITECTURE})
 find_library(GGML_BASE_LIBRARY ggml-base PATHS ${GGML_LIBRARY_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
 

@@ -1,0 +1,112 @@
+#include "base/settings.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <vector>
+
+#include "base/text.h"
+
+namespace hexatile {
+namespace {
+
+constexpr uint32_t kMostSessions = 16;
+constexpr uint32_t kLongestTimeoutMs = 3'600'000;
+
+// In the order of their enums.
+constexpr std::array<std::string_view, 4> kComputeNames = {"auto", "npu", "hybrid", "cpu"};
+constexpr std::array<std::string_view, 2> kSimEngineNames = {"native", "qemu"};
+
+Status wrong_value(std::string_view text, std::string_view accepted) {
+  return Status::error("'{}' is not valid: use {}", trimmed(text), accepted);
+}
+
+// A setting that takes one of a few words; `convert` returns nothing for any other.
+template <class T, class Convert>
+Setting keyword(std::string_view name, std::string_view help, const std::string& accepted,
+                T Settings::* field, Convert convert) {
+  return {name, help, [accepted] { return accepted; },
+          [=](std::string_view text, Settings& settings) {
+            const std::optional<T> value = convert(lower_case(trimmed(text)));
+            if (!value) return wrong_value(text, accepted);
+            settings.*field = *value;
+            return Status{};
+          }};
+}
+
+template <class Enum>
+Setting choice(std::string_view name, std::string_view help, std::span<const std::string_view> words,
+               Enum Settings::* field) {
+  const std::string accepted = fmt::format("{} (default), {}", words[0], fmt::join(words.subspan(1), ", "));
+  return keyword(name, help, accepted, field, [words](const std::string& word) -> std::optional<Enum> {
+    const auto found = std::find(words.begin(), words.end(), word);
+    if (found == words.end()) return std::nullopt;
+    return static_cast<Enum>(found - words.begin());
+  });
+}
+
+Setting file(std::string_view name, std::string_view help, std::string Settings::* field) {
+  return {name, help, [] { return "a path"; },
+          [field](std::string_view text, Settings& settings) {
+            settings.*field = trimmed(text);
+            return Status{};
+          }};
+}
+
+std::optional<uint32_t> count_up_to(std::string_view word, uint32_t most) {
+  const std::optional<uint32_t> count = parse_count(word);
+  return count && *count >= 1 && *count <= most ? count : std::nullopt;
+}
+
+std::optional<std::string> any_word(const std::string& word) { return word; }
+
+std::vector<Setting> make_table() {
+  return {
+      choice("compute", "Where the model runs", kComputeNames, &Settings::compute),
+      keyword("simulate", "Simulate this chip's NPU", "a chip", &Settings::simulate, any_word),
+      choice("sim-engine", "How the simulator runs the device program", kSimEngineNames,
+             &Settings::sim_engine),
+      keyword("sim-fault", "Faults for the simulator to inject", "a comma list", &Settings::sim_fault,
+              any_word),
+      keyword("sessions", "NPU sessions to open; they show as HTP0, HTP1, ...",
+              fmt::format("auto (default), or 1 to {}", kMostSessions), &Settings::sessions,
+              [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMostSessions); }),
+      keyword("timeout-ms", "How long the NPU may show no progress before it counts as hung",
+              fmt::format("1 to {} milliseconds (default {})", kLongestTimeoutMs, Settings{}.timeout_ms),
+              &Settings::timeout_ms,
+              [](const std::string& word) { return count_up_to(word, kLongestTimeoutMs); }),
+      keyword("cpu-kernels", "The CPU engine's kernels",
+              "a kernel set's name (default: the best for this CPU)", &Settings::cpu_kernels, any_word),
+      file("stats", "Write counters to this file as JSON, at exit", &Settings::stats),
+      file("profile", "Write each op's time and traffic to this file, at exit", &Settings::profile),
+  };
+}
+
+}  // namespace
+
+std::string Setting::variable() const {
+  std::string text = "HEXATILE_";
+  for (const char letter : name) text += letter == '-' ? '_' : static_cast<char>(letter - 'a' + 'A');
+  return text;
+}
+
+std::span<const Setting> setting_table() {
+  static const std::vector<Setting> table = make_table();
+  return table;
+}
+
+Result<Settings> settings_from_environment() {
+  Settings settings;
+  for (const Setting& setting : setting_table()) {
+    const char* text = std::getenv(setting.variable().c_str());
+    if (text == nullptr || trimmed(text).empty()) continue;
+    if (const Status status = setting.parse(text, settings); !status.ok()) {
+      return Status::error("{}: {}", setting.variable(), status.message());
+    }
+  }
+  return settings;
+}
+
+}  // namespace hexatile

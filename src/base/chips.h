@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// Chip profiles, for the simulator and for estimates. A real device is asked, never looked up here.
+namespace hexatile {
+
+enum class Basis : uint8_t {
+  kPublished,  // by the vendor, or measured by a third party on this chip
+  kAssumed,    // unknown: taken from the nearest relative
+};
+
+struct Figure {
+  uint32_t value;
+  Basis basis;
+
+  constexpr bool known() const { return basis == Basis::kPublished; }
+};
+
+struct Chip {
+  std::string_view name;
+  std::string_view title;
+  uint32_t version;  // 73 is v73
+  Figure hvx_units;
+  Figure vtcm_mib;
+  Figure clock_mhz;
+  Figure dram_mb_per_s;  // the SoC's ceiling
+  Figure dma_mb_per_s;
+  Figure hmx_gmac_per_s;       // FP16
+  uint32_t address_space_mib;  // for the mappings of one session
+  uint32_t buffer_limit_mib;
+  uint32_t sessions;
+};
+
+namespace chip_table {
+
+constexpr Figure known(uint32_t value) { return {value, Basis::kPublished}; }
+constexpr Figure guess(uint32_t value) { return {value, Basis::kAssumed}; }
+
+// clang-format off
+inline constexpr std::array kChips{
+  //    name        title                           v   HVX       VTCM       MHz          DRAM            DMA           HMX          space buffer sessions
+  Chip{"sm8550",   "Snapdragon 8 Gen 2",           73, known(4), known(8),  known(1400), known(67200),   known(46000), known(4800), 3000, 1024, 1},
+  Chip{"sm8635",   "Snapdragon 8s Gen 3",          73, guess(4), known(4),  guess(1400), guess(67200),   known(50000), guess(4800), 3000, 1024, 1},
+  Chip{"sm8650",   "Snapdragon 8 Gen 3",           75, known(4), known(8),  guess(1400), known(76800),   known(60000), known(6000), 3200, 1024, 4},
+  Chip{"sm8750",   "Snapdragon 8 Elite",           79, known(6), known(8),  known(2000), known(84800),   guess(60000), guess(6000), 3200, 1024, 4},
+  Chip{"sm8845",   "Snapdragon 8 Gen 5",           81, known(6), known(8),  guess(2000), guess(76800),   guess(53700), guess(6000), 3200, 1024, 4},
+  Chip{"sm8850",   "Snapdragon 8 Elite Gen 5",     81, known(8), known(8),  guess(2000), known(84800),   known(53700), guess(6000), 3200, 1024, 4},
+  Chip{"x1e80100", "Snapdragon X Elite",           73, known(4), known(8),  guess(1400), known(135000),  guess(46000), guess(4800), 3000, 1024, 2},
+  Chip{"qcs9075",  "Dragonwing IQ-9075",           73, known(4), known(8),  guess(1400), known(76800),   guess(46000), guess(4800), 3000, 1024, 2},
+  Chip{"qcs6490",  "Dragonwing QCS6490",           68, guess(2), known(2),  guess(1400), guess(25600),   guess(20000), guess(1500), 3000, 1024, 1},
+  Chip{"sm8475",   "Snapdragon 8+ Gen 1",          69, guess(4), known(8),  known(1500), guess(51200),   guess(35000), known(3070), 3000, 1024, 1},
+  Chip{"small",    "an imagined mid-range chip",   73, guess(2), guess(2),  guess(1000), guess(25600),   guess(18000), guess(1500), 3000, 256,  1},
+  Chip{"future",   "an imagined later chip",       85, guess(8), guess(16), guess(2400), guess(152000),  guess(110000), guess(12000), 3200, 1024, 4},
+};
+// clang-format on
+
+}  // namespace chip_table
+
+using chip_table::kChips;
+
+// Ignores letter case. Null if there is no such profile.
+constexpr const Chip* find_chip(std::string_view name) {
+  for (const Chip& chip : kChips) {
+    bool same = chip.name.size() == name.size();
+    for (size_t i = 0; same && i < name.size(); ++i) {
+      same = chip.name[i] == (name[i] >= 'A' && name[i] <= 'Z' ? name[i] - 'A' + 'a' : name[i]);
+    }
+    if (same) return &chip;
+  }
+  return nullptr;
+}
+
+// "sm8550, sm8635, ..."
+inline std::string chip_names() {
+  std::string names;
+  for (const Chip& chip : kChips) names.append(names.empty() ? "" : ", ").append(chip.name);
+  return names;
+}
+
+}  // namespace hexatile

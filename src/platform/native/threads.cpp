@@ -2,20 +2,34 @@
 #include <memory>
 #include <thread>
 
+#include "platform/native/cores.h"
 #include "platform/platform.h"
 
 #ifdef __linux__
 #include <pthread.h>
+#include <sched.h>
 #endif
 
 namespace hexatile::platform {
+namespace {
 
-bool start_thread(Thread& thread, [[maybe_unused]] const char* name) {
-  try {
-    auto started = std::make_unique<std::thread>(thread.entry, thread.argument);
+// A set of cores, not one each: the system still balances workers within it, and a refusal only costs speed.
+void run_on_fast_cores(const Thread* thread, [[maybe_unused]] const char* name) {
 #ifdef __linux__
-    pthread_setname_np(started->native_handle(), name);
+  pthread_setname_np(pthread_self(), name);
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  for (const uint32_t id : worker_cores()) CPU_SET(id, &cores);
+  if (!worker_cores().empty()) sched_setaffinity(0, sizeof(cores), &cores);
 #endif
+  thread->entry(thread->argument);
+}
+
+}  // namespace
+
+bool start_thread(Thread& thread, const char* name) {
+  try {
+    auto started = std::make_unique<std::thread>(run_on_fast_cores, &thread, name);
     thread.handle = reinterpret_cast<uintptr_t>(started.release());
     return true;
   } catch (const std::exception&) {

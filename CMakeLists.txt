@@ -7,6 +7,8 @@ set(HEXATILE_SANITIZE "" CACHE STRING "Sanitizers for host code, as in -fsanitiz
 
 include(cmake/options.cmake)
 include(cmake/ggml.cmake)
+include(cmake/hexagon.cmake)
+include(cmake/device_program.cmake)
 
 # Lowest layer first: a layer may use only those before it.
 foreach(layer base tiles wire platform kernels device host sim ggml cli)

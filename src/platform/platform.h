@@ -56,6 +56,7 @@ struct Transfer {
   uint32_t source_stride = 0;
   bool cached_source = false;  // go through the data cache instead of bypassing it
   bool cached_destination = false;
+  uint32_t row_bytes_done = 0;  // for dma_encode(), while it splits a row too long for one descriptor
 };
 
 struct alignas(64) Descriptor {

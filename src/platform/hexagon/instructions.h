@@ -8,9 +8,10 @@ namespace hexatile::platform::instructions {
 // Bits 1:0 of what dmpoll() and dmpause() return.
 enum DmaStatus : uint32_t { kDmaIdle, kDmaRunning, kDmaError };
 
-#ifdef HEXATILE_MODEL
-
+// 73, 75, ... Not inline, so that one build of the scalar code serves every library.
 uint32_t hexagon_version();
+
+#ifdef HEXATILE_MODEL
 
 void release(const void* descriptor);
 void dmstart(void* descriptor);
@@ -24,8 +25,6 @@ void pause();
 void syncht();
 
 #else
-
-constexpr uint32_t hexagon_version() { return __HEXAGON_ARCH__; }
 
 // Publishes a descriptor, and this thread's earlier stores, to the DMA engine.
 inline void release(const void* descriptor) { asm volatile("release(%0):at" : : "r"(descriptor) : "memory"); }

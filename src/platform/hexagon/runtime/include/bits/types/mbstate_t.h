@@ -1,0 +1,4 @@
+#pragma once
+
+// libc++'s <algorithm> names this type and never uses it.
+struct mbstate_t {};

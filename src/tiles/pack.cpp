@@ -1,0 +1,78 @@
+#include "tiles/shuffle.h"
+#include "tiles/tiles.h"
+
+namespace hexatile::tiles {
+namespace {
+
+using Packer = Shuffle<Direction::kPack>;
+using Unpacker = Shuffle<Direction::kUnpack>;
+
+struct Movers {
+  void (*pack)(const Packer::Rows&, uint32_t, uint32_t, std::byte*) = nullptr;
+  void (*unpack)(const Unpacker::Rows&, uint32_t, uint32_t, const std::byte*) = nullptr;
+};
+
+constexpr auto kMovers = AllFormats::table<Movers>(
+    []<class Format>(Format) { return Movers{Packer::move<Format>, Unpacker::move<Format>}; });
+
+const Movers& movers(Type type) { return kMovers[static_cast<uint8_t>(type)]; }
+
+// One slice of a row, in the widest type.
+using SliceRow = std::array<std::byte, row_bytes(Type::kF32, kSliceInputs)>;
+constexpr SliceRow kZeroRow{};
+
+// Calls visit(offset in a row, inputs) for each slice. A slice of a panel stays in the first-level cache.
+template <class Visit>
+void for_each_slice(Type type, uint32_t inputs, Visit visit) {
+  for (uint32_t first = 0; first < inputs; first += kSliceInputs) {
+    visit(size_t{row_bytes(type, first)}, inputs - first < kSliceInputs ? inputs - first : kSliceInputs);
+  }
+}
+
+// The eight rows that move together with `first_row`.
+template <class Address>
+auto eight_rows(uint32_t first_row, Address address) {
+  std::array<decltype(address(0)), 2 * kQuadRows> rows;
+  for (uint32_t i = 0; i < rows.size(); ++i)
+    rows[i] = address(first_row + i / kQuadRows * kTileRows + i % kQuadRows);
+  return rows;
+}
+
+}  // namespace
+
+bool can_tile(Type type, uint32_t inputs) {
+  return movers(type).pack != nullptr && inputs != 0 && inputs % info(type).block_values == 0;
+}
+
+void pack_panel(Type type, const std::byte* rows, size_t row_stride, uint32_t row_count, uint32_t inputs,
+                std::byte* panel) {
+  for_each_slice(type, inputs, [&](size_t offset, uint32_t count) {
+    const auto address = [&](uint32_t row) {
+      return row < row_count ? rows + row * row_stride + offset : kZeroRow.data();
+    };
+    for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
+      movers(type).pack(eight_rows(row, address), row, count, panel + kPanelRows * offset);
+    }
+  });
+}
+
+void unpack_panel(Type type, const std::byte* panel, uint32_t inputs, std::byte* rows) {
+  const size_t row_stride = row_bytes(type, inputs);
+  for_each_slice(type, inputs, [&](size_t offset, uint32_t count) {
+    const auto address = [&](uint32_t row) { return rows + row * row_stride + offset; };
+    for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
+      movers(type).unpack(eight_rows(row, address), row, count, panel + kPanelRows * offset);
+    }
+  });
+}
+
+void unpack_row(Type type, const std::byte* panel, uint32_t inputs, uint32_t row, std::byte* out) {
+  const uint32_t first_row = round_down(row % kTileRows, kQuadRows);
+  SliceRow discarded;
+  for_each_slice(type, inputs, [&](size_t offset, uint32_t count) {
+    const auto address = [&](uint32_t other) { return other == row ? out + offset : discarded.data(); };
+    movers(type).unpack(eight_rows(first_row, address), first_row, count, panel + kPanelRows * offset);
+  });
+}
+
+}  // namespace hexatile::tiles

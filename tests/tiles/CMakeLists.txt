@@ -1,0 +1,1 @@
+hexatile_test(tiles SOURCES *.cpp LINKS hexatile_tiles ggml::base)

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/chips.h"
+#include "base/fault_list.h"
 #include "base/text.h"
 
 namespace hexatile {
@@ -62,14 +64,24 @@ std::optional<uint32_t> count_up_to(std::string_view word, uint32_t most) {
 
 std::optional<std::string> any_word(const std::string& word) { return word; }
 
+std::optional<std::string> chip_name(const std::string& word) {
+  return find_chip(word) != nullptr ? std::optional(word) : std::nullopt;
+}
+
+Status parse_sim_fault(std::string_view text, Settings& settings) {
+  if (const Result<Faults> faults = parse_faults(text); !faults.ok()) return faults.status();
+  settings.sim_fault = trimmed(text);
+  return {};
+}
+
 std::vector<Setting> make_table() {
   return {
       choice("compute", "Where the model runs", kComputeNames, &Settings::compute),
-      keyword("simulate", "Simulate this chip's NPU", "a chip", &Settings::simulate, any_word),
+      keyword("simulate", "Simulate this chip's NPU", chip_names(), &Settings::simulate, chip_name),
       choice("sim-engine", "How the simulator runs the device program", kSimEngineNames,
              &Settings::sim_engine),
-      keyword("sim-fault", "Faults for the simulator to inject", "a comma list", &Settings::sim_fault,
-              any_word),
+      {"sim-fault", "Faults for the simulator to inject", [] { return "a comma list of " + fault_names(); },
+       parse_sim_fault},
       keyword("sessions", "NPU sessions to open; they show as HTP0, HTP1, ...",
               fmt::format("auto (default), or 1 to {}", kMostSessions), &Settings::sessions,
               [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMostSessions); }),

@@ -1,0 +1,146 @@
+#include "accuracy/evaluate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <random>
+
+namespace hexatile::accuracy {
+namespace {
+
+struct Log {
+  bool verbose = false;
+  uint32_t graph_splits = 0;
+} llama_log;
+
+// llama.cpp reports its splits only in its log: "graph splits = 2" or "graph splits = 3 (with bs=512), 2
+// (with bs=1)".
+void read_log(ggml_log_level level, const char* text, void*) {
+  if (llama_log.verbose || level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
+  const char* line = std::strstr(text, "splits = ");
+  if (line == nullptr) return;
+  for (const char* before : {"= ", "), "}) {
+    if (const char* found = std::strstr(line, before)) {
+      llama_log.graph_splits =
+          std::max<uint32_t>(llama_log.graph_splits, std::strtoul(found + std::strlen(before), nullptr, 10));
+    }
+  }
+}
+
+llama_context_ptr make_context(llama_model& model, uint32_t tokens, const Pass& pass) {
+  llama_context_params params = llama_context_default_params();
+  params.n_ctx = tokens;
+  params.n_batch = params.n_ubatch = pass.batch == kCycle ? kLongestCycle : pass.batch;
+  params.n_threads = params.n_threads_batch = pass.threads;
+  params.type_k = params.type_v = pass.cache;
+  params.flash_attn_type =
+      pass.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+  return llama_context_ptr(llama_init_from_model(&model, params));
+}
+
+int decode(llama_context& context, const Tokens& tokens, uint32_t first, uint32_t count) {
+  llama_batch batch = llama_batch_init(count, 0, 1);
+  batch.n_tokens = count;
+  for (uint32_t i = 0; i < count; ++i) {
+    batch.token[i] = tokens[first + i];
+    batch.pos[i] = first + i;
+    batch.n_seq_id[i] = 1;
+    batch.seq_id[i][0] = 0;
+    batch.logits[i] = 1;
+  }
+  const int result = llama_decode(&context, batch);
+  llama_batch_free(batch);
+  return result;
+}
+
+double log_sum_exp(std::span<const float> row) {
+  const double top = *std::ranges::max_element(row);
+  double sum = 0;
+  for (const float logit : row) sum += std::exp(logit - top);
+  return top + std::log(sum);
+}
+
+}  // namespace
+
+void start_llama(bool verbose) {
+  llama_log.verbose = verbose;
+  llama_log_set(read_log, nullptr);
+  ggml_backend_load_all();
+  // A BLAS backend would take over large batches, and compute them from dequantised weights.
+  for (size_t index = ggml_backend_reg_count(); index-- > 0;) {
+    ggml_backend_reg_t backend = ggml_backend_reg_get(index);
+    if (std::strcmp(ggml_backend_reg_name(backend), "CPU") != 0) ggml_backend_unload(backend);
+  }
+  llama_backend_init();
+}
+
+Result<llama_model_ptr> load_model(const std::string& path, std::vector<ggml_backend_dev_t> devices) {
+  llama_model_params params = llama_model_default_params();
+  params.n_gpu_layers = devices.empty() ? 0 : -1;
+  devices.push_back(nullptr);
+  params.devices = devices.data();
+  llama_model_ptr model(llama_model_load_from_file(path.c_str(), params));
+  if (!model) return Status::error("llama.cpp cannot load {}", path);
+  return model;
+}
+
+Result<Tokens> make_tokens(const std::string& model_path, const std::string& text, uint32_t count) {
+  llama_model_params params = llama_model_default_params();
+  params.vocab_only = true;
+  const llama_model_ptr model(llama_model_load_from_file(model_path.c_str(), params));
+  if (!model) return Status::error("llama.cpp cannot load {}", model_path);
+  const llama_vocab* vocabulary = llama_model_get_vocab(model.get());
+
+  Tokens tokens(count);
+  if (text.empty()) {
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): every run sees the same tokens
+    for (llama_token& token : tokens) token = random() % llama_vocab_n_tokens(vocabulary);
+    return tokens;
+  }
+  Tokens source(-llama_tokenize(vocabulary, text.data(), text.size(), nullptr, 0, true, false));
+  if (source.empty()) return Status::error("the text has no tokens");
+  llama_tokenize(vocabulary, text.data(), text.size(), source.data(), source.size(), true, false);
+  for (uint32_t i = 0; i < count; ++i) tokens[i] = source[i % source.size()];
+  return tokens;
+}
+
+Result<Evaluation> evaluate(llama_model& model, const Tokens& tokens, const Pass& pass) {
+  llama_log.graph_splits = 0;
+  const llama_context_ptr context = make_context(model, tokens.size(), pass);
+  if (!context) return Status::error("llama.cpp cannot make a context");
+  const size_t vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(&model));
+
+  Evaluation evaluation{.graph_splits = llama_log.graph_splits};
+  evaluation.logits.reserve(tokens.size() * vocabulary);
+  for (uint32_t done = 0, step = 0; done < tokens.size(); ++step) {
+    const uint32_t wanted = pass.batch == kCycle ? step % kLongestCycle + 1 : pass.batch;
+    const uint32_t count = std::min<uint32_t>(wanted, tokens.size() - done);
+    if (const int code = decode(*context, tokens, done, count); code != 0) {
+      return Status::error("decoding {} tokens at position {} failed with code {}", count, done, code);
+    }
+    const float* logits = llama_get_logits(context.get());
+    evaluation.logits.insert(evaluation.logits.end(), logits, logits + count * vocabulary);
+    done += count;
+  }
+  return evaluation;
+}
+
+double mean_divergence(std::span<const float> reference, std::span<const float> logits, size_t rows) {
+  const size_t vocabulary = reference.size() / rows;
+  double total = 0;
+  for (size_t row = 0; row < rows; ++row) {
+    const auto expected = reference.subspan(row * vocabulary, vocabulary);
+    const auto actual = logits.subspan(row * vocabulary, vocabulary);
+    const double expected_sum = log_sum_exp(expected);
+    const double actual_sum = log_sum_exp(actual);
+    for (size_t i = 0; i < vocabulary; ++i) {
+      const double log_probability = expected[i] - expected_sum;
+      total += std::exp(log_probability) * (log_probability - (actual[i] - actual_sum));
+    }
+  }
+  return total / static_cast<double>(rows);
+}
+
+}  // namespace hexatile::accuracy

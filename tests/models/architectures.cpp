@@ -1,0 +1,231 @@
+#include "models/architectures.h"
+
+#include <array>
+#include <cmath>
+
+namespace hexatile::models {
+namespace {
+
+// Shorter than the tests' prompts, so that the window slides.
+constexpr uint32_t kWindow = 24;
+
+// RoPE divides each frequency by one of these.
+constexpr Spread kFrequencyFactors{2, 0.25F};
+
+void llama(Builder& b) {
+  const Shape& s = b.shape();
+  b.embeddings(true);
+  b.floats("rope_freqs.weight", {s.head_size / 2}, kFrequencyFactors);
+  b.each_layer([&](uint32_t) {
+    b.attention(s.head_size);
+    b.norm("ffn_norm", s.width);
+    b.feed_forward();
+  });
+}
+
+// Qwen3, Qwen3-MoE and OLMoE, which normalises all heads together.
+void normed_queries(Builder& b, uint32_t norm_size) {
+  const Shape& s = b.shape();
+  b.embeddings(s.experts == 0);
+  b.each_layer([&](uint32_t) {
+    b.attention(s.head_size);
+    b.head_norms(norm_size);
+    b.norm("ffn_norm", s.width);
+    s.experts > 0 ? b.experts() : b.feed_forward();
+  });
+}
+
+void qwen3(Builder& b) { normed_queries(b, b.shape().head_size); }
+void olmoe(Builder& b) { normed_queries(b, b.shape().width); }
+
+constexpr uint32_t kDeltaState = 64;
+constexpr uint32_t kDeltaKeyHeads = 2;
+constexpr uint32_t kDeltaValueHeads = 4;
+constexpr uint32_t kDeltaTaps = 4;
+
+void gated_delta_net(Builder& b) {
+  const uint32_t width = b.shape().width;
+  const uint32_t values = kDeltaState * kDeltaValueHeads;
+  const uint32_t channels = 2 * kDeltaState * kDeltaKeyHeads + values;
+  b.norm("attn_norm", width);
+  b.matrix("attn_qkv", width, channels);
+  b.matrix("attn_gate", width, values);
+  b.floats("ssm_conv1d.weight", {kDeltaTaps, channels}, {0, 0.5F});
+  b.bias("ssm_dt", kDeltaValueHeads);
+  b.floats("ssm_a", {kDeltaValueHeads}, {-0.2F, 0.04F});
+  b.matrix("ssm_alpha", width, kDeltaValueHeads);
+  b.matrix("ssm_beta", width, kDeltaValueHeads);
+  b.norm("ssm_norm", kDeltaState);
+  b.matrix("ssm_out", values, width);
+}
+
+void qwen35(Builder& b) {
+  const Shape& s = b.shape();
+  b.count("full_attention_interval", 2);
+  b.count("rope.dimension_count", 32);
+  b.counts("rope.dimension_sections", {6, 5, 5, 0});
+  b.count("ssm.conv_kernel", kDeltaTaps);
+  b.count("ssm.state_size", kDeltaState);
+  b.count("ssm.group_count", kDeltaKeyHeads);
+  b.count("ssm.time_step_rank", kDeltaValueHeads);
+  b.count("ssm.inner_size", kDeltaState * kDeltaValueHeads);
+  b.embeddings(true);
+  b.each_layer([&](uint32_t layer) {
+    if (layer % 2 == 0) {
+      gated_delta_net(b);
+    } else {
+      b.attention(s.head_size, 2);  // a gate comes with each query
+      b.head_norms(s.head_size);
+    }
+    b.norm("post_attention_norm", s.width);
+    b.feed_forward();
+  });
+}
+
+void gemma_layer(Builder& b, uint32_t head_size, float query_gain) {
+  b.attention(head_size);
+  b.head_norms(head_size, query_gain);
+  for (const char* name : {"post_attention_norm", "ffn_norm", "post_ffw_norm"}) b.norm(name, b.shape().width);
+  b.feed_forward();
+}
+
+void gemma3(Builder& b) {
+  b.count("attention.sliding_window", kWindow);
+  b.count("attention.sliding_window_pattern", 2);
+  b.embeddings(true);
+  b.each_layer([&](uint32_t) { gemma_layer(b, b.shape().head_size, 1); });
+}
+
+// Per-layer embeddings, smaller heads in windowed layers, and a second half that reuses the first's cache.
+void gemma4(Builder& b) {
+  constexpr uint32_t kPerLayer = 64;
+  const Shape& s = b.shape();
+  std::vector<uint8_t> windowed(s.layers);
+  for (uint32_t layer = 0; layer < s.layers; layer += 2) windowed[layer] = 1;
+  b.flags("attention.sliding_window_pattern", windowed);
+  b.count("attention.sliding_window", kWindow);
+  b.count("attention.shared_kv_layers", s.layers / 2);
+  for (const char* key :
+       {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"}) {
+    b.count(key, s.head_size / 2);
+  }
+  b.count("embedding_length_per_layer_input", kPerLayer);
+  b.real("final_logit_softcapping", 30);
+  b.embeddings(true);
+  b.floats("rope_freqs.weight", {s.head_size / 2}, kFrequencyFactors);
+  b.matrix("per_layer_token_embd", kPerLayer * s.layers, s.vocabulary);
+  b.matrix("per_layer_model_proj", s.width, kPerLayer * s.layers);
+  b.norm("per_layer_proj_norm", kPerLayer);
+  b.each_layer([&](uint32_t layer) {
+    const uint32_t head_size = windowed[layer] != 0 ? s.head_size / 2 : s.head_size;
+    gemma_layer(b, head_size, 1 / std::sqrt(static_cast<float>(head_size)));  // attention itself is unscaled
+    b.matrix("inp_gate", s.width, kPerLayer);
+    b.matrix("proj", kPerLayer, s.width);
+    b.norm("post_norm", s.width);
+    b.floats("layer_output_scale.weight", {1}, {0.9F, 0.05F});
+  });
+}
+
+// Fused projections and LongRoPE.
+void phi3(Builder& b) {
+  const Shape& s = b.shape();
+  b.count("rope.scaling.original_context_length", s.context / 2);
+  b.real("rope.scaling.attn_factor", 1.19F);
+  b.embeddings(false);
+  b.floats("rope_factors_long.weight", {s.head_size / 2}, kFrequencyFactors);
+  b.floats("rope_factors_short.weight", {s.head_size / 2}, kFrequencyFactors);
+  b.each_layer([&](uint32_t) {
+    b.norm("attn_norm", s.width);
+    b.matrix("attn_qkv", s.width, (s.heads + 2 * s.kv_heads) * s.head_size);
+    b.matrix("attn_output", s.width, s.width);
+    b.norm("ffn_norm", s.width);
+    b.matrix("ffn_up", s.width, 2 * s.hidden);
+    b.matrix("ffn_down", s.hidden, s.width);
+  });
+}
+
+// LFM2 and LFM2-MoE. A layer without KV heads is a short convolution.
+void lfm2(Builder& b) {
+  constexpr uint32_t kTaps = 3;
+  constexpr uint32_t kSigmoidGating = 2;
+  const Shape& s = b.shape();
+  std::vector<int32_t> kv_heads(s.layers);
+  for (uint32_t layer = 1; layer < s.layers; layer += 2) kv_heads[layer] = s.kv_heads;
+  b.counts("attention.head_count_kv", kv_heads);
+  b.count("shortconv.l_cache", kTaps);
+  if (s.experts > 0) {
+    b.count("leading_dense_block_count", 1);
+    b.count("expert_gating_func", kSigmoidGating);
+  }
+  b.embeddings(true, "token_embd_norm");
+  b.each_layer([&](uint32_t layer) {
+    if (kv_heads[layer] > 0) {
+      b.attention(s.head_size);
+      b.head_norms(s.head_size);
+    } else {
+      b.norm("attn_norm", s.width);
+      b.matrix("shortconv.in_proj", s.width, 3 * s.width);
+      b.floats("shortconv.conv.weight", {kTaps, s.width}, {0, 0.5F});
+      b.matrix("shortconv.out_proj", s.width, s.width);
+    }
+    b.norm("ffn_norm", s.width);
+    if (s.experts == 0 || layer == 0) return b.feed_forward();
+    b.experts();
+    b.bias("exp_probs_b", s.experts);
+  });
+}
+
+// Biases everywhere, attention sinks, YaRN and a sliding window in every other layer.
+void gpt_oss(Builder& b) {
+  const Shape& s = b.shape();
+  b.count("attention.sliding_window", kWindow);
+  b.text("rope.scaling.type", "yarn");
+  b.real("rope.scaling.factor", 4);
+  b.count("rope.scaling.original_context_length", s.context / 4);
+  b.embeddings(false);
+  b.each_layer([&](uint32_t) {
+    b.attention(s.head_size);
+    b.bias("attn_q", s.heads * s.head_size);
+    b.bias("attn_k", s.kv_heads * s.head_size);
+    b.bias("attn_v", s.kv_heads * s.head_size);
+    b.bias("attn_output", s.width);
+    b.floats("attn_sinks.weight", {s.heads}, {1, 1});
+    b.norm("post_attention_norm", s.width);
+    b.experts();
+    b.bias("ffn_gate_inp", s.experts);
+    b.bias("ffn_gate_exps", s.hidden, s.experts);
+    b.bias("ffn_up_exps", s.hidden, s.experts);
+    b.bias("ffn_down_exps", s.width, s.experts);
+  });
+}
+
+constexpr Shape kTinyExperts{.hidden = 256, .experts = 8, .experts_used = 4};
+
+// clang-format off
+constexpr auto kModels = std::to_array<Model>({
+    {"llama", "llama", llama, {}},
+    {"qwen3", "qwen3", qwen3, {.head_size = 128}},
+    {"qwen3moe", "qwen3moe", qwen3, kTinyExperts},
+    {"qwen35", "qwen35", qwen35, {}},
+    {"gemma3", "gemma3", gemma3, {.heads = 2, .kv_heads = 1, .head_size = 256}},
+    {"gemma4", "gemma4", gemma4, {.layers = 4, .heads = 2, .kv_heads = 1, .head_size = 128, .hidden = 256}},
+    {"phi3", "phi3", phi3, {.width = 384, .kv_heads = 4, .head_size = 96}},
+    {"olmoe", "olmoe", olmoe, {.kv_heads = 4, .hidden = 256, .experts = 8, .experts_used = 4}},
+    {"lfm2", "lfm2", lfm2, {}},
+    {"lfm2moe", "lfm2moe", lfm2, kTinyExperts},
+    {"gpt-oss", "gpt-oss", gpt_oss, kTinyExperts},
+    {"llama-head80", "llama", llama, {.width = 320, .head_size = 80}},
+    {"llama-3.2-1b", "llama", llama,
+     {.layers = 16, .width = 2048, .heads = 32, .kv_heads = 8, .hidden = 8192, .vocabulary = 128256,
+      .context = 131072}},
+    {"olmoe-1b-7b", "olmoe", olmoe,
+     {.layers = 16, .width = 2048, .heads = 16, .kv_heads = 16, .head_size = 128, .hidden = 1024, .experts = 64,
+      .experts_used = 8, .vocabulary = 50304}},
+});
+// clang-format on
+
+}  // namespace
+
+std::span<const Model> all_models() { return kModels; }
+
+}  // namespace hexatile::models

@@ -1,0 +1,58 @@
+// Writes a model with seeded random weights.
+#include <algorithm>
+#include <cstdio>
+
+#include "base/text.h"
+#include "models/architectures.h"
+
+namespace hexatile::models {
+namespace {
+
+constexpr uint32_t kMostLayers = 128;
+
+std::optional<Format> find_format(const std::string& name) {
+  if (name == "q4_k_m") return Format{GGML_TYPE_Q4_K, GGML_TYPE_Q6_K, GGML_TYPE_Q6_K};
+  if (name == "q4_0_mix") return Format{GGML_TYPE_Q4_0, GGML_TYPE_Q6_K, GGML_TYPE_Q4_0};
+  for (int index = 0; index < GGML_TYPE_COUNT; ++index) {
+    const auto type = static_cast<ggml_type>(index);
+    const bool writable = type == GGML_TYPE_F32 || (ggml_get_type_traits(type)->to_float != nullptr &&
+                                                    !ggml_quantize_requires_imatrix(type));
+    if (writable && lower_case(ggml_type_name(type)) == name) return Format{type, type, type};
+  }
+  return std::nullopt;
+}
+
+Status usage() {
+  std::string names;
+  for (const Model& model : all_models()) names += fmt::format(" {}", model.name);
+  return Status::error(
+      "usage: make-model MODEL FORMAT FILE [LAYERS]\n"
+      "  MODEL:{}\n"
+      "  FORMAT: a ggml type for all matrices (q4_0, q6_k, f16, ...), or llama-quantize's mixes q4_0_mix, "
+      "q4_k_m\n"
+      "  LAYERS: 1 to {}",
+      names, kMostLayers);
+}
+
+Status make_model(std::span<char*> arguments) {
+  if (arguments.size() < 3 || arguments.size() > 4) return usage();
+  const auto model = std::ranges::find(all_models(), lower_case(arguments[0]), &Model::name);
+  const std::optional<Format> format = find_format(lower_case(arguments[1]));
+  if (model == all_models().end() || !format) return usage();
+  Shape shape = model->shape;
+  if (arguments.size() == 4) shape.layers = parse_count(arguments[3]).value_or(0);
+  if (shape.layers == 0 || shape.layers > kMostLayers) return usage();
+
+  Builder builder(model->architecture, shape, *format);
+  model->build(builder);
+  return builder.write(arguments[2]);
+}
+
+}  // namespace
+}  // namespace hexatile::models
+
+int main(int argc, char** argv) {
+  const hexatile::Status status = hexatile::models::make_model({argv + 1, argv + argc});
+  if (!status.ok()) std::fprintf(stderr, "%s\n", status.message().c_str());
+  return status.ok() ? 0 : 1;
+}

@@ -124,7 +124,7 @@ INSTANTIATE_TEST_SUITE_P(All, Tiles, ::testing::ValuesIn(testing::tiled_types())
 
 TEST(Encode, CacheTypesRoundAsGgmlDoes) {
   std::mt19937 random(3);
-  std::vector<float> values(kTileInputs, 0.0F);
+  std::vector<float> values;
   for (const float spread : {1e-7F, 1e-3F, 1.0F, 300.0F, 1e5F}) {
     std::normal_distribution<float> normal(0, spread);
     for (uint32_t i = 0; i < 100 * kTileInputs; ++i) values.push_back(normal(random));
@@ -139,6 +139,12 @@ TEST(Encode, CacheTypesRoundAsGgmlDoes) {
     const Guarded<std::byte> row(row_bytes(type, values.size()));
     encode_row(type, values.data(), values.size(), row.data());
     EXPECT_TRUE(std::ranges::equal(row, testing::ggml_encode(type, values))) << info(type).name;
+
+    // By value, because ggml leaves the codes of an all-zero IQ4_NL block undefined.
+    const std::vector<float> zeros(kTileInputs);
+    Bytes block(row_bytes(type, kTileInputs));
+    encode_row(type, zeros.data(), kTileInputs, block.data());
+    EXPECT_EQ(testing::ggml_decode(type, block), zeros) << info(type).name;
   }
   EXPECT_FALSE(can_encode(Type::kQ4_K));
 }

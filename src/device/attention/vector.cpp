@@ -1,0 +1,251 @@
+#include "device/attention/vector.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "device/attention/vector_layout.h"
+#include "device/pipeline.h"
+#include "kernels/rows.h"
+
+namespace hexatile::device::attention {
+namespace {
+
+using kernels::kMaskBlock;
+using kernels::kMaskSpan;
+using kernels::MaskSummary;
+using kernels::QueryRow;
+using kernels::QueryTile;
+
+// What every thread needs to know.
+struct Job {
+  Context& context;
+  const Problem& problem;
+  const VectorTiling& tiling;
+  const VectorLayout layout;
+  const kernels::AttentionKernels& kernels;
+
+  struct Place {
+    uint32_t sequence;
+    Interval heads;
+    Interval rows;
+  };
+
+  // Late tokens see the most cells, so they go first.
+  Place place_of(uint32_t tile) const {
+    const uint32_t row_tiles = ceil_div(problem.head_rows, tiling.rows);
+    const uint32_t head_tiles = ceil_div(problem.kv_heads, tiling.heads);
+    const uint32_t row = (row_tiles - 1 - tile % row_tiles) * tiling.rows;
+    const uint32_t head = tile / row_tiles % head_tiles * tiling.heads;
+    return {tile / row_tiles / head_tiles,
+            {head, std::min(head + tiling.heads, problem.kv_heads)},
+            {row, std::min(row + tiling.rows, problem.head_rows)}};
+  }
+
+  template <class T>
+  T* workspace(uint32_t thread, uint32_t offset) const {
+    return context.workspace<T>(thread * layout.workspace_bytes + offset);
+  }
+  template <class T>
+  T* scratch(uint32_t thread, uint32_t offset) const {
+    return context.scratch<T>(thread * layout.scratch_bytes + offset);
+  }
+
+  QueryTile tile_in(uint32_t thread, const Place& place) const {
+    auto* statistics = workspace<float>(thread, layout.statistics);
+    return {.shape = problem.shape(),
+            .heads = place.heads.size(),
+            .head_rows = place.rows.size(),
+            .block_cells = layout.block_cells,
+            .to_floats = context.kernels().rows->to_floats,
+            .row = workspace<QueryRow>(thread, layout.rows),
+            .maxima = statistics,
+            .sums = statistics + layout.statistics_floats,
+            .factors = statistics + 2 * layout.statistics_floats,
+            .spare = statistics + 3 * layout.statistics_floats,
+            .queries = workspace<float>(thread, layout.queries),
+            .weights = workspace<uint16_t>(thread, layout.weights),
+            .outputs = scratch<float>(thread, layout.outputs),
+            .scores = scratch<float>(thread, layout.scores),
+            .decoded = scratch<float>(thread, layout.decoded)};
+  }
+
+  const kernels::AttentionMethod& method() const {
+    if (layout.wide) return *kernels.wide;
+    return kernels.packed != nullptr && problem.has_packed_types() ? *kernels.packed : *kernels.narrow;
+  }
+};
+
+// One thread's way through the visible cells of one tile.
+class Walk {
+ public:
+  Walk(const Job& job, Worker& worker, uint32_t tile)
+      : job_(job),
+        problem_(job.problem),
+        worker_(worker),
+        place_(job.place_of(tile)),
+        tile_(job.tile_in(worker.index, place_)) {}
+
+  const QueryTile& tile() const { return tile_; }
+
+  void run(uint32_t split) {
+    start(split == 0);
+    const uint32_t spans = ceil_div(problem_.cells, kMaskSpan);
+    Interval share{0, UINT32_MAX};  // of the visible blocks
+    if (job_.tiling.splits > 1) {
+      uint32_t visible = 0;
+      for (uint32_t span = 0; span < spans; ++span) visible += std::popcount(summarise(span).visible);
+      share = share_of(visible, split, job_.tiling.splits);
+    }
+    for (uint32_t span = 0, rank = 0; span < spans && rank < share.end; ++span) {
+      const MaskSummary summary = summarise(span);
+      for (uint32_t left = summary.visible; left != 0; left &= left - 1, ++rank) {
+        const int block = std::countr_zero(left);
+        if (rank >= share.begin && rank < share.end) {
+          add_block(span * kMaskSpan + block * kMaskBlock, (summary.masked >> block & 1) != 0);
+        }
+      }
+    }
+    attend();
+  }
+
+ private:
+  struct Piece {
+    Interval cells;
+    bool masked;
+  };
+
+  void start(bool with_sinks) {
+    auto* next = job_.workspace<QueryRow>(worker_.index, job_.layout.rows);
+    for (uint32_t head = place_.heads.begin; head < place_.heads.end; ++head) {
+      next = problem_.describe(place_.sequence, head, place_.rows, next);
+    }
+    for (uint32_t row = 0; row < job_.layout.statistics_floats; ++row) {
+      tile_.maxima[row] = with_sinks && row < tile_.rows() ? tile_.row[row].sink : kernels::kNoScore;
+      tile_.sums[row] = tile_.maxima[row] > kernels::kNoScore ? 1 : 0;
+      tile_.spare[row] = 0;
+    }
+    const bool shared_mask = problem_.mask.shape[2] == 1;
+    mask_rows_ = shared_mask ? tile_.head_rows : tile_.rows();
+    job_.method().prepare(tile_);
+  }
+
+  bool repeats_mask(uint32_t row) const { return row != 0 && tile_.row[row].mask == tile_.row[row - 1].mask; }
+
+  MaskSummary summarise(uint32_t span) const {
+    const uint32_t first = span * kMaskSpan;
+    const uint32_t cells = std::min(kMaskSpan, problem_.cells - first);
+    if (!problem_.mask) return {.visible = UINT32_MAX >> (32 - ceil_div(cells, kMaskBlock))};
+    MaskSummary summary;
+    for (uint32_t row = 0; row < mask_rows_; ++row) {
+      if (!repeats_mask(row)) summary |= job_.kernels.summarise(tile_.row[row].mask + first, cells);
+    }
+    job_.context.beat(worker_);
+    return summary;
+  }
+
+  // Drops the cells at both ends that no row sees.
+  Interval trim(Interval cells) const {
+    Interval seen{cells.end, cells.begin};
+    for (uint32_t row = 0; row < mask_rows_; ++row) {
+      if (repeats_mask(row)) continue;
+      const uint16_t* mask = tile_.row[row].mask;
+      uint32_t begin = cells.begin;
+      while (begin < seen.begin && mask[begin] == kernels::kHiddenHalf) ++begin;
+      uint32_t end = cells.end;
+      while (end > seen.end && mask[end - 1] == kernels::kHiddenHalf) --end;
+      seen = {begin, end};
+    }
+    return seen;
+  }
+
+  void add_block(uint32_t first, bool masked) {
+    Interval cells{first, std::min(first + kMaskBlock, problem_.cells)};
+    if (masked) cells = trim(cells);
+    while (cells.begin < cells.end) {
+      Piece* last = count_ != 0 ? &pieces_[count_ - 1] : nullptr;
+      if (last == nullptr || last->cells.end != cells.begin ||
+          last->cells.size() + cells.size() > job_.tiling.cells) {
+        if (count_ == pieces_.size()) attend();
+        last = &pieces_[count_++];
+        *last = {{cells.begin, cells.begin}, false};
+      }
+      cells.begin = last->cells.end = std::min(cells.end, last->cells.begin + job_.tiling.cells);
+      last->masked |= masked;
+    }
+  }
+
+  // Streams the pieces so far, each as its keys and then its values.
+  void attend() {
+    const kernels::AttentionMethod& method = job_.method();
+    const std::array<const View*, 2> caches = {&problem_.keys, &problem_.values};
+    const Ring ring{job_.scratch<std::byte>(worker_.index, job_.layout.ring), job_.layout.slot_bytes};
+    stream(
+        job_.context, worker_, ring, 2 * count_,
+        [&](uint32_t i) {
+          const View& cache = *caches[i % 2];
+          const Interval cells = pieces_[i / 2].cells;
+          return Block{problem_.cells_of(cache, place_.sequence, place_.heads.begin) + cells.begin * cache.stride[1],
+                       tile_.heads * cache.bytes_per_row(), cells.size(), cache.stride[1],
+                       staged_stride(cache, tile_.heads)};
+        },
+        [&](uint32_t i, const Staged& staged) {
+          const View& cache = *caches[i % 2];
+          const Piece& piece = pieces_[i / 2];
+          (i % 2 == 0 ? method.weigh : method.accumulate)(
+              tile_, {staged.data, staged.stride, cache.stride[2], piece.cells.begin, piece.cells.size(), cache.type,
+                      piece.masked});
+        });
+    count_ = 0;
+  }
+
+  const Job& job_;
+  const Problem& problem_;
+  Worker& worker_;
+  const Job::Place place_;
+  const QueryTile tile_;
+  uint32_t mask_rows_ = 0;  // the leading rows, which between them have every mask of the tile
+  std::array<Piece, 64> pieces_;
+  uint32_t count_ = 0;
+};
+
+void attend_by_tiles(const Job& job) {
+  uint32_t next = 0;
+  job.context.parallel([&](Worker& worker) {
+    for (uint32_t tile = 0; (tile = __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED)) < job.layout.tiles;) {
+      Walk walk(job, worker, tile);
+      walk.run(0);
+      job.kernels.finish(walk.tile(), {0, walk.tile().rows()});
+    }
+  });
+}
+
+// Each thread has one share of one tile's cells. The shares are merged in a fixed order.
+void attend_by_splits(const Job& job) {
+  const uint32_t splits = job.tiling.splits;
+  job.context.parallel([&](Worker& worker) {
+    if (worker.index < job.layout.tiles * splits) Walk(job, worker, worker.index / splits).run(worker.index % splits);
+  });
+  job.context.parallel([&](Worker& worker) {
+    if (worker.index >= job.layout.tiles * splits) return;
+    const Job::Place place = job.place_of(worker.index / splits);
+    const uint32_t leader = round_down(worker.index, splits);
+    const QueryTile tile = job.tile_in(leader, place);
+    const Interval rows = share_of(tile.rows(), worker.index - leader, splits);
+    for (uint32_t split = 1; split < splits; ++split) {
+      const QueryTile other = job.tile_in(leader + split, place);
+      for (uint32_t row = rows.begin; row < rows.end; ++row) job.kernels.merge(tile, other, row);
+    }
+    job.kernels.finish(tile, rows);
+  });
+}
+
+}  // namespace
+
+void attend_on_vectors(Context& context, const Problem& problem, const VectorTiling& tiling) {
+  const Job job{context, problem, tiling, {problem, tiling, context.target()}, *context.kernels().attention};
+  (tiling.splits > 1 ? attend_by_splits : attend_by_tiles)(job);
+  ++context.counters().vector_attentions;
+}
+
+}  // namespace hexatile::device::attention

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "kernels/attention.h"
+#include "kernels/generic/math.h"
+
+// What the attention methods of one instruction set share.
+namespace hexatile::kernels::HEXATILE_ISA {
+
+// So far below kNoScore that its weight is zero, yet finite.
+inline constexpr float kHiddenScore = 2 * kNoScore;
+
+// 2^x for x <= 0, within 2e-5, and zero from -126 down.
+inline Floats weight_of(Floats x) {
+  const Floats biased = max(splat(0), x + splat(127));
+  const Ints exponent = truncate(biased);
+  const Floats rest = biased - to_floats(exponent);
+  return polynomial(rest, 1.0F, 0.693044006F, 0.241282687F, 0.0522424652F, 0.0134266187F) *
+         from_bits(shift_left(exponent, 23));
+}
+
+inline Floats apply_mask(Floats scores, Floats mask, Floats slopes) {
+  return select(greater(mask, splat(kNoScore)), mul_add(mask, slopes, scores), splat(kHiddenScore));
+}
+
+// Raises the maxima of kLanes rows to their peaks in a block, and sets their factors.
+inline Floats raise_maxima(const QueryTile& tile, uint32_t row, Floats peaks) {
+  const Floats before = load(tile.maxima + row);
+  const Floats after = max(before, peaks);
+  store(tile.maxima + row, after);
+  store(tile.factors + row, select(greater(after, before), weight_of(before - after), splat(1)));
+  return after;
+}
+
+inline void add_to_sums(const QueryTile& tile, uint32_t row, Floats weights) {
+  store(tile.sums + row, mul_add(load(tile.sums + row), load(tile.factors + row), weights));
+}
+
+// Decodes cells of one head into tile.decoded, as padded rows.
+void decode_cells(const QueryTile& tile, const CacheBlock& block, uint32_t head, Interval cells, uint32_t size);
+// Zeroes what is not finite there, which a weight of zero would not cancel.
+void drop_non_finite(const QueryTile& tile, uint32_t cells, uint32_t size);
+
+// Turns the products in tile.scores, a row after another, into weights, and updates the running softmax.
+// Weights are zero from the block's end to the next multiple of kLanes.
+void soften_rows(const QueryTile& tile, const CacheBlock& block);
+
+// sums[i][j] += a[i * a_row + k * a_step] * b[k * b_step + j * kLanes], for each k below `depth`.
+template <uint32_t Rows, uint32_t Vectors>
+[[gnu::always_inline]] inline void multiply_add(Floats (&sums)[Rows][Vectors], const float* a, size_t a_row,
+                                                size_t a_step, const float* b, size_t b_step, uint32_t depth) {
+#ifndef HEXATILE_ISA_HVX
+#pragma GCC unroll 4
+#endif
+  for (uint32_t k = 0; k < depth; ++k, a += a_step, b += b_step) {
+    Floats columns[Vectors];
+#pragma GCC unroll 4
+    for (uint32_t j = 0; j < Vectors; ++j) columns[j] = load(b + j * kLanes);
+#pragma GCC unroll 16
+    for (uint32_t i = 0; i < Rows; ++i) {
+      const Floats factor = splat(a[i * a_row]);
+#pragma GCC unroll 4
+      for (uint32_t j = 0; j < Vectors; ++j) sums[i][j] = mul_add(factor, columns[j], sums[i][j]);
+    }
+  }
+}
+
+// Adds `cells` weighted rows of tile.decoded to Rows outputs, which are first rescaled if asked.
+template <uint32_t Rows>
+[[gnu::always_inline]] inline void add_values(const QueryTile& tile, uint32_t row, bool rescale,
+                                              const float* weights, size_t row_step, size_t cell_step,
+                                              uint32_t cells) {
+  constexpr uint32_t kVectors = kLanes < 32 ? 2 : 1;
+  const size_t size = padded_size(tile.shape.value_size);
+  for (uint32_t column = 0; column < tile.shape.value_size; column += kVectors * kLanes) {
+    float* outputs = tile.outputs + row * size + column;
+    Floats sums[Rows][kVectors];
+#pragma GCC unroll 32
+    for (uint32_t n = 0; n < Rows * kVectors; ++n) {
+      const Floats earlier = load(outputs + n / kVectors * size + n % kVectors * kLanes);
+      sums[n / kVectors][n % kVectors] = rescale ? earlier * splat(tile.factors[row + n / kVectors]) : earlier;
+    }
+    multiply_add(sums, weights, row_step, cell_step, tile.decoded + column, size, cells);
+#pragma GCC unroll 32
+    for (uint32_t n = 0; n < Rows * kVectors; ++n) {
+      store(outputs + n / kVectors * size + n % kVectors * kLanes, sums[n / kVectors][n % kVectors]);
+    }
+  }
+}
+
+void clear_outputs(const QueryTile& tile, uint32_t rows);
+
+extern const AttentionMethod kNarrowAttention;
+extern const AttentionMethod kWideAttention;
+
+}  // namespace hexatile::kernels::HEXATILE_ISA

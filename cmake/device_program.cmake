@@ -20,7 +20,7 @@ hexatile_hexagon_objects(hexatile_scalar SCALAR SOURCES ${DEVICE_SCALAR_SOURCES}
 # hexatile_dsp_library(NAME FILE OBJECTS <target>... [ALL]) links a library as the DSP's loader demands.
 function(hexatile_dsp_library name file)
   cmake_path(GET file FILENAME soname)
-  hexagon_link(${name} ${file} ${ARGN} CHECK library
+  hexagon_link(${name} ${file} ${ARGN} CHECK --finish library
                FLAGS -shared -soname ${soname} -Bsymbolic --hash-style=sysv -z max-page-size=4096 -z norelro
                      --no-rosegment -z separate-loadable-segments)
 endfunction()

@@ -23,6 +23,7 @@ elseif(HEXATILE_DSP_VERSIONS)
                       "Install them, or pass -DHEXATILE_DSP_VERSIONS= to build without the libraries.")
 endif()
 
+file(GLOB HEXAGON_CHECK_SOURCES ${PROJECT_SOURCE_DIR}/scripts/check_dsp.py ${PROJECT_SOURCE_DIR}/scripts/dspcheck/*.py)
 set(HEXAGON_RUNTIME ${PROJECT_SOURCE_DIR}/src/platform/hexagon/runtime)
 set(HEXAGON_FLAGS
     # Not the Linux triple, which passes variable arguments differently from the DSP's firmware.
@@ -96,8 +97,10 @@ function(hexagon_link name file)
     OUTPUT ${file}
     COMMAND ${CMAKE_COMMAND} -E rm -f ${file}
     COMMAND ${HEXAGON_LD} --gc-sections ${arg_FLAGS} ${objects} -o ${unchecked}
+    COMMAND ${Python3_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/scripts/check_dsp.py --objdump ${HEXAGON_OBJDUMP}
+            ${arg_CHECK} ${unchecked}
     COMMAND ${CMAKE_COMMAND} -E copy ${unchecked} ${file}
-    DEPENDS ${objects}
+    DEPENDS ${objects} ${HEXAGON_CHECK_SOURCES}
     COMMENT "Linking and checking ${file_name}"
     VERBATIM)
   if(arg_ALL)

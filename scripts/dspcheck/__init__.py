@@ -1,0 +1,1 @@
+"""Reads Hexagon binaries, and checks what the compiler and the linker do not."""

@@ -1,0 +1,140 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "platform/hvx.h"
+
+// The interface of kernels/portable/simd.h on HVX. No qfloat value outlives the operation that made it.
+namespace hexatile::kernels::hvx {
+
+// HVX kernels see platform/hvx.h too. Its loads and stores are raw::load and so on.
+using namespace ::hexatile::hvx;
+namespace raw = ::hexatile::hvx;
+
+inline constexpr uint32_t kLanes = 32;
+
+struct Floats {
+  Vector vector;
+};
+struct Ints {
+  Vector vector;
+};
+struct Mask {
+  Predicate predicate;
+};
+
+inline Floats operator+(Floats a, Floats b) { return {add_sf(a.vector, b.vector)}; }
+inline Floats operator-(Floats a, Floats b) { return {sub_sf(a.vector, b.vector)}; }
+inline Floats operator*(Floats a, Floats b) { return {mul_sf(a.vector, b.vector)}; }
+inline Floats& operator+=(Floats& a, Floats b) { return a = a + b; }
+inline Floats& operator*=(Floats& a, Floats b) { return a = a * b; }
+inline Floats mul_add(Floats a, Floats b, Floats c) { return {mul_add_sf(a.vector, b.vector, c.vector)}; }
+
+inline Ints operator+(Ints a, Ints b) { return {Q6_Vw_vadd_VwVw(a.vector, b.vector)}; }
+inline Ints operator-(Ints a, Ints b) { return {Q6_Vw_vsub_VwVw(a.vector, b.vector)}; }
+inline Ints operator&(Ints a, Ints b) { return {Q6_V_vand_VV(a.vector, b.vector)}; }
+inline Ints operator|(Ints a, Ints b) { return {Q6_V_vor_VV(a.vector, b.vector)}; }
+inline Ints operator^(Ints a, Ints b) { return {Q6_V_vxor_VV(a.vector, b.vector)}; }
+
+inline Ints splat_int(int32_t value) { return {Q6_V_vsplat_R(value)}; }
+inline Floats splat(float value) { return {Q6_V_vsplat_R(std::bit_cast<int32_t>(value))}; }
+
+inline Ints bits_of(Floats value) { return {value.vector}; }
+inline Floats from_bits(Ints bits) { return {bits.vector}; }
+inline Floats to_floats(Ints value) { return {sf_from_int(value.vector)}; }
+inline Ints truncate(Floats value) { return {int_from_sf(value.vector)}; }
+inline Ints shift_left(Ints value, int bits) { return {Q6_Vw_vasl_VwR(value.vector, bits)}; }
+inline Ints shift_right(Ints value, int bits) { return {Q6_Vw_vasr_VwR(value.vector, bits)}; }
+
+inline Mask greater(Floats a, Floats b) { return {greater_sf(a.vector, b.vector)}; }
+inline Mask greater(Ints a, Ints b) { return {Q6_Q_vcmp_gt_VwVw(a.vector, b.vector)}; }
+inline Floats select(Mask mask, Floats yes, Floats no) {
+  return {Q6_V_vmux_QVV(mask.predicate, yes.vector, no.vector)};
+}
+inline Ints select(Mask mask, Ints yes, Ints no) {
+  return {Q6_V_vmux_QVV(mask.predicate, yes.vector, no.vector)};
+}
+inline Floats max(Floats a, Floats b) { return {max_sf(a.vector, b.vector)}; }
+inline Floats min(Floats a, Floats b) { return {min_sf(a.vector, b.vector)}; }
+inline Ints max(Ints a, Ints b) { return {Q6_Vw_vmax_VwVw(a.vector, b.vector)}; }
+inline Ints min(Ints a, Ints b) { return {Q6_Vw_vmin_VwVw(a.vector, b.vector)}; }
+inline Mask first_lanes(uint32_t count) {
+  return {count < kLanes ? Q6_Q_vsetq_R(static_cast<int32_t>(4 * count)) : first_bytes(kVectorBytes)};
+}
+
+inline Floats load(const float* from) { return {load_unaligned(from)}; }
+inline void store(float* to, Floats value) { store_unaligned(to, value.vector); }
+inline Floats load_first(const float* from, uint32_t count) {
+  if (count == kLanes) return load(from);
+  return {Q6_V_vand_QV(first_bytes(4 * count), raw::load_bytes(from, 4 * count))};
+}
+inline void store_first(float* to, Floats value, uint32_t count) {
+  if (count == kLanes) return store(to, value);
+  raw::store_bytes(to, value.vector, 4 * count);
+}
+
+// Halves, one in the low bits of each lane. In integers, since qfloat is not exact.
+inline Floats widen_halves(Ints halves) {
+  const Ints magnitude = halves & splat_int(0x7FFF);
+  const Ints rebias =
+      select(greater(magnitude, splat_int(0x7BFF)), splat_int(224 << 23), splat_int(112 << 23));
+  const Ints subnormal = max(bits_of(to_floats(magnitude)) - splat_int(24 << 23), splat_int(0));
+  const Ints wide =
+      select(greater(magnitude, splat_int(0x3FF)), shift_left(magnitude, 13) + rebias, subnormal);
+  return from_bits(wide | shift_left(halves ^ magnitude, 16));
+}
+inline Ints narrow_to_halves(Floats value) {
+  const Ints one = splat_int(1);
+  const Ints magnitude = bits_of(value) & splat_int(INT32_MAX);
+  const Ints exponent = min(shift_right(magnitude, 23), splat_int(113));
+  const Ints rebiased = magnitude - shift_left(exponent - one, 23);
+  const Vector dropped = min(splat_int(126) - exponent, splat_int(30)).vector;
+  const Ints last_bit = Ints{Q6_Vw_vasr_VwVw(rebiased.vector, dropped)} & one;
+  const Ints below_half = shift_right(Ints{Q6_Vw_vasl_VwVw(one.vector, dropped)} - one, 1);
+  const Ints rounded{Q6_Vw_vasr_VwVw((rebiased + below_half + last_bit).vector, dropped)};
+  const Ints limit = select(greater(magnitude, splat_int(0x7F800000)), splat_int(0x7E00), splat_int(0x7C00));
+  return min(rounded, limit) | (shift_right(bits_of(value), 16) & splat_int(0x8000));
+}
+
+inline Floats load_halves(const uint16_t* from, uint32_t count = kLanes) {
+  Vector halves = raw::load_bytes(from, 2 * count);
+  if (count != kLanes) halves = Q6_V_vand_QV(first_bytes(2 * count), halves);
+  return widen_halves({Q6_V_lo_W(Q6_Wuw_vunpack_Vuh(halves))});
+}
+inline void store_halves(uint16_t* to, Floats value, uint32_t count = kLanes) {
+  raw::store_bytes(to, Q6_Vh_vdeal_Vh(narrow_to_halves(value).vector), 2 * count);
+}
+
+inline Ints load_bytes(const int8_t* from) {
+  return {Q6_V_lo_W(Q6_Ww_vunpack_Vh(Q6_V_lo_W(Q6_Wh_vunpack_Vb(raw::load_bytes(from, kLanes)))))};
+}
+inline void store_bytes(int8_t* to, Ints value) {
+  raw::store_bytes(to, Q6_Vb_vdeale_VbVb(value.vector, value.vector), kLanes);
+}
+
+// The first guess is within 5.1%, and each of Newton's steps squares the error.
+inline Floats reciprocal(Floats value) {
+  const Floats negated = from_bits(bits_of(value) ^ splat_int(INT32_MIN));
+  Floats estimate = from_bits(splat_int(0x7EF311C7) - bits_of(value));
+  estimate = estimate * mul_add(negated, estimate, splat(2));
+  estimate = estimate * mul_add(negated, estimate, splat(2));
+  return mul_add(estimate, mul_add(negated, estimate, splat(1)), estimate);
+}
+
+inline Floats swap_lanes(Floats value, uint32_t distance) {
+  return {Q6_V_vdelta_VV(value.vector, Q6_Vb_vsplat_R(static_cast<int32_t>(4 * distance)))};
+}
+inline Floats sum_lanes(Floats value) {
+#pragma GCC unroll 5
+  for (int32_t bytes = 64; bytes >= 4; bytes /= 2) value += Floats{Q6_V_vror_VR(value.vector, bytes)};
+  return value;
+}
+inline Floats max_lanes(Floats value) {
+#pragma GCC unroll 5
+  for (int32_t bytes = 64; bytes >= 4; bytes /= 2) value = max(value, {Q6_V_vror_VR(value.vector, bytes)});
+  return value;
+}
+inline float first_lane(Floats value) { return std::bit_cast<float>(Q6_R_vextract_VR(value.vector, 0)); }
+
+}  // namespace hexatile::kernels::hvx

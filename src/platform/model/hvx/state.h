@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// The controls and counters of the HVX model.
+namespace hexatile::hvx::model {
+
+// Whose qfloat to follow: 73 (the default), 75, 79 or 81. For the whole process.
+void set_version(uint32_t version);
+uint32_t version();
+
+// What an instruction occupies in its packet.
+enum class Resource : uint8_t {
+  kNone,  // names a register, and is no instruction
+  kAlu,   // any one of the four compute units
+  kDoubleAlu,
+  kMultiply,
+  kDoubleMultiply,
+  kShift,
+  kPermute,
+  kPermuteShift,
+  kLoad,
+  kStore,
+  kUnalignedLoad,
+  kUnalignedStore,
+  kWholePacket,  // part of an asm statement
+  kCount,
+};
+
+#ifdef __hexagon__
+inline void count(Resource /*resource*/, uint32_t /*instructions*/ = 1) {}
+#else
+// The vector instructions that the calling thread has run.
+using Work = std::array<uint64_t, static_cast<uint8_t>(Resource::kCount)>;
+#ifdef __GLIBC__
+[[gnu::tls_model("initial-exec")]]
+#endif
+extern constinit thread_local Work thread_work;
+
+inline void count(Resource resource, uint32_t instructions = 1) {
+  thread_work[static_cast<uint8_t>(resource)] += instructions;
+}
+#endif
+
+}  // namespace hexatile::hvx::model

@@ -17,13 +17,9 @@ endif()
 # Only kernels may use HVX, which a thread must hold first. The rest is the same code in every library.
 hexatile_hexagon_objects(hexatile_scalar SCALAR SOURCES ${DEVICE_SCALAR_SOURCES})
 
-# hexatile_dsp_library(NAME FILE OBJECTS <target>... [ALL]) links a library as the DSP's loader demands.
-function(hexatile_dsp_library name file)
-  cmake_path(GET file FILENAME soname)
-  hexagon_link(${name} ${file} ${ARGN} CHECK --finish library
-               FLAGS -shared -soname ${soname} -Bsymbolic --hash-style=sysv -z max-page-size=4096 -z norelro
-                     --no-rosegment -z separate-loadable-segments)
-endfunction()
+# The only layout that the DSP's loader takes.
+set(HEXAGON_LIBRARY_FLAGS -shared -Bsymbolic --hash-style=sysv -z max-page-size=4096 -z norelro --no-rosegment
+                          -z separate-loadable-segments)
 
 add_custom_target(dsp_libraries)
 foreach(version ${HEXATILE_DSP_VERSIONS})
@@ -32,8 +28,10 @@ foreach(version ${HEXATILE_DSP_VERSIONS})
   endif()
   hexatile_hexagon_objects(hexatile_kernels_v${version} VERSION ${version}
                            SOURCES ${DEVICE_KERNEL_SOURCES} ${HEXAGON_RUNTIME}/version.cpp)
-  hexatile_dsp_library(hexatile_htp_v${version} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libhexatile-htp-v${version}.so
-                       OBJECTS hexatile_kernels_v${version} hexatile_scalar)
+  set(library libhexatile-htp-v${version}.so)
+  hexagon_link(hexatile_htp_v${version} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${library}
+               OBJECTS hexatile_kernels_v${version} hexatile_scalar
+               FLAGS ${HEXAGON_LIBRARY_FLAGS} -soname ${library} CHECK --finish library)
   add_dependencies(dsp_libraries hexatile_htp_v${version})
 endforeach()
 

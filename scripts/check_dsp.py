@@ -26,7 +26,9 @@ def stack_limit() -> int:
 def check_code(path: Path, objdump: str) -> list[str]:
     program = Program(disassembly.disassemble(path, objdump))
     return (
-        instructions.check_for_silicon(program.functions) + qfloat.check(program) + stack.check(program, stack_limit())
+        instructions.check_for_silicon(program.functions)
+        + qfloat.check(program)
+        + stack.check(program, stack_limit())
     )
 
 
@@ -48,7 +50,9 @@ def report(path: Path, problems: list[str]) -> None:
         lines.append(f"{path.name}: and {len(hidden)} more\n")
     text = "".join(lines)
     if demangler := shutil.which("llvm-cxxfilt-22"):
-        text = subprocess.run([demangler, "-p"], input=text, check=True, capture_output=True, text=True).stdout
+        text = subprocess.run(
+            [demangler, "-p"], input=text, check=True, capture_output=True, text=True
+        ).stdout
     sys.stderr.write(text)
 
 

@@ -12,7 +12,9 @@ UNKNOWN = "<unknown>"
 _SECTION = re.compile(r"Disassembly of section (.*):")
 _SYMBOL = re.compile(r"([0-9a-f]{8}) <(.*)>:")
 _WORD = re.compile(r" *([0-9a-f]+):\t.*?\t([0-9a-f]{8}) (.*)")
-_BRANCH_RELOCATION = re.compile(r"\s+[0-9a-f]+:\s+R_HEX_(?:PLT_)?B(?!32)\d+_PCREL\w*\s+(?:\.text\.)?(\S+)")
+_BRANCH_RELOCATION = re.compile(
+    r"\s+[0-9a-f]+:\s+R_HEX_(?:PLT_)?B(?!32)\d+_PCREL\w*\s+(?:\.text\.)?([^\s+]+)"
+)
 _DECORATION = re.compile(r"[{}]|:endloop\d+|:mem_noshuf| <.*\S>")
 
 

@@ -53,9 +53,16 @@ class Library:
         if len(data) < _HEADER.size or _HEADER.unpack_from(data)[:3] != _HEXAGON_LIBRARY:
             raise ValueError("not a shared library for Hexagon")
         self.data = data
-        *_, segments_at, sections_at, _, _, _, segment_count, _, section_count, _ = _HEADER.unpack_from(data)
+        *_, segments_at, sections_at, _, _, _, segment_count, _, section_count, names = _HEADER.unpack_from(
+            data
+        )
         self.segments = [Segment(*row) for row in self._table(_PROGRAM_HEADER, segments_at, segment_count)]
         self.sections = [Section(*row) for row in self._table(SECTION_HEADER, sections_at, section_count)]
+        self.section_names = {self._string(names, section.name) for section in self.sections}
+
+    def _string(self, section: int, offset: int) -> str:
+        start = self.sections[section].offset + offset
+        return self.data[start : self.data.index(0, start)].decode()
 
     def _table(self, layout: struct.Struct, offset: int, count: int) -> list[tuple[int, ...]]:
         return [layout.unpack_from(self.data, offset + index * layout.size) for index in range(count)]
@@ -81,12 +88,10 @@ class Library:
         }
 
     def dynamic_symbols(self) -> list[Symbol]:
-        symbols = []
-        for section, (name, _, _, info, _, home) in self._rows(SHT_DYNSYM, _SYMBOL)[1:]:
-            start = self.sections[section.link].offset + name
-            text = self.data[start : self.data.index(0, start)].decode()
-            symbols.append(Symbol(text, defined=home != 0, weak=info >> 4 == STB_WEAK))
-        return symbols
+        return [
+            Symbol(self._string(section.link, name), defined=home != 0, weak=info >> 4 == STB_WEAK)
+            for section, (name, _, _, info, _, home) in self._rows(SHT_DYNSYM, _SYMBOL)[1:]
+        ]
 
     def relocation_types(self) -> set[int]:
         return {info & 0xFF for _, (_, info, _) in self._rows(SHT_RELA, _RELOCATION)}

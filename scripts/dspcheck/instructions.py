@@ -20,7 +20,9 @@ def check_for_silicon(functions: list[Function]) -> list[str]:
     for function in functions:
         for instruction in function.instructions():
             if _IEEE.search(instruction.text):
-                problems.append(function.complaint(instruction, "IEEE HVX arithmetic, which v79 and later lack"))
+                problems.append(
+                    function.complaint(instruction, "IEEE HVX arithmetic, which v79 and later lack")
+                )
             elif instruction.text == UNKNOWN and not is_hmx(instruction.word):
                 problem = f"{instruction.word:#010x} is neither HMX nor an instruction of this version"
                 problems.append(function.complaint(instruction, problem))

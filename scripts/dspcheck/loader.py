@@ -16,13 +16,12 @@ _CRC_RECORD = struct.Struct("<4sI8x")
 _RELOCATIONS = {6, 33, 34, 35}  # R_HEX_32, GLOB_DAT, JMP_SLOT and RELATIVE
 _FORBIDDEN_TAGS = {
     1: "needs another library",
-    12: "has a constructor",
-    13: "has a destructor",
+    12: "has an _init",
+    13: "has a _fini",
     22: "relocates its code",
-    25: "has a static constructor",
-    26: "has a static destructor",
-    32: "has a static constructor",
 }
+# Nothing would run these: there are no start-up files.
+_CONSTRUCTOR_SECTIONS = {".ctors", ".dtors", ".preinit_array", ".init_array", ".fini_array"}
 _DECLARATION = re.compile(r"^(HEXATILE_OPTIONAL )?\w+\*? (\w+)\(", re.MULTILINE)
 
 
@@ -69,19 +68,25 @@ def _check_layout(library: elf.Library) -> list[str]:
         problems.append(f"it has relocations of types {sorted(unknown)}")
     tags = library.dynamic_tags()
     problems += [f"it {fault}" for tag, fault in _FORBIDDEN_TAGS.items() if tag in tags]
+    if found := library.section_names & _CONSTRUCTOR_SECTIONS:
+        problems.append(f"it has a static constructor or destructor, in {', '.join(sorted(found))}")
     if DT_HASH not in tags:
         problems.append("it has no System V hash table")
     if DT_HEXAGON_VER not in tags:
         problems.append("it has no DT_HEXAGON_VER tag")
     last = library.sections[-1]
-    if last.type != CRC_SECTION_TYPE or library.data[last.offset : last.offset + last.size] != _crc_record(library):
+    if last.type != CRC_SECTION_TYPE or library.data[last.offset : last.offset + last.size] != _crc_record(
+        library
+    ):
         problems.append("its CRC section is missing or wrong")
     return problems
 
 
 def _check_symbols(library: elf.Library, entry: str, imports: dict[str, bool]) -> list[str]:
     symbols = library.dynamic_symbols()
-    problems = [] if elf.Symbol(entry, defined=True, weak=False) in symbols else [f"it does not export {entry}"]
+    problems = (
+        [] if elf.Symbol(entry, defined=True, weak=False) in symbols else [f"it does not export {entry}"]
+    )
     for name, defined, weak in symbols:
         if defined:
             if name != entry:

@@ -111,7 +111,9 @@ def _misuse(read: Access, state: State) -> str | None:
     if wrong := read.registers & state.called:
         return f"{_names(wrong)} may hold a qfloat value that has crossed a call"
     if read.kind != "plain":
-        wrong = read.registers & (state.plain | state.argument | (state.qf16 if read.kind == "qf32" else state.qf32))
+        wrong = read.registers & (
+            state.plain | state.argument | (state.qf16 if read.kind == "qf32" else state.qf32)
+        )
         return f"{_names(wrong)} may hold something other than {read.kind}" if wrong else None
     if wrong := read.registers & state.qfloat:
         text = read.instruction.text
@@ -161,7 +163,9 @@ class Analysis:
         after = State(plain=_ALL, called=called)
         return after.join(state) if call.conditional else after
 
-    def _check(self, node: Node, effects: Effects, state: State, summary: Summary) -> Iterator[tuple[Instruction, str]]:
+    def _check(
+        self, node: Node, effects: Effects, state: State, summary: Summary
+    ) -> Iterator[tuple[Instruction, str]]:
         for read in effects.reads:
             seen = effects.seen_by(read, state)
             summary.arguments |= read.registers & seen.argument
@@ -176,7 +180,10 @@ class Analysis:
             if call.tail:
                 summary.qfloat_results |= callee.qfloat_results
             if passed := callee.arguments & state.qfloat:
-                yield call.instruction, f"{_names(passed)} may hold a qfloat value, which is passed to a function"
+                yield (
+                    call.instruction,
+                    f"{_names(passed)} may hold a qfloat value, which is passed to a function",
+                )
 
 
 def check(program: Program) -> list[str]:

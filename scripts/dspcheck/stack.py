@@ -43,7 +43,9 @@ def deepest_chain(program: Program) -> Chain:
     deepest = Chain()
     for _ in range(POINTER_CALL_DEPTH + 1):
         chains: dict[Function, Chain | None] = {}
-        deepest = max((_chain(program, f, frames, chains, deepest) for f in program.functions), default=deepest)
+        deepest = max(
+            (_chain(program, f, frames, chains, deepest) for f in program.functions), default=deepest
+        )
     return deepest
 
 

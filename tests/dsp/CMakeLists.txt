@@ -1,0 +1,22 @@
+# The platform layer runs on the host here, over a firmware that records its calls.
+hexatile_test(hexagon_platform SOURCES platform_test.cpp dma_test.cpp fake_firmware.cpp
+                                       ${PROJECT_SOURCE_DIR}/src/platform/hexagon/*.cpp)
+target_compile_definitions(test_hexagon_platform PRIVATE HEXATILE_MODEL)
+
+if(NOT HEXAGON_FOUND)
+  return()
+endif()
+
+add_test(NAME dsp_checks COMMAND ${Python3_EXECUTABLE} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR})
+list(JOIN HEXAGON_LIBRARY_FLAGS " " library_flags)
+set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts HEXAGON_CXX=${HEXAGON_CXX} HEXAGON_LD=${HEXAGON_LD}
+                HEXAGON_OBJDUMP=${HEXAGON_OBJDUMP} "HEXAGON_LIBRARY_FLAGS=${library_flags}")
+set_tests_properties(dsp_checks PROPERTIES LABELS nosan ENVIRONMENT "${environment}")
+
+if(HEXAGON_QEMU)
+  hexatile_qemu_program(runtime_guest SOURCES runtime_guest.cpp OPTIONS -I${PROJECT_SOURCE_DIR}/tests)
+  hexatile_test(hexagon_runtime SOURCES runtime_test.cpp LABELS nosan)
+  add_dependencies(test_hexagon_runtime runtime_guest)
+  target_compile_definitions(test_hexagon_runtime PRIVATE QEMU="${HEXAGON_QEMU}"
+                                                          GUEST="$<TARGET_PROPERTY:runtime_guest,HEXAGON_FILE>")
+endif()

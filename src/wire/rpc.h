@@ -86,7 +86,7 @@ struct Request {
 
   uint32_t buffer = 0;  // the slot to map or unmap, or that holds the Image to load
   int32_t fd = -1;      // kMap
-  uint32_t bytes = 0;   // kMap
+  uint32_t bytes = 0;   // kMap; kLoad: of the Image and its program
 
   uint32_t program = 0;  // kLoad, kRun: slot
 

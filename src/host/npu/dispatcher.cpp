@@ -1,0 +1,185 @@
+#include "host/npu/dispatcher.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "host/npu/profile.h"
+#include "host/stats.h"
+
+namespace hexatile::host::npu {
+namespace {
+
+namespace rpc = wire::rpc;
+
+// Images grow in steps, so that a slot's memory usually serves its next plan too.
+constexpr size_t kImageStep = 16 * size_t{kKiB};
+
+uint32_t samples_offset(uint32_t image_bytes) { return round_up(image_bytes, kVectorBytes); }
+
+// Calls visit(index into Plan::buffers) for a command's first `slots` operands.
+template <class Visit>
+void for_each_buffer(const Plan& plan, uint32_t command, uint32_t slots, Visit visit) {
+  for (const uint32_t tensor : std::span(plan.commands[command].tensors).first(slots)) {
+    if (tensor != wire::kAbsent) visit(plan.tensors[tensor].buffer);
+  }
+}
+
+}  // namespace
+
+Result<wire::Counters> Dispatcher::run(const Plan& plan, uint32_t flags) {
+  // The DSP reserves the last number, and the pulse starts with the first.
+  run_ = run_ % (wire::kAbsent - 1) + 1;
+  const bool profiled = (flags & rpc::kProfiled) != 0;
+  const Result<Program*> found = find_or_upload(plan, profiled);
+  if (!found.ok()) return found.status();
+  Program& program = **found;
+  if (Status loaded = load(plan, program); !loaded.ok()) return loaded;
+
+  wire::Counters counters;
+  const auto count = static_cast<uint32_t>(plan.commands.size());
+  for (uint32_t begin = 0; begin < count;) {
+    const uint32_t end = end_of_batch(plan, program, begin);
+    if (end == begin) {
+      if (Status done = collect(plan, counters); !done.ok()) return done;
+      if (Status mapped = map_for(plan, program, begin); !mapped.ok()) return mapped;
+      continue;
+    }
+    rpc::Request request{.kind = rpc::Kind::kRun,
+                         .program = program.image->slot(),
+                         .run = run_,
+                         .flags = flags,
+                         .begin = begin,
+                         .end = end};
+    if (begin == 0) pool_.hand_over_writes(request);
+    if (begin == plan.first_irreversible) request.flags |= rpc::kIrreversible;
+    if (end == count) request.flags |= rpc::kEndsGraph;
+    if (Status sent = session_->send(request); !sent.ok()) return sent;
+    begin = end;
+  }
+  if (Status done = collect(plan, counters); !done.ok()) return done;
+
+  if (profiled) {
+    const uint32_t offset = samples_offset(program.image_bytes);
+    program.image->refresh(offset, count * sizeof(rpc::Sample));
+    profile::record(plan, {reinterpret_cast<const rpc::Sample*>(program.image->data() + offset), count});
+  }
+  return counters;
+}
+
+Status Dispatcher::collect(const Plan& plan, wire::Counters& counters) {
+  const Result<rpc::Reply> reply = session_->drain();
+  if (!reply.ok()) return reply.status();
+  counters += reply->counters;
+  return reply->outcome.ok() ? Status() : plan.status_of(reply->outcome);
+}
+
+// A batch ends before the first irreversible command, and before one whose buffers are not all mapped.
+uint32_t Dispatcher::end_of_batch(const Plan& plan, const Program& program, uint32_t begin) const {
+  uint32_t limit = std::min(begin + kBatchCommands, static_cast<uint32_t>(plan.commands.size()));
+  if (begin < plan.first_irreversible) limit = std::min(limit, plan.first_irreversible);
+  const auto is_mapped = [&](const SharedMemory* memory) { return space_.holds(*memory); };
+  if (std::ranges::all_of(program.buffers, is_mapped)) return limit;
+
+  for (uint32_t command = begin; command < limit; ++command) {
+    bool ready = true;
+    for_each_buffer(plan, command, wire::kSlots,
+                    [&](uint32_t i) { ready = ready && is_mapped(program.buffers[i]); });
+    if (!ready) return command;
+  }
+  return limit;
+}
+
+// Graphs repeat, so distances wrap around. Unmapping the furthest then remaps the fewest buffers.
+Status Dispatcher::map_for(const Plan& plan, const Program& program, uint32_t command) {
+  std::vector<uint32_t> distances(rpc::kBufferSlots, UINT32_MAX);
+  distances[program.image->slot()] = 0;
+  const auto count = static_cast<uint32_t>(plan.commands.size());
+  for (uint32_t ahead = count; ahead-- > 0;) {
+    for_each_buffer(plan, (command + ahead) % count, wire::kSlots,
+                    [&](uint32_t i) { distances[program.buffers[i]->slot()] = ahead; });
+  }
+  for (const SharedMemory* memory : program.buffers) {
+    if (distances[memory->slot()] != 0) continue;
+    if (Status mapped = space_.map(*memory, [&](uint32_t slot) { return distances[slot]; }); !mapped.ok()) {
+      return mapped;
+    }
+  }
+  return {};
+}
+
+Result<Dispatcher::Program*> Dispatcher::find_or_upload(const Plan& plan, bool profiled) {
+  auto program = std::ranges::find_if(
+      programs_, [&](const Program& known) { return known.last_use != 0 && known.plan_id == plan.id; });
+  if (program == programs_.end()) {
+    program = std::ranges::min_element(programs_, {}, &Program::last_use);
+    if (Status uploaded = upload(plan, profiled, *program); !uploaded.ok()) return uploaded;
+  }
+  program->last_use = ++uses_;
+  return &*program;
+}
+
+Status Dispatcher::upload(const Plan& plan, bool profiled, Program& program) {
+  program.last_use = 0;
+  program.is_loaded = false;
+  program.buffers.clear();
+  if (plan.buffers.size() > wire::kMaxBuffers) return Status::error("the graph uses too many buffers");
+  const std::vector<std::byte> bytes = plan.serialise();
+  program.image_bytes = static_cast<uint32_t>(sizeof(rpc::Image) + bytes.size());
+  rpc::Image header{.program_bytes = static_cast<uint32_t>(bytes.size()),
+                    .samples_offset = samples_offset(program.image_bytes)};
+  for (Buffer* buffer : plan.buffers) {
+    const auto* own = dynamic_cast<const NpuBuffer*>(buffer);
+    if (own == nullptr || &own->pool() != &pool_)
+      return Status::error("the graph uses another device's buffer");
+    program.buffers.push_back(&own->memory());
+    header.buffers[header.buffer_count++] = {own->memory().slot(), static_cast<uint32_t>(own->size())};
+  }
+  for (uint32_t command = 0; command < plan.commands.size(); ++command) {
+    for_each_buffer(plan, command, device::rules_of(plan.commands[command].op).outputs,
+                    [&](uint32_t i) { static_cast<NpuBuffer*>(plan.buffers[i])->expect_device_writes(); });
+  }
+
+  const size_t needed = header.samples_offset + (profiled ? plan.commands.size() * sizeof(rpc::Sample) : 0);
+  if (program.image == nullptr || program.image->size() < needed) {
+    if (program.image != nullptr) {
+      if (Status unmapped = space_.unmap(*program.image); !unmapped.ok()) return unmapped;
+    }
+    const auto slot = static_cast<uint32_t>(&program - programs_.data());
+    auto image = SharedMemory::allocate(driver_, round_up(needed, kImageStep), slot);
+    if (!image.ok()) return image.status();
+    program.image = std::move(*image);
+  }
+  // An earlier plan's samples may lie where this one goes.
+  if (profiled) program.image->refresh(0, program.image_bytes);
+  std::memcpy(program.image->data(), &header, sizeof(header));
+  std::memcpy(program.image->data() + sizeof(header), bytes.data(), bytes.size());
+  program.image->publish(0, program.image_bytes);
+  program.plan_id = plan.id;
+  stats::add("npu.uploads");
+  return {};
+}
+
+Status Dispatcher::load(const Plan& plan, Program& program) {
+  // The DSP forgets a program whose image is unmapped.
+  if (program.is_loaded && space_.holds(*program.image)) return {};
+  program.is_loaded = false;
+  const auto other_programs_first = [](uint32_t slot) { return slot < rpc::kProgramSlots ? 2U : 1U; };
+  if (Status mapped = space_.map(*program.image, other_programs_first); !mapped.ok()) return mapped;
+  const uint32_t slot = program.image->slot();
+  Status status = session_->send(
+      {.kind = rpc::Kind::kLoad, .buffer = slot, .bytes = program.image_bytes, .program = slot});
+  wire::Counters none;
+  if (status.ok()) status = collect(plan, none);
+  program.is_loaded = status.ok();
+  return status;
+}
+
+void Dispatcher::forget(const SharedMemory& memory) {
+  for (Program& program : programs_) {
+    if (std::ranges::find(program.buffers, &memory) != program.buffers.end()) program.last_use = 0;
+  }
+  // A failure stays with the session, and the next run recovers from it.
+  static_cast<void>(space_.unmap(memory));
+}
+
+}  // namespace hexatile::host::npu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "host/engine.h"
+#include "host/npu/driver.h"
+
+namespace hexatile::host::npu {
+
+// Opens one session and self-tests it: with HMX, else with HVX alone. An error says why the NPU cannot be
+// used at all. After a crash or a hang the engine goes on in a new session, or on the CPU engine.
+Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const Driver& driver);
+
+}  // namespace hexatile::host::npu

@@ -31,7 +31,7 @@ namespace hexatile::kernels {
   extern const RowKernels kRowKernels;                                           \
   extern const MatmulKernels kMatmulKernels;                                     \
   extern const AttentionKernels kAttentionKernels;                               \
-  constexpr Kernels kSet = {#isa, ROWS, &portable::kMatmulKernels, ATTENTION, nullptr}; \
+  constexpr Kernels kSet = {#isa, ROWS, &kMatmulKernels, ATTENTION, nullptr}; \
   }
 
 HEXATILE_KERNEL_SET(portable)

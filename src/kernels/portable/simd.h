@@ -7,6 +7,8 @@
 
 #if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 // Float vectors on every CPU, as wide as the compiler's target allows.
@@ -24,6 +26,7 @@ inline constexpr uint32_t kLanes = 4;
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Mask = Ints;
+using Halves = uint16_t __attribute__((vector_size(2 * kLanes)));
 
 inline Floats splat(float value) { return value - Floats{}; }
 inline Ints splat_int(int32_t value) { return value + Ints{}; }
@@ -53,6 +56,8 @@ inline Floats load_halves(const uint16_t* from, uint32_t count = kLanes) {
   if (count == kLanes) return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 #elif defined(__AVX2__)
   if (count == kLanes) return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#elif defined(__aarch64__)
+  if (count == kLanes) return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
 #endif
   Floats value{};
   for (uint32_t lane = 0; lane < count; ++lane) value[lane] = half_to_float(from[lane]);
@@ -63,6 +68,8 @@ inline void store_halves(uint16_t* to, Floats value, uint32_t count = kLanes) {
   if (count == kLanes) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtps_ph(value, 0));
 #elif defined(__AVX2__)
   if (count == kLanes) return _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(value, 0));
+#elif defined(__aarch64__)
+  if (count == kLanes) return vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(value)));
 #endif
   for (uint32_t lane = 0; lane < count; ++lane) to[lane] = float_to_half(value[lane]);
 }

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/cpu/decode.h"
+#include "kernels/cpu/group.h"
+#include "kernels/cpu/traverse.h"
+#include "kernels/matmul.h"
+
+// Quantised weights times quantised tokens, a slice of 256 inputs at a time. A few tokens take their codes
+// straight from the panel. For more, the slice is first expanded to a byte a weight, in the L1 cache.
+namespace hexatile::kernels::HEXATILE_ISA {
+
+inline constexpr uint32_t kSliceTiles = tiles::kSliceInputs / tiles::kTileInputs;
+inline constexpr uint32_t kMostDirectTokens = 2;
+
+struct SliceAffines {
+  static constexpr uint32_t kMostGroups = 2 * kSliceTiles;
+  Floats scales[kMostGroups][kPanelVectors];
+  Floats biases[kMostGroups][kPanelVectors];
+
+  Affines at(size_t group, size_t vector) const { return {scales[group][vector], biases[group][vector]}; }
+};
+
+struct alignas(kLineBytes) ExpandedSlice {
+  Codes codes[kSliceTiles * tiles::kTileGroups][kPanelVectors];  // by step
+  SliceAffines affines;
+};
+
+// Up to 256 inputs of a panel.
+template <class Format>
+struct Slice {
+  static constexpr const tiles::Layout& kLayout = Format::kLayout;
+  static constexpr Coding kCoding = coding_of<Format>();
+  static constexpr uint32_t kBytes = tiles::panel_bytes(kLayout.type, tiles::kSliceInputs);
+
+  const std::byte* data;
+  uint32_t tile_count;
+
+  const std::byte* low_plane(uint32_t tile) const {
+    const uint32_t block = tile / kLayout.block_tiles();
+    return data + block * kLayout.block_bytes() + kLayout.low_plane(tile % kLayout.block_tiles(), block);
+  }
+
+  void read_affines(SliceAffines& __restrict out) const {
+    constexpr uint32_t kGroups = kLayout.block_inputs() / kCoding.group;
+    for (uint32_t block = 0; block < tile_count / kLayout.block_tiles(); ++block) {
+      for (uint32_t vector = 0; vector < kPanelVectors; ++vector) {
+        const Headers<Format> headers = {data + block * kLayout.block_bytes(), block, row_of(vector)};
+        HEXATILE_UNROLL for (uint32_t group = 0; group < kGroups; ++group) {
+          const auto [scale, bias] = affines(headers, group);
+          out.scales[block * kGroups + group][vector] = scale;
+          if (kCoding.has_bias) out.biases[block * kGroups + group][vector] = bias * splat(1 / offset_factor(kCoding.group));
+        }
+      }
+    }
+  }
+};
+
+// One token. Memory sets the pace, so every strip asks for its share of what lies kPrefetchBytes ahead.
+template <class Format>
+[[gnu::noinline]] void multiply_direct(Slice<Format> slice, const SliceAffines& affines, const std::byte* inputs,
+                                       float* sums) {
+  constexpr Coding kCoding = coding_of<Format>();
+  constexpr Shape kShape = {.vectors = 4, .tokens = 1};
+  constexpr uint32_t kParts = tiles::kTileInputs / kCoding.group;
+  constexpr uint32_t kStripBytes = Slice<Format>::kBytes / kSliceTiles * kShape.vectors / kPanelVectors;
+  const std::byte* ahead = slice.data + kPrefetchBytes;
+  HEXATILE_ROLLED for (uint32_t tile = 0; tile < slice.tile_count; ++tile, inputs += sizeof(InputBlock)) {
+    const std::byte* plane = slice.low_plane(tile);
+    HEXATILE_ROLLED for (uint32_t first = 0; first < kPanelVectors; first += kShape.vectors) {
+      prefetch(ahead, kStripBytes);
+      const uint32_t row = first / 2 * kLanes;
+      HEXATILE_UNROLL for (uint32_t part = 0; part < kParts; ++part) {
+        const auto codes = [&](uint32_t step, uint32_t vector) {
+          return read_codes<Format>(plane + size_t{4} * row, part * kCoding.steps() + step, vector / 2 * kLanes, vector % 2);
+        };
+        const auto affines_of = [&](size_t vector) { return affines.at(tile * kParts + part, first + vector); };
+        Ints dots[1][kShape.vectors];
+        dot_group<kCoding, kShape>(codes, reinterpret_cast<const int8_t*>(inputs) + part * kCoding.group, 0, dots);
+        add_group<kCoding, kShape>(dots, affines_of, inputs, 0, part, sums + row);
+      }
+    }
+  }
+}
+
+// Where signed codes are free, expansion takes the centre off.
+constexpr Coding expanded_coding(Coding coding) {
+  return kSignedDot ? Coding{8, 0, coding.group, coding.has_bias} : coding;
+}
+
+template <class Format>
+void expand_codes(Slice<Format> slice, ExpandedSlice& __restrict out) {
+  constexpr auto kCentre = static_cast<uint8_t>(kSignedDot ? coding_of<Format>().centre : 0);
+  HEXATILE_ROLLED for (uint32_t tile = 0; tile < slice.tile_count; ++tile) {
+    HEXATILE_ROLLED for (uint32_t first = 0; first < kPanelVectors; first += 2) {
+      const std::byte* plane = slice.low_plane(tile) + size_t{2} * first * kLanes;
+      HEXATILE_UNROLL for (uint32_t step = 0; step < tiles::kTileGroups; step += 2) {
+        HEXATILE_UNROLL for (uint32_t upper = 0; upper < 2; ++upper) {
+          Codes even = read_codes<Format>(plane, step, 0, upper) - kCentre;
+          Codes odd = read_codes<Format>(plane, step + 1, 0, upper) - kCentre;
+#ifdef HEXATILE_PAIRED_STEPS
+          pair_steps(even, odd);
+#endif
+          auto* steps = &out.codes[tile * tiles::kTileGroups];
+          steps[step][size_t{first} + upper] = even;
+          steps[step + 1][size_t{first} + upper] = odd;
+        }
+      }
+    }
+  }
+}
+
+template <Coding C, Shape S>
+[[gnu::noinline]] void multiply_expanded(const ExpandedSlice& slice, uint32_t groups, const std::byte* inputs,
+                                         size_t stride, float* sums, Lookahead& lookahead) {
+  constexpr uint32_t kParts = tiles::kTileInputs / C.group;
+  HEXATILE_ROLLED for (size_t group = 0; group < groups; ++group) {
+    lookahead.advance();
+    const std::byte* block = inputs + group / kParts * sizeof(InputBlock);
+    const uint32_t part = group % kParts;
+    const auto* values = reinterpret_cast<const int8_t*>(block) + part * C.group;
+    HEXATILE_ROLLED for (size_t first = 0; first < kPanelVectors; first += S.vectors) {
+      // Otherwise every input is loaded ahead of this loop, into registers that are not there.
+      __asm__ volatile("" ::: "memory");
+      const auto codes = [&](size_t step, size_t vector) { return slice.codes[group * C.steps() + step][first + vector]; };
+      const auto affines_of = [&](size_t vector) { return slice.affines.at(group, first + vector); };
+      Ints dots[S.tokens][S.vectors];
+#ifdef HEXATILE_PAIRED_STEPS
+      dot_paired_group<C, S>(codes, values, stride, dots);
+#else
+      dot_group<C, S>(codes, values, stride, dots);
+#endif
+      add_group<C, S>(dots, affines_of, block, stride, part, sums + first / 2 * kLanes);
+    }
+  }
+}
+
+template <class Format>
+void multiply_quantised(const PanelProduct& product) {
+  constexpr Coding kCoding = expanded_coding(coding_of<Format>());
+  const size_t stride = product.prepared_stride;
+  ExpandedSlice expanded;
+  for (uint32_t input = 0; input < product.inputs; input += tiles::kSliceInputs) {
+    const uint32_t count = std::min(tiles::kSliceInputs, product.inputs - input);
+    const Slice<Format> slice = {product.panel + tiles::panel_bytes(Format::kLayout.type, input),
+                                 count / tiles::kTileInputs};
+    const std::byte* inputs = product.prepared + (product.first_input + input) / tiles::kTileInputs * sizeof(InputBlock);
+    slice.read_affines(expanded.affines);
+    if (product.tokens <= kMostDirectTokens) {
+      for (size_t token = 0; token < product.tokens; ++token) {
+        multiply_direct(slice, expanded.affines, inputs + token * stride, product.sums + token * tiles::kPanelRows);
+      }
+      continue;
+    }
+    expand_codes(slice, expanded);
+    const uint32_t groups = count / kCoding.group;
+    Lookahead lookahead(slice.data + slice.kBytes, slice.kBytes, groups * ceil_div(product.tokens, kPrefillShape.tokens));
+    for_token_groups<kPrefillShape>(product.tokens, [&]<Shape S>(size_t token) {
+      multiply_expanded<kCoding, S>(expanded, groups, inputs + token * stride, stride,
+                                    product.sums + token * tiles::kPanelRows, lookahead);
+    });
+  }
+}
+
+}  // namespace hexatile::kernels::HEXATILE_ISA

@@ -57,8 +57,8 @@ template <class Format, Shape S, bool kFromMemory>
     for (size_t word = 0; word < words; ++word) {
       const std::byte* strip = planes + word * tiles::kWordPlaneBytes + 4 * row;
       if constexpr (kFromMemory) {
-        const std::byte* ahead = strip + kPrefetchBytes;
-        prefetch(ahead, S.vectors * sizeof(Floats));
+        constexpr uint32_t kStripBytes = S.vectors * sizeof(Floats);
+        Streams<kStripBytes>(planes + 4 * row * words + word * kStripBytes).prefetch(0, 1);
       }
       HEXATILE_UNROLL for (uint32_t part = 0; part < kWordInputs<Format>; ++part) {
         for_each_total([&](size_t token, size_t vector) {

@@ -33,6 +33,7 @@ struct Slice {
   static constexpr const tiles::Layout& kLayout = Format::kLayout;
   static constexpr Coding kCoding = coding_of<Format>();
   static constexpr uint32_t kBytes = tiles::panel_bytes(kLayout.type, tiles::kSliceInputs);
+  static constexpr bool kPacksScales = kLayout.block_tiles() > 1;
 
   const std::byte* data;
   uint32_t tile_count;
@@ -42,22 +43,26 @@ struct Slice {
     return data + block * kLayout.block_bytes() + kLayout.low_plane(tile % kLayout.block_tiles(), block);
   }
 
+  Affines affines_of(uint32_t block, uint32_t row, uint32_t group) const {
+    const auto [scale, bias] = affines(Headers<Format>{data + block * kLayout.block_bytes(), block, row}, group);
+    return {scale, bias * splat(1 / offset_factor(kCoding.group))};
+  }
+
   void read_affines(SliceAffines& __restrict out) const {
     constexpr uint32_t kGroups = kLayout.block_inputs() / kCoding.group;
     for (uint32_t block = 0; block < tile_count / kLayout.block_tiles(); ++block) {
       for (uint32_t vector = 0; vector < kPanelVectors; ++vector) {
-        const Headers<Format> headers = {data + block * kLayout.block_bytes(), block, row_of(vector)};
         HEXATILE_UNROLL for (uint32_t group = 0; group < kGroups; ++group) {
-          const auto [scale, bias] = affines(headers, group);
+          const auto [scale, bias] = affines_of(block, row_of(vector), group);
           out.scales[block * kGroups + group][vector] = scale;
-          if (kCoding.has_bias) out.biases[block * kGroups + group][vector] = bias * splat(1 / offset_factor(kCoding.group));
+          if (kCoding.has_bias) out.biases[block * kGroups + group][vector] = bias;
         }
       }
     }
   }
 };
 
-// One token. Memory sets the pace, so every strip asks for its share of what lies kPrefetchBytes ahead.
+// One token. `affines` is read only if the format packs its scales.
 template <class Format>
 [[gnu::noinline]] void multiply_direct(Slice<Format> slice, const SliceAffines& affines, const std::byte* inputs,
                                        float* sums) {
@@ -65,17 +70,22 @@ template <class Format>
   constexpr Shape kShape = {.vectors = 4, .tokens = 1};
   constexpr uint32_t kParts = tiles::kTileInputs / kCoding.group;
   constexpr uint32_t kStripBytes = Slice<Format>::kBytes / kSliceTiles * kShape.vectors / kPanelVectors;
-  const std::byte* ahead = slice.data + kPrefetchBytes;
+  const std::byte* position = slice.data;
   HEXATILE_ROLLED for (uint32_t tile = 0; tile < slice.tile_count; ++tile, inputs += sizeof(InputBlock)) {
     const std::byte* plane = slice.low_plane(tile);
     HEXATILE_ROLLED for (uint32_t first = 0; first < kPanelVectors; first += kShape.vectors) {
-      prefetch(ahead, kStripBytes);
+      const Streams<kStripBytes> streams(position);
+      position += kStripBytes;
       const uint32_t row = first / 2 * kLanes;
       HEXATILE_UNROLL for (uint32_t part = 0; part < kParts; ++part) {
         const auto codes = [&](uint32_t step, uint32_t vector) {
+          if (vector == 0) streams.prefetch(part * kCoding.steps() + step, tiles::kTileGroups);
           return read_codes<Format>(plane + size_t{4} * row, part * kCoding.steps() + step, vector / 2 * kLanes, vector % 2);
         };
-        const auto affines_of = [&](size_t vector) { return affines.at(tile * kParts + part, first + vector); };
+        const auto affines_of = [&](uint32_t vector) {
+          if constexpr (Slice<Format>::kPacksScales) return affines.at(tile * kParts + part, first + vector);
+          return slice.affines_of(tile, row + row_of(vector), 0);
+        };
         Ints dots[1][kShape.vectors];
         dot_group<kCoding, kShape>(codes, reinterpret_cast<const int8_t*>(inputs) + part * kCoding.group, 0, dots);
         add_group<kCoding, kShape>(dots, affines_of, inputs, 0, part, sums + row);
@@ -146,8 +156,9 @@ void multiply_quantised(const PanelProduct& product) {
     const Slice<Format> slice = {product.panel + tiles::panel_bytes(Format::kLayout.type, input),
                                  count / tiles::kTileInputs};
     const std::byte* inputs = product.prepared + (product.first_input + input) / tiles::kTileInputs * sizeof(InputBlock);
-    slice.read_affines(expanded.affines);
-    if (product.tokens <= kMostDirectTokens) {
+    const bool direct = product.tokens <= kMostDirectTokens;
+    if (slice.kPacksScales || !direct) slice.read_affines(expanded.affines);
+    if (direct) {
       for (size_t token = 0; token < product.tokens; ++token) {
         multiply_direct(slice, expanded.affines, inputs + token * stride, product.sums + token * tiles::kPanelRows);
       }

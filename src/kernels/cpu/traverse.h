@@ -10,18 +10,38 @@
 // is usually the next panel.
 namespace hexatile::kernels::HEXATILE_ISA {
 
-#ifndef PF
-#define PF 4096
+#ifndef PW
+#define PW 64
 #endif
-#ifndef PL
-#define PL 3
+#ifndef PS
+#define PS 4
 #endif
-inline constexpr uint32_t kPrefetchBytes = PF;
+// One core reads memory faster in several streams than in one. So while a kernel works through a window of
+// addresses in order, it prefetches the next window into the L2 cache as that many streams.
+template <uint32_t kBytes>
+class Streams {
+ public:
+  // For a kernel that is about to use kBytes from `position`.
+  explicit Streams(const std::byte* position) {
+    const size_t offset = reinterpret_cast<uintptr_t>(position) % kWindowBytes;
+    first_ = reinterpret_cast<uintptr_t>(position) - offset + kWindowBytes + offset / kStreams;
+  }
 
-inline void prefetch(const std::byte*& next, uint32_t bytes) {
-  HEXATILE_UNROLL for (uint32_t line = 0; line < bytes; line += kLineBytes) __builtin_prefetch(next + line, 0, PL);
-  next += bytes;
-}
+  // Prefetches are spread among the arithmetic: a burst of them stalls it.
+  void prefetch(uint32_t part, uint32_t parts) const {
+    HEXATILE_UNROLL for (uint32_t line = part * kLines / parts; line < (part + 1) * kLines / parts; ++line) {
+      const uintptr_t address = first_ + line % kStreams * (kWindowBytes / kStreams) + line / kStreams * kLineBytes;
+      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    }
+  }
+
+ private:
+  static constexpr uint32_t kWindowBytes = PW * kKiB;
+  static constexpr uint32_t kStreams = PS;
+  static constexpr uint32_t kLines = round_up(ceil_div(kBytes, kLineBytes), kStreams);
+
+  uintptr_t first_;
+};
 
 // Brings the next slice into the L2 cache, spread over the `turns` that the work on this one takes.
 class Lookahead {

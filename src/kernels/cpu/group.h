@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "kernels/cpu/decode.h"
 #include "kernels/cpu/inputs.h"
 #include "kernels/cpu/isa.h"
 
@@ -37,15 +38,22 @@ template <Coding C, Shape S>
 [[gnu::always_inline]] inline void add_group(const Ints (&dots)[S.tokens][S.vectors], const auto& affines_of,
                                              const std::byte* inputs, size_t stride, uint32_t part,
                                              float* __restrict sums) {
+  Affines affines[S.vectors];
+  HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) {
+    affines[vector] = affines_of(vector);
+    pin(affines[vector].scale);
+  }
   HEXATILE_UNROLL for (uint32_t token = 0; token < S.tokens; ++token) {
     const auto& block = *reinterpret_cast<const InputBlock*>(inputs + token * stride);
     const Floats offset = splat(C.group == tiles::kTileInputs ? block.offset : block.half_offsets[part]);
+    Floats input_scale = splat(block.scale);
+    pin(input_scale);
     const Floats centring = offset * splat(-static_cast<float>(C.centre) / offset_factor(C.group));
     HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) {
       float* sum = sums + token * tiles::kPanelRows + row_of(vector);
       const Floats dot = to_floats(dots[token][vector]);
-      const Floats scaled = C.centre != 0 ? mul_add(dot, splat(block.scale), centring) : dot * splat(block.scale);
-      const auto [scale, bias] = affines_of(vector);
+      const Floats scaled = C.centre != 0 ? mul_add(dot, input_scale, centring) : dot * input_scale;
+      const auto& [scale, bias] = affines[vector];
       const Floats total = mul_add(scaled, scale, load(sum));
       store(sum, C.has_bias ? mul_add(bias, offset, total) : total);
     }

@@ -10,12 +10,6 @@
 // is usually the next panel.
 namespace hexatile::kernels::HEXATILE_ISA {
 
-#ifndef PW
-#define PW 64
-#endif
-#ifndef PS
-#define PS 4
-#endif
 // One core reads memory faster in several streams than in one. So while a kernel works through a window of
 // addresses in order, it prefetches the next window into the L2 cache as that many streams.
 template <uint32_t kBytes>
@@ -36,8 +30,8 @@ class Streams {
   }
 
  private:
-  static constexpr uint32_t kWindowBytes = PW * kKiB;
-  static constexpr uint32_t kStreams = PS;
+  static constexpr uint32_t kWindowBytes = 32 * kKiB;
+  static constexpr uint32_t kStreams = 4;
   static constexpr uint32_t kLines = round_up(ceil_div(kBytes, kLineBytes), kStreams);
 
   uintptr_t first_;

@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(hexatile VERSION 0.1.0 LANGUAGES CXX)
 
+option(HEXATILE_TOOL "Build the hexatile command" ON)
 option(HEXATILE_TESTS "Build the tests and benchmarks" OFF)
 option(HEXATILE_WERROR "Treat warnings as errors" OFF)
 set(HEXATILE_SANITIZE "" CACHE STRING "Sanitizers for host code, as in -fsanitize=")

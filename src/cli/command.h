@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/exit_code.h"
+
+namespace CLI {
+class App;
+}
+
+namespace hexatile::cli {
+
+using Arguments = std::vector<std::string>;
+
+// A subcommand is one file in commands/, a declaration below and a row in main.cpp.
+struct Command {
+  CLI::App* options;
+  bool passes_arguments_on;
+  std::function<ExitCode(const Arguments& passed_on)> run;
+};
+
+Command add_run(CLI::App& app);
+Command add_settings(CLI::App& app);
+
+// Adds a flag for each row of the settings table. A flag sets its variable, which is how the plugin hears of
+// it.
+void add_setting_flags(CLI::App& options);
+
+}  // namespace hexatile::cli

@@ -1,0 +1,62 @@
+// `hexatile run`: answers a prompt, or chats.
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <memory>
+#include <optional>
+
+#include "cli/command.h"
+#include "cli/launch.h"
+
+namespace hexatile::cli {
+namespace {
+
+constexpr const char* kFooter =
+    "Other arguments go to llama.cpp, such as -n TOKENS, -c CONTEXT, -t THREADS and --temp 0.\n\n"
+    "Examples:\n"
+    "  hexatile run model.gguf                             chat\n"
+    "  hexatile run model.gguf -p \"Name a fruit.\" -n 32    answer once\n"
+    "  hexatile run model.gguf < question.txt              the same, from a file\n"
+    "  hexatile run model.gguf --simulate sm8650           on a simulated NPU\n\n";
+
+struct RunOptions {
+  std::string model;
+  std::optional<std::string> prompt;
+};
+
+ExitCode run(const RunOptions& options, const Arguments& passed_on) {
+  if (options.prompt && options.prompt->empty()) return fail(kBadUsage, Status::error("the prompt is empty"));
+  LlamaArguments arguments(passed_on);
+  arguments.prefer(
+      {{"-lv", "--verbosity", "--log-verbosity", "-v", "--verbose", "--log-verbose"}, "LLAMA_LOG_VERBOSITY"},
+      "1");  // errors only
+  arguments.prefer({{"--no-escape", "-e", "--escape"}});
+
+  const LlamaOption prompt_file{{"-f", "--file", "-bf", "--binary-file"}};
+  if (options.prompt) {
+    arguments.prefer({{"-p"}}, *options.prompt);
+  } else if (isatty(STDIN_FILENO) == 0) {
+    arguments.prefer(prompt_file, "/dev/stdin");
+  } else if (!arguments.find(prompt_file)) {
+    return launch("llama-cli", options.model, arguments);
+  }
+  arguments.prefer({{"--single-turn", "-st"}});
+  arguments.prefer({{"--jinja", "--no-jinja"}, "LLAMA_ARG_JINJA"});
+  arguments.prefer({{"--no-display-prompt", "--display-prompt"}});
+  return launch("llama-completion", options.model, arguments);
+}
+
+}  // namespace
+
+Command add_run(CLI::App& app) {
+  const auto options = std::make_shared<RunOptions>();
+  CLI::App* command = app.add_subcommand("run", "Answer a prompt with a model, or chat with it");
+  command->add_option("MODEL,-m,--model", options->model, "A GGUF file, or the first part of a split one")
+      ->required();
+  command->add_option("-p,--prompt", options->prompt, "Answer this and exit");
+  add_setting_flags(*command);
+  command->footer(std::string(kFooter) + kExitCodeHelp);
+  return {command, true, [options](const Arguments& passed_on) { return run(*options, passed_on); }};
+}
+
+}  // namespace hexatile::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/log.h"
+#include "base/status.h"
+
+namespace hexatile::cli {
+
+// Once llama.cpp has started, the exit code is its own: 0, or 1 on a failure.
+enum ExitCode : int {
+  kSuccess = 0,
+  kBadUsage = 2,
+  kBadModel = 3,
+  kNotInstalled = 4,
+  kNoDevice = 5,
+};
+
+inline constexpr const char* kExitCodeHelp =
+    "Exit codes:\n"
+    "  0  success\n"
+    "  1  llama.cpp failed\n"
+    "  2  a wrong option or setting\n"
+    "  3  the model is missing, truncated or not a GGUF file\n"
+    "  4  llama.cpp or the plugin is missing, or they do not fit each other\n"
+    "  5  the device asked for is not available";
+
+inline ExitCode fail(ExitCode code, const Status& error) {
+  log_line(error.message());
+  return code;
+}
+
+}  // namespace hexatile::cli

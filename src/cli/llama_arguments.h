@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hexatile::cli {
+
+// Every way to give one of llama.cpp's options. We write the first.
+struct LlamaOption {
+  std::vector<std::string_view> names;
+  const char* variable = nullptr;
+};
+
+// A llama.cpp command line: the user's arguments, and our defaults for what they leave open.
+class LlamaArguments {
+ public:
+  explicit LlamaArguments(std::vector<std::string> given) : given_(std::move(given)) {}
+
+  // What the user put after the option, or in its variable; empty text if nothing follows it.
+  std::optional<std::string> find(const LlamaOption& option) const;
+
+  // Adds the option unless the user gave it.
+  void prefer(const LlamaOption& option, const std::optional<std::string>& value = std::nullopt);
+
+  std::vector<std::string> all() const;
+
+ private:
+  std::vector<std::string> given_;
+  std::vector<std::string> defaults_;
+};
+
+}  // namespace hexatile::cli

@@ -1,0 +1,18 @@
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from harness import ROOT, Build
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder")
+    parser.addoption("--llama", type=Path, default=ROOT / ".deps/llama/bin", help="llama.cpp's programs")
+
+
+@pytest.fixture(scope="session")
+def build(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Build]:
+    models = tmp_path_factory.mktemp("models")
+    yield Build(pytestconfig.getoption("build").resolve(), pytestconfig.getoption("llama").resolve(), models)
+    shutil.rmtree(models)

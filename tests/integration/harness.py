@@ -1,0 +1,63 @@
+"""Runs the built programs and llama.cpp's in a clean environment."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+Finished = subprocess.CompletedProcess[str]
+Variables = Mapping[str, str | Path]
+
+ENGINES: dict[str, Variables] = {
+    "cpu": {"HEXATILE_COMPUTE": "cpu"},
+    "native": {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": "sm8650"},
+    "qemu": {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": "sm8550", "HEXATILE_SIM_ENGINE": "qemu"},
+}
+
+
+def run(*command: object, variables: Variables | None = None, stdin: str = "") -> Finished:
+    foreign = ("HEXATILE_", "LLAMA_", "GGML_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    environment |= {name: str(value) for name, value in (variables or {}).items()}
+    words = [str(word) for word in command]
+    return subprocess.run(words, env=environment, input=stdin, capture_output=True, text=True, timeout=600)
+
+
+def succeeded(finished: Finished) -> Finished:
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished
+
+
+def units_used(stats: Path) -> set[str]:
+    """The units that ran a tiled matmul, by the counters."""
+    return {unit for unit, count in json.loads(stats.read_text())["matmuls"].items() if count > 0}
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Path
+    llama: Path
+    models: Path
+
+    @property
+    def tool(self) -> Path:
+        return self.folder / "bin/hexatile"
+
+    @property
+    def plugin(self) -> Path:
+        return self.folder / "lib/libggml-hexatile.so"
+
+    def model(self, name: str = "llama", weights: str = "q4_0") -> Path:
+        path = self.models / f"{name}-{weights}.gguf"
+        if not path.exists():
+            succeeded(run(self.folder / "bin/make-model", name, weights, path))
+        return path
+
+    def run_llama(self, program: str, *arguments: object, variables: Variables) -> Finished:
+        return run(
+            self.llama / program, *arguments, variables={"GGML_BACKEND_PATH": self.plugin, **variables}
+        )

@@ -1,0 +1,78 @@
+"""The accuracy bound and at most two graph splits, on tiny models, with the counters as proof of the unit."""
+
+from pathlib import Path
+
+import pytest
+from harness import ENGINES, Build, Finished, Variables, run, succeeded, units_used
+
+ARCHITECTURES = [
+    *("qwen3", "qwen3moe", "qwen35", "gemma3", "gemma4", "phi3"),
+    *("olmoe", "lfm2", "lfm2moe", "gpt-oss", "llama-head80"),
+]
+FORMATS = [
+    *("q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "q4_k_m"),
+    *("iq4_nl", "iq4_xs", "mxfp4", "f16", "bf16", "f32"),
+]
+TOKENS = 64
+
+
+def check(build: Build, model: Path, variables: Variables, *options: object) -> Finished:
+    checker = build.folder / "bin/check-accuracy"
+    return run(checker, model, "--tokens", TOKENS, "--threads", 2, *options, variables=variables)
+
+
+def units_within_bound(build: Build, model: Path, engine: str, *options: object) -> set[str]:
+    stats = build.models / "stats.json"
+    stats.unlink(missing_ok=True)
+    finished = succeeded(check(build, model, {**ENGINES[engine], "HEXATILE_STATS": stats}, *options))
+    assert "hexatile:" not in finished.stderr, "the plugin warned of a fall-back"
+    return units_used(stats)
+
+
+def all_units(engine: str) -> set[str]:
+    return {"cpu"} if engine == "cpu" else {"hvx", "hmx"}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_decode(build: Build, engine: str) -> None:
+    assert units_within_bound(build, build.model(), engine, "--ubatch", 1) == all_units(engine) - {"hmx"}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_prefill(build: Build, engine: str) -> None:
+    used = units_within_bound(build, build.model(), engine, "--ubatch", 512)
+    assert all_units(engine) - {"hvx"} <= used <= all_units(engine)
+
+
+@pytest.mark.parametrize("engine", ["cpu", "native"])
+class TestWidely:
+    @pytest.mark.parametrize("architecture", ARCHITECTURES)
+    def test_architecture(self, build: Build, engine: str, architecture: str) -> None:
+        model = build.model(architecture, "mxfp4" if architecture == "gpt-oss" else "q4_0")
+        assert units_within_bound(build, model, engine) == all_units(engine)
+
+    @pytest.mark.parametrize("weights", FORMATS)
+    def test_format(self, build: Build, engine: str, weights: str) -> None:
+        assert units_within_bound(build, build.model("llama", weights), engine) == all_units(engine)
+
+    def test_quantised_caches(self, build: Build, engine: str) -> None:
+        assert units_within_bound(build, build.model(), engine, "--cache", "q8_0,q4_0") == all_units(engine)
+
+    def test_without_flash_attention(self, build: Build, engine: str) -> None:
+        assert units_within_bound(build, build.model(), engine, "--no-flash-attention") == all_units(engine)
+
+    def test_small_batches(self, build: Build, engine: str) -> None:
+        assert units_within_bound(build, build.model(), engine, "--ubatch", "cycle,33") == all_units(engine)
+
+
+def test_the_checker_refuses_other_logits_and_more_splits(build: Build, tmp_path: Path) -> None:
+    options = (build, build.model(), ENGINES["cpu"], "--ubatch", 512, "--references", tmp_path)
+    finished = check(*options, "--max-splits", 0)
+    assert (finished.returncode, finished.stdout.split()[-1]) == (1, "SPLIT")
+
+    (reference,) = tmp_path.glob("*.logits")
+    logits = reference.read_bytes()
+    row = len(logits) // TOKENS
+    reference.write_bytes(logits[:-row] + logits[:row])  # one token in 64 is wrong
+    finished = check(*options)
+    assert (finished.returncode, finished.stdout.split()[-1]) == (1, "INACCURATE")

@@ -1,0 +1,59 @@
+# A thin front for CMakePresets.json and scripts/. See docs/development.md.
+
+BUILD ?= build-plugin
+JOBS ?= $(shell nproc)
+PROMPT ?= What is the capital of France, and what is it known for?
+export GGML_PREFIX PROMPT
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+export CTEST_PARALLEL_LEVEL ?= $(JOBS)
+
+build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
+
+.PHONY: all demo test-build test asan tsan lint format plugin bench bench-cpu clean
+.NOTPARALLEL:
+
+all:
+	@scripts/setup.sh compiler llama
+	@$(call build-preset,release)
+
+demo: all
+	@scripts/setup.sh emulator python model
+	build/bin/hexatile run .deps/demo.gguf -p "$$PROMPT" -n 48 -c 512 --temp 0 $(ARGS)
+
+test-build:
+	@scripts/setup.sh compiler llama emulator testing python
+	@$(call build-preset,test)
+
+test: test-build
+	ctest --preset test $(ARGS)
+
+asan tsan:
+	@scripts/setup.sh compiler llama emulator testing
+	@$(call build-preset,$@)
+	ctest --preset $@ $(ARGS)
+
+lint:
+	@scripts/setup.sh compiler llama emulator testing python linters
+	@cmake --preset test --log-level=WARNING >/dev/null
+	scripts/lint.sh
+
+format:
+	@scripts/setup.sh python linters
+	scripts/lint.sh --fix
+
+plugin:
+	$(if $(GGML_PREFIX),,$(error Say which ggml to build for: make plugin GGML_PREFIX=/usr BUILD=build-plugin))
+	@scripts/setup.sh compiler
+	cmake --preset plugin -B "$(BUILD)" -DGGML_PREFIX="$$(realpath "$$GGML_PREFIX")"
+	cmake --build "$(BUILD)"
+
+bench: bench-cpu
+
+# Both sides run in the peer's own llama-bench, so the plugin is built again for its ggml.
+bench-cpu: test-build
+	@scripts/setup.sh peer
+	@$(MAKE) --no-print-directory plugin GGML_PREFIX=.deps/peer/root/usr BUILD=build-peer
+	python3 bench/cpu.py $(ARGS)
+
+clean:
+	rm -rf build build-asan build-tsan build-plugin build-peer

@@ -1,0 +1,136 @@
+#!/usr/bin/env bash
+# usage: setup.sh PART...
+#
+# Installs what each part needs, says what it installs, and skips what is there. Downloads go to a cache that
+# outlives the checkout, and .deps/ links to them.
+set -euo pipefail
+
+readonly LLAMA_BUILD=9222
+root=$(realpath "$(dirname "$0")/..")
+cache=${HEXATILE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hexatile}
+mkdir -p "$cache" "$root/.deps"
+cache=$(realpath "$cache")
+
+say() { echo "setup: $*" >&2; }
+die() { say "$@" && exit 1; }
+have() { command -v "$1" >/dev/null; }
+link() { ln -sfn "$(realpath "$2")" "$root/.deps/$1"; }
+
+packages() {
+  if ! have apt-get; then
+    say "this is not Debian; assuming that its equivalents of these are installed: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    have sudo || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing with apt: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq || say "some package lists could not be updated"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# once FOLDER COMMAND...: runs `COMMAND... FOLDER` unless it has already succeeded. FOLDER is in the cache.
+once() {
+  local folder=$1 lock
+  shift
+  exec {lock}>"$folder.lock"
+  flock "$lock"
+  if [[ ! -e $folder/.complete ]]; then
+    rm -rf "$folder"
+    "$@" "$folder"
+    touch "$folder/.complete"
+  fi
+  exec {lock}>&-
+}
+
+llama_from_conda() {
+  say "installing conda-forge's llama.cpp $LLAMA_BUILD with $1 in $2"
+  "$1" create --yes --quiet --prefix "$2" --override-channels --channel conda-forge "llama.cpp=$LLAMA_BUILD=cpu*"
+}
+
+llama_from_source() {
+  packages git ca-certificates
+  say "building llama.cpp b$LLAMA_BUILD in $1, which takes several minutes"
+  git -c advice.detachedHead=false clone --depth 1 --branch "b$LLAMA_BUILD" \
+    https://github.com/ggml-org/llama.cpp "$1/source"
+  cmake -S "$1/source" -B "$1/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_COMPILER=clang-22 \
+    -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_INSTALL_PREFIX="$1" -DCMAKE_INSTALL_LIBDIR=lib \
+    -DCMAKE_INSTALL_RPATH="$1/lib" -DBUILD_SHARED_LIBS=ON -DGGML_OPENMP=OFF -DLLAMA_OPENSSL=OFF \
+    -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_UI=OFF
+  cmake --build "$1/build" --target install
+  rm -rf "$1/source" "$1/build"
+}
+
+# Prints the prefix of a llama.cpp on the PATH that came with its headers.
+installed_llama() {
+  have llama-completion || return
+  local prefix
+  prefix=$(dirname "$(dirname "$(realpath "$(command -v llama-completion)")")")
+  [[ -e $prefix/include/ggml-backend.h ]] && echo "$prefix"
+}
+
+setup_llama() {
+  local conda prefix=${GGML_PREFIX:-}
+  conda=$(command -v micromamba mamba conda | head -n 1) || true
+  if [[ -n $prefix ]]; then
+    [[ -e $prefix/include/ggml-backend.h ]] || die "GGML_PREFIX is $prefix, which has no include/ggml-backend.h"
+  elif [[ -e $cache/llama-conda-$LLAMA_BUILD/.complete || (-n $conda && $(uname -m) == x86_64) ]]; then
+    prefix=$cache/llama-conda-$LLAMA_BUILD
+    once "$prefix" llama_from_conda "$conda"
+  elif prefix=$(installed_llama); then
+    say "using the llama.cpp in $prefix"
+  else
+    prefix=$cache/llama-source-$LLAMA_BUILD
+    once "$prefix" llama_from_source
+  fi
+  link llama "$prefix"
+}
+
+python_environment() {
+  packages python3-venv
+  say "installing with pip in $1: $(grep -v '^#' "$root/scripts/requirements.txt" | xargs)"
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --requirement "$root/scripts/requirements.txt"
+}
+
+setup_python() {
+  local folder
+  folder=$cache/python-$(sha256sum <"$root/scripts/requirements.txt" | cut -c 1-12)
+  once "$folder" python_environment
+  link python "$folder"
+}
+
+setup_model() {
+  local model=$cache/SmolLM2-135M-Instruct-Q4_0.gguf
+  [[ -e $model ]] ||
+    "$root/.deps/python/bin/python" "$root/scripts/demo_model.py" --quantize "$root/.deps/llama/bin/llama-quantize" "$model"
+  link demo.gguf "$model"
+}
+
+setup_peer() {
+  local folder=${HEXATILE_PEER:-$cache/llama-debian}
+  [[ -n ${HEXATILE_PEER:-} ]] || once "$folder" "$root/scripts/debian_llama.sh"
+  [[ -x $folder/bin/llama-bench && -d $folder/root/usr/include ]] ||
+    die "$folder needs bin/llama-bench and root/usr/include, as scripts/debian_llama.sh lays them out"
+  link peer "$folder"
+}
+
+for part; do
+  case $part in
+    compiler)
+      packages cmake ninja-build ccache g++ python3 clang-22 lld-22 llvm-22 libc++-22-dev libcli11-dev libfmt-dev \
+        nlohmann-json3-dev
+      ;;
+    emulator) packages qemu-user ;;
+    testing) packages libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-22-dev ;;
+    linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;
+    llama | python | model | peer) "setup_$part" ;;
+    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model or peer" ;;
+  esac
+done

@@ -1,1 +1,41 @@
 hexatile_test(platform SOURCES platform_test.cpp LINKS hexatile_platform LABELS threads)
+
+add_executable(check-sets check_sets.cpp)
+target_link_libraries(check-sets PRIVATE hexatile_kernels)
+add_test(NAME cpu_sets COMMAND check-sets)
+
+# The rest shows on an x86-64 machine what other processors would do. It does not mix with sanitizers.
+if(HEXATILE_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 OR NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  return()
+endif()
+
+function(test_isolation target)
+  foreach(name ${ARGN})
+    add_test(NAME cpu_isolation_${name} COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DNAME=${name}
+      "-DOBJECTS=$<TARGET_OBJECTS:${target}_${name}>" -P ${CMAKE_CURRENT_SOURCE_DIR}/check_isolation.cmake)
+  endforeach()
+endfunction()
+test_isolation(hexatile_kernels avx2 avx512)
+
+find_program(QEMU_X86 qemu-x86_64 REQUIRED)
+add_test(NAME cpu_sets_sse2 COMMAND ${QEMU_X86} -cpu qemu64 $<TARGET_FILE:check-sets> portable)
+
+find_path(SIMDE_INCLUDE_DIR simde/x86/avx512/dpbusd.h REQUIRED)
+add_library(modelled STATIC avx512_model/sets.cpp)
+hexatile_kernel_set(modelled avx512_model cpu -O1 -Wno-psabi -Wno-pass-failed -include immintrin.h)
+target_include_directories(modelled_avx512_model SYSTEM PRIVATE avx512_model ${SIMDE_INCLUDE_DIR})
+add_executable(check-sets-avx512 check_sets.cpp)
+target_link_libraries(check-sets-avx512 PRIVATE modelled hexatile_tiles)
+add_test(NAME cpu_sets_avx512_model COMMAND check-sets-avx512 avx512_model)
+
+find_program(QEMU_ARM qemu-aarch64 REQUIRED)
+set(arm --target=aarch64-linux-gnu)
+get_target_property(tile_sources hexatile_tiles SOURCES)
+add_executable(check-sets-arm check_sets.cpp ${PROJECT_SOURCE_DIR}/src/kernels/cpu_sets.cpp ${tile_sources})
+target_compile_options(check-sets-arm PRIVATE ${arm})
+target_link_options(check-sets-arm PRIVATE ${arm} -static)
+hexatile_kernel_sets(check-sets-arm aarch64 ${arm})
+test_isolation(check-sets-arm dotprod i8mm)
+add_test(NAME cpu_sets_armv8 COMMAND ${QEMU_ARM} -cpu cortex-a53 $<TARGET_FILE:check-sets-arm> portable)
+add_test(NAME cpu_sets_dotprod COMMAND ${QEMU_ARM} -cpu cortex-a76 $<TARGET_FILE:check-sets-arm> dotprod portable)
+add_test(NAME cpu_sets_i8mm COMMAND ${QEMU_ARM} -cpu max $<TARGET_FILE:check-sets-arm> i8mm dotprod portable)

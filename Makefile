@@ -53,7 +53,7 @@ bench: bench-cpu
 bench-cpu: test-build
 	@scripts/setup.sh peer
 	@$(MAKE) --no-print-directory plugin GGML_PREFIX=.deps/peer/root/usr BUILD=build-peer
-	python3 bench/cpu.py $(ARGS)
+	.deps/python/bin/python bench/cpu.py $(ARGS)
 
 clean:
 	rm -rf build build-asan build-tsan build-plugin build-peer

@@ -10,6 +10,8 @@ import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import gguf
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
@@ -32,10 +34,27 @@ ROWS = {
 
 @dataclass
 class Side:
-    """What one side measured on one row, in tokens a second."""
+    """Samples for each phase, per second."""
 
     engine: str = ""
     speeds: dict[str, list[float]] = field(default_factory=dict)
+
+    def add(self, phase: str, speed: float) -> None:
+        self.speeds.setdefault(phase, []).append(speed)
+
+    def median(self, phase: str) -> float:
+        return statistics.median(self.speeds[phase])
+
+    def summary(self, phase: str) -> str:
+        return f"{self.median(phase):.1f} ({min(self.speeds[phase]):.1f}-{max(self.speeds[phase]):.1f})"
+
+
+@dataclass
+class Comparison:
+    work: dict[str, float]
+    ours: Side = field(default_factory=Side)
+    peer: Side = field(default_factory=Side)
+    limits: Side = field(default_factory=Side)
 
 
 def run(command: list[str], environment: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
@@ -78,38 +97,67 @@ def measure(row: Row, ours: bool, side: Side, options: argparse.Namespace) -> No
         [str(options.llama_bench), *(str(word) for pair in flags.items() for word in pair)], environment
     )
     for test in json.loads(result.stdout):
-        side.speeds.setdefault("prefill" if test["n_prompt"] else "decode", []).append(test["avg_ts"])
+        side.add("prefill" if test["n_prompt"] else "decode", test["avg_ts"])
         variant = re.search(r"libggml-cpu-(\w+)", result.stderr)
         peer = f"llama.cpp build {test['build_number']}, CPU backend {variant[1] if variant else 'as built'}"
         side.engine = test["gpu_info"] if ours else f"{peer}, on {test['cpu_info']}"
 
 
-def compare(row: Row, options: argparse.Namespace) -> tuple[Side, Side]:
-    ours, peer = Side(), Side()
+def least_work(row: Row, options: argparse.Namespace) -> dict[str, float]:
+    """For one token: the operations on weights in prefill, and the bytes of weights and cache in decode."""
+    model = gguf.GGUFReader(model_file(row, options))
+    tensors = {tensor.name: tensor for tensor in model.tensors}
+    output = tensors.get("output.weight", tensors["token_embd.weight"])  # prefill runs it only once
+    block_values, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[row.cache.upper()]]
+    cached_tokens = row.depth + options.generate / 2
+    operations, read = 0.0, float(output.n_bytes)
+    for name, tensor in tensors.items():
+        if not name.startswith("blk."):
+            continue
+        used = 1.0
+        if "_exps" in name:
+            architecture = model.fields["general.architecture"].contents()
+            used = model.fields[f"{architecture}.expert_used_count"].contents() / int(tensor.shape[2])
+        operations += 2 * used * tensor.n_elements
+        read += used * tensor.n_bytes
+        if name.endswith(("attn_k.weight", "attn_v.weight")):
+            read += cached_tokens * int(tensor.shape[1]) * block_bytes / block_values
+    return {"prefill": operations, "decode": read}
+
+
+def compare(row: Row, options: argparse.Namespace) -> Comparison:
+    result = Comparison(least_work(row, options))
     for turn in range(options.rounds):
         print(f"{row.title}: round {turn + 1} of {options.rounds}", file=sys.stderr)
+        limits = json.loads(run([str(options.tools / "measure-limits"), str(options.threads)]).stdout)
+        result.limits.engine = limits["unit"]
+        result.limits.add("prefill", limits["operations_per_second"])
+        result.limits.add("decode", limits["bytes_per_second"])
         # Each side goes first in turn, so that drift favours neither.
-        for side in (ours, peer) if turn % 2 == 0 else (peer, ours):
-            measure(row, side is ours, side, options)
-    return ours, peer
+        for side in (result.ours, result.peer) if turn % 2 == 0 else (result.peer, result.ours):
+            measure(row, side is result.ours, side, options)
+    return result
 
 
-def summary(speeds: list[float]) -> str:
-    return f"{statistics.median(speeds):.1f} ({min(speeds):.1f}-{max(speeds):.1f})"
+def cells(result: Comparison, phase: str) -> list[str]:
+    ours, peer, limit = (side.median(phase) for side in (result.ours, result.peer, result.limits))
+    unit = "GOP/s" if phase == "prefill" else "GB/s"
+    share = f"{ours * result.work[phase] / limit:.0%} of {limit / 1e9:.0f} {unit}" if limit else "unknown"
+    return [phase, result.ours.summary(phase), result.peer.summary(phase), f"{ours / peer:.2f}x", share]
 
 
-def print_table(results: dict[str, tuple[Side, Side]], options: argparse.Namespace) -> None:
-    ours, peer = next(iter(results.values()))
+def print_table(results: dict[str, Comparison], options: argparse.Namespace) -> None:
+    first = next(iter(results.values()))
     layers = f", {options.layers} layers only" if options.layers else ""
-    print(f"Ours: {ours.engine}\nPeer: {peer.engine}")
+    print(f"Ours: {first.ours.engine}\nPeer: {first.peer.engine}")
+    print(f"Limits: 8-bit dot products ({first.limits.engine}) for prefill, memory reads for decode")
     print(f"Tokens/s, median (range) of {options.rounds} rounds: {options.threads} threads, flash attention,")
     print(f"random weights{layers}, {options.prompt} tokens of prefill, {options.generate} of decode.\n")
-    print("| Model | Phase | Hexatile | llama.cpp | Ratio |\n|---|---|---|---|---|")
-    for name, (ours, peer) in results.items():
-        for phase, speeds in ours.speeds.items():
-            theirs = peer.speeds[phase]
-            ratio = statistics.median(speeds) / statistics.median(theirs)
-            print(f"| {ROWS[name].title} | {phase} | {summary(speeds)} | {summary(theirs)} | {ratio:.2f}x |")
+    print("| Model | Phase | Hexatile | llama.cpp | Ratio | Our share of the limit |")
+    print("|---|---|---|---|---|---|")
+    for name, result in results.items():
+        for phase in result.ours.speeds:
+            print(f"| {ROWS[name].title} | {' | '.join(cells(result, phase))} |")
 
 
 def parse_options() -> argparse.Namespace:
@@ -123,7 +171,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="also write every sample here")
     parser.add_argument("--llama-bench", type=Path, default=ROOT / ".deps/peer/bin/llama-bench")
     parser.add_argument("--plugin", type=Path, default=ROOT / "build-peer/lib/libggml-hexatile.so")
-    parser.add_argument("--tools", type=Path, default=ROOT / "build/bin", help="the folder of make-model")
+    parser.add_argument("--tools", type=Path, default=ROOT / "build/bin", help="where make-model is")
     parser.add_argument("--models", type=Path, default=ROOT / "build/models", help="kept between runs")
     options = parser.parse_args()
     if min(options.rounds, options.threads, options.prompt + options.generate) < 1:
@@ -136,9 +184,7 @@ def main() -> None:
     results = {name: compare(ROWS[name], options) for name in options.row or ROWS}
     print_table(results, options)
     if options.json:
-        samples = {
-            name: {"ours": asdict(ours), "peer": asdict(peer)} for name, (ours, peer) in results.items()
-        }
+        samples = {name: asdict(result) for name, result in results.items()}
         options.json.write_text(json.dumps(samples, indent=2) + "\n")
 
 

@@ -128,7 +128,10 @@ for part; do
         nlohmann-json3-dev
       ;;
     emulator) packages qemu-user ;;
-    testing) packages libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-22-dev ;;
+    testing)
+      packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libclang-rt-22-dev libsimde-dev
+      [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu
+      ;;
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;
     llama | python | model | peer) "setup_$part" ;;
     *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model or peer" ;;

@@ -1,7 +1,7 @@
 # These suites run the built programs as a user would. Each test_NAME.py is the ctest integration_NAME.
 find_program(HEXATILE_PYTEST pytest)
 if(NOT HEXATILE_PYTEST)
-  message(WARNING "The integration tests need pytest, and will fail: pass -DHEXATILE_PYTEST, or use `make test`")
+  message(STATUS "The integration tests need pytest, and will fail: pass -DHEXATILE_PYTEST, or use `make test`")
 endif()
 
 file(GLOB suites CONFIGURE_DEPENDS test_*.py)

@@ -45,8 +45,9 @@ inline void check_access([[maybe_unused]] const void* aligned = nullptr) {
 
 #ifdef __hexagon__
 
-using AlignedMemory = Vector __attribute__((may_alias));
-using UnalignedMemory = Vector __attribute__((may_alias, aligned(1)));
+using AlignedMemory [[gnu::may_alias]] = Vector;
+using UnalignedMemory [[gnu::may_alias, gnu::aligned(1)]] = Vector;
+static_assert(alignof(UnalignedMemory) == 1);
 
 inline Vector load(const void* from) {
   check_access(from);

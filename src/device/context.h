@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -23,12 +24,18 @@ struct alignas(kVectorBytes) Worker {
   wire::Counters counters;
   uint32_t index = 0;
 
-  // Bytes on their way into this thread's part of the look-ahead area.
+  // The first blocks of a later stream, on their way into this thread's part of the look-ahead area.
   struct Lookahead {
+    struct Entry {
+      const std::byte* source = nullptr;
+      uint32_t bytes = 0;
+      uint32_t offset = 0;
+      DmaQueue::Ticket ticket = 0;
+    };
     std::byte* area = nullptr;
-    const std::byte* source = nullptr;
-    uint32_t bytes = 0;
-    DmaQueue::Ticket ticket = 0;
+    std::array<Entry, 8> entries{};
+    uint32_t count = 0;
+    uint32_t taken = 0;
   } lookahead;
 };
 
@@ -58,6 +65,7 @@ class Context {
   HmxQueue& hmx() const { return *resources_.hmx; }
   CacheTracker& cache() { return cache_; }
   Worker& main_worker() const { return resources_.workers[0]; }
+  std::span<Worker> workers() const { return resources_.workers.first(threads()); }
   wire::Counters& counters() const { return main_worker().counters; }
 
   // An op's memory, by the offsets of its layout. Both start 2 KiB aligned on the NPU.

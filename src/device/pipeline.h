@@ -43,8 +43,15 @@ struct Fetch {
 // Starts a block towards `slot`, unless the look-ahead area already has it.
 Fetch start_fetch(Worker& worker, const Block& block, std::byte* slot);
 
-// Starts bytes that a later stream will ask for towards the look-ahead area, as many as fit there.
-void look_ahead(const Context& context, Worker& worker, const std::byte* data, uint32_t bytes);
+// Adds a block to this thread's look-ahead area. False if it is full, or the block is not one row.
+bool fetch_ahead(const Context& context, Worker& worker, const Block& block);
+
+// Starts the first blocks of a later stream, as many as fit. Earlier ones must have been consumed.
+template <class Describe>
+void look_ahead(const Context& context, Worker& worker, uint32_t count, Describe&& describe) {
+  worker.lookahead.count = worker.lookahead.taken = 0;
+  for (uint32_t i = 0; i < count && fetch_ahead(context, worker, describe(i));) ++i;
+}
 
 // Calls consume(i, Staged) for each i below `count`, in order, with the block that describe(i) gives.
 // describe is called once for each i, in order, but ahead of consume.

@@ -39,6 +39,9 @@ struct Plan {
   Status status_of(const wire::Outcome& outcome) const;
 };
 
+// Fills in a command's tuning for a target, and checks the result.
+wire::Outcome tune(wire::Op op, device::Operands& operands, const device::Target& target);
+
 // Builds a plan from commands, tuning and checking each. It knows nothing of ggml.
 class PlanBuilder {
  public:

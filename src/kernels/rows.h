@@ -8,14 +8,63 @@
 
 namespace hexatile::kernels {
 
+struct SoftmaxRow {
+  const float* scores;
+  float scale;
+  const std::byte* mask;  // optional
+  Type mask_type;
+  float mask_slope;
+  const float* sink;  // optional
+  uint32_t count;
+  float* out;
+};
+
+// One token of one head of wire::DeltaNet. The state has a row of `size` keys for each value.
+struct DeltaStep {
+  const float* query;
+  const float* key;
+  const float* value;
+  const float* gate;
+  bool gate_per_key;
+  float beta;
+  uint32_t size;
+  const float* state;
+  float* new_state;
+  float* out;
+};
+
 // Kernels on one contiguous row of floats. Pointers need only their element's alignment, and an output may
 // be the very same memory as an input.
 struct RowKernels {
-  // Untiled rows of any type that tiles::decode_row or tiles::encode_row takes.
+  // Untiled rows of any type that tiles::decode_row or tiles::encode_row takes. F32 is copied bit for bit.
   void (*to_floats)(Type type, const std::byte* row, uint32_t count, float* out);
   void (*from_floats)(Type type, const float* values, uint32_t count, std::byte* row);
+
   void (*add)(const float* a, const float* b, uint32_t count, float* out);
+  // With `scalar`, b is one value for the whole row.
+  void (*binary)(wire::Binary::Kind kind, const float* a, const float* b, bool scalar, uint32_t count,
+                 float* out);
+  void (*unary)(const wire::Unary& unary, const float* x, uint32_t count, float* out);
   void (*glu)(const wire::Glu& glu, const float* gate, const float* up, uint32_t count, float* out);
+
+  // The sum of a * b, or of a alone if b is null.
+  float (*dot)(const float* a, const float* b, uint32_t count);
+  void (*norm)(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count,
+               float* out);
+  void (*softmax)(const SoftmaxRow& row);
+  // How many values sort before each one. `ranks` is a permutation even among NaNs.
+  void (*rank)(const float* x, uint32_t count, bool descending, uint32_t* ranks);
+
+  // Phases are in 2^-32 of a turn.
+  void (*cosine_sine)(const uint32_t* phases, uint32_t count, float magnitude, float* cosines, float* sines);
+  // out[i] = x[i] * cosines[i] + x[i ^ 1] * sines[i].
+  void (*rotate_neighbours)(const float* x, const float* cosines, const float* sines, uint32_t count,
+                            float* out);
+  // Turns each (x[i], x[i + pairs]).
+  void (*rotate_halves)(const float* x, const float* cosines, const float* sines, uint32_t pairs, float* out);
+  void (*hadamard)(const float* x, uint32_t count, float* out);
+
+  void (*delta_step)(const DeltaStep& step);
 };
 
 }  // namespace hexatile::kernels

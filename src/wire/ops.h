@@ -19,6 +19,12 @@ enum class Op : uint32_t {
   kCopy,
   kGetRows,
   kSetRows,
+  kAddRows,
+  kSumRows,
+  kSort,
+  kHadamard,
+  kShortConv,
+  kDeltaNet,
   kCount,
 };
 
@@ -26,6 +32,7 @@ enum class Op : uint32_t {
 enum class Activation : uint32_t { kNone, kRelu, kGelu, kGeluErf, kSilu, kCount };
 
 struct Glu {
+  enum Slot : uint32_t { kOut, kGate, kUp };
   Activation activation = Activation::kNone;
   float slope = 1;  // kSilu is x * sigmoid(slope * x)
   float limit = 0;  // 0 for none
@@ -70,5 +77,103 @@ constexpr float alibi_slope(const Attention::Alibi& alibi, uint32_t head) {
   }
   return slope;
 }
+
+// out = normalised(input) * weight + bias, row by row. Weight and bias are optional rows, broadcast.
+struct Norm {
+  enum Slot : uint32_t { kOut, kInput, kWeight, kBias };
+  enum class Kind : uint32_t { kRms, kLayer, kL2, kCount } kind;
+  float epsilon;
+};
+
+// Rotates pairs of values in each row of [size, heads, tokens, b3] by the token's position. With cache rows,
+// out is a matrix [size * heads, cells] of any encodable type, and token t goes to its row cache_rows[t].
+struct Rope {
+  static constexpr uint32_t kMaxRowValues = 1024;
+  enum Slot : uint32_t { kOut, kInput, kPositions, kFrequencyDivisors, kCacheRows };
+  // Which values pair up, and for multimodal models which of a token's four positions turns each pair.
+  enum class Layout : uint32_t { kNeighbours, kHalves, kSections, kInterleavedSections, kCount } layout;
+  uint32_t first;  // values before and after the rotated ones are copied
+  uint32_t rotated;
+  float frequency_ratio;  // from one pair to the next; the first turns one radian a position
+  float frequency_scale;
+  float magnitude;
+  // YaRN: pairs below ramp_begin keep this share of their unscaled frequency, fading to none at ramp_end.
+  float extrapolation;
+  float ramp_begin;
+  float ramp_end;
+  std::array<uint32_t, 4> sections;
+};
+
+// The right operand repeats to fill the left one's shape. kRepeat has no left operand.
+struct Binary {
+  enum Slot : uint32_t { kOut, kLeft, kRight };
+  enum class Kind : uint32_t { kAdd, kSubtract, kMultiply, kDivide, kRepeat, kCount } kind;
+};
+
+struct Unary {
+  enum Slot : uint32_t { kOut, kInput };
+  enum class Kind : uint32_t {
+    kAffine,  // a * x + b
+    kClamp,   // to [a, b]
+    kFill,    // a
+    kAbs,
+    kSquare,
+    kSqrt,
+    kExp,
+    kTanh,
+    kSigmoid,
+    kSoftplus,
+    kRelu,
+    kGelu,
+    kGeluErf,
+    kSilu,  // x * sigmoid(a * x)
+    kCount,
+  } kind;
+  float a = 0;
+  float b = 0;
+};
+
+// softmax(input * scale + mask) along rows. The mask is F16 or F32, broadcast over the two outer dimensions.
+// A sink is one more score for each head (dimension 2), which takes its share and is dropped.
+struct Softmax {
+  enum Slot : uint32_t { kOut, kInput, kMask, kSinks };
+  float scale;
+  Attention::Alibi alibi;
+};
+
+// Copy: the same values in the same order, in any shapes, strides and types.
+// SumRows: out [1, ...] is the sum of each row.
+// Hadamard: the orthonormal Walsh-Hadamard transform of each row, whose length is a power of two.
+struct OneInput {
+  enum Slot : uint32_t { kOut, kInput };
+};
+
+// GetRows: out[:, i, j, k] = table[:, indices[i, j, k], j, k].
+// SetRows: out[:, indices[i, j, k], j, k] = table[:, i, j, k], the indices broadcast over j and k.
+// AddRows: out[:, i, j] = addend[:, i, j] + table[:, indices[i, j]].
+struct Indexed {
+  enum Slot : uint32_t { kOut, kTable, kIndices, kAddend };
+};
+
+// The indices of each row's first out.shape[0] values in sorted order. Equal values keep their order.
+struct Sort {
+  static constexpr uint32_t kMaxRowValues = 1024;
+  enum Slot : uint32_t { kOut, kInput };
+  uint32_t descending;
+};
+
+// out[c, t, s] = the sum over i of input[t + i, c, s] * taps[i, c].
+struct ShortConv {
+  enum Slot : uint32_t { kOut, kInput, kTaps };
+};
+
+// The gated delta rule. For each head and token, with S [key size, value size] starting from the state:
+// S *= exp(gate); S += key * beta * (value - key . S); out = query . S / sqrt(size).
+// Query and key are [size, key heads, tokens, s], repeated over value's heads and sequences; gate is
+// [1 or size, heads, tokens, sequences]. State and new state are [size * size, heads, sequences].
+struct DeltaNet {
+  static constexpr uint32_t kMaxSize = 512;
+  enum Slot : uint32_t { kOut, kNewState, kQuery, kKey, kValue, kGate, kBeta, kState };
+};
 
 }  // namespace hexatile::wire

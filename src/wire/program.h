@@ -109,8 +109,11 @@ struct Outcome {
 // Bytes from a tensor's first to just past its last.
 uint64_t extent(const Tensor& tensor);
 
-// Checks the framing, and that every tensor is well formed, aligned and inside its buffer (only the
-// buffers' sizes are read). `bytes` must be 4-byte aligned and outlive `program`.
+// Why a tensor is malformed, misaligned or not inside a buffer of this size, or null.
+const char* check_tensor(const Tensor& tensor, uint32_t buffer_bytes);
+
+// Checks the framing and every tensor; only the buffers' sizes are read. `bytes` must be 4-byte aligned and
+// outlive `program`.
 Outcome parse(std::span<const std::byte> bytes, std::span<const Memory> buffers, Program& program);
 
 }  // namespace hexatile::wire

@@ -22,10 +22,10 @@ inline Floats polynomial(Floats x, float constant, Rest... rest) {
   }
 }
 
-// Exactly zero below -86, minus infinity included, and capped at exp(86).
+// Exactly zero below -86, minus infinity included, and capped at exp(88).
 inline Floats exp(Floats x) {
   constexpr float kLimit = 86;
-  const Floats bounded = clamp(x, -kLimit, kLimit);
+  const Floats bounded = clamp(x, -kLimit, 88);
   const Ints exponent = round_to_ints(bounded * splat(1.44269504F));
   const Floats rest = mul_add(to_floats(exponent), splat(-0.693147181F), bounded);
   // Taylor's series, which needs no more than |rest| <= ln(2) / 2.
@@ -33,7 +33,7 @@ inline Floats exp(Floats x) {
   return select(greater(splat(-kLimit), x), splat(0), from_bits(bits_of(power) + shift_left(exponent, 23)));
 }
 
-inline Floats sigmoid(Floats x) { return reciprocal(splat(1) + exp(negate(x))); }
+inline Floats sigmoid(Floats x) { return reciprocal(splat(1) + exp(min(negate(x), splat(86)))); }
 
 inline Floats tanh(Floats x) {
   const Floats magnitude = min(abs(x), splat(20));
@@ -43,6 +43,22 @@ inline Floats tanh(Floats x) {
   const Floats small =
       magnitude * polynomial(magnitude * magnitude, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315);
   return from_bits(bits_of(abs(select(greater(splat(0.125F), magnitude), small, large))) | sign_of(x));
+}
+
+// log(1 + x) for x from 0 to 1, by the series of 2 atanh(x / (2 + x)).
+inline Floats log_one_plus(Floats x) {
+  const Floats ratio = x * reciprocal(splat(2) + x);
+  return ratio *
+         polynomial(ratio * ratio, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+}
+
+// The standard normal distribution function, after Abramowitz and Stegun, 7.1.26.
+inline Floats normal_distribution(Floats x) {
+  const Floats z = min(abs(x), splat(20)) * splat(0.707106781F);
+  const Floats t = reciprocal(mul_add(z, splat(0.3275911F), splat(1)));
+  const Floats series = polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+  const Floats tail = splat(0.5F) * t * series * exp(negate(z * z));
+  return select(greater(x, splat(0)), splat(1) - tail, tail);
 }
 
 // For positive, normal x.

@@ -1,0 +1,140 @@
+#include "device/cache_tracker.h"
+
+#include <utility>
+#include <bit>
+
+namespace hexatile::device {
+namespace {
+
+constexpr uint32_t kLineBytes = kVectorBytes;
+constexpr uint32_t kPageLines = 32;
+constexpr uint32_t kPageBytes = kPageLines * kLineBytes;
+
+// From here on, one operation on the whole cache is cheaper than one for each line.
+constexpr uint32_t kWholeCacheFrom = platform::kCacheBytes;
+// And from here on, waking the other threads pays.
+constexpr uint32_t kSpreadFrom = 64 * kKiB;
+
+uintptr_t address_of(const void* data) { return reinterpret_cast<uintptr_t>(data); }
+
+// The lines of a page that [begin, end) touches.
+uint32_t lines_within(uintptr_t page, uintptr_t begin, uintptr_t end) {
+  if (page < begin / kPageBytes || page > (end - 1) / kPageBytes) return 0;
+  const uint32_t first = page == begin / kPageBytes ? begin % kPageBytes / kLineBytes : 0;
+  const uint32_t last = page == (end - 1) / kPageBytes ? (end - 1) % kPageBytes / kLineBytes : kPageLines - 1;
+  return (UINT32_MAX << first) & (UINT32_MAX >> (kPageLines - 1 - last));
+}
+
+void flush_lines(uintptr_t page, uint32_t lines) {
+  while (lines != 0) {
+    const int first = std::countr_zero(lines);
+    const int count = std::countr_one(lines >> first);
+    platform::flush(reinterpret_cast<const void*>(page * kPageBytes + first * kLineBytes), count * kLineBytes);
+    lines = first + count == kPageLines ? 0 : lines & (UINT32_MAX << (first + count));
+  }
+}
+
+// Calls body(part, parts), on every thread if that many bytes are worth it.
+template <class Body>
+void spread(WorkQueue& workers, size_t bytes, const Body& body) {
+  if (bytes < kSpreadFrom) return body(0, 1);
+  auto task = [&](uint32_t thread) { body(thread, workers.threads()); };
+  workers.run([](void* argument, uint32_t thread) { (*static_cast<decltype(task)*>(argument))(thread); }, &task);
+}
+
+}  // namespace
+
+CacheTracker::Page* CacheTracker::page_for(uintptr_t number) {
+  for (uint32_t slot = static_cast<uint32_t>(number) * 2654435761U >> 22;; slot = (slot + 1) % kSlots) {
+    Page& page = slots_[slot];
+    if (page.number == number) return &page;
+    if (page.number != 0) continue;
+    if (used_count_ == kMaxPages) return nullptr;
+    used_[used_count_++] = static_cast<uint16_t>(slot);
+    page.number = number;
+    return &page;
+  }
+}
+
+void CacheTracker::wrote(const void* data, size_t bytes) {
+  if (workers_ == nullptr || overflowed_ || bytes == 0) return;
+  const uintptr_t begin = address_of(data);
+  const uintptr_t end = begin + bytes;
+  for (uintptr_t number = begin / kPageBytes; number <= (end - 1) / kPageBytes; ++number) {
+    Page* page = page_for(number);
+    if (page == nullptr) {
+      overflowed_ = true;
+      return;
+    }
+    page->dirty_lines |= lines_within(number, begin, end);
+  }
+}
+
+void CacheTracker::before_dma_read(const void* data, size_t bytes) {
+  if (workers_ != nullptr && bytes != 0) flush_dirty_within(address_of(data), address_of(data) + bytes);
+}
+
+// Clean lines are not tracked, so the whole range must go.
+void CacheTracker::before_dma_write(const void* data, size_t bytes) { flush_range(data, bytes); }
+
+// No line is dirty here, so flushing only drops the stale ones.
+void CacheTracker::host_wrote(const void* data, size_t bytes) { flush_range(data, bytes); }
+
+void CacheTracker::flush_dirty() {
+  if (workers_ == nullptr) return;
+  flush_dirty_within(0, UINTPTR_MAX);
+  forget();
+}
+
+uint64_t CacheTracker::take_flushed_bytes() { return std::exchange(flushed_bytes_, 0); }
+
+void CacheTracker::flush_dirty_within(uintptr_t begin, uintptr_t end) {
+  if (overflowed_) return flush_everything();
+  uint32_t bytes = 0;
+  for (uint32_t i = 0; i < used_count_; ++i) {
+    const Page& page = slots_[used_[i]];
+    bytes += std::popcount(page.dirty_lines & lines_within(page.number, begin, end)) * kLineBytes;
+  }
+  if (bytes == 0) return;
+  if (bytes >= kWholeCacheFrom) return flush_everything();
+  spread(*workers_, bytes, [&](uint32_t part, uint32_t parts) {
+    const Interval mine = share_of(used_count_, part, parts);
+    for (uint32_t i = mine.begin; i < mine.end; ++i) {
+      Page& page = slots_[used_[i]];
+      const uint32_t lines = page.dirty_lines & lines_within(page.number, begin, end);
+      flush_lines(page.number, lines);
+      page.dirty_lines &= ~lines;
+    }
+  });
+  flushed_bytes_ += bytes;
+}
+
+void CacheTracker::flush_range(const void* data, size_t bytes) {
+  if (workers_ == nullptr || bytes == 0) return;
+  if (bytes >= kWholeCacheFrom) return flush_everything();
+  const uintptr_t begin = round_down(address_of(data), kLineBytes);
+  const uintptr_t end = round_up(address_of(data) + bytes, kLineBytes);
+  spread(*workers_, bytes, [&](uint32_t part, uint32_t parts) {
+    const Interval mine = share_of(static_cast<uint32_t>(end - begin) / kLineBytes, part, parts);
+    platform::flush(reinterpret_cast<const void*>(begin + mine.begin * kLineBytes), mine.size() * kLineBytes);
+  });
+  flushed_bytes_ += end - begin;
+  for (uint32_t i = 0; i < used_count_; ++i) {
+    Page& page = slots_[used_[i]];
+    page.dirty_lines &= ~lines_within(page.number, begin, end);
+  }
+}
+
+void CacheTracker::flush_everything() {
+  platform::flush_all();
+  flushed_bytes_ += platform::kCacheBytes;
+  forget();
+}
+
+void CacheTracker::forget() {
+  for (uint32_t i = 0; i < used_count_; ++i) slots_[used_[i]] = {};
+  used_count_ = 0;
+  overflowed_ = false;
+}
+
+}  // namespace hexatile::device

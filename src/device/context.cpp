@@ -1,0 +1,45 @@
+#include "device/context.h"
+
+#include <utility>
+
+namespace hexatile::device {
+
+void Context::attach(const Resources& resources) {
+  resources_ = resources;
+  const uint32_t lookahead_bytes = target().lookahead_bytes_per_thread();
+  op_scratch_ = resources.scratch + threads() * lookahead_bytes;
+  for (uint32_t index = 0; index < threads(); ++index) {
+    resources.workers[index].index = index;
+    resources.workers[index].lookahead = {.area = resources.scratch + index * lookahead_bytes};
+  }
+  cache_.attach(target().is_npu() ? resources.queue : nullptr);
+}
+
+void Context::beat(const Worker& worker) {
+  if (worker.index != 0 || resources_.heartbeat == nullptr) return;
+  if (!resources_.heartbeat(resources_.heartbeat_argument)) fail(wire::Error::kCancelled, "cancelled");
+}
+
+void Context::fail(wire::Error error, const char* reason) {
+  uint32_t none = 0;
+  if (__atomic_compare_exchange_n(&error_, &none, static_cast<uint32_t>(error), false, __ATOMIC_RELAXED,
+                                  __ATOMIC_RELAXED)) {
+    reason_ = reason;
+  }
+}
+
+wire::Outcome Context::take_failure(uint32_t command) {
+  for (Worker& worker : workers()) {
+    if (worker.dma.failed()) fail(wire::Error::kDmaFailed, "a DMA transfer failed");
+  }
+  if (error_ == 0) return {};
+  return wire::Outcome::failure(static_cast<wire::Error>(std::exchange(error_, 0)), command, reason_);
+}
+
+wire::Counters Context::take_counters() {
+  wire::Counters total{.flushed_bytes = cache_.take_flushed_bytes()};
+  for (Worker& worker : workers()) total += std::exchange(worker.counters, {});
+  return total;
+}
+
+}  // namespace hexatile::device

@@ -1,0 +1,102 @@
+#include "device/executor.h"
+
+namespace hexatile::device {
+namespace {
+
+// In the order of wire::Op.
+constexpr std::array kOps = {
+    &kMatmulOp,  &kAttentionOp, &kNormOp,    &kRopeOp,    &kBinaryOp, &kUnaryOp,    &kGluOp,       &kSoftmaxOp,  &kCopyOp,
+    &kGetRowsOp, &kSetRowsOp,   &kAddRowsOp, &kSumRowsOp, &kSortOp,   &kHadamardOp, &kShortConvOp, &kDeltaNetOp,
+};
+static_assert(kOps.size() == static_cast<size_t>(wire::Op::kCount));
+
+// Starts the fetch for the next command that can use one. Returns that command, or the end.
+uint32_t start_look_ahead(Context& context, const wire::Program& program, std::span<const wire::Memory> buffers,
+                          Interval commands) {
+  for (uint32_t index = commands.begin; index < commands.end; ++index) {
+    const wire::Command& command = program.commands[index];
+    const OpRules& rules = rules_of(command.op);
+    if (rules.look_ahead == nullptr) continue;
+    rules.look_ahead(context, operands_of(command, program.tensors, buffers));
+    return index;
+  }
+  return commands.end;
+}
+
+void settle_dma(Context& context) {
+  context.parallel([](Worker& worker) {
+    worker.dma.drain();
+    worker.dma.reset();
+    worker.lookahead.count = 0;
+  });
+}
+
+}  // namespace
+
+const OpRules& rules_of(wire::Op op) { return *kOps[static_cast<uint32_t>(op)]; }
+
+Operands operands_of(const wire::Command& command, std::span<const wire::Tensor> tensors,
+                     std::span<const wire::Memory> buffers) {
+  Operands operands{.params = command.params, .tuning = command.tuning};
+  for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
+    if (command.tensors[slot] == wire::kAbsent) continue;
+    const wire::Tensor& tensor = tensors[command.tensors[slot]];
+    operands.views[slot] = {tensor, buffers.empty() ? nullptr : buffers[tensor.buffer].data + tensor.offset};
+  }
+  return operands;
+}
+
+wire::Outcome validate(wire::Op op, const Operands& operands, const Target& target) {
+  const OpRules& rules = rules_of(op);
+  const char* reason = rules.check(operands);
+  for (uint32_t slot = 0; reason == nullptr && slot < rules.outputs; ++slot) {
+    if (operands[slot].flags != 0) reason = "an output is marked as tiled or constant";
+  }
+  if (reason != nullptr) return wire::Outcome::failure(wire::Error::kUnsupported, wire::kAbsent, reason);
+  if (rules.footprint == nullptr) return {};
+  const Footprint footprint = rules.footprint(operands, target);
+  if (footprint.scratch_bytes > target.op_scratch_bytes() || footprint.workspace_bytes > target.workspace_bytes) {
+    return wire::Outcome::failure(wire::Error::kNoRoom, wire::kAbsent, "it does not fit the scratchpad");
+  }
+  return {};
+}
+
+wire::Outcome validate(const wire::Program& program, const Target& target) {
+  for (uint32_t index = 0; index < program.commands.size(); ++index) {
+    const wire::Command& command = program.commands[index];
+    wire::Outcome outcome = validate(command.op, operands_of(command, program.tensors), target);
+    outcome.command = index;
+    if (!outcome.ok()) return outcome;
+  }
+  return {};
+}
+
+wire::Outcome execute(Context& context, const wire::Program& program, std::span<const wire::Memory> buffers,
+                      Interval commands, const Observer& observer) {
+  const bool npu = context.target().is_npu();
+  wire::Outcome outcome;
+  uint32_t look_ahead_from = commands.begin;
+  for (uint32_t index = commands.begin; index < commands.end && outcome.ok(); ++index) {
+    if (observer.before != nullptr) observer.before(observer.argument, index);
+    const wire::Command& command = program.commands[index];
+    const OpRules& rules = rules_of(command.op);
+    if (npu && index >= look_ahead_from && rules.look_ahead == nullptr) {
+      look_ahead_from = start_look_ahead(context, program, buffers, {index + 1, commands.end}) + 1;
+    }
+
+    const Operands operands = operands_of(command, program.tensors, buffers);
+    rules.run(context, operands);
+    for (uint32_t slot = 0; npu && !rules.tracks_writes && slot < rules.outputs; ++slot) {
+      if (operands[slot]) context.cache().wrote(operands[slot].data, operands[slot].extent());
+    }
+
+    ++context.counters().commands;
+    context.beat(context.main_worker());
+    outcome = context.take_failure(index);
+    if (observer.after != nullptr) observer.after(observer.argument, index);
+  }
+  if (npu) settle_dma(context);
+  return outcome;
+}
+
+}  // namespace hexatile::device

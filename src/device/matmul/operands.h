@@ -1,0 +1,44 @@
+#pragma once
+
+#include "device/matmul/projection.h"
+#include "device/op.h"
+
+namespace hexatile::device {
+
+// The operands of wire::Matmul, by name.
+class MatmulOperands {
+ public:
+  explicit MatmulOperands(const Operands& operands) : operands_(operands) {}
+
+  const View& out(uint32_t matrix = 0) const { return operands_[wire::Matmul::kOut + matrix]; }
+  const View& weights(uint32_t matrix = 0) const { return operands_[wire::Matmul::kWeights + matrix]; }
+  const View& bias(uint32_t matrix = 0) const { return operands_[wire::Matmul::kBias + matrix]; }
+  const View& input() const { return operands_[wire::Matmul::kInput]; }
+  const View& residual() const { return operands_[wire::Matmul::kResidual]; }
+  const View& expert_ids() const { return operands_[wire::Matmul::kExpertIds]; }
+  wire::Glu glu() const { return operands_.params.as<wire::Matmul>().glu; }
+
+  bool has_glu() const { return glu().activation != wire::Activation::kNone; }
+  uint32_t count() const { return !weights(1) ? 1 : !weights(2) ? 2 : 3; }
+  uint32_t outputs() const { return has_glu() ? 1 : count(); }
+
+  // Why they cannot run, or null. The rest may be asked only of operands that can.
+  const char* check() const;
+
+  // Whether multiply_untiled is the way, rather than projections.
+  bool stays_untiled() const;
+  ProjectionShape shape() const;
+  // One matrix of each batch of weights, with one batch of tokens.
+  Projection projection(uint32_t weights2, uint32_t weights3, uint32_t batch2, uint32_t batch3) const;
+
+ private:
+  const char* check_matrix(uint32_t matrix) const;
+  const char* check_experts() const;
+  bool is_plain() const { return count() == 1 && !bias() && !residual() && !expert_ids(); }
+  bool is_batched() const { return input().shape[2] * input().shape[3] != 1; }
+  bool overwrites_input() const;
+
+  const Operands& operands_;
+};
+
+}  // namespace hexatile::device

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "device/context.h"
+#include "device/op.h"
+
+namespace hexatile::device {
+
+// A plain matmul of float rows as they lie: for rows that are not whole tiles, and for attention without
+// flash attention, whose matrices change with every token.
+void multiply_untiled(Context& context, const View& weights, const View& input, const View& out);
+
+}  // namespace hexatile::device

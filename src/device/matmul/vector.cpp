@@ -1,0 +1,320 @@
+#include "device/matmul/vector.h"
+
+#include <algorithm>
+
+#include "device/pipeline.h"
+#include "kernels/matmul.h"
+#include "kernels/rows.h"
+
+namespace hexatile::device {
+namespace {
+
+using kernels::kMaxPanelTokens;
+using tiles::kPanelRows;
+using tiles::kSliceInputs;
+
+// Long enough to hide a kernel's start and end, short enough for several to be in flight.
+constexpr uint32_t kNpuSlotBytes = 40 * kKiB;
+constexpr uint32_t kNpuSlots = 4;
+// The CPU engine reads panels where they lie, so it has no reason to cut any but the very longest.
+constexpr uint32_t kCpuSlotBytes = 2 * kMiB;
+
+constexpr uint32_t kSumsBytes = kMaxPanelTokens * kPanelRows * sizeof(float);
+
+uint32_t smallest_slot(const ProjectionShape& shape) {
+  size_t bytes = 0;
+  for (uint32_t i = 0; i < shape.count; ++i) {
+    bytes = std::max(bytes, tiles::panel_bytes(shape.matrices[i].type, kSliceInputs));
+  }
+  return static_cast<uint32_t>(bytes);
+}
+
+// The first matrix of the same type, which owns the prepared activations of both.
+uint32_t first_of_type(const ProjectionShape& shape, uint32_t matrix) {
+  uint32_t first = 0;
+  while (shape.matrices[first].type != shape.matrices[matrix].type) ++first;
+  return first;
+}
+
+struct Layout {
+  uint32_t rings = 0;   // scratch, for each thread
+  uint32_t sums = 0;    // scratch, for each thread: a matrix's, then a GLU's second
+  uint32_t packed = 0;  // workspace, for each thread: a slice of rows that are not tiled
+  std::array<uint32_t, wire::Matmul::kMaxMatrices> prepared{};  // workspace: scalar code reads them
+  Footprint footprint;
+
+  Layout(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target) {
+    Allocator scratch;
+    Allocator workspace;
+    if (target.is_npu()) rings = scratch.take(uint64_t{target.threads} * tiling.slots * tiling.slot_bytes);
+    sums = scratch.take(uint64_t{target.threads} * 2 * kSumsBytes);
+    bool untiled = false;
+    for (uint32_t i = 0; i < shape.count; ++i) {
+      const ProjectionShape::Matrix& matrix = shape.matrices[i];
+      untiled |= matrix.tiled_rows != matrix.rows;
+      const uint32_t owner = first_of_type(shape, i);
+      const uint64_t bytes = uint64_t{tiling.prepared_tokens} * kernels::prepared_bytes(matrix.type, shape.inputs);
+      prepared[i] = owner == i ? workspace.take(bytes) : prepared[owner];
+    }
+    if (untiled) packed = workspace.take(uint64_t{target.threads} * tiling.slot_bytes);
+    footprint = {scratch.used(), workspace.used()};
+  }
+};
+
+// Walks the slices of a projection's panels in the order of their use. A unit is what one thread finishes
+// alone: a panel, or under a GLU the same panel of both matrices.
+class SliceCursor {
+ public:
+  SliceCursor(const Projection& projection, const VectorTiling& tiling) : projection_(projection) {
+    const uint32_t steps = ceil_div(projection.inputs, kSliceInputs);
+    for (uint32_t i = 0; i < projection.count; ++i) {
+      const auto step_bytes = static_cast<uint32_t>(tiles::panel_bytes(projection.matrices[i].type, kSliceInputs));
+      slice_inputs_[i] = ceil_div(steps, ceil_div(steps, tiling.slot_bytes / step_bytes)) * kSliceInputs;
+      if (i == 0 || !projection.glu) units_ += panels(i);
+    }
+  }
+
+  uint32_t units() const { return units_; }
+
+  // Moves to the first slice of these units, and returns how many slices they have.
+  uint32_t seek(Interval units) {
+    uint32_t slices = 0;
+    for (uint32_t i = 0, first_unit = 0; i < projection_.count; ++i) {
+      const uint32_t begin = std::max(units.begin, first_unit);
+      const uint32_t end = std::min(units.end, first_unit + panels(i));
+      if (begin < end) {
+        if (slices == 0) place_ = {i, (begin - first_unit) * kPanelRows, 0};
+        slices += (end - begin) * ceil_div(projection_.inputs, slice_inputs_[i]);
+      }
+      if (!projection_.glu) first_unit += panels(i);
+    }
+    return slices;
+  }
+
+  void advance() {
+    place_.first_input += slice_inputs_[matrix()];
+    if (place_.first_input < projection_.inputs) return;
+    place_.first_input = 0;
+    if (projection_.glu) {
+      place_.matrix ^= 1;
+      if (matrix() == 0) place_.first_row += kPanelRows;
+    } else if (place_.first_row + kPanelRows < projection_.matrices[matrix()].rows) {
+      place_.first_row += kPanelRows;
+    } else {
+      place_ = {matrix() + 1, 0, 0};
+    }
+  }
+
+  uint32_t matrix() const { return place_.matrix; }
+  Type type() const { return projection_.matrices[matrix()].type; }
+  uint32_t first_row() const { return place_.first_row; }
+  uint32_t rows() const { return std::min(kPanelRows, projection_.matrices[matrix()].rows - first_row()); }
+  uint32_t first_input() const { return place_.first_input; }
+  uint32_t inputs() const { return std::min(slice_inputs_[matrix()], projection_.inputs - first_input()); }
+  bool ends_panel() const { return first_input() + inputs() == projection_.inputs; }
+  bool tiled() const { return first_row() < projection_.matrices[matrix()].tiled_rows; }
+
+  const std::byte* panel() const {
+    const Projection::Data& data = projection_.data[matrix()];
+    return data.weights + size_t{first_row()} * data.weight_stride;
+  }
+
+  // This slice as the pipeline fetches it, then on to the next. Rows that are not tiled are not fetched.
+  Block take_block() {
+    Block block{.rows = 0};
+    if (tiled()) {
+      block = {.data = panel() + tiles::panel_bytes(type(), first_input()),
+               .row_bytes = static_cast<uint32_t>(tiles::panel_bytes(type(), inputs()))};
+    }
+    advance();
+    return block;
+  }
+
+ private:
+  uint32_t panels(uint32_t index) const { return ceil_div(projection_.matrices[index].rows, kPanelRows); }
+
+  const Projection& projection_;
+  std::array<uint32_t, wire::Matmul::kMaxMatrices> slice_inputs_{};
+  uint32_t units_ = 0;
+  struct Place {
+    uint32_t matrix = 0;
+    uint32_t first_row = 0;
+    uint32_t first_input = 0;
+  } place_;
+};
+
+class VectorProjection {
+ public:
+  VectorProjection(Context& context, const Projection& projection, const VectorTiling& tiling)
+      : context_(context), projection_(projection), tiling_(tiling), layout_(projection, tiling, context.target()),
+        start_(projection, tiling) {
+    for (uint32_t i = 0; i < projection.count; ++i) {
+      while (kernel(preparer_[i]).prepare != kernel(i).prepare) ++preparer_[i];
+    }
+  }
+
+  void run(const Projection* next) {
+    for (uint32_t first = 0; first < projection_.tokens; first += tiling_.prepared_tokens) {
+      prepared_ = {first, std::min(projection_.tokens, first + tiling_.prepared_tokens)};
+      if (prepared_.size() == 1) {
+        prepare(prepared_);
+      } else {
+        context_.parallel([&](const Worker& worker) {
+          const Interval mine = share_of(prepared_.size(), worker.index, context_.threads());
+          prepare({first + mine.begin, first + mine.end});
+        });
+      }
+      next_item_ = 0;
+      context_.parallel([&](Worker& worker) {
+        if (!context_.target().is_npu()) return multiply_greedily(worker);
+        multiply_own_share(worker);
+        if (next != nullptr && prepared_.end == projection_.tokens) look_ahead_on_vectors(context_, worker, *next, tiling_);
+      });
+    }
+  }
+
+ private:
+  const kernels::MatmulKernel& kernel(uint32_t matrix) const {
+    return (*context_.kernels().matmul)[projection_.matrices[matrix].type];
+  }
+  uint32_t prepared_stride(uint32_t matrix) const {
+    return kernels::prepared_bytes(projection_.matrices[preparer_[matrix]].type, projection_.inputs);
+  }
+  std::byte* prepared(uint32_t matrix, uint32_t token) const {
+    return context_.workspace(layout_.prepared[preparer_[matrix]]) + (token - prepared_.begin) * prepared_stride(matrix);
+  }
+
+  // The prepared tokens go to the kernels in groups of nearly equal size.
+  uint32_t groups() const { return ceil_div(prepared_.size(), kMaxPanelTokens); }
+  Interval group(uint32_t index) const {
+    const Interval tokens = share_of(prepared_.size(), index, groups());
+    return {prepared_.begin + tokens.begin, prepared_.begin + tokens.end};
+  }
+
+  void prepare(Interval tokens) const {
+    for (uint32_t token = tokens.begin; token < tokens.end; ++token) {
+      if (token + 1 < tokens.end) platform::prefetch(projection_.token(token + 1), projection_.inputs * sizeof(float));
+      for (uint32_t i = 0; i < projection_.count; ++i) {
+        if (preparer_[i] == i) kernel(i).prepare(projection_.token(token), projection_.inputs, prepared(i, token));
+      }
+    }
+  }
+
+  // A fixed share is one unbroken stream, which an earlier command can start.
+  void multiply_own_share(Worker& worker) {
+    const Interval units = share_of(start_.units(), worker.index, context_.threads());
+    for (uint32_t index = 0; index < groups(); ++index) multiply(worker, units, group(index));
+  }
+
+  // CPU cores differ in speed and get interrupted, so each takes runs of units, shorter towards the end.
+  void multiply_greedily(Worker& worker) {
+    const uint32_t units = start_.units();
+    const uint32_t items = groups() * units;
+    for (uint32_t item = __atomic_load_n(&next_item_, __ATOMIC_RELAXED); item < items;) {
+      const uint32_t unit = item % units;
+      const uint32_t run = std::clamp((items - item) / (2 * context_.threads()), 1U, units - unit);
+      if (__atomic_compare_exchange_n(&next_item_, &item, item + run, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+        multiply(worker, {unit, unit + run}, group(item / units));
+        item = __atomic_load_n(&next_item_, __ATOMIC_RELAXED);
+      }
+    }
+  }
+
+  void multiply(Worker& worker, Interval units, Interval tokens) {
+    SliceCursor fetched = start_;
+    const uint32_t slices = fetched.seek(units);
+    SliceCursor at = fetched;
+    Ring ring{.slot_bytes = tiling_.slot_bytes, .slots = tiling_.slots};
+    if (context_.target().is_npu()) ring.memory = context_.scratch(layout_.rings + worker.index * ring.slots * ring.slot_bytes);
+    stream(context_, worker, ring, slices, [&](uint32_t) { return fetched.take_block(); },
+        [&](uint32_t, const Staged& staged) {
+          multiply_slice(worker, at, at.tiled() ? staged.data : pack(worker, at), tokens);
+          at.advance();
+        });
+  }
+
+  const std::byte* pack(const Worker& worker, const SliceCursor& at) const {
+    std::byte* slice = context_.workspace(layout_.packed + worker.index * tiling_.slot_bytes);
+    tiles::pack_panel(at.type(), at.panel() + row_bytes(at.type(), at.first_input()),
+                      projection_.data[at.matrix()].weight_stride, at.rows(), at.inputs(), slice);
+    return slice;
+  }
+
+  void multiply_slice(const Worker& worker, const SliceCursor& at, const std::byte* slice, Interval tokens) const {
+    float* first_sums = context_.scratch<float>(layout_.sums + worker.index * 2 * kSumsBytes);
+    const bool is_up = projection_.glu && at.matrix() == 1;
+    float* sums = is_up ? first_sums + kSumsBytes / sizeof(float) : first_sums;
+    if (at.first_input() == 0) {
+      context_.kernels().rows->unary({wire::Unary::Kind::kFill}, sums, tokens.size() * kPanelRows, sums);
+    }
+    kernel(at.matrix()).multiply({.panel = slice,
+                                  .first_input = at.first_input(),
+                                  .inputs = at.inputs(),
+                                  .total_inputs = projection_.inputs,
+                                  .prepared = prepared(at.matrix(), tokens.begin),
+                                  .prepared_stride = prepared_stride(at.matrix()),
+                                  .tokens = tokens.size(),
+                                  .sums = sums});
+    if (!at.ends_panel() || (projection_.glu && !is_up)) return;
+    for (uint32_t i = 0; i < tokens.size(); ++i) {
+      store_sums(context_, projection_, is_up ? 0 : at.matrix(), tokens.begin + i, at.first_row(), at.rows(),
+                 first_sums + i * kPanelRows, is_up ? sums + i * kPanelRows : nullptr);
+    }
+  }
+
+  Context& context_;
+  const Projection& projection_;
+  const VectorTiling tiling_;
+  const Layout layout_;
+  const SliceCursor start_;
+  std::array<uint32_t, wire::Matmul::kMaxMatrices> preparer_{};  // whose prepared activations each matrix uses
+  Interval prepared_;
+  alignas(kVectorBytes) uint32_t next_item_ = 0;
+};
+
+}  // namespace
+
+VectorTiling solve_vector_tiling(const ProjectionShape& shape, const Target& target) {
+  VectorTiling tiling{.slots = 1};
+  if (target.is_npu()) {
+    tiling.slot_bytes = std::max(kNpuSlotBytes, smallest_slot(shape));
+    const uint32_t room = target.op_scratch_bytes() / target.threads;
+    tiling.slots = std::clamp((room - std::min(room, 2 * kSumsBytes)) / tiling.slot_bytes, 1U, kNpuSlots);
+  } else {
+    const uint32_t room = round_down(target.workspace_bytes / 4 / target.threads, kVectorBytes);
+    tiling.slot_bytes = std::max(std::min(kCpuSlotBytes, room), smallest_slot(shape));
+  }
+  const uint64_t fixed = Layout(shape, tiling, target).footprint.workspace_bytes;
+  tiling.prepared_tokens = 1;
+  const uint64_t each = Layout(shape, tiling, target).footprint.workspace_bytes - fixed;
+  const uint64_t fitting = (target.workspace_bytes - std::min<uint64_t>(fixed, target.workspace_bytes)) / each;
+  if (fitting >= shape.tokens) {
+    tiling.prepared_tokens = shape.tokens;
+  } else {
+    tiling.prepared_tokens = static_cast<uint32_t>(fitting < kMaxPanelTokens ? fitting : round_down(fitting, kMaxPanelTokens));
+  }
+  return tiling;
+}
+
+Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target) {
+  if (tiling.prepared_tokens == 0 || tiling.prepared_tokens > shape.tokens || tiling.slots == 0 ||
+      tiling.slots > Ring::kMaxSlots || tiling.slot_bytes % kVectorBytes != 0 ||
+      tiling.slot_bytes < smallest_slot(shape) || (shape.in_place && tiling.prepared_tokens < shape.tokens)) {
+    return kNeverFits;
+  }
+  return Layout(shape, tiling, target).footprint;
+}
+
+void project_on_vectors(Context& context, const Projection& projection, const VectorTiling& tiling,
+                        const Projection* next) {
+  VectorProjection(context, projection, tiling).run(next);
+}
+
+void look_ahead_on_vectors(const Context& context, Worker& worker, const Projection& projection,
+                           const VectorTiling& tiling) {
+  SliceCursor cursor(projection, tiling);
+  const uint32_t slices = cursor.seek(share_of(cursor.units(), worker.index, context.threads()));
+  look_ahead(context, worker, slices, [&](uint32_t) { return cursor.take_block(); });
+}
+
+}  // namespace hexatile::device

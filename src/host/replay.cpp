@@ -1,0 +1,98 @@
+#include "host/replay.h"
+
+#include <algorithm>
+#include <map>
+
+#include "device/executor.h"
+
+namespace hexatile::host {
+namespace {
+
+// Disjoint ranges of bytes.
+class RangeSet {
+ public:
+  void insert(Interval range) {
+    auto next = ends_.upper_bound(range.begin);
+    if (next != ends_.begin() && std::prev(next)->second >= range.begin) --next;
+    while (next != ends_.end() && next->first <= range.end) {
+      range = {std::min(range.begin, next->first), std::max(range.end, next->second)};
+      next = ends_.erase(next);
+    }
+    ends_[range.begin] = range.end;
+  }
+
+  // The parts of `range` that are in the set, in order.
+  std::vector<Interval> within(Interval range) const {
+    std::vector<Interval> parts;
+    auto next = ends_.upper_bound(range.begin);
+    if (next != ends_.begin()) --next;
+    for (; next != ends_.end() && next->first < range.end; ++next) {
+      const Interval part = {std::max(range.begin, next->first), std::min(range.end, next->second)};
+      if (part.begin < part.end) parts.push_back(part);
+    }
+    return parts;
+  }
+
+  void insert_all_but(Interval range, const RangeSet& except) {
+    for (const Interval& hole : except.within(range)) {
+      if (range.begin < hole.begin) insert({range.begin, hole.begin});
+      range.begin = hole.end;
+    }
+    if (range.size() != 0) insert(range);
+  }
+
+ private:
+  std::map<uint32_t, uint32_t> ends_;
+};
+
+struct History {
+  RangeSet defined;      // wholly written by the graph, so what was there before no longer matters
+  RangeSet inputs;       // read while they still held what was there before
+  RangeSet overwritten;  // inputs that were then written
+};
+
+Interval range_of(const device::View& view) { return {view.offset, view.offset + view.extent()}; }
+
+// Whether a command writes every byte of an output's extent. A cache write does not; but made again it
+// stores the same rows, so it harms only what was read before it.
+bool fills(const wire::Command& command, const device::View& out) {
+  const bool indexed = command.op == wire::Op::kSetRows ||
+                       (command.op == wire::Op::kRope && command.tensors[wire::Rope::kCacheRows] != wire::kAbsent);
+  return !indexed && uint64_t{out.rows()} * out.bytes_per_row() == out.extent();
+}
+
+}  // namespace
+
+void find_replay_hazards(Plan& plan, const std::vector<bool>& lasting) {
+  std::vector<History> histories(plan.buffers.size());
+  for (uint32_t index = 0; index < plan.commands.size(); ++index) {
+    const wire::Command& command = plan.commands[index];
+    const device::Operands operands = device::operands_of(command, plan.tensors);
+    const uint32_t outputs = device::rules_of(command.op).outputs;
+    for (uint32_t slot = outputs; slot < wire::kSlots; ++slot) {
+      const device::View& view = operands[slot];
+      if (!view || (view.flags & wire::kConstant) != 0) continue;
+      histories[view.buffer].inputs.insert_all_but(range_of(view), histories[view.buffer].defined);
+    }
+    for (uint32_t slot = 0; slot < outputs; ++slot) {
+      const device::View& view = operands[slot];
+      if (!view) continue;
+      History& history = histories[view.buffer];
+      for (const Interval& lost : history.inputs.within(range_of(view))) {
+        if (lasting[view.buffer]) {
+          plan.first_irreversible = std::min(plan.first_irreversible, index);
+        } else {
+          history.overwritten.insert(lost);
+        }
+      }
+      if (fills(command, view)) history.defined.insert(range_of(view));
+    }
+  }
+  for (uint32_t buffer = 0; buffer < histories.size(); ++buffer) {
+    for (const Interval& range : histories[buffer].overwritten.within({0, UINT32_MAX})) {
+      plan.overwritten_inputs.push_back({buffer, range.begin, range.size()});
+    }
+  }
+}
+
+}  // namespace hexatile::host

@@ -1,0 +1,136 @@
+// Conversions between floats and the types of the KV cache. Other types take the scalar route.
+#include <array>
+
+#include "base/half.h"
+#include "kernels/generic/rows_internal.h"
+#include "tiles/tiles.h"
+
+namespace hexatile::kernels::HEXATILE_ISA::rows {
+namespace {
+
+constexpr uint32_t kBlock = 32;
+constexpr uint32_t kBlockVectors = kBlock / kLanes;
+
+struct BlockQ8 {
+  uint16_t scale;
+  std::array<int8_t, kBlock> values;
+};
+
+struct BlockQ4 {
+  uint16_t scale;
+  std::array<uint8_t, kBlock / 2> nibbles;  // value i low, value i + 16 high, each plus 8
+};
+
+void scale_bytes(const int8_t* values, uint16_t scale, float* out) {
+  const Floats factor = splat(half_to_float(scale));
+  for (uint32_t i = 0; i < kBlock; i += kLanes) {
+    store(out + i, HEXATILE_ISA::to_floats(load_bytes(values + i)) * factor);
+  }
+}
+
+void decode(const BlockQ8& block, float* out) { scale_bytes(block.values.data(), block.scale, out); }
+
+void decode(const BlockQ4& block, float* out) {
+  std::array<int8_t, kBlock> values;
+  for (uint32_t i = 0; i < kBlock / 2; ++i) {
+    values[i] = static_cast<int8_t>((block.nibbles[i] & 15) - 8);
+    values[i + kBlock / 2] = static_cast<int8_t>((block.nibbles[i] >> 4) - 8);
+  }
+  scale_bytes(values.data(), block.scale, out);
+}
+
+// The largest of function(x) over a block, in every lane.
+template <class Function>
+Floats block_max(const float* x, Function function) {
+  Floats most = function(load(x));
+  for (uint32_t i = 1; i < kBlockVectors; ++i) most = max(most, function(load(x + i * kLanes)));
+  return max_lanes(most);
+}
+
+// A block too small for its scale to be a half becomes zeros.
+Floats inverse_of(Floats scale) {
+  return select(greater(abs(scale), splat(0x1p-100F)), reciprocal(scale), splat(0));
+}
+
+void encode(const float* x, BlockQ8& block) {
+  const Floats scale = block_max(x, [](Floats value) { return abs(value); }) * splat(1.0F / 127);
+  const Floats inverse = inverse_of(scale);
+  store_halves(&block.scale, scale, 1);
+  for (uint32_t i = 0; i < kBlock; i += kLanes) {
+    store_bytes(&block.values[i], round_to_ints(clamp(load(x + i) * inverse, -127, 127)));
+  }
+}
+
+void encode(const float* x, BlockQ4& block) {
+  const Floats highest = block_max(x, [](Floats value) { return value; });
+  const Floats lowest = negate(block_max(x, [](Floats value) { return negate(value); }));
+  // The value of largest magnitude maps to -8. Where both signs reach it, ggml takes the first.
+  float extreme = first_lane(select(greater(negate(lowest), highest), lowest, highest));
+  if (first_lane(lowest) == -extreme) {
+    uint32_t first = 0;
+    while (first + 1 < kBlock && x[first] != extreme && x[first] != -extreme) ++first;
+    extreme = x[first];
+  }
+  const Floats inverse = inverse_of(splat(extreme * -0.125F));
+  block.scale = float_to_half(extreme * -0.125F);
+  std::array<int8_t, kBlock> values;
+  for (uint32_t i = 0; i < kBlock; i += kLanes) {
+    store_bytes(&values[i], truncate(clamp(mul_add(load(x + i), inverse, splat(8.5F)), 0, 15)));
+  }
+  for (uint32_t i = 0; i < kBlock / 2; ++i) {
+    block.nibbles[i] = static_cast<uint8_t>(values[i] | (values[i + kBlock / 2] << 4));
+  }
+}
+
+template <class Block>
+void decode_blocks(const std::byte* row, uint32_t count, float* out) {
+  for (uint32_t i = 0; i < count / kBlock; ++i)
+    decode(reinterpret_cast<const Block*>(row)[i], out + i * kBlock);
+}
+
+template <class Block>
+void encode_blocks(const float* values, uint32_t count, std::byte* row) {
+  for (uint32_t i = 0; i < count / kBlock; ++i) encode(values + i * kBlock, reinterpret_cast<Block*>(row)[i]);
+}
+
+void copy(const float* from, uint32_t count, float* to) {
+  map(count, to, [](Floats value) { return value; }, from);
+}
+
+}  // namespace
+
+void to_floats(Type type, const std::byte* row, uint32_t count, float* out) {
+  switch (type) {
+    case Type::kF32:
+      return copy(reinterpret_cast<const float*>(row), count, out);
+    case Type::kF16:
+      return for_each_vector(count, [&](uint32_t first, uint32_t lanes) {
+        store_first(out + first, load_halves(reinterpret_cast<const uint16_t*>(row) + first, lanes), lanes);
+      });
+    case Type::kQ8_0:
+      return decode_blocks<BlockQ8>(row, count, out);
+    case Type::kQ4_0:
+      return decode_blocks<BlockQ4>(row, count, out);
+    default:
+      return tiles::decode_row(type, row, count, out);
+  }
+}
+
+void from_floats(Type type, const float* values, uint32_t count, std::byte* row) {
+  switch (type) {
+    case Type::kF32:
+      return copy(values, count, reinterpret_cast<float*>(row));
+    case Type::kF16:
+      return for_each_vector(count, [&](uint32_t first, uint32_t lanes) {
+        store_halves(reinterpret_cast<uint16_t*>(row) + first, load_first(values + first, lanes), lanes);
+      });
+    case Type::kQ8_0:
+      return encode_blocks<BlockQ8>(values, count, row);
+    case Type::kQ4_0:
+      return encode_blocks<BlockQ4>(values, count, row);
+    default:
+      return tiles::encode_row(type, values, count, row);
+  }
+}
+
+}  // namespace hexatile::kernels::HEXATILE_ISA::rows

@@ -1,0 +1,128 @@
+// Row kernels in which each result depends on the whole row.
+#include <array>
+#include <bit>
+
+#include "kernels/generic/rows_internal.h"
+
+namespace hexatile::kernels::HEXATILE_ISA::rows {
+namespace {
+
+// Stands for a masked score, since infinities must stay out of arithmetic.
+constexpr float kMasked = -1e30F;
+
+Floats product(Floats a, Floats b) { return a * b; }
+
+Floats inverse_norm(const wire::Norm& norm, Floats squares, uint32_t count) {
+  const Floats square = norm.kind == wire::Norm::Kind::kL2
+                            ? max(squares, splat(norm.epsilon * norm.epsilon))
+                            : mul_add(squares, splat(1.0F / static_cast<float>(count)), splat(norm.epsilon));
+  return inverse_sqrt(max(square, splat(0x1p-120F)));
+}
+
+Floats load_mask(const SoftmaxRow& row, uint32_t first, uint32_t lanes) {
+  return row.mask_type == Type::kF16 ? load_halves(reinterpret_cast<const uint16_t*>(row.mask) + first, lanes)
+                                     : load_first(reinterpret_cast<const float*>(row.mask) + first, lanes);
+}
+
+// Integers that order as the floats do, with every NaN at one end or the other.
+Ints sort_keys(Floats values, Ints flip) {
+  const Ints bits = bits_of(values);
+  return bits ^ (shift_right(bits, 31) & splat_int(INT32_MAX)) ^ flip;
+}
+
+}  // namespace
+
+float dot(const float* a, const float* b, uint32_t count) {
+  return first_lane(b != nullptr ? sum(count, product, a, b) : sum(count, [](Floats x) { return x; }, a));
+}
+
+void norm(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count,
+          float* out) {
+  if (norm.kind == wire::Norm::Kind::kLayer) {
+    const Floats mean =
+        sum(count, [](Floats value) { return value; }, x) * splat(1.0F / static_cast<float>(count));
+    map(count, out, [=](Floats value) { return value - mean; }, x);
+    x = out;
+  }
+  const Floats factor = inverse_norm(norm, sum(count, [](Floats value) { return value * value; }, x), count);
+  if (weight == nullptr) {
+    map(count, out, [=](Floats value) { return value * factor; }, x);
+  } else {
+    map(count, out, [=](Floats value, Floats w) { return value * factor * w; }, x, weight);
+  }
+  if (bias != nullptr) add(out, bias, count, out);
+}
+
+void softmax(const SoftmaxRow& row) {
+  const Floats masked = splat(kMasked);
+  const Floats scale = splat(row.scale);
+  const Floats slope = splat(row.mask_slope);
+  const Floats sink = row.sink != nullptr ? max(splat(*row.sink), masked) : masked;
+  Floats highest = sink;
+  for_each_vector(row.count, [&](uint32_t first, uint32_t lanes) {
+    Floats score = max(load_first(row.scores + first, lanes), masked) * scale;
+    if (row.mask != nullptr) {
+      const Floats mask = load_mask(row, first, lanes);
+      score = select(greater(mask, masked), mul_add(mask, slope, score), masked);
+    }
+    store_first(row.out + first, score, lanes);
+    highest = max(highest, select(first_lanes(lanes), score, masked));
+  });
+  // A row that is wholly masked gives zeros.
+  highest = max(max_lanes(highest), splat(kMasked / 2));
+  const auto weight = [&](Floats score) {
+    return select(greater(highest, score), exp(score - highest), splat(1));
+  };
+  map(row.count, row.out, weight, row.out);
+  const Floats total = sum(row.count, [](Floats value) { return value; }, row.out) + weight(sink);
+  const Floats inverse = reciprocal(max(total, splat(1)));
+  const auto share = [=](Floats value) {
+    return select(greater(value, splat(0)), value * inverse, splat(0));
+  };
+  map(row.count, row.out, share, row.out);
+}
+
+void rank(const float* x, uint32_t count, bool descending, uint32_t* ranks) {
+  const Ints flip = splat_int(descending ? -1 : 0);
+  const Floats one = from_bits(splat_int(1));
+  const Floats zero = splat(0);
+  for_each_vector(count, [&](uint32_t first, uint32_t lanes) {
+    const Ints keys = sort_keys(load_first(x + first, lanes), flip);
+    Ints before = splat_int(0);
+    for (uint32_t other = 0; other < count; ++other) {
+      const Ints other_key = sort_keys(from_bits(splat_int(std::bit_cast<int32_t>(x[other]))), flip);
+      const Floats smaller = select(greater(keys, other_key), one, zero);
+      const Floats not_larger = select(greater(other_key, keys), zero, one);
+      // An equal value comes before the lanes that follow it.
+      const uint32_t up_to_other = other < first ? 0 : other - first + 1;
+      before =
+          before + bits_of(up_to_other == 0        ? not_larger
+                           : up_to_other >= kLanes ? smaller
+                                                   : select(first_lanes(up_to_other), smaller, not_larger));
+    }
+    std::array<float, kLanes> bits;
+    store(bits.data(), from_bits(before));
+    for (uint32_t lane = 0; lane < lanes; ++lane) ranks[first + lane] = std::bit_cast<uint32_t>(bits[lane]);
+  });
+}
+
+void delta_step(const DeltaStep& step) {
+  const uint32_t size = step.size;
+  alignas(kLanes * sizeof(float)) std::array<float, wire::DeltaNet::kMaxSize> decay;
+  if (step.gate_per_key) {
+    map(size, decay.data(), [](Floats gate) { return exp(gate); }, step.gate);
+  } else {
+    map(size, decay.data(), [all = exp(splat(*step.gate))] { return all; });
+  }
+  const Floats beta = splat(step.beta);
+  const Floats scale = inverse_sqrt(splat(static_cast<float>(size)));
+  for (uint32_t j = 0; j < size; ++j) {
+    float* row = step.new_state + j * size;
+    map(size, row, product, step.state + j * size, decay.data());
+    const Floats change = (splat(step.value[j]) - sum(size, product, row, step.key)) * beta;
+    map(size, row, [=](Floats old, Floats key) { return mul_add(key, change, old); }, row, step.key);
+    store_first(step.out + j, sum(size, product, row, step.query) * scale, 1);
+  }
+}
+
+}  // namespace hexatile::kernels::HEXATILE_ISA::rows

@@ -1,0 +1,1 @@
+hexatile_library(wire SOURCES *.cpp)

@@ -1,7 +1,7 @@
 #include "device/cache_tracker.h"
 
-#include <utility>
 #include <bit>
+#include <utility>
 
 namespace hexatile::device {
 namespace {
@@ -29,7 +29,8 @@ void flush_lines(uintptr_t page, uint32_t lines) {
   while (lines != 0) {
     const int first = std::countr_zero(lines);
     const int count = std::countr_one(lines >> first);
-    platform::flush(reinterpret_cast<const void*>(page * kPageBytes + first * kLineBytes), count * kLineBytes);
+    platform::flush(reinterpret_cast<const void*>(page * kPageBytes + first * kLineBytes),
+                    count * kLineBytes);
     lines = first + count == kPageLines ? 0 : lines & (UINT32_MAX << (first + count));
   }
 }
@@ -39,7 +40,8 @@ template <class Body>
 void spread(WorkQueue& workers, size_t bytes, const Body& body) {
   if (bytes < kSpreadFrom) return body(0, 1);
   auto task = [&](uint32_t thread) { body(thread, workers.threads()); };
-  workers.run([](void* argument, uint32_t thread) { (*static_cast<decltype(task)*>(argument))(thread); }, &task);
+  workers.run([](void* argument, uint32_t thread) { (*static_cast<decltype(task)*>(argument))(thread); },
+              &task);
 }
 
 }  // namespace

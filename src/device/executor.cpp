@@ -5,14 +5,15 @@ namespace {
 
 // In the order of wire::Op.
 constexpr std::array kOps = {
-    &kMatmulOp,  &kAttentionOp, &kNormOp,    &kRopeOp,    &kBinaryOp, &kUnaryOp,    &kGluOp,       &kSoftmaxOp,  &kCopyOp,
-    &kGetRowsOp, &kSetRowsOp,   &kAddRowsOp, &kSumRowsOp, &kSortOp,   &kHadamardOp, &kShortConvOp, &kDeltaNetOp,
+    &kMatmulOp,  &kAttentionOp, &kNormOp,     &kRopeOp,      &kBinaryOp,   &kUnaryOp,
+    &kGluOp,     &kSoftmaxOp,   &kCopyOp,     &kGetRowsOp,   &kSetRowsOp,  &kAddRowsOp,
+    &kSumRowsOp, &kSortOp,      &kHadamardOp, &kShortConvOp, &kDeltaNetOp,
 };
 static_assert(kOps.size() == static_cast<size_t>(wire::Op::kCount));
 
 // Starts the fetch for the next command that can use one. Returns that command, or the end.
-uint32_t start_look_ahead(Context& context, const wire::Program& program, std::span<const wire::Memory> buffers,
-                          Interval commands) {
+uint32_t start_look_ahead(Context& context, const wire::Program& program,
+                          std::span<const wire::Memory> buffers, Interval commands) {
   for (uint32_t index = commands.begin; index < commands.end; ++index) {
     const wire::Command& command = program.commands[index];
     const OpRules& rules = rules_of(command.op);
@@ -55,7 +56,8 @@ wire::Outcome validate(wire::Op op, const Operands& operands, const Target& targ
   if (reason != nullptr) return wire::Outcome::failure(wire::Error::kUnsupported, wire::kAbsent, reason);
   if (rules.footprint == nullptr) return {};
   const Footprint footprint = rules.footprint(operands, target);
-  if (footprint.scratch_bytes > target.op_scratch_bytes() || footprint.workspace_bytes > target.workspace_bytes) {
+  if (footprint.scratch_bytes > target.op_scratch_bytes() ||
+      footprint.workspace_bytes > target.workspace_bytes) {
     return wire::Outcome::failure(wire::Error::kNoRoom, wire::kAbsent, "it does not fit the scratchpad");
   }
   return {};

@@ -23,7 +23,9 @@ struct View : wire::Tensor {
   uint32_t bytes_per_row() const { return row_bytes(type, shape[0]); }
   uint32_t extent() const { return static_cast<uint32_t>(wire::extent(*this)); }
   // Whether each row's values lie side by side.
-  bool has_dense_rows() const { return stride[0] == info(type).block_bytes || shape[0] == info(type).block_values; }
+  bool has_dense_rows() const {
+    return stride[0] == info(type).block_bytes || shape[0] == info(type).block_values;
+  }
   bool is(Type wanted) const { return *this && type == wanted && has_dense_rows() && !tiled(); }
   bool overlaps(const View& other) const {
     return *this && other && buffer == other.buffer && offset < other.offset + other.extent() &&
@@ -41,7 +43,9 @@ inline bool is_valid_tiling(const View& view) {
 }
 
 // How many of each matrix's first rows are in tiles.
-inline uint32_t tiled_rows(const View& view) { return view.tiled() ? round_down(view.shape[1], tiles::kPanelRows) : 0; }
+inline uint32_t tiled_rows(const View& view) {
+  return view.tiled() ? round_down(view.shape[1], tiles::kPanelRows) : 0;
+}
 
 struct Operands {
   std::array<View, wire::kSlots> views;
@@ -72,7 +76,8 @@ struct OpRules {
 };
 
 // device/ops/NAME.cpp defines kNameOp.
-extern const OpRules kMatmulOp, kAttentionOp, kNormOp, kRopeOp, kBinaryOp, kUnaryOp, kGluOp, kSoftmaxOp, kCopyOp, kGetRowsOp, kSetRowsOp, kAddRowsOp, kSumRowsOp, kSortOp, kHadamardOp, kShortConvOp, kDeltaNetOp;
+extern const OpRules kMatmulOp, kAttentionOp, kNormOp, kRopeOp, kBinaryOp, kUnaryOp, kGluOp, kSoftmaxOp,
+    kCopyOp, kGetRowsOp, kSetRowsOp, kAddRowsOp, kSumRowsOp, kSortOp, kHadamardOp, kShortConvOp, kDeltaNetOp;
 
 const OpRules& rules_of(wire::Op op);
 

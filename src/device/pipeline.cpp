@@ -30,8 +30,8 @@ bool fetch_ahead(const Context& context, Worker& worker, const Block& block) {
     offset = round_up(last.offset + last.bytes, kVectorBytes);
   }
   if (offset + block.row_bytes > context.target().lookahead_bytes_per_thread()) return false;
-  const DmaQueue::Ticket ticket =
-      worker.dma.push({.destination = ahead.area + offset, .source = block.data, .row_bytes = block.row_bytes});
+  const DmaQueue::Ticket ticket = worker.dma.push(
+      {.destination = ahead.area + offset, .source = block.data, .row_bytes = block.row_bytes});
   ahead.entries[ahead.count++] = {block.data, block.row_bytes, offset, ticket};
   worker.counters.dma_read_bytes += block.row_bytes;
   worker.counters.dma_prefetched_bytes += block.row_bytes;

@@ -11,7 +11,8 @@ uint64_t ExpertGroups::table_bytes(const View& ids, uint32_t experts) {
   return uint64_t{experts} * sizeof(uint32_t) + uint64_t{ids.shape[0]} * ids.shape[1] * sizeof(TokenPlace);
 }
 
-ExpertGroups::ExpertGroups(Context& context, const View& ids, const View& input, uint32_t experts, std::byte* table)
+ExpertGroups::ExpertGroups(Context& context, const View& ids, const View& input, uint32_t experts,
+                           std::byte* table)
     : experts_(experts),
       ends_(reinterpret_cast<uint32_t*>(table)),
       places_(reinterpret_cast<TokenPlace*>(ends_ + experts)) {
@@ -27,10 +28,12 @@ ExpertGroups::ExpertGroups(Context& context, const View& ids, const View& input,
   // A counting sort: each entry goes from its group's size, to its start, to its end.
   std::fill_n(ends_, experts, 0);
   for_each_choice([&](uint32_t expert, uint32_t, uint32_t) { ++ends_[expert]; });
-  for (uint32_t expert = 0, start = 0; expert < experts; ++expert) start += std::exchange(ends_[expert], start);
+  for (uint32_t expert = 0, start = 0; expert < experts; ++expert)
+    start += std::exchange(ends_[expert], start);
   for_each_choice([&](uint32_t expert, uint32_t choice, uint32_t token) {
-    places_[ends_[expert]++] = {.input = wrap(choice, input.shape[1]) * input.stride[1] + token * input.stride[2],
-                                .output_row = token * ids.shape[0] + choice};
+    places_[ends_[expert]++] = {
+        .input = wrap(choice, input.shape[1]) * input.stride[1] + token * input.stride[2],
+        .output_row = token * ids.shape[0] + choice};
   });
 }
 

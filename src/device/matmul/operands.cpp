@@ -20,7 +20,8 @@ const char* MatmulOperands::check() const {
   if (input().shape[0] > kMaxInputs) return "rows are limited to 2^24 values";
   if (!weights()) return "there are no weights";
   if (glu().activation >= wire::Activation::kCount) return "unknown activation";
-  if (has_glu() && (count() != 2 || weights(0).shape != weights(1).shape)) return "a GLU takes two matrices of one shape";
+  if (has_glu() && (count() != 2 || weights(0).shape != weights(1).shape))
+    return "a GLU takes two matrices of one shape";
   for (uint32_t matrix = 0; matrix < wire::Matmul::kMaxMatrices; ++matrix) {
     if (matrix < count()) {
       if (const char* reason = check_matrix(matrix)) return reason;
@@ -30,7 +31,8 @@ const char* MatmulOperands::check() const {
     if (matrix >= outputs() && out(matrix)) return "there are more outputs than matrices";
   }
   if (residual() && !are_float_twins(residual(), out())) return "the residual does not match the output";
-  if (overwrites_input() && (expert_ids() || is_batched() || stays_untiled())) return "an output overlaps the input";
+  if (overwrites_input() && (expert_ids() || is_batched() || stays_untiled()))
+    return "an output overlaps the input";
   return expert_ids() ? check_experts() : nullptr;
 }
 
@@ -38,10 +40,12 @@ const char* MatmulOperands::check_matrix(uint32_t matrix) const {
   const View& w = weights(matrix);
   if (!w.has_dense_rows()) return "the weights are transposed";
   if (w.shape[0] != input().shape[0]) return "weights and activations differ in row length";
-  if (w.tiled() ? !is_valid_tiling(w) : !tiles::can_tile(w.type, w.shape[0]) && !(is_float(w.type) && is_plain())) {
+  if (w.tiled() ? !is_valid_tiling(w)
+                : !tiles::can_tile(w.type, w.shape[0]) && !(is_float(w.type) && is_plain())) {
     return "these weights have no tiled layout";
   }
-  if (w.shape[2] != weights().shape[2] || w.shape[3] != weights().shape[3]) return "the matrices differ in batch";
+  if (w.shape[2] != weights().shape[2] || w.shape[3] != weights().shape[3])
+    return "the matrices differ in batch";
 
   Shape result = input().shape;
   Shape biases = {w.shape[1], 1, 1, 1};
@@ -63,7 +67,8 @@ const char* MatmulOperands::check_matrix(uint32_t matrix) const {
 
 const char* MatmulOperands::check_experts() const {
   const View& ids = expert_ids();
-  if (!holds_indices(ids) || ids.shape[1] != input().shape[2] || input().shape[3] != 1 || weights().shape[3] != 1) {
+  if (!holds_indices(ids) || ids.shape[1] != input().shape[2] || input().shape[3] != 1 ||
+      weights().shape[3] != 1) {
     return "the expert ids do not match the activations";
   }
   if (residual()) return "experts take no residual";
@@ -98,7 +103,8 @@ ProjectionShape MatmulOperands::shape() const {
   return shape;
 }
 
-Projection MatmulOperands::projection(uint32_t weights2, uint32_t weights3, uint32_t batch2, uint32_t batch3) const {
+Projection MatmulOperands::projection(uint32_t weights2, uint32_t weights3, uint32_t batch2,
+                                      uint32_t batch3) const {
   Projection projection{shape()};
   for (uint32_t i = 0; i < projection.count; ++i) {
     Projection::Data& data = projection.data[i];

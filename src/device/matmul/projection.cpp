@@ -12,7 +12,8 @@ void store_sums(const Context& context, const Projection& projection, uint32_t m
   float* out = reinterpret_cast<float*>(data.out + row * data.out_stride) + first_row;
   const float* residual = nullptr;
   if (matrix == 0 && projection.residual != nullptr) {
-    residual = reinterpret_cast<const float*>(projection.residual + row * projection.residual_stride) + first_row;
+    residual =
+        reinterpret_cast<const float*>(projection.residual + row * projection.residual_stride) + first_row;
   }
 
   // The last step writes the output itself.
@@ -27,6 +28,17 @@ void store_sums(const Context& context, const Projection& projection, uint32_t m
     kernels.add(sums, residual, count, out);
   } else if (up == nullptr && data.bias == nullptr) {
     kernels.to_floats(Type::kF32, reinterpret_cast<const std::byte*>(sums), count, out);
+  }
+}
+
+void note_stored_sums(Context& context, const Projection& projection) {
+  if (!context.target().is_npu()) return;
+  for (uint32_t matrix = 0; matrix < (projection.glu ? 1 : projection.count); ++matrix) {
+    const Projection::Data& data = projection.data[matrix];
+    for (uint32_t token = 0; token < projection.tokens; ++token) {
+      context.cache().wrote(data.out + projection.output_row(token) * data.out_stride,
+                            projection.matrices[matrix].rows * sizeof(float));
+    }
   }
 }
 

@@ -64,4 +64,7 @@ struct Projection : ProjectionShape {
 void store_sums(const Context& context, const Projection& projection, uint32_t matrix, uint32_t token,
                 uint32_t first_row, uint32_t count, float* sums, float* up);
 
+// Tells the cache tracker that store_sums has written all of a projection's outputs.
+void note_stored_sums(Context& context, const Projection& projection);
+
 }  // namespace hexatile::device

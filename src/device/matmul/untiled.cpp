@@ -23,6 +23,7 @@ void multiply_untiled(Context& context, const View& weights, const View& input, 
       }
     }
   });
+  context.cache().wrote(out.data, out.extent());
 }
 
 }  // namespace hexatile::device

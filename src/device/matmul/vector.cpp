@@ -53,7 +53,8 @@ struct Layout {
       const ProjectionShape::Matrix& matrix = shape.matrices[i];
       untiled |= matrix.tiled_rows != matrix.rows;
       const uint32_t owner = first_of_type(shape, i);
-      const uint64_t bytes = uint64_t{tiling.prepared_tokens} * kernels::prepared_bytes(matrix.type, shape.inputs);
+      const uint64_t bytes =
+          uint64_t{tiling.prepared_tokens} * kernels::prepared_bytes(matrix.type, shape.inputs);
       prepared[i] = owner == i ? workspace.take(bytes) : prepared[owner];
     }
     if (untiled) packed = workspace.take(uint64_t{target.threads} * tiling.slot_bytes);
@@ -68,7 +69,8 @@ class SliceCursor {
   SliceCursor(const Projection& projection, const VectorTiling& tiling) : projection_(projection) {
     const uint32_t steps = ceil_div(projection.inputs, kSliceInputs);
     for (uint32_t i = 0; i < projection.count; ++i) {
-      const auto step_bytes = static_cast<uint32_t>(tiles::panel_bytes(projection.matrices[i].type, kSliceInputs));
+      const auto step_bytes =
+          static_cast<uint32_t>(tiles::panel_bytes(projection.matrices[i].type, kSliceInputs));
       slice_inputs_[i] = ceil_div(steps, ceil_div(steps, tiling.slot_bytes / step_bytes)) * kSliceInputs;
       if (i == 0 || !projection.glu) units_ += panels(i);
     }
@@ -146,7 +148,10 @@ class SliceCursor {
 class VectorProjection {
  public:
   VectorProjection(Context& context, const Projection& projection, const VectorTiling& tiling)
-      : context_(context), projection_(projection), tiling_(tiling), layout_(projection, tiling, context.target()),
+      : context_(context),
+        projection_(projection),
+        tiling_(tiling),
+        layout_(projection, tiling, context.target()),
         start_(projection, tiling) {
     for (uint32_t i = 0; i < projection.count; ++i) {
       while (kernel(preparer_[i]).prepare != kernel(i).prepare) ++preparer_[i];
@@ -168,7 +173,8 @@ class VectorProjection {
       context_.parallel([&](Worker& worker) {
         if (!context_.target().is_npu()) return multiply_greedily(worker);
         multiply_own_share(worker);
-        if (next != nullptr && prepared_.end == projection_.tokens) look_ahead_on_vectors(context_, worker, *next, tiling_);
+        if (next != nullptr && prepared_.end == projection_.tokens)
+          look_ahead_on_vectors(context_, worker, *next, tiling_);
       });
     }
   }
@@ -181,7 +187,8 @@ class VectorProjection {
     return kernels::prepared_bytes(projection_.matrices[preparer_[matrix]].type, projection_.inputs);
   }
   std::byte* prepared(uint32_t matrix, uint32_t token) const {
-    return context_.workspace(layout_.prepared[preparer_[matrix]]) + (token - prepared_.begin) * prepared_stride(matrix);
+    return context_.workspace(layout_.prepared[preparer_[matrix]]) +
+           (token - prepared_.begin) * prepared_stride(matrix);
   }
 
   // The prepared tokens go to the kernels in groups of nearly equal size.
@@ -193,9 +200,11 @@ class VectorProjection {
 
   void prepare(Interval tokens) const {
     for (uint32_t token = tokens.begin; token < tokens.end; ++token) {
-      if (token + 1 < tokens.end) platform::prefetch(projection_.token(token + 1), projection_.inputs * sizeof(float));
+      if (token + 1 < tokens.end)
+        platform::prefetch(projection_.token(token + 1), projection_.inputs * sizeof(float));
       for (uint32_t i = 0; i < projection_.count; ++i) {
-        if (preparer_[i] == i) kernel(i).prepare(projection_.token(token), projection_.inputs, prepared(i, token));
+        if (preparer_[i] == i)
+          kernel(i).prepare(projection_.token(token), projection_.inputs, prepared(i, token));
       }
     }
   }
@@ -213,7 +222,8 @@ class VectorProjection {
     for (uint32_t item = __atomic_load_n(&next_item_, __ATOMIC_RELAXED); item < items;) {
       const uint32_t unit = item % units;
       const uint32_t run = std::clamp((items - item) / (2 * context_.threads()), 1U, units - unit);
-      if (__atomic_compare_exchange_n(&next_item_, &item, item + run, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+      if (__atomic_compare_exchange_n(&next_item_, &item, item + run, false, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED)) {
         multiply(worker, {unit, unit + run}, group(item / units));
         item = __atomic_load_n(&next_item_, __ATOMIC_RELAXED);
       }
@@ -225,8 +235,10 @@ class VectorProjection {
     const uint32_t slices = fetched.seek(units);
     SliceCursor at = fetched;
     Ring ring{.slot_bytes = tiling_.slot_bytes, .slots = tiling_.slots};
-    if (context_.target().is_npu()) ring.memory = context_.scratch(layout_.rings + worker.index * ring.slots * ring.slot_bytes);
-    stream(context_, worker, ring, slices, [&](uint32_t) { return fetched.take_block(); },
+    if (context_.target().is_npu())
+      ring.memory = context_.scratch(layout_.rings + worker.index * ring.slots * ring.slot_bytes);
+    stream(
+        context_, worker, ring, slices, [&](uint32_t) { return fetched.take_block(); },
         [&](uint32_t, const Staged& staged) {
           multiply_slice(worker, at, at.tiled() ? staged.data : pack(worker, at), tokens);
           at.advance();
@@ -240,21 +252,23 @@ class VectorProjection {
     return slice;
   }
 
-  void multiply_slice(const Worker& worker, const SliceCursor& at, const std::byte* slice, Interval tokens) const {
+  void multiply_slice(const Worker& worker, const SliceCursor& at, const std::byte* slice,
+                      Interval tokens) const {
     float* first_sums = context_.scratch<float>(layout_.sums + worker.index * 2 * kSumsBytes);
     const bool is_up = projection_.glu && at.matrix() == 1;
     float* sums = is_up ? first_sums + kSumsBytes / sizeof(float) : first_sums;
     if (at.first_input() == 0) {
       context_.kernels().rows->unary({wire::Unary::Kind::kFill}, sums, tokens.size() * kPanelRows, sums);
     }
-    kernel(at.matrix()).multiply({.panel = slice,
-                                  .first_input = at.first_input(),
-                                  .inputs = at.inputs(),
-                                  .total_inputs = projection_.inputs,
-                                  .prepared = prepared(at.matrix(), tokens.begin),
-                                  .prepared_stride = prepared_stride(at.matrix()),
-                                  .tokens = tokens.size(),
-                                  .sums = sums});
+    kernel(at.matrix())
+        .multiply({.panel = slice,
+                   .first_input = at.first_input(),
+                   .inputs = at.inputs(),
+                   .total_inputs = projection_.inputs,
+                   .prepared = prepared(at.matrix(), tokens.begin),
+                   .prepared_stride = prepared_stride(at.matrix()),
+                   .tokens = tokens.size(),
+                   .sums = sums});
     if (!at.ends_panel() || (projection_.glu && !is_up)) return;
     for (uint32_t i = 0; i < tokens.size(); ++i) {
       store_sums(context_, projection_, is_up ? 0 : at.matrix(), tokens.begin + i, at.first_row(), at.rows(),
@@ -267,7 +281,8 @@ class VectorProjection {
   const VectorTiling tiling_;
   const Layout layout_;
   const SliceCursor start_;
-  std::array<uint32_t, wire::Matmul::kMaxMatrices> preparer_{};  // whose prepared activations each matrix uses
+  std::array<uint32_t, wire::Matmul::kMaxMatrices>
+      preparer_{};  // whose prepared activations each matrix uses
   Interval prepared_;
   alignas(kVectorBytes) uint32_t next_item_ = 0;
 };
@@ -287,11 +302,13 @@ VectorTiling solve_vector_tiling(const ProjectionShape& shape, const Target& tar
   const uint64_t fixed = Layout(shape, tiling, target).footprint.workspace_bytes;
   tiling.prepared_tokens = 1;
   const uint64_t each = Layout(shape, tiling, target).footprint.workspace_bytes - fixed;
-  const uint64_t fitting = (target.workspace_bytes - std::min<uint64_t>(fixed, target.workspace_bytes)) / each;
+  const uint64_t fitting =
+      (target.workspace_bytes - std::min<uint64_t>(fixed, target.workspace_bytes)) / each;
   if (fitting >= shape.tokens) {
     tiling.prepared_tokens = shape.tokens;
   } else {
-    tiling.prepared_tokens = static_cast<uint32_t>(fitting < kMaxPanelTokens ? fitting : round_down(fitting, kMaxPanelTokens));
+    tiling.prepared_tokens =
+        static_cast<uint32_t>(fitting < kMaxPanelTokens ? fitting : round_down(fitting, kMaxPanelTokens));
   }
   return tiling;
 }
@@ -308,6 +325,7 @@ Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& til
 void project_on_vectors(Context& context, const Projection& projection, const VectorTiling& tiling,
                         const Projection* next) {
   VectorProjection(context, projection, tiling).run(next);
+  note_stored_sums(context, projection);
 }
 
 void look_ahead_on_vectors(const Context& context, Worker& worker, const Projection& projection,

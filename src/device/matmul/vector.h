@@ -19,7 +19,7 @@ VectorTiling solve_vector_tiling(const ProjectionShape& shape, const Target& tar
 // kNeverFits unless the tiling is safe to run.
 Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target);
 
-// The caller marks the outputs as dirty. On the NPU, each thread that is done starts on the weights of `next`.
+// On the NPU, each thread that is done starts on the weights of `next`.
 void project_on_vectors(Context& context, const Projection& projection, const VectorTiling& tiling,
                         const Projection* next = nullptr);
 

@@ -1,0 +1,155 @@
+#include <bit>
+#include <utility>
+
+#include "device/ops/rows.h"
+
+namespace hexatile::device {
+namespace {
+
+using wire::OneInput;
+
+// Below this, a copy is better off in the cache, where the next op finds it.
+constexpr uint32_t kDmaFromBytes = 256 * kKiB;
+
+uint32_t value_count(const View& view) { return view.shape[0] * view.rows(); }
+
+// The most values that are part of one row on both sides.
+uint32_t run_length(const View& a, const View& b) {
+  uint32_t length = a.shape[0];
+  for (uint32_t rest = b.shape[0]; rest != 0;) length = std::exchange(rest, length % rest);
+  return length;
+}
+
+bool is_contiguous(const View& view) {
+  uint64_t bytes = view.bytes_per_row();
+  for (uint32_t axis = 1; axis < 4; bytes *= view.shape[axis++]) {
+    if (view.shape[axis] != 1 && view.stride[axis] != bytes) return false;
+  }
+  return view.has_dense_rows();
+}
+
+const char* check(const Operands& operands) {
+  const View& out = operands[OneInput::kOut];
+  const View& input = operands[OneInput::kInput];
+  if (!out || !input || input.tiled()) return "it takes an untiled input and an output";
+  if (value_count(out) != value_count(input)) return "input and output differ in size";
+  if (!can_convert(input.type, out.type)) return "no conversion between these types";
+  for (const View* view : {&out, &input}) {
+    if (is_quantised(view->type) &&
+        (!view->has_dense_rows() || run_length(out, input) % info(view->type).block_values != 0)) {
+      return "it would split a quantised block";
+    }
+  }
+  return nullptr;
+}
+
+// A place in a tensor, which moves through its values in order.
+class Cursor {
+ public:
+  Cursor(const View& view, uint32_t value)
+      : view_(view), at_(RowIndex::of(value / view.shape[0], view.shape)), column_(value % view.shape[0]) {}
+
+  std::byte* address() const {
+    return row_at<std::byte>(view_, at_) +
+           (column_ >> std::countr_zero(info(view_.type).block_values)) * view_.stride[0];
+  }
+  void advance(uint32_t values) {
+    column_ += values;
+    if (column_ < view_.shape[0]) return;
+    column_ = 0;
+    at_.advance(view_.shape);
+  }
+
+ private:
+  const View& view_;
+  RowIndex at_;
+  uint32_t column_;
+};
+
+template <size_t Bytes>
+void move_each(const std::byte* from, uint32_t from_stride, uint32_t count, std::byte* to,
+               uint32_t to_stride) {
+  for (uint32_t i = 0; i < count; ++i) {
+    __builtin_memmove(__builtin_assume_aligned(to + i * to_stride, Bytes),
+                      __builtin_assume_aligned(from + i * from_stride, Bytes), Bytes);
+  }
+}
+
+void move_strided(Type type, const std::byte* from, uint32_t from_stride, uint32_t count, std::byte* to,
+                  uint32_t to_stride) {
+  const uint32_t bytes = info(type).block_bytes;
+  (bytes == 2   ? move_each<2>
+   : bytes == 4 ? move_each<4>
+                : move_each<8>)(from, from_stride, count, to, to_stride);
+}
+
+// At most kChunkValues, where a side's values are not side by side.
+void copy_strided(const kernels::RowKernels& kernels, const View& input, const std::byte* from,
+                  uint32_t count, const View& out, std::byte* to) {
+  if (input.type == out.type)
+    return move_strided(input.type, from, input.stride[0], count, to, out.stride[0]);
+  Chunk gathered;
+  Chunk converted;
+  if (!input.has_dense_rows()) {
+    auto* dense = reinterpret_cast<std::byte*>(gathered.data());
+    move_strided(input.type, from, input.stride[0], count, dense, info(input.type).block_bytes);
+    from = dense;
+  }
+  if (out.has_dense_rows()) return convert_row(kernels, input.type, from, count, out.type, to);
+  auto* dense = reinterpret_cast<std::byte*>(converted.data());
+  convert_row(kernels, input.type, from, count, out.type, dense);
+  move_strided(out.type, dense, info(out.type).block_bytes, count, to, out.stride[0]);
+}
+
+void copy_by_dma(Context& context, const View& input, const View& out) {
+  const uint32_t bytes = out.extent();
+  context.cache().before_dma_read(input.data, bytes);
+  context.cache().before_dma_write(out.data, bytes);
+  Worker& worker = context.main_worker();
+  for (uint32_t done = 0; done < bytes; context.beat(worker)) {
+    const uint32_t piece = std::min(bytes - done, 8 * kMiB);
+    worker.dma.wait(
+        worker.dma.push({.destination = out.data + done, .source = input.data + done, .row_bytes = piece}));
+    done += piece;
+  }
+  worker.counters.dma_read_bytes += bytes;
+  worker.counters.dma_written_bytes += bytes;
+}
+
+void run(Context& context, const Operands& operands) {
+  const View& out = operands[OneInput::kOut];
+  const View& input = operands[OneInput::kInput];
+  if (context.target().is_npu() && input.type == out.type && out.extent() >= kDmaFromBytes &&
+      is_contiguous(out) && is_contiguous(input) && !out.overlaps(input)) {
+    return copy_by_dma(context, input, out);
+  }
+
+  const kernels::RowKernels& kernels = *context.kernels().rows;
+  const bool dense = input.has_dense_rows() && out.has_dense_rows();
+  const uint32_t length = run_length(out, input);
+  share_out(context, value_count(out) / length, length, [&](const Worker& worker, Interval runs) {
+    Cursor from(input, runs.begin * length);
+    Cursor to(out, runs.begin * length);
+    for (uint32_t index = runs.begin; index < runs.end; ++index) {
+      for (uint32_t left = length; left != 0;) {
+        const uint32_t count = dense ? left : std::min(left, kChunkValues);
+        if (dense) {
+          convert_row(kernels, input.type, from.address(), count, out.type, to.address());
+        } else {
+          copy_strided(kernels, input, from.address(), count, out, to.address());
+        }
+        from.advance(count);
+        to.advance(count);
+        left -= count;
+      }
+      if (index % 64 == 63) context.beat(worker);
+    }
+  });
+  context.cache().wrote(out.data, out.extent());
+}
+
+}  // namespace
+
+const OpRules kCopyOp = {.name = "copy", .check = check, .run = run, .tracks_writes = true};
+
+}  // namespace hexatile::device

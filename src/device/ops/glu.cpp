@@ -1,0 +1,33 @@
+#include "device/ops/rows.h"
+
+namespace hexatile::device {
+namespace {
+
+using wire::Glu;
+
+const char* check(const Operands& operands) {
+  const wire::Activation activation = operands.params.as<Glu>().activation;
+  if (activation == wire::Activation::kNone || activation >= wire::Activation::kCount)
+    return "unknown activation";
+  const View& out = operands[Glu::kOut];
+  if (!are_float_twins(out, operands[Glu::kGate]) || !are_float_twins(out, operands[Glu::kUp])) {
+    return "gate, up and output must be F32 rows of one shape";
+  }
+  return nullptr;
+}
+
+void run(Context& context, const Operands& operands) {
+  const auto glu = operands.params.as<Glu>();
+  const View& gate = operands[Glu::kGate];
+  const View& up = operands[Glu::kUp];
+  for_each_row(context, gate.shape, {&gate, &up}, [&](const RowIndex& at) {
+    context.kernels().rows->glu(glu, row_at(gate, at), row_at(up, at), gate.shape[0],
+                                row_at(operands[Glu::kOut], at));
+  });
+}
+
+}  // namespace
+
+const OpRules kGluOp = {.name = "glu", .check = check, .run = run};
+
+}  // namespace hexatile::device

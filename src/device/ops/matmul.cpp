@@ -1,0 +1,144 @@
+#include <algorithm>
+
+#include "device/matmul/experts.h"
+#include "device/matmul/hmx.h"
+#include "device/matmul/operands.h"
+#include "device/matmul/untiled.h"
+#include "device/matmul/vector.h"
+
+namespace hexatile::device {
+namespace {
+
+struct Tiling {
+  VectorTiling vector;
+  HmxTiling hmx;
+
+  bool on_hmx(uint32_t tokens) const { return hmx.min_tokens != 0 && tokens >= hmx.min_tokens; }
+};
+
+// The table of experts takes the end of the workspace.
+uint64_t table_bytes(const MatmulOperands& matmul) {
+  if (!matmul.expert_ids()) return 0;
+  return round_up(ExpertGroups::table_bytes(matmul.expert_ids(), matmul.weights().shape[2]), kVectorBytes);
+}
+
+const char* check(const Operands& operands) { return MatmulOperands(operands).check(); }
+
+wire::Tuning tune(const Operands& operands, const Target& target) {
+  const MatmulOperands matmul(operands);
+  if (matmul.stays_untiled()) return {};
+  Target rest = target;
+  rest.workspace_bytes -=
+      static_cast<uint32_t>(std::min<uint64_t>(table_bytes(matmul), target.workspace_bytes));
+  const ProjectionShape shape = matmul.shape();
+  return wire::Tuning::of(Tiling{solve_vector_tiling(shape, rest),
+                                 target.hmx != 0 ? solve_hmx_tiling(shape, rest) : HmxTiling{}});
+}
+
+Footprint footprint(const Operands& operands, const Target& target) {
+  const MatmulOperands matmul(operands);
+  if (matmul.stays_untiled()) return {};
+  const auto tiling = operands.tuning.as<Tiling>();
+  const ProjectionShape shape = matmul.shape();
+  Footprint most;
+  if (tiling.on_hmx(shape.tokens))
+    most = target.hmx != 0 ? hmx_footprint(shape, tiling.hmx, target) : kNeverFits;
+  if (!tiling.on_hmx(shape.tokens) || matmul.expert_ids()) {
+    const Footprint vector = vector_footprint(shape, tiling.vector, target);
+    most = {std::max(most.scratch_bytes, vector.scratch_bytes),
+            std::max(most.workspace_bytes, vector.workspace_bytes)};
+  }
+  most.workspace_bytes = saturating_add(most.workspace_bytes, table_bytes(matmul));
+  return most;
+}
+
+// Returns whether it ran on HMX.
+bool project(Context& context, const Projection& projection, const Tiling& tiling,
+             const Projection* next = nullptr) {
+  const bool on_hmx = tiling.on_hmx(projection.tokens);
+  if (on_hmx) {
+    project_on_hmx(context, projection, tiling.hmx);
+  } else {
+    project_on_vectors(context, projection, tiling.vector, next);
+  }
+  return on_hmx;
+}
+
+bool run_batches(Context& context, const MatmulOperands& matmul, const Tiling& tiling) {
+  const auto& batches = matmul.input().shape;
+  const auto& matrices = matmul.weights().shape;
+  for (uint32_t i3 = 0; i3 < batches[3]; ++i3) {
+    for (uint32_t i2 = 0; i2 < batches[2]; ++i2) {
+      project(context,
+              matmul.projection(i2 / (batches[2] / matrices[2]), i3 / (batches[3] / matrices[3]), i2, i3),
+              tiling);
+    }
+  }
+  return tiling.on_hmx(batches[1]);
+}
+
+// Each chosen expert is read once, for all its tokens. Returns whether any ran on HMX.
+bool run_experts(Context& context, const MatmulOperands& matmul, const Tiling& tiling) {
+  const uint32_t experts = matmul.weights().shape[2];
+  const uint32_t most_tokens = matmul.shape().tokens;
+  std::byte* table =
+      context.workspace(context.target().workspace_bytes - static_cast<uint32_t>(table_bytes(matmul)));
+  const ExpertGroups groups(context, matmul.expert_ids(), matmul.input(), experts, table);
+  bool any_on_hmx = false;
+  for (uint32_t expert = groups.next_used(0); expert < experts;) {
+    const uint32_t following = groups.next_used(expert + 1);
+    const bool looks_ahead = following < experts && !tiling.on_hmx(groups.tokens_of(following).size());
+    const Projection next = looks_ahead ? matmul.projection(following, 0, 0, 0) : Projection{};
+    Projection projection = matmul.projection(expert, 0, 0, 0);
+    // Only a token that names one expert twice makes this loop.
+    for (auto places = groups.tokens_of(expert); !places.empty();) {
+      projection.places = places.data();
+      projection.tokens = std::min(static_cast<uint32_t>(places.size()), most_tokens);
+      places = places.subspan(projection.tokens);
+      any_on_hmx |= project(context, projection, tiling, looks_ahead && places.empty() ? &next : nullptr);
+    }
+    expert = following;
+  }
+  return any_on_hmx;
+}
+
+void run(Context& context, const Operands& operands) {
+  const MatmulOperands matmul(operands);
+  if (matmul.stays_untiled()) {
+    ++context.counters().row_matmuls;
+    return multiply_untiled(context, matmul.weights(), matmul.input(), matmul.out());
+  }
+  for (uint32_t i = 0; i < matmul.count(); ++i) {
+    const View& weights = matmul.weights(i);
+    if ((weights.flags & wire::kConstant) == 0)
+      context.cache().before_dma_read(weights.data, weights.extent());
+  }
+  const bool on_hmx =
+      (matmul.expert_ids() ? run_experts : run_batches)(context, matmul, operands.tuning.as<Tiling>());
+  (on_hmx ? context.counters().matrix_matmuls : context.counters().vector_matmuls) += matmul.count();
+}
+
+void look_ahead(Context& context, const Operands& operands) {
+  const MatmulOperands matmul(operands);
+  const auto tiling = operands.tuning.as<Tiling>();
+  // Which experts are needed is not known yet.
+  if (matmul.stays_untiled() || matmul.expert_ids() || tiling.on_hmx(matmul.shape().tokens)) return;
+  for (uint32_t i = 0; i < matmul.count(); ++i) {
+    if ((matmul.weights(i).flags & wire::kConstant) == 0) return;
+  }
+  const Projection first = matmul.projection(0, 0, 0, 0);
+  context.parallel([&](Worker& worker) { look_ahead_on_vectors(context, worker, first, tiling.vector); });
+}
+
+}  // namespace
+
+const OpRules kMatmulOp = {.name = "matmul",
+                           .outputs = wire::Matmul::kMaxMatrices,
+                           .check = check,
+                           .run = run,
+                           .tune = tune,
+                           .footprint = footprint,
+                           .look_ahead = look_ahead,
+                           .tracks_writes = true};
+
+}  // namespace hexatile::device

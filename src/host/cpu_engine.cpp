@@ -69,8 +69,8 @@ class CpuEngine final : public Engine {
   }
 
   Status execute(const Plan& plan) {
-    const wire::Outcome outcome =
-        device::execute(context_, plan.program(), plan.host_memory(), {0, static_cast<uint32_t>(plan.commands.size())});
+    const wire::Outcome outcome = device::execute(context_, plan.program(), plan.host_memory(),
+                                                  {0, static_cast<uint32_t>(plan.commands.size())});
     stats::add(context_.take_counters(), false);
     return plan.status_of(outcome);
   }
@@ -92,7 +92,8 @@ Result<const kernels::Kernels*> choose_kernels(const std::string& name) {
     if (name.empty() || name == set->name) return set;
     names.emplace_back(set->name);
   }
-  return Status::error("HEXATILE_CPU_KERNELS is \"{}\", but this CPU runs only: {}", name, fmt::join(names, ", "));
+  return Status::error("HEXATILE_CPU_KERNELS is \"{}\", but this CPU runs only: {}", name,
+                       fmt::join(names, ", "));
 }
 
 }  // namespace

@@ -15,7 +15,9 @@ uint64_t next_plan_id() {
   return ++last;
 }
 
-uint32_t wire_size(const Buffer& buffer) { return static_cast<uint32_t>(std::min<size_t>(buffer.size(), UINT32_MAX)); }
+uint32_t wire_size(const Buffer& buffer) {
+  return static_cast<uint32_t>(std::min<size_t>(buffer.size(), UINT32_MAX));
+}
 
 }  // namespace
 
@@ -46,7 +48,8 @@ Status Plan::status_of(const wire::Outcome& outcome) const {
 
 wire::Outcome tune(wire::Op op, device::Operands& operands, const device::Target& target) {
   const device::OpRules& rules = device::rules_of(op);
-  if (rules.tune != nullptr && rules.check(operands) == nullptr) operands.tuning = rules.tune(operands, target);
+  if (rules.tune != nullptr && rules.check(operands) == nullptr)
+    operands.tuning = rules.tune(operands, target);
   return device::validate(op, operands, target);
 }
 
@@ -70,7 +73,8 @@ wire::Outcome PlanBuilder::add(wire::Op op, device::Operands operands, std::stri
   for (const device::View& view : operands.views) {
     if (!view) continue;
     if (view.buffer >= plan_.buffers.size()) return malformed("no such buffer");
-    if (const char* reason = wire::check_tensor(view, wire_size(*plan_.buffers[view.buffer]))) return malformed(reason);
+    if (const char* reason = wire::check_tensor(view, wire_size(*plan_.buffers[view.buffer])))
+      return malformed(reason);
   }
   if (const wire::Outcome outcome = tune(op, operands, plan_.target); !outcome.ok()) return outcome;
 

@@ -56,8 +56,9 @@ Interval range_of(const device::View& view) { return {view.offset, view.offset +
 // Whether a command writes every byte of an output's extent. A cache write does not; but made again it
 // stores the same rows, so it harms only what was read before it.
 bool fills(const wire::Command& command, const device::View& out) {
-  const bool indexed = command.op == wire::Op::kSetRows ||
-                       (command.op == wire::Op::kRope && command.tensors[wire::Rope::kCacheRows] != wire::kAbsent);
+  const bool indexed =
+      command.op == wire::Op::kSetRows ||
+      (command.op == wire::Op::kRope && command.tensors[wire::Rope::kCacheRows] != wire::kAbsent);
   return !indexed && uint64_t{out.rows()} * out.bytes_per_row() == out.extent();
 }
 

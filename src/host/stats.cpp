@@ -14,7 +14,8 @@ namespace {
 struct Table {
   std::mutex mutex;
   // These are there even when nothing ran.
-  std::map<std::string, uint64_t, std::less<>> values{{"matmuls.hvx", 0}, {"matmuls.hmx", 0}, {"matmuls.cpu", 0}};
+  std::map<std::string, uint64_t, std::less<>> values{
+      {"matmuls.hvx", 0}, {"matmuls.hmx", 0}, {"matmuls.cpu", 0}};
 
   void add(std::string_view name, uint64_t amount) {
     const auto found = values.find(name);

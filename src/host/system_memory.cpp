@@ -18,7 +18,9 @@ namespace {
 constexpr size_t kHugePageBytes = 2 * kMiB;
 
 #ifdef _WIN32
-void* map_pages(size_t bytes) { return VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE); }
+void* map_pages(size_t bytes) {
+  return VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+}
 void unmap_pages(void* pages, size_t /*bytes*/) { VirtualFree(pages, 0, MEM_RELEASE); }
 #else
 void* map_pages(size_t bytes) {
@@ -33,7 +35,8 @@ void unmap_pages(void* pages, size_t bytes) { munmap(pages, bytes); }
 class Pages final : public Buffer {
  public:
   Pages(void* mapping, size_t bytes)
-      : Buffer(reinterpret_cast<std::byte*>(round_up(reinterpret_cast<uintptr_t>(mapping), kHugePageBytes)), bytes),
+      : Buffer(reinterpret_cast<std::byte*>(round_up(reinterpret_cast<uintptr_t>(mapping), kHugePageBytes)),
+               bytes),
         mapping_(mapping) {}
   ~Pages() override { unmap_pages(mapping_, size() + kHugePageBytes); }
 
@@ -58,7 +61,8 @@ SystemMemory system_memory() {
   SystemMemory memory;
   std::ifstream table("/proc/meminfo");
   std::string name;
-  for (uint64_t kib = 0; table >> name >> kib; table.ignore(std::numeric_limits<std::streamsize>::max(), '\n')) {
+  for (uint64_t kib = 0; table >> name >> kib;
+       table.ignore(std::numeric_limits<std::streamsize>::max(), '\n')) {
     if (name == "MemTotal:") memory.total = kib * kKiB;
     if (name == "MemAvailable:") memory.available = kib * kKiB;
   }

@@ -1,1 +1,5 @@
 hexatile_tool(measure-limits SOURCES limits.cpp LINKS hexatile_base Threads::Threads)
+
+find_package(benchmark REQUIRED)
+add_executable(bench-kernels kernels.cpp)
+target_link_libraries(bench-kernels PRIVATE hexatile_kernels benchmark::benchmark)

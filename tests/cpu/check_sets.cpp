@@ -24,14 +24,17 @@ template <class Format>
 void fill_block(std::byte* block, uint32_t row, Random& random) {
   if constexpr (tiles::Quantised<Format>) {
     constexpr const tiles::Layout& kLayout = Format::kLayout;
-    std::generate_n(block, info(kLayout.type).block_bytes, [&] { return static_cast<std::byte>(random() >> 8); });
+    std::generate_n(block, info(kLayout.type).block_bytes,
+                    [&] { return static_cast<std::byte>(random() >> 8); });
     for (uint32_t half = 0; half < kLayout.halves.count; ++half) {
-      tiles::write(block + kLayout.halves.at + 2 * half, static_cast<uint16_t>(0x2C00U | (random() & 0x83FFU)));
+      tiles::write(block + kLayout.halves.at + 2 * half,
+                   static_cast<uint16_t>(0x2C00U | (random() & 0x83FFU)));
     }
     if (kLayout.has_exponent) block[0] = static_cast<std::byte>(126 + random() % 3);
     if (row % 4 == 0) return;
     for (const tiles::BitField& field : {kLayout.low, kLayout.high}) {
-      std::memset(block + field.at, std::array{0xFF, 0x00, 0x80}[row % 4 - 1], kLayout.block_inputs() * field.width / 8);
+      std::memset(block + field.at, std::array{0xFF, 0x00, 0x80}[row % 4 - 1],
+                  kLayout.block_inputs() * field.width / 8);
     }
   } else {
     tiles::write(block, Format::encode(static_cast<float>(random() % 2001) / 1000 - 1));
@@ -90,7 +93,8 @@ class Case {
       for (uint32_t row = 0; row < kPanelRows; ++row) {
         const float sum = room.sums[token][row];
         if (token < count ? is_close(sum, first + token, row) : sum == kStart) continue;
-        std::printf("%s, %s: token %u of %u is wrong in row %u\n", set.name, info(type_).name, token, count, row);
+        std::printf("%s, %s: token %u of %u is wrong in row %u\n", set.name, info(type_).name, token, count,
+                    row);
         return false;
       }
     }
@@ -108,7 +112,8 @@ class Case {
       expected += double{weights_[row * inputs_ + i]} * tokens_[token][i];
       magnitudes += std::abs(tokens_[token][i]);
       // Terms cancel where a weight is near zero, so the size of the first row's terms counts too.
-      largest_weight = std::max({largest_weight, std::abs(weights_[row * inputs_ + i]), std::abs(weights_[i])});
+      largest_weight =
+          std::max({largest_weight, std::abs(weights_[row * inputs_ + i]), std::abs(weights_[i])});
     }
     return std::abs(sum - expected) <= 0x1p-20 * magnitudes * largest_weight;
   }
@@ -123,9 +128,9 @@ class Case {
 bool passes_on_every_set(const Case& test) {
   return std::ranges::all_of(cpu_kernel_sets(), [&](const Kernels* set) {
     // Between them, the counts reach the direct path and every shape of the expanded one.
-    return std::ranges::all_of(std::array{1U, 2U, 3U, 5U, 7U, 8U, 10U}, [&](uint32_t count) {
-             return test.passes(*set, 0, count, 0);
-           }) && test.passes(*set, 2, 1, tiles::kSliceInputs) && test.passes(*set, 2, 9, tiles::kSliceInputs);
+    return std::ranges::all_of(std::array{1U, 2U, 3U, 5U, 7U, 8U, 10U},
+                               [&](uint32_t count) { return test.passes(*set, 0, count, 0); }) &&
+           test.passes(*set, 2, 1, tiles::kSliceInputs) && test.passes(*set, 2, 9, tiles::kSliceInputs);
   });
 }
 

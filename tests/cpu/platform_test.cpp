@@ -67,7 +67,8 @@ TEST_F(CoreChoice, RatesOnlyTheAllowedCoresAndNeverSparesTheLast) {
 }
 
 void await(uint32_t* word, uint32_t value) {
-  for (uint32_t now = 0; (now = __atomic_load_n(word, __ATOMIC_ACQUIRE)) != value;) wait_while_equal(word, now);
+  for (uint32_t now = 0; (now = __atomic_load_n(word, __ATOMIC_ACQUIRE)) != value;)
+    wait_while_equal(word, now);
 }
 
 void take_turns(uint32_t* word, uint32_t first) {

@@ -12,7 +12,8 @@ inline constexpr uint32_t kStepInputs = tiles::kLaneInputs;
 using Codes = uint8_t __attribute__((vector_size(4 * kLanes)));
 
 // How a format's bytes stand for weights: weight = scale * (code - centre) + bias, where `group`
-// consecutive inputs of a row share the scale and the bias. Formats that agree in this share their inner loop.
+// consecutive inputs of a row share the scale and the bias. Formats that agree in this share their inner
+// loop.
 struct Coding {
   uint32_t bits;  // of a code; unsigned, except that 8-bit codes are signed where kSignedCodes
   uint32_t centre;

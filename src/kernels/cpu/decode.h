@@ -88,7 +88,8 @@ inline Affines affines(const Headers<tiles::MXFP4>& headers, uint32_t /*group*/)
   const std::byte* plane = headers.block + tiles::MXFP4::kLayout.exponent_plane(headers.index);
   const Ints exponent = bit_field(load_bytes(reinterpret_cast<const int8_t*>(plane + headers.row)), 0, 8);
   const Floats subnormal = from_bits(shift_left(exponent + splat_int(1), 21));
-  return {select(greater(splat_int(2), exponent), subnormal, from_bits(shift_left(exponent - splat_int(1), 23)))};
+  return {
+      select(greater(splat_int(2), exponent), subnormal, from_bits(shift_left(exponent - splat_int(1), 23)))};
 }
 
 inline Affines affines(const Headers<tiles::Q2_K>& headers, uint32_t group) {
@@ -96,7 +97,9 @@ inline Affines affines(const Headers<tiles::Q2_K>& headers, uint32_t group) {
           -headers.half(1) * to_floats(headers.bits(group, 4, 4))};
 }
 
-inline Floats centred_six_bits(Ints low, Ints high) { return to_floats((low | shift_left(high, 4)) - splat_int(32)); }
+inline Floats centred_six_bits(Ints low, Ints high) {
+  return to_floats((low | shift_left(high, 4)) - splat_int(32));
+}
 
 inline Affines affines(const Headers<tiles::Q3_K>& headers, uint32_t group) {
   return {headers.half(0) * centred_six_bits(headers.bits(group % 8, 4 * (group / 8), 4),

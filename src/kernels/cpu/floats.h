@@ -43,8 +43,8 @@ inline Floats read_weights(const std::byte* from, uint32_t part) {
 
 // The first `words` planes of a panel, which may still be in memory.
 template <class Format, Shape S, bool kFromMemory>
-[[gnu::noinline]] void multiply_words(const std::byte* planes, uint32_t words, const float* inputs, size_t stride,
-                                      float* sums) {
+[[gnu::noinline]] void multiply_words(const std::byte* planes, uint32_t words, const float* inputs,
+                                      size_t stride, float* sums) {
   HEXATILE_ROLLED for (size_t row = 0; row < tiles::kPanelRows; row += S.vectors * kLanes) {
     Floats totals[S.tokens][S.vectors];
     const auto for_each_total = [&](const auto& work) {
@@ -52,7 +52,9 @@ template <class Format, Shape S, bool kFromMemory>
         HEXATILE_UNROLL for (size_t vector = 0; vector < S.vectors; ++vector) work(token, vector);
       }
     };
-    const auto sum = [&](size_t token, size_t vector) { return sums + token * tiles::kPanelRows + row + vector * kLanes; };
+    const auto sum = [&](size_t token, size_t vector) {
+      return sums + token * tiles::kPanelRows + row + vector * kLanes;
+    };
     for_each_total([&](size_t token, size_t vector) { totals[token][vector] = Floats{}; });
     for (size_t word = 0; word < words; ++word) {
       const std::byte* strip = planes + word * tiles::kWordPlaneBytes + 4 * row;
@@ -68,7 +70,9 @@ template <class Format, Shape S, bool kFromMemory>
         });
       }
     }
-    for_each_total([&](size_t token, size_t vector) { store(sum(token, vector), load(sum(token, vector)) + totals[token][vector]); });
+    for_each_total([&](size_t token, size_t vector) {
+      store(sum(token, vector), load(sum(token, vector)) + totals[token][vector]);
+    });
   }
 }
 
@@ -114,8 +118,9 @@ void multiply_floats(const PanelProduct& product) {
     Lookahead lookahead(planes + kPieceBytes, kPieceBytes, ceil_div(product.tokens, kFloatShape.tokens));
     for_token_groups<kFloatShape>(product.tokens, [&]<Shape S>(size_t token) {
       lookahead.advance();
-      multiply_words<tiles::F32, S, false>(reinterpret_cast<const std::byte*>(expanded), words * kWordInputs<Format>,
-                                    inputs + token * stride + input, stride, product.sums + token * tiles::kPanelRows);
+      multiply_words<tiles::F32, S, false>(reinterpret_cast<const std::byte*>(expanded),
+                                           words * kWordInputs<Format>, inputs + token * stride + input,
+                                           stride, product.sums + token * tiles::kPanelRows);
     });
   }
   if (product.inputs % kWordInputs<Format> != 0) add_odd_input<Format>(product, inputs, stride);

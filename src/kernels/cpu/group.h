@@ -17,7 +17,8 @@ template <Coding C, Shape S>
     Ints runs[S.tokens][S.vectors] = {};
     HEXATILE_UNROLL for (uint32_t step = first; step < first + kRunSteps<C>; ++step) {
       Codes weights[S.vectors];
-      HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) weights[vector] = codes(step, vector);
+      HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) weights[vector] =
+          codes(step, vector);
       HEXATILE_UNROLL for (uint32_t token = 0; token < S.tokens; ++token) {
         HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) {
           Ints& run = runs[token][vector];

@@ -44,7 +44,8 @@ struct Slice {
   }
 
   Affines affines_of(uint32_t block, uint32_t row, uint32_t group) const {
-    const auto [scale, bias] = affines(Headers<Format>{data + block * kLayout.block_bytes(), block, row}, group);
+    const auto [scale, bias] =
+        affines(Headers<Format>{data + block * kLayout.block_bytes(), block, row}, group);
     return {scale, bias * splat(1 / offset_factor(kCoding.group))};
   }
 
@@ -64,8 +65,8 @@ struct Slice {
 
 // One token. `affines` is read only if the format packs its scales.
 template <class Format>
-[[gnu::noinline]] void multiply_direct(Slice<Format> slice, const SliceAffines& affines, const std::byte* inputs,
-                                       float* sums) {
+[[gnu::noinline]] void multiply_direct(Slice<Format> slice, const SliceAffines& affines,
+                                       const std::byte* inputs, float* sums) {
   constexpr Coding kCoding = coding_of<Format>();
   constexpr Shape kShape = {.vectors = 4, .tokens = 1};
   constexpr uint32_t kParts = tiles::kTileInputs / kCoding.group;
@@ -80,14 +81,16 @@ template <class Format>
       HEXATILE_UNROLL for (uint32_t part = 0; part < kParts; ++part) {
         const auto codes = [&](uint32_t step, uint32_t vector) {
           if (vector == 0) streams.prefetch(part * kCoding.steps() + step, tiles::kTileGroups);
-          return read_codes<Format>(plane + size_t{4} * row, part * kCoding.steps() + step, vector / 2 * kLanes, vector % 2);
+          return read_codes<Format>(plane + size_t{4} * row, part * kCoding.steps() + step,
+                                    vector / 2 * kLanes, vector % 2);
         };
         const auto affines_of = [&](uint32_t vector) {
           if constexpr (Slice<Format>::kPacksScales) return affines.at(tile * kParts + part, first + vector);
           return slice.affines_of(tile, row + row_of(vector), 0);
         };
         Ints dots[1][kShape.vectors];
-        dot_group<kCoding, kShape>(codes, reinterpret_cast<const int8_t*>(inputs) + part * kCoding.group, 0, dots);
+        dot_group<kCoding, kShape>(codes, reinterpret_cast<const int8_t*>(inputs) + part * kCoding.group, 0,
+                                   dots);
         add_group<kCoding, kShape>(dots, affines_of, inputs, 0, part, sums + row);
       }
     }
@@ -133,7 +136,9 @@ template <Coding C, Shape S>
     HEXATILE_ROLLED for (size_t first = 0; first < kPanelVectors; first += S.vectors) {
       // Otherwise every input is loaded ahead of this loop, into registers that are not there.
       __asm__ volatile("" ::: "memory");
-      const auto codes = [&](size_t step, size_t vector) { return slice.codes[group * C.steps() + step][first + vector]; };
+      const auto codes = [&](size_t step, size_t vector) {
+        return slice.codes[group * C.steps() + step][first + vector];
+      };
       const auto affines_of = [&](size_t vector) { return slice.affines.at(group, first + vector); };
       Ints dots[S.tokens][S.vectors];
 #ifdef HEXATILE_PAIRED_STEPS
@@ -155,18 +160,21 @@ void multiply_quantised(const PanelProduct& product) {
     const uint32_t count = std::min(tiles::kSliceInputs, product.inputs - input);
     const Slice<Format> slice = {product.panel + tiles::panel_bytes(Format::kLayout.type, input),
                                  count / tiles::kTileInputs};
-    const std::byte* inputs = product.prepared + (product.first_input + input) / tiles::kTileInputs * sizeof(InputBlock);
+    const std::byte* inputs =
+        product.prepared + (product.first_input + input) / tiles::kTileInputs * sizeof(InputBlock);
     const bool direct = product.tokens <= kMostDirectTokens;
     if (slice.kPacksScales || !direct) slice.read_affines(expanded.affines);
     if (direct) {
       for (size_t token = 0; token < product.tokens; ++token) {
-        multiply_direct(slice, expanded.affines, inputs + token * stride, product.sums + token * tiles::kPanelRows);
+        multiply_direct(slice, expanded.affines, inputs + token * stride,
+                        product.sums + token * tiles::kPanelRows);
       }
       continue;
     }
     expand_codes(slice, expanded);
     const uint32_t groups = count / kCoding.group;
-    Lookahead lookahead(slice.data + slice.kBytes, slice.kBytes, groups * ceil_div(product.tokens, kPrefillShape.tokens));
+    Lookahead lookahead(slice.data + slice.kBytes, slice.kBytes,
+                        groups * ceil_div(product.tokens, kPrefillShape.tokens));
     for_token_groups<kPrefillShape>(product.tokens, [&]<Shape S>(size_t token) {
       multiply_expanded<kCoding, S>(expanded, groups, inputs + token * stride, stride,
                                     product.sums + token * tiles::kPanelRows, lookahead);

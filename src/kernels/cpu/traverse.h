@@ -24,7 +24,8 @@ class Streams {
   // Prefetches are spread among the arithmetic: a burst of them stalls it.
   void prefetch(uint32_t part, uint32_t parts) const {
     HEXATILE_UNROLL for (uint32_t line = part * kLines / parts; line < (part + 1) * kLines / parts; ++line) {
-      const uintptr_t address = first_ + line % kStreams * (kWindowBytes / kStreams) + line / kStreams * kLineBytes;
+      const uintptr_t address =
+          first_ + line % kStreams * (kWindowBytes / kStreams) + line / kStreams * kLineBytes;
       __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
     }
   }

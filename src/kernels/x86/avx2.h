@@ -36,12 +36,14 @@ inline Ints dot_step(Ints run, Codes codes, const int8_t* inputs, uint32_t step)
   __builtin_memcpy(&four, inputs + kStepInputs * step, sizeof(four));
   const __m256i values = _mm256_set1_epi32(four);
   // The first operand is unsigned, so a signed code gives its sign to the input.
-  const __m256i pairs = C.bits == 8
-                            ? _mm256_maddubs_epi16(_mm256_abs_epi8(raw(codes)), _mm256_sign_epi8(values, raw(codes)))
-                            : _mm256_maddubs_epi16(raw(codes), values);
+  const __m256i pairs =
+      C.bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(raw(codes)), _mm256_sign_epi8(values, raw(codes)))
+                  : _mm256_maddubs_epi16(raw(codes), values);
   return std::bit_cast<Ints>(_mm256_add_epi16(raw(run), pairs));
 }
 
-inline Ints finish_run(Ints run) { return std::bit_cast<Ints>(_mm256_madd_epi16(raw(run), _mm256_set1_epi16(1))); }
+inline Ints finish_run(Ints run) {
+  return std::bit_cast<Ints>(_mm256_madd_epi16(raw(run), _mm256_set1_epi16(1)));
+}
 
 }  // namespace hexatile::kernels::HEXATILE_ISA

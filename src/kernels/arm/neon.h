@@ -2,6 +2,7 @@
 
 #include <arm_neon.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "kernels/cpu/coding.h"
@@ -21,15 +22,23 @@ inline Codes look_up(const int8_t* table, Codes index) {
   return std::bit_cast<Codes>(vqtbl1q_s8(vld1q_s8(table), std::bit_cast<uint8x16_t>(index)));
 }
 
-inline void pin(auto& /*vector*/) {}
+// Left alone, the compiler starts on later loads so early that it spills sums.
+inline void pin(auto& vector) { __asm__ volatile("" : "+w"(vector)); }
 
 template <Coding C>
 inline constexpr uint32_t kRunSteps = C.steps();
 
-// Four steps share one load of inputs. The switch folds away, since steps are unrolled.
+inline constexpr uint32_t kLoadSteps = 4;
+inline Codes load_inputs(const int8_t* from) {
+  auto inputs = std::bit_cast<Codes>(vld1q_s8(from));
+  pin(inputs);
+  return inputs;
+}
+
+// The switch folds away, since steps are unrolled.
 template <Coding C>
-inline Ints dot_step(Ints run, Codes codes, const int8_t* inputs, uint32_t step) {
-  const int8x16_t values = vld1q_s8(inputs + step / 4 * 16);
+inline Ints dot_step(Ints run, Codes codes, Codes inputs, uint32_t step) {
+  const int8x16_t values = raw(inputs);
   switch (step % 4) {
     case 0:
       return vdotq_laneq_s32(run, raw(codes), values, 0);
@@ -60,20 +69,27 @@ inline int64x2_t halves(auto vector) { return std::bit_cast<int64x2_t>(vector); 
 
 // As dot_group, on codes that went through pair_steps. An odd last token is paired with itself.
 template <Coding C, Shape S>
-inline void dot_paired_group(const auto& codes, const int8_t* inputs, size_t stride,
+[[gnu::always_inline]] inline void dot_paired_group(const auto& codes, const int8_t* inputs, size_t stride,
                              Ints (&dots)[S.tokens][S.vectors]) {
   constexpr uint32_t kPairs = (S.tokens + 1) / 2;
   Ints blocks[kPairs][S.vectors][2] = {};
+  Codes loaded[S.tokens];
   HEXATILE_UNROLL for (uint32_t step = 0; step < C.steps(); step += 2) {
+    HEXATILE_UNROLL for (uint32_t token = 0; token < S.tokens; ++token) {
+      if (step % kLoadSteps == 0) loaded[token] = load_inputs(inputs + token * stride + size_t{step} * kStepInputs);
+    }
+    int8x16_t values[kPairs];
     HEXATILE_UNROLL for (uint32_t pair = 0; pair < kPairs; ++pair) {
-      const int8_t* first = inputs + 2 * pair * stride + step / 4 * 16;
-      const int64x2_t a = halves(vld1q_s8(first));
-      const int64x2_t b = halves(vld1q_s8(2 * pair + 1 < S.tokens ? first + stride : first));
-      const auto values = std::bit_cast<int8x16_t>(step % 4 == 0 ? vzip1q_s64(a, b) : vzip2q_s64(a, b));
-      HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) {
-        Ints(&block)[2] = blocks[pair][vector];
-        block[0] = vmmlaq_s32(block[0], values, raw(codes(step, vector)));
-        block[1] = vmmlaq_s32(block[1], values, raw(codes(step + 1, vector)));
+      const int64x2_t a = halves(loaded[2 * pair]);
+      const int64x2_t b = halves(loaded[std::min(2 * pair + 1, S.tokens - 1)]);
+      values[pair] = std::bit_cast<int8x16_t>(step % kLoadSteps == 0 ? vzip1q_s64(a, b) : vzip2q_s64(a, b));
+    }
+    HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) {
+      const Codes weights[2] = {codes(step, vector), codes(step + 1, vector)};
+      HEXATILE_UNROLL for (uint32_t index = 0; index < 2 * kPairs; ++index) {
+        Ints& block = blocks[index / 2][vector][index % 2];
+        block = vmmlaq_s32(block, values[index / 2], raw(weights[index % 2]));
+        pin(block);
       }
     }
   }

@@ -14,16 +14,18 @@ template <Coding C, Shape S>
 [[gnu::always_inline]] inline void dot_group(const auto& codes, const int8_t* inputs, size_t stride,
                                              Ints (&dots)[S.tokens][S.vectors]) {
   HEXATILE_UNROLL for (uint32_t first = 0; first < C.steps(); first += kRunSteps<C>) {
+    Codes values[S.tokens];
     Ints runs[S.tokens][S.vectors] = {};
     HEXATILE_UNROLL for (uint32_t step = first; step < first + kRunSteps<C>; ++step) {
       Codes weights[S.vectors];
       HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) weights[vector] =
           codes(step, vector);
       HEXATILE_UNROLL for (uint32_t token = 0; token < S.tokens; ++token) {
+ if (step % kLoadSteps == 0) values[token] = load_inputs(inputs + token * stride + size_t{step} * kStepInputs);
         HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) {
           Ints& run = runs[token][vector];
           Ints& dot = dots[token][vector];
-          run = dot_step<C>(run, weights[vector], inputs + token * stride, step);
+          run = dot_step<C>(run, weights[vector], values[token], step);
           const bool ends_run = step + 1 == first + kRunSteps<C>;
           if (ends_run) dot = first == 0 ? finish_run(run) : dot + finish_run(run);
           pin(ends_run ? dot : run);

@@ -6,7 +6,8 @@
 //   kSignedDot     Signed codes cost no more than unsigned ones.
 //   kPrefillShape  How many sums fit the registers with integer weights, and kFloatShape with float ones.
 //   look_up        Maps every byte, which is below 16, through a table.
-//   dot_step       Adds to each lane of a run the dot product of its four codes and inputs[4 * step ...].
+//   load_inputs    Loads one token's inputs for the next kLoadSteps steps.
+//   dot_step       Adds to each lane of a run the dot product of its four codes and that step's four inputs.
 //   kRunSteps      How many steps a run holds without overflow, for inputs from -127 to 127.
 //   finish_run     A run's 32-bit sums.
 //   pin            Keeps a sum in its register at this point.

@@ -30,11 +30,14 @@ inline void pin(auto& vector) { __asm__("" : "+x"(vector)); }
 template <Coding C>
 inline constexpr uint32_t kRunSteps = C.bits == 8 ? 1 : std::min(C.steps(), 128U >> C.bits);
 
+inline constexpr uint32_t kLoadSteps = 1;
+inline Codes load_inputs(const int8_t* from) {
+  return std::bit_cast<Codes>(splat_int(tiles::read<int32_t>(reinterpret_cast<const std::byte*>(from))));
+}
+
 template <Coding C>
-inline Ints dot_step(Ints run, Codes codes, const int8_t* inputs, uint32_t step) {
-  int32_t four = 0;
-  __builtin_memcpy(&four, inputs + kStepInputs * step, sizeof(four));
-  const __m256i values = _mm256_set1_epi32(four);
+inline Ints dot_step(Ints run, Codes codes, Codes inputs, uint32_t /*step*/) {
+  const __m256i values = raw(inputs);
   // The first operand is unsigned, so a signed code gives its sign to the input.
   const __m256i pairs =
       C.bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(raw(codes)), _mm256_sign_epi8(values, raw(codes)))

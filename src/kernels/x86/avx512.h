@@ -26,11 +26,14 @@ inline void pin(auto& /*vector*/) {}
 template <Coding C>
 inline constexpr uint32_t kRunSteps = C.steps();
 
+inline constexpr uint32_t kLoadSteps = 1;
+inline Codes load_inputs(const int8_t* from) {
+  return std::bit_cast<Codes>(splat_int(tiles::read<int32_t>(reinterpret_cast<const std::byte*>(from))));
+}
+
 template <Coding C>
-inline Ints dot_step(Ints run, Codes codes, const int8_t* inputs, uint32_t step) {
-  int32_t four = 0;
-  __builtin_memcpy(&four, inputs + kStepInputs * step, sizeof(four));
-  return std::bit_cast<Ints>(_mm512_dpbusd_epi32(raw(run), raw(codes), _mm512_set1_epi32(four)));
+inline Ints dot_step(Ints run, Codes codes, Codes inputs, uint32_t /*step*/) {
+  return std::bit_cast<Ints>(_mm512_dpbusd_epi32(raw(run), raw(codes), raw(inputs)));
 }
 
 inline Ints finish_run(Ints run) { return run; }

@@ -1,4 +1,4 @@
-hexatile_tool(measure-limits SOURCES limits.cpp LINKS hexatile_base Threads::Threads)
+hexatile_tool(measure-limits SOURCES limits.cpp LINKS hexatile_kernels Threads::Threads)
 
 find_package(benchmark REQUIRED)
 add_executable(bench-kernels kernels.cpp)

@@ -10,6 +10,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "kernels/kernels.h"
 
 namespace hexatile::bench {
 namespace {
@@ -17,11 +18,11 @@ namespace {
 constexpr size_t kReadBytes = kGiB;  // far larger than any cache
 constexpr size_t kLineBytes = 64;
 constexpr uint64_t kTurns = 20'000'000;
-constexpr uint64_t kProductsPerTurn = 12;  // independent instructions: enough to hide their latency
+constexpr uint64_t kInstructionsPerTurn = 12;  // independent instructions: enough to hide their latency
 
 struct DotUnit {
   const char* name = "unknown";
-  uint32_t bytes = 0;  // of one operand
+  uint32_t products = 0;  // of one instruction
   void (*run)() = [] {};
 };
 
@@ -44,6 +45,19 @@ DotUnit best_dot_unit() {
               HEXATILE_TURNS("vpmaddubsw %%ymm14, %%ymm15, %%ymm12\nvpaddw %%ymm12, %%ymm\\n, %%ymm\\n");
             }};
   }
+  return {};
+}
+#elif defined(__aarch64__)
+#define HEXATILE_TURNS(instruction)                                                                     \
+  for (uint64_t turn = 0; turn < kTurns; ++turn)                                                        \
+  asm volatile(".arch armv8.2-a+dotprod+i8mm\n.irp n,16,17,18,19,20,21,22,23,24,25,26,27\n" instruction \
+               " v\\n\\().4s, v0.16b, v1.16b\n.endr" ::                                                 \
+                   : "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27")
+
+DotUnit best_dot_unit() {
+  const std::string_view kernels = kernels::cpu_kernel_sets().front()->name;
+  if (kernels == "i8mm") return {"i8mm", 32, [] { HEXATILE_TURNS("smmla"); }};
+  if (kernels == "dotprod") return {"Arm dot product", 16, [] { HEXATILE_TURNS("sdot"); }};
   return {};
 }
 #else
@@ -93,7 +107,7 @@ double read_bytes_per_second(uint32_t threads) {
 
 void report(uint32_t threads) {
   const DotUnit unit = best_dot_unit();
-  const double operations = 2.0 * unit.bytes * kProductsPerTurn * kTurns * threads;
+  const double operations = 2.0 * unit.products * kInstructionsPerTurn * kTurns * threads;
   fmt::print(R"({{"bytes_per_second": {:.0f}, "operations_per_second": {:.0f}, "unit": "{}"}})"
              "\n",
              read_bytes_per_second(threads),

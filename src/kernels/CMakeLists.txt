@@ -28,10 +28,3 @@ endfunction()
 
 hexatile_library(kernels SOURCES cpu_sets.cpp LINKS hexatile_base hexatile_tiles)
 hexatile_kernel_sets(hexatile_kernels ${CMAKE_SYSTEM_PROCESSOR})
-
-foreach(part rows attention)
-  file(GLOB found CONFIGURE_DEPENDS generic/${part}*.cpp)
-  if(found)
-    target_compile_definitions(hexatile_kernels PRIVATE HAS_${part})
-  endif()
-endforeach()

@@ -12,26 +12,15 @@
 #include <windows.h>
 #endif
 
-#ifdef HAS_rows
-#define ROWS &kRowKernels
-#else
-#define ROWS nullptr
-#endif
-#ifdef HAS_attention
-#define ATTENTION &kAttentionKernels
-#else
-#define ATTENTION nullptr
-#endif
-
 // This file is baseline code: it runs before anything is known about the CPU.
 namespace hexatile::kernels {
 
-#define HEXATILE_KERNEL_SET(isa)                                                 \
-  namespace isa {                                                                \
-  extern const RowKernels kRowKernels;                                           \
-  extern const MatmulKernels kMatmulKernels;                                     \
-  extern const AttentionKernels kAttentionKernels;                               \
-  constexpr Kernels kSet = {#isa, ROWS, &kMatmulKernels, ATTENTION, nullptr}; \
+#define HEXATILE_KERNEL_SET(isa)                                                               \
+  namespace isa {                                                                              \
+  extern const RowKernels kRowKernels;                                                         \
+  extern const MatmulKernels kMatmulKernels;                                                   \
+  extern const AttentionKernels kAttentionKernels;                                             \
+  constexpr Kernels kSet = {#isa, &kRowKernels, &kMatmulKernels, &kAttentionKernels, nullptr}; \
   }
 
 HEXATILE_KERNEL_SET(portable)
@@ -61,7 +50,8 @@ Sets vector_sets() {
   constexpr unsigned kZmmState = 0xE6;
   unsigned saved = 0;
   __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
-  if (!has_all(saved, kYmmState) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has_all(b, bit_AVX2)) return {};
+  if (!has_all(saved, kYmmState) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has_all(b, bit_AVX2))
+    return {};
   if (has_all(saved, kZmmState) && has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) &&
       has_all(c, bit_AVX512VNNI)) {
     return {&avx512::kSet, &avx2::kSet};

@@ -70,13 +70,14 @@ inline int64x2_t halves(auto vector) { return std::bit_cast<int64x2_t>(vector); 
 // As dot_group, on codes that went through pair_steps. An odd last token is paired with itself.
 template <Coding C, Shape S>
 [[gnu::always_inline]] inline void dot_paired_group(const auto& codes, const int8_t* inputs, size_t stride,
-                             Ints (&dots)[S.tokens][S.vectors]) {
+                                                    Ints (&dots)[S.tokens][S.vectors]) {
   constexpr uint32_t kPairs = (S.tokens + 1) / 2;
   Ints blocks[kPairs][S.vectors][2] = {};
   Codes loaded[S.tokens];
   HEXATILE_UNROLL for (uint32_t step = 0; step < C.steps(); step += 2) {
     HEXATILE_UNROLL for (uint32_t token = 0; token < S.tokens; ++token) {
-      if (step % kLoadSteps == 0) loaded[token] = load_inputs(inputs + token * stride + size_t{step} * kStepInputs);
+      if (step % kLoadSteps == 0)
+        loaded[token] = load_inputs(inputs + token * stride + size_t{step} * kStepInputs);
     }
     int8x16_t values[kPairs];
     HEXATILE_UNROLL for (uint32_t pair = 0; pair < kPairs; ++pair) {

@@ -21,7 +21,8 @@ template <Coding C, Shape S>
       HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) weights[vector] =
           codes(step, vector);
       HEXATILE_UNROLL for (uint32_t token = 0; token < S.tokens; ++token) {
- if (step % kLoadSteps == 0) values[token] = load_inputs(inputs + token * stride + size_t{step} * kStepInputs);
+        if (step % kLoadSteps == 0)
+          values[token] = load_inputs(inputs + token * stride + size_t{step} * kStepInputs);
         HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) {
           Ints& run = runs[token][vector];
           Ints& dot = dots[token][vector];

@@ -51,6 +51,7 @@ Status make_model(std::span<char*> arguments) {
 }  // namespace
 }  // namespace hexatile::models
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception ends the program, as it should
 int main(int argc, char** argv) {
   const hexatile::Status status = hexatile::models::make_model({argv + 1, argv + argc});
   if (!status.ok()) std::fprintf(stderr, "%s\n", status.message().c_str());

@@ -34,7 +34,7 @@ ExitCode run(const RunOptions& options, const Arguments& passed_on) {
 
   const LlamaOption prompt_file{{"-f", "--file", "-bf", "--binary-file"}};
   if (options.prompt) {
-    arguments.prefer({{"-p"}}, *options.prompt);
+    arguments.prefer({{"-p"}}, options.prompt);
   } else if (isatty(STDIN_FILENO) == 0) {
     arguments.prefer(prompt_file, "/dev/stdin");
   } else if (!arguments.find(prompt_file)) {

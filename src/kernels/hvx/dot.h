@@ -1,0 +1,108 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/hvx/codes.h"
+#include "kernels/hvx/prepared.h"
+
+// What the dot product kernels share. Each is a class template Kernel<Format, kTokens> whose multiply()
+// decodes a slice once for a group of tokens.
+namespace hexatile::kernels::hvx {
+
+// Calls body(0) to body(kCount - 1) in straight code, so that arrays indexed by its argument are registers.
+template <uint32_t kCount, class Body>
+[[gnu::always_inline]] inline void unrolled(Body body) {
+#pragma GCC unroll 16
+  for (uint32_t i = 0; i < kCount; ++i) [[clang::always_inline]]
+    body(i);
+}
+
+template <class T>
+T load_scalar(const std::byte* from) {
+  return tiles::read<T>(static_cast<const std::byte*>(__builtin_assume_aligned(from, alignof(T))));
+}
+
+// Word `index` of an array of 64-bit pairs. Loading pairs halves the slots that scalars take.
+inline int32_t load_paired_word(const std::byte* words, uint32_t index) {
+  return static_cast<int32_t>(load_scalar<uint64_t>(words + index / 2 * sizeof(uint64_t)) >>
+                              (32 * (index % 2)));
+}
+
+inline const std::byte* prepared_token(const PanelProduct& product, uint32_t token) {
+  return product.prepared + token * product.prepared_stride;
+}
+
+inline BothTiles<Qf32> products(const Vectors& a, const Vectors& b) {
+  return {qf32_mul(a.low, b.low), qf32_mul(a.high, b.high)};
+}
+inline Vectors converted(const BothTiles<Qf32>& both) { return {to_sf(both.low), to_sf(both.high)}; }
+
+template <class T>
+BothTiles<Qf32> operator+(const BothTiles<Qf32>& a, const BothTiles<T>& b) {
+  return {qf32_add(a.low, b.low), qf32_add(a.high, b.high)};
+}
+
+inline BothTiles<Qf32>& operator+=(BothTiles<Qf32>& a, const BothTiles<Qf32>& b) { return a = a + b; }
+
+// Where a running sum starts. The compiler would make one zero and copy it, which a qfloat does not survive.
+inline BothTiles<Qf32> qfloat_zeros() {
+  Vectors zeros = {Q6_V_vzero(), Q6_V_vzero()};
+#ifdef __hexagon__
+  asm volatile("" : "+v"(zeros.low), "+v"(zeros.high));
+#endif
+  return {qf32_add(zeros.low, zeros.low), qf32_add(zeros.high, zeros.high)};
+}
+
+// Adds one token's sums to the product's. `unit` is a float's bits; rows 32-63 were counted 2^high_shift
+// times.
+inline void add_sums(const PanelProduct& product, uint32_t token, const Vectors& sums, int32_t unit,
+                     int32_t high_shift = 0) {
+  float* out = product.sums + token * tiles::kPanelRows;
+  const Vectors units = {Q6_V_vsplat_R(unit), Q6_V_vsplat_R(unit - (high_shift << 23))};
+  const Vectors added = converted(products(sums, units) + Vectors{raw::load(out), raw::load(out + kLanes)});
+  raw::store(out, added.low);
+  raw::store(out + kLanes, added.high);
+}
+
+inline Vectors floats_from(const Vectors& ints) { return {sf_from_int(ints.low), sf_from_int(ints.high)}; }
+
+// The exact products of a shuffled half plane with the two halves of a word.
+inline Vectors times_halves(Vector plane, int32_t halves) {
+  const Qf32Pair both = qf32_mul_hf(plane, Q6_V_vsplat_R(halves));
+  return converted({both.even, both.odd});
+}
+
+// Adds the products of one group of codes and four 8-bit values.
+inline Vectors add_dots(const Vectors& dots, const Vectors& codes, int32_t values) {
+  return {Q6_Vw_vrmpyacc_VwVubRb(dots.low, codes.low, values),
+          Q6_Vw_vrmpyacc_VwVubRb(dots.high, codes.high, values)};
+}
+
+inline Vectors first_dots(const Vectors& codes, int32_t values) {
+  return {Q6_Vw_vrmpy_VubRb(codes.low, values), Q6_Vw_vrmpy_VubRb(codes.high, values)};
+}
+
+// After this, mixed codes leave rows 32-63 counted 2^kHighShift times.
+template <class Format>
+Vectors separated(const Vectors& dots) {
+  return {dots.low, Codes<Format>::kMixed ? Q6_Vw_vsub_VwVw(dots.high, dots.low) : dots.high};
+}
+
+template <class Format>
+inline constexpr int32_t kHighShift = Codes<Format>::kMixed ? 4 : 0;
+
+// Takes the tokens in the largest groups whose sums fit the registers.
+template <template <class, uint32_t> class Kernel, class Format, uint32_t kGroup>
+void multiply_in_groups(const PanelProduct& product) {
+  PanelProduct rest = product;
+  for (; rest.tokens >= kGroup; rest.tokens -= kGroup) {
+    Kernel<Format, kGroup>::multiply(rest);
+    rest.prepared = prepared_token(rest, kGroup);
+    rest.sums += kGroup * tiles::kPanelRows;
+  }
+  if constexpr (kGroup > 1) multiply_in_groups<Kernel, Format, kGroup / 2>(rest);
+}
+
+}  // namespace hexatile::kernels::hvx

@@ -1,0 +1,191 @@
+#include <array>
+
+#include "kernels/hvx/prepared.h"
+#include "kernels/hvx/simd.h"
+
+namespace hexatile::kernels::hvx {
+namespace {
+
+using tiles::kSliceInputs;
+
+constexpr int32_t kExponentOne = 1 << 23;  // in a float's bits
+constexpr int32_t kOne = 127 * kExponentOne;
+
+constexpr uint32_t kSliceVectors = kSliceInputs / kLanes;
+using Slice = std::array<Floats, kSliceVectors>;
+
+alignas(kVectorBytes) constexpr auto kLaneNumbers = [] {
+  std::array<int32_t, kLanes> numbers{};
+  for (uint32_t lane = 0; lane < kLanes; ++lane) numbers[lane] = static_cast<int32_t>(lane);
+  return numbers;
+}();
+
+// The lanes whose number has `value` in the bits of `mask`.
+Mask lanes_where(int32_t mask, int32_t value) {
+  const Ints numbers = Ints{raw::load(kLaneNumbers.data())} & splat_int(mask);
+  return {Q6_Q_vcmp_eq_VwVw(numbers.vector, splat_int(value).vector)};
+}
+
+Ints magnitude_bits(Floats value) { return bits_of(value) & splat_int(INT32_MAX); }
+Ints swapped(Ints value, uint32_t distance) { return bits_of(swap_lanes(from_bits(value), distance)); }
+
+// The largest of each aligned run of `lanes` lanes, in all of them.
+Ints max_of_runs(Ints value, uint32_t lanes) {
+  for (uint32_t distance = 1; distance < lanes; distance *= 2) value = max(value, swapped(value, distance));
+  return value;
+}
+
+// Zeros past the end.
+Floats load_padded(const float* values, uint32_t inputs, uint32_t first) {
+  if (first + kLanes <= inputs) return load(values + first);
+  return first < inputs ? load_first(values + first, inputs - first) : splat(0);
+}
+
+// The power of two in which the token's largest magnitude counts between 2^bits and 2^(bits + 1). Its
+// limits keep every later scale, and its reciprocal, a normal float.
+Ints unit_for(const float* values, uint32_t inputs, int32_t bits) {
+  Ints largest = splat_int(kOne - 80 * kExponentOne);
+  const uint32_t whole = round_down(inputs, kLanes);
+  for (uint32_t first = 0; first < whole; first += kLanes)
+    largest = max(largest, magnitude_bits(load(values + first)));
+  largest = max_of_runs(max(largest, magnitude_bits(load_padded(values, inputs, whole))), kLanes);
+  return (largest & splat_int(-kExponentOne)) - splat_int(bits * kExponentOne);
+}
+
+Floats inverse_of_unit(Ints unit) { return from_bits(splat_int(2 * kOne) - unit); }
+
+// Lane l of vector i gets input 8 * l + i, so that whatever concerns one block is a matter of a few lanes.
+[[gnu::always_inline]] inline Slice load_dealt(const float* values, uint32_t inputs) {
+  Slice slice;
+  if (inputs >= kSliceInputs) {
+#pragma GCC unroll 8
+    for (uint32_t i = 0; i < kSliceVectors; ++i) slice[i] = load(values + i * kLanes);
+  } else {
+#pragma GCC unroll 8
+    for (uint32_t i = 0; i < kSliceVectors; ++i)
+      slice[i] = i * kLanes < inputs ? load(values + i * kLanes) : splat(0);
+  }
+#pragma GCC unroll 3
+  for (uint32_t round = 0; round < 3; ++round) {
+    Slice dealt;
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < kSliceVectors / 2; ++i) {
+      const Pair pair = Q6_W_vdeal_VVR(slice[2 * i + 1].vector, slice[2 * i].vector, -4);
+      dealt[i] = {Q6_V_lo_W(pair)};
+      dealt[i + kSliceVectors / 2] = {Q6_V_hi_W(pair)};
+    }
+    slice = dealt;
+  }
+  return slice;
+}
+
+// In lane l, what concerns the eight inputs from 8 * l.
+struct Quantised {
+  Floats scale;
+  Ints half_scale;  // twice
+  Ints sums;
+};
+
+// Four vectors of values times 256, rounded to the four bytes of each lane.
+Vector rounded_bytes(const Floats* values, Floats factor) {
+  const auto fixed = [&](uint32_t i) {
+    return (Ints{int_from_sf(to_sf(qf32_mul(values[i].vector, factor.vector)))} + splat_int(128)).vector;
+  };
+  return Q6_Vb_vshuffo_VbVb(Q6_Vh_vshuffe_VhVh(fixed(3), fixed(1)), Q6_Vh_vshuffe_VhVh(fixed(2), fixed(0)));
+}
+
+// Each scale is rounded to a normal half before the values are divided by it, so that costs no accuracy.
+template <uint32_t kBlockInputs>
+[[gnu::always_inline]] inline Quantised quantise_slice(const float* values, uint32_t inputs, Ints unit,
+                                                       std::byte* out) {
+  const Slice slice = load_dealt(values, inputs);
+  Ints largest = magnitude_bits(slice[0]);
+#pragma GCC unroll 7
+  for (uint32_t i = 1; i < kSliceVectors; ++i) largest = max(largest, magnitude_bits(slice[i]));
+  largest = max_of_runs(largest, kBlockInputs / kSliceVectors);
+
+  constexpr int32_t kDropped = 1 << 13;  // a float's bits that a half lacks
+  const Ints exact = bits_of(from_bits(largest) * splat(1.0F / 127));
+  const Ints scale =
+      max((exact + splat_int(kDropped / 2)) & splat_int(-kDropped), unit - splat_int(14 * kExponentOne));
+  const Ints half = shift_right(scale - unit + splat_int(15 * kExponentOne), 13);
+
+  const Floats factor = reciprocal(from_bits(scale - splat_int(8 * kExponentOne)));
+  const Vector first = rounded_bytes(&slice[0], factor);
+  const Vector second = rounded_bytes(&slice[4], factor);
+  const Pair ordered = Q6_W_vshuff_VVR(second, first, -4);
+  raw::store(out, Q6_V_lo_W(ordered));
+  raw::store(out + kVectorBytes, Q6_V_hi_W(ordered));
+
+  const Vector ones = Q6_Vb_vsplat_R(1);
+  return {from_bits(scale),
+          {Q6_Vh_vshuffe_VhVh(half.vector, half.vector)},
+          Ints{Q6_Vw_vrmpy_VbVb(first, ones)} + Ints{Q6_Vw_vrmpy_VbVb(second, ones)}};
+}
+
+// Quantises every slice, and stores describe(slice, unit) as its facts.
+template <uint32_t kBlockInputs, class Describe>
+void quantise(const float* values, uint32_t inputs, std::byte* prepared, Describe describe) {
+  const Ints unit = unit_for(values, inputs, 21);  // the largest scale is then about 2^15
+  for (uint32_t first = 0; first < inputs; first += kSliceInputs) {
+    const Quantised slice =
+        quantise_slice<kBlockInputs>(values + first, inputs - first, unit, prepared + first);
+    raw::store(prepared + facts_offset(inputs) + first / 2, describe(slice, unit).vector);
+  }
+  raw::store(prepared + quantised_unit_offset(inputs), unit.vector);
+}
+
+// The even lanes of `first`, then those of `second`.
+Ints even_lanes(Ints first, Ints second) {
+  return {Q6_V_lo_W(Q6_W_vdeal_VVR(second.vector, first.vector, -4))};
+}
+
+}  // namespace
+
+void quantise_tiles(const TileRecipe& recipe, const float* values, uint32_t inputs, std::byte* prepared) {
+  const Ints multiples = select(lanes_where(1, 0), splat_int(recipe.low_start), splat_int(recipe.high_start));
+  quantise<tiles::kTileInputs>(values, inputs, prepared, [&](const Quantised& slice, Ints unit) {
+    Ints sums = slice.sums + swapped(slice.sums, 1);
+    sums = sums + swapped(sums, 2);
+    Ints floats = recipe.float_scale ? bits_of(slice.scale) : slice.half_scale;
+    if (recipe.total) {
+      const Floats total = to_floats(sums) * from_bits(bits_of(slice.scale) - unit + splat_int(kOne));
+      floats = select(lanes_where(1, 0), floats, bits_of(total));
+    }
+    return select(lanes_where(2, 0),
+                  Ints{Q6_Vw_vmpyieacc_VwVwVh(Q6_V_vzero(), sums.vector, multiples.vector)}, floats);
+  });
+}
+
+void quantise_slices(const float* values, uint32_t inputs, std::byte* prepared) {
+  quantise<kSliceInputs>(values, inputs, prepared, [](const Quantised& slice, Ints /*unit*/) {
+    const Ints of_16 = slice.sums + swapped(slice.sums, 1);
+    const Ints of_32 = of_16 + swapped(of_16, 2);
+    Ints total = of_32;
+    for (uint32_t distance = 4; distance < kLanes; distance *= 2) total = total + swapped(total, distance);
+    const Ints negated = splat_int(0) - even_lanes(of_16, even_lanes(of_32, of_32));
+    const Ints bytes{Q6_Vb_vdeale_VbVb(shift_right(negated, kSumLowBits).vector,
+                                       (negated & splat_int((1 << kSumLowBits) - 1)).vector)};
+    return select(lanes_where(kLanes - 1, kSliceScaleWord), slice.half_scale,
+                  select(lanes_where(kLanes - 1, kSliceSumWord), total, bytes));
+  });
+}
+
+void prepare_halves(const float* values, uint32_t inputs, std::byte* prepared) {
+  const Ints unit = unit_for(values, inputs, 14);
+  const Vector factor = inverse_of_unit(unit).vector;
+  for (uint32_t first = 0; first < inputs; first += 2 * kLanes) {
+    const Qf32Pair scaled = {qf32_mul(load_padded(values, inputs, first).vector, factor),
+                             qf32_mul(load_padded(values, inputs, first + kLanes).vector, factor)};
+    raw::store(prepared + 2 * first, Q6_Vh_vdeal_Vh(to_hf(scaled)));
+  }
+  raw::store(prepared + halves_unit_offset(inputs), unit.vector);
+}
+
+void prepare_floats(const float* values, uint32_t inputs, std::byte* prepared) {
+  for (uint32_t first = 0; first < inputs; first += kLanes) {
+    raw::store(prepared + sizeof(float) * first, load_padded(values, inputs, first).vector);
+  }
+}
+
+}  // namespace hexatile::kernels::hvx

@@ -1,0 +1,23 @@
+#include "matmul/shape.h"
+#include "platform/hexagon/runtime/linux.h"
+
+// Reads a shape, a panel, tokens and sums, and writes the new sums, until its input ends.
+int hexatile::platform::qemu::run() {
+  alignas(kVectorBytes) static std::byte panel[4 * kMiB];
+  alignas(kVectorBytes) static std::byte prepared[kMiB];
+  alignas(kVectorBytes) static float sums[kernels::kMaxPanelTokens * tiles::kPanelRows];
+  static float values[kMiB / sizeof(float)];
+
+  testing::Shape shape{};
+  while (read_input(&shape, sizeof shape)) {
+    const uint32_t sum_bytes = shape.tokens * tiles::kPanelRows * sizeof(float);
+    if (!read_input(panel, tiles::panel_bytes(shape.type, shape.inputs)) ||
+        !read_input(values + 1, shape.tokens * shape.inputs * sizeof(float)) ||
+        !read_input(sums, sum_bytes)) {
+      return 1;
+    }
+    testing::multiply(kernels::hvx::kMatmulKernels, shape, panel, values + 1, prepared, sums);
+    if (!write_output(sums, sum_bytes)) return 1;
+  }
+  return 0;
+}

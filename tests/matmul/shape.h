@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/matmul.h"
+
+// Freestanding, because the guest of QEMU includes it too.
+namespace hexatile::kernels::hvx {
+extern const MatmulKernels kMatmulKernels;
+}
+
+namespace hexatile::testing {
+
+// One panel times some tokens.
+struct Shape {
+  Type type;
+  uint32_t inputs;
+  uint32_t tokens;
+  uint32_t slice_inputs = 1U << 20;
+
+  uint32_t prepared_stride() const { return kernels::prepared_bytes(type, inputs); }
+};
+
+// Adds the product to `sums`, a slice at a time.
+inline void multiply(const kernels::MatmulKernels& kernels, const Shape& shape, const std::byte* panel,
+                     const float* values, std::byte* prepared, float* sums) {
+  const kernels::MatmulKernel& kernel = kernels[shape.type];
+  for (uint32_t token = 0; token < shape.tokens; ++token) {
+    kernel.prepare(values + token * shape.inputs, shape.inputs, prepared + token * shape.prepared_stride());
+  }
+  for (uint32_t first = 0; first < shape.inputs; first += shape.slice_inputs) {
+    kernel.multiply({.panel = panel + tiles::panel_bytes(shape.type, first),
+                     .first_input = first,
+                     .inputs = std::min(shape.slice_inputs, shape.inputs - first),
+                     .total_inputs = shape.inputs,
+                     .prepared = prepared,
+                     .prepared_stride = shape.prepared_stride(),
+                     .tokens = shape.tokens,
+                     .sums = sums});
+  }
+}
+
+}  // namespace hexatile::testing

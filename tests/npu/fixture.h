@@ -1,0 +1,50 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/sim_control.h"
+#include "host/npu/driver.h"
+#include "npu/network.h"
+
+namespace hexatile::test {
+
+using Logits = std::vector<float>;
+
+template <class T>
+T value_of(Result<T> result) {
+  if (!result.ok()) throw std::runtime_error(result.status().message());
+  return std::move(*result);
+}
+
+// A prompt of 32 tokens, then two more, one at a time. All their logits.
+Result<Logits> converse(host::Engine& engine, const NetworkShape& shape = {});
+// The same on the CPU engine.
+const Logits& expected_conversation();
+
+// Whether the root mean square of the difference is as small as other roundings make it.
+testing::AssertionResult are_close(const Logits& actual, const Logits& expected);
+
+// Gives each test a fresh simulator and the lines that were logged, and checks that it leaves nothing open.
+class Npu : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  // These start from a fresh simulator and an empty log.
+  Settings configure(const std::string& faults, const std::string& chip = "sm8650");
+  std::unique_ptr<host::Engine> open(const std::string& faults, const std::string& chip = "sm8650");
+  host::npu::Driver driver(const Settings& settings);
+
+  static sim::Census census();
+  static void expect_nothing_open();
+  // It runs the conversation, rightly, and its description then holds these words.
+  static void expect_works(host::Engine& engine, const std::string& description);
+
+  std::vector<std::string> log_;
+};
+
+}  // namespace hexatile::test

@@ -1,0 +1,202 @@
+// Crashes and hangs: in the self-test, between batches and inside commands.
+#include <atomic>
+#include <cstring>
+#include <filesystem>
+
+#include "host/npu/npu_engine.h"
+#include "host/stats.h"
+#include "npu/fixture.h"
+#include "wire/rpc.h"
+
+namespace hexatile::test {
+namespace {
+
+namespace rpc = wire::rpc;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+using Recovery = Npu;
+
+TEST_F(Recovery, ACrashOrAHangGoesOnInANewSessionOnEveryTransport) {
+  const Logits unharmed = value_of(converse(*open("")));
+  for (const char* link : {"", "callbacks-only", "no-queue"}) {
+    for (const auto& [fault, word] : {std::pair{"die-after=1", "crashed"}, {"hang-after=1", "hung"}}) {
+      SCOPED_TRACE(fmt::format("{},{}", link, fault));
+      const auto engine = open(fmt::format("{},{}", link, fault));
+      log_.clear();
+      EXPECT_EQ(value_of(converse(*engine)), unharmed);
+      EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr(word), HasSubstr("new session"))));
+      EXPECT_EQ(census().processes, 1);
+    }
+  }
+}
+
+TEST_F(Recovery, DyingInsideEachCommandInTurnChangesNoBit) {
+  const NetworkShape shape{.layers = 1};
+  const Logits unharmed = value_of(converse(*open(""), shape));
+  const size_t commands = Network(*open(""), shape).plan(1).commands.size();
+  for (size_t command = 0; command < 3 * commands; ++command) {
+    SCOPED_TRACE(command);
+    EXPECT_EQ(value_of(converse(*open(fmt::format("die-in-command={}", command)), shape)), unharmed);
+    EXPECT_THAT(log_, ElementsAre(HasSubstr("new session")));
+  }
+}
+
+// With this address space the DSP flushes as it goes, so the overwritten input really is lost.
+TEST_F(Recovery, InputsThatReachedMemoryOverwrittenAreRestored) {
+  const NetworkShape shape{.layers = 8};
+  const Logits unharmed = value_of(converse(*open(""), shape));
+  EXPECT_EQ(value_of(converse(*open("address-space=512K,die-in-command=70"), shape)), unharmed);
+  EXPECT_THAT(log_, ElementsAre(HasSubstr("new session")));
+}
+
+TEST_F(Recovery, TheCpuEngineTakesOverWhenNoSessionOpensAgain) {
+  expect_works(*open("die-in-command=30,open-limit=1"), "CPU engine");
+  EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("crashed"), HasSubstr("CPU engine"))));
+}
+
+TEST_F(Recovery, TheCpuEngineTakesOverWhenOneGraphFailsTwice) {
+  expect_works(*open("die-after=0,repeat"), "CPU engine");
+  EXPECT_THAT(log_, ElementsAre(HasSubstr("new session"), HasSubstr("keeps failing")));
+}
+
+TEST_F(Recovery, RepeatedRestartsAreLoggedOnceAndDoNotGoOnForEver) {
+  const auto engine = open("die-after=1,repeat");
+  expect_works(*engine, "HMX");
+  expect_works(*engine, "CPU engine");
+  EXPECT_THAT(log_, ElementsAre(HasSubstr("new session"), HasSubstr("keeps failing")));
+}
+
+TEST_F(Recovery, LostStateIsAnErrorAndTheNextRequestWorks) {
+  const NetworkShape shape{.recurrent = true};
+  const Logits unharmed = value_of(converse(*open(""), shape));
+  const uint32_t irreversible = Network(*open(""), shape).plan(32).first_irreversible;
+  ASSERT_NE(irreversible, wire::kAbsent);
+
+  EXPECT_EQ(value_of(converse(*open(fmt::format("die-in-command={}", irreversible - 1)), shape)), unharmed);
+  for (const char* fault : {"die", "hang"}) {
+    const auto engine = open(fmt::format("{}-in-command={}", fault, irreversible));
+    EXPECT_THAT(converse(*engine, shape).status().message(), HasSubstr("overwrite lasting state"));
+    EXPECT_EQ(value_of(converse(*engine, shape)), unharmed);
+  }
+}
+
+TEST_F(Recovery, AFailedOpIsNamedAndCostsNoSession) {
+  const auto engine = open("");
+  // Enough layers for several batches: those behind the failure must not run.
+  Network network(*engine, {.layers = 30, .zero_weights = true});
+  network.jump_past_the_cache();
+  const uint64_t commands = host::stats::value("commands");
+  const Status failure = network.step(1).status();
+  EXPECT_THAT(failure.message(), HasSubstr(fmt::format("{} failed", device::rules_of(wire::Op::kRope).name)));
+  EXPECT_EQ(host::stats::value("commands"), commands);
+  expect_works(*engine, "HMX");
+  EXPECT_EQ(census().opens, 1);
+  EXPECT_THAT(log_, IsEmpty());
+}
+
+TEST_F(Recovery, WorkThatOutlastsTheDeadlineIsNoHangWhileItAdvances) {
+  Settings settings = configure("");
+  settings.timeout_ms = 250;
+  const auto engine = value_of(host::open_engine(settings));
+  log_.clear();
+  // One batch, which grows until it takes twice the deadline on this machine.
+  for (uint32_t hidden = 1024;; hidden *= 2) {
+    Network network(*engine, {.width = 512, .hidden = hidden, .layers = 4, .zero_weights = true});
+    const auto start = std::chrono::steady_clock::now();
+    ASSERT_TRUE(network.step(32).ok());
+    ASSERT_THAT(log_, IsEmpty());
+    if (std::chrono::steady_clock::now() - start > std::chrono::milliseconds(2 * settings.timeout_ms)) break;
+  }
+}
+
+// Makes the self-test's Nth run fail as a crash or a hang does: no reply comes.
+class SelfTestMishap {
+ public:
+  static host::npu::Driver plant(host::npu::Driver driver, int run, int error) {
+    real_ = driver;
+    runs_left_ = run;
+    error_ = error;
+    driver.dspqueue_write = [](void* queue, uint32_t flags, uint32_t count, void* buffers, uint32_t bytes,
+                               const uint8_t* message, uint32_t timeout) {
+      rpc::Request request;
+      std::memcpy(&request, message, sizeof(request));
+      if (request.kind == rpc::Kind::kRun && runs_left_-- == 0) return error_;
+      return real_.dspqueue_write(queue, flags, count, buffers, bytes, message, timeout);
+    };
+    return driver;
+  }
+
+ private:
+  static inline host::npu::Driver real_;
+  static inline int runs_left_;
+  static inline int error_;
+};
+
+TEST_F(Recovery, ASelfTestThatKillsOrHangsTheDspLeavesHvxAlone) {
+  constexpr int kMatrixTrial = 2;
+  for (const auto& [error, word] : {std::pair{104, "crashed"}, {0, "hung"}}) {
+    Settings settings = configure("");
+    settings.timeout_ms = 400;
+    expect_works(
+        *value_of(open_npu_engine(settings, SelfTestMishap::plant(driver(settings), kMatrixTrial, error))),
+        "HVX only");
+    EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("self-test"), HasSubstr(word))));
+  }
+}
+
+TEST_F(Recovery, ADriverThatCannotKillEndsAHungSessionByClosingIt) {
+  const Settings settings = configure("hang-after=1");
+  host::npu::Driver altered = driver(settings);
+  static const auto control = altered.remote_session_control;
+  altered.remote_session_control = [](uint32_t request, void* data, uint32_t bytes) {
+    return request == 6 ? 0x6C : control(request, data, bytes);
+  };
+  expect_works(*value_of(open_npu_engine(settings, altered)), "HMX");
+  EXPECT_EQ(census().opens, 2);
+}
+
+TEST_F(Recovery, ASessionThatCannotBeEndedIsNeverRacedWith) {
+  const Settings settings = configure("hang-after=0");
+  host::npu::Driver altered = driver(settings);
+  static host::npu::Driver real;
+  static std::atomic<bool> is_stuck;
+  real = altered;
+  is_stuck = false;
+  altered.remote_session_control = [](uint32_t request, void* data, uint32_t bytes) {
+    return is_stuck ? 1 : real.remote_session_control(request, data, bytes);
+  };
+  altered.remote_handle64_close = [](uint64_t handle) {
+    return is_stuck ? 1 : real.remote_handle64_close(handle);
+  };
+  const auto engine = value_of(open_npu_engine(settings, altered));
+  is_stuck = true;
+  EXPECT_THAT(converse(*engine).status().message(), HasSubstr("cannot be ended"));
+  EXPECT_THAT(converse(*engine).status().message(), HasSubstr("restart the program"));
+  is_stuck = false;
+}
+
+TEST_F(Recovery, TwoHundredCyclesLeakNothing) {
+  const auto count = [](const char* folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), std::filesystem::directory_iterator());
+  };
+  const Settings settings = configure("", "small");
+  const auto cycle = [&] {
+    const auto engine = value_of(host::open_engine(settings));
+    return value_of(Network(*engine, {.layers = 1}).step(1));
+  };
+  const Logits first = cycle();
+  const auto files = count("/proc/self/fd");
+  const auto threads = count("/proc/self/task");
+  for (int i = 1; i < 200; ++i) ASSERT_EQ(cycle(), first);
+  EXPECT_EQ(census().opens, 200);
+  EXPECT_EQ(count("/proc/self/fd"), files);
+  // A joined thread may linger in /proc for a moment.
+  EXPECT_LE(count("/proc/self/task"), threads + 2);
+  EXPECT_THAT(log_, IsEmpty());
+}
+
+}  // namespace
+}  // namespace hexatile::test

@@ -5,6 +5,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/text.h"
+
 namespace hexatile {
 namespace {
 
@@ -96,6 +98,8 @@ constexpr FaultKind kKinds[] = {
   {"hang-after", "N", "the DSP hangs in the batch of model work after the Nth", number<&F::hang_after>},
   {"die-in-command", "N", "the DSP crashes inside command N of model work, from 0", number<&F::die_in_command>},
   {"hang-in-command", "N", "the DSP hangs inside command N of model work", number<&F::hang_in_command>},
+  {"die-in-hmx", "", "the DSP crashes at its first HMX multiply", flag<&F::die_in_hmx>},
+  {"hang-in-hmx", "", "the DSP hangs at its first HMX multiply", flag<&F::hang_in_hmx>},
   {"repeat", "", "every new session crashes or hangs likewise, not only the first", flag<&F::repeat>},
   {"drop-flush", "", "sabotage: the DSP's cache flushes do nothing", flag<&F::drop_flush>},
   {"drop-invalidate", "", "sabotage: the DSP's cache never drops a line", flag<&F::drop_invalidate>},
@@ -107,19 +111,12 @@ constexpr FaultKind kKinds[] = {
 };
 // clang-format on
 
-std::string_view trimmed(std::string_view text) {
-  const size_t begin = text.find_first_not_of(" \t\r\n");
-  if (begin == std::string_view::npos) return {};
-  return text.substr(begin, text.find_last_not_of(" \t\r\n") - begin + 1);
-}
-
 Status apply_entry(std::string_view entry, Faults& faults) {
   const size_t equals = entry.find('=');
   const std::string_view name = trimmed(entry.substr(0, equals));
   const std::string_view value = equals == std::string_view::npos ? "" : trimmed(entry.substr(equals + 1));
   for (const FaultKind& kind : kKinds) {
-    if (!std::ranges::equal(kind.name, name, [](char a, unsigned char b) { return a == std::tolower(b); }))
-      continue;
+    if (kind.name != lower_case(name)) continue;
     if (kind.apply(faults, value)) return {};
     return Status::error("bad fault '{}': expected {} ({})", entry, kind.usage(), kind.help);
   }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <string_view>
 
 namespace hexatile {
 
@@ -40,11 +39,13 @@ struct Faults {
   uint32_t vtcm_reclaim = 0;
   uint32_t vtcm_busy = 0;
 
-  // Crashes and hangs, counted over all the sessions of one configuration.
+  // Crashes and hangs, which strike once for each configuration unless `repeat` is set.
   uint32_t die_after = kNever;
   uint32_t hang_after = kNever;
   uint32_t die_in_command = kNever;
   uint32_t hang_in_command = kNever;
+  uint32_t die_in_hmx = 0;
+  uint32_t hang_in_hmx = 0;
   uint32_t repeat = 0;
 
   // Sabotage: the DSP ignores a step that correct code takes, so a check must fire.
@@ -57,11 +58,12 @@ struct Faults {
 
   uint32_t coherent = 0;
 
-  constexpr bool lacks(std::string_view symbol) const {
-    for (size_t begin = 0, end = 0; missing[end] != 0; ++end) {
-      if (missing[end] != ',') continue;
-      if (std::string_view(&missing[begin], end - begin) == symbol) return true;
-      begin = end + 1;
+  constexpr bool lacks(const char* symbol) const {
+    for (const char* entry = missing.data(); *entry != 0; ++entry) {
+      const char* letter = symbol;
+      for (; *letter == *entry; ++entry) ++letter;
+      if (*letter == 0 && *entry == ',') return true;
+      while (*entry != ',') ++entry;
     }
     return false;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,13 +10,28 @@ namespace hexatile::sim {
 inline constexpr const char* kDriverFile = "libhexatile-sim.so";  // beside the plugin
 
 struct Config {
-  const char* chip;    // a name from chips.h
-  const char* faults;  // a --sim-fault list
-  uint32_t qemu;       // 0 for the native engine
+  const char* chip;               // a name from chips.h
+  const char* faults;             // a --sim-fault list
+  uint32_t qemu;                  // 0 for the native engine
+  const char* program = nullptr;  // the path of a device program to run instead of ours
+};
+
+// What simulated DSPs have done. Every field is a uint64_t that only grows.
+struct Work {
+  uint64_t dma_read_bytes;  // from DRAM
+  uint64_t dma_written_bytes;
+  uint64_t cache_read_bytes;  // lines that loads filled from DRAM; native engine only
+  uint64_t hmx_tile_operations;
+  uint64_t hmx_tile_stores;
+  uint64_t flushed_bytes;  // a whole-cache operation counts as L2's size
+  uint64_t mapped_bytes;
+  uint64_t power_votes;                       // accepted
+  uint64_t vtcm_releases;                     // after being asked
+  std::array<uint64_t, 16> hvx_instructions;  // by hvx::model::Resource; native engine only
 };
 
 // What is alive now, then totals since hexatile_sim_configure().
-struct Census {
+struct Census : Work {
   uint64_t handles;
   uint64_t processes;
   uint64_t queues;
@@ -28,21 +44,14 @@ struct Census {
   uint64_t invokes;
   uint64_t packets;
   uint64_t violations;
-  uint64_t dma_read_bytes;  // from DRAM
-  uint64_t dma_written_bytes;
-  uint64_t cache_read_bytes;  // lines filled from DRAM
-  uint64_t hmx_tile_operations;
-  uint64_t flushed_bytes;  // on the DSP; a whole-cache operation counts as L2's size
   uint64_t host_flushed_bytes;
-  uint64_t mapped_bytes;
-  uint64_t power_votes;    // accepted
-  uint64_t vtcm_releases;  // after being asked
 };
 
 enum HostCacheOp : uint32_t { kHostFlush = 1, kHostInvalidate = 2 };  // or both
 
 }  // namespace hexatile::sim
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 // Call it before any driver function. Returns null, or why not. Repeating the current configuration
@@ -63,3 +72,4 @@ void hexatile_sim_census(hexatile::sim::Census* census);
 // Stands in for the CPU's own cache instructions (dc cvac, dc civac) on driver memory.
 void hexatile_sim_host_cache(const void* data, size_t bytes, uint32_t operations);
 }
+#pragma GCC visibility pop

@@ -1,0 +1,89 @@
+// What the native engine's device code calls before it touches a watched line: see shadow.h.
+#include <cstring>
+
+#include "platform/model/cache.h"
+#include "platform/model/claims.h"
+#include "platform/model/hmx_unit.h"
+#include "platform/model/machine.h"
+#include "platform/model/vtcm.h"
+
+namespace hexatile::platform::model {
+namespace {
+
+constexpr uint32_t kWidestScalar = 8;
+
+void reject_race(uintptr_t address, uint32_t bytes, Access access) {
+  if (const Claim* claim = find_conflict({address, bytes}, access)) {
+    fail("code {} {} while {} still {} there: a wait is missing",
+         {verb(access), pointer_to(address), claim->unit, verb(claim->access)});
+  }
+}
+
+// A range that the compiler left to a library function. It has not looked at the shadow.
+void check_range(const void* data, size_t bytes, Access access) {
+  const uintptr_t address = address_of(data);
+  if (bytes == 0) return;
+  if (const Mapping* mapping = find_mapping(address, bytes)) {
+    if (may_conflict(address, access)) reject_race(address, bytes, access);
+    cache::touch(*mapping, address, bytes, access);
+  } else if (vtcm::holds(address, bytes)) {
+    for (uintptr_t line = round_down<uintptr_t>(address, kVectorBytes); line < address + bytes;
+         line += kVectorBytes) {
+      if (may_conflict(line, access)) return reject_race(address, bytes, access);
+    }
+  }
+}
+
+void check_scalar(const void* data, uint32_t bytes, Access access) {
+  if (bytes <= kWidestScalar && access == Access::kRead) hmx::before_scalar_load(address_of(data), bytes);
+  check_range(data, bytes, access);
+}
+
+// A wide or unaligned access reports its first byte and then its last, each only if its line is watched.
+void check_end(const void* data, size_t bytes, Access access) {
+  static const std::byte* previous = nullptr;
+  const auto* end = static_cast<const std::byte*>(data);
+  const bool spans_lines = bytes > kVectorBytes && previous != nullptr && end == previous + bytes - 1;
+  check_range(spans_lines ? previous : end, spans_lines ? bytes : 1, access);
+  previous = end;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" {
+
+#define HEXATILE_REPORTS(bytes)                                                                            \
+  void __asan_report_load##bytes##_noabort(const void* data) { check_scalar(data, bytes, Access::kRead); } \
+  void __asan_report_store##bytes##_noabort(const void* data) { check_scalar(data, bytes, Access::kWrite); }
+HEXATILE_REPORTS(1)
+HEXATILE_REPORTS(2)
+HEXATILE_REPORTS(4)
+HEXATILE_REPORTS(8)
+HEXATILE_REPORTS(16)
+#undef HEXATILE_REPORTS
+
+void __asan_report_load_n_noabort(const void* data, size_t bytes) { check_end(data, bytes, Access::kRead); }
+void __asan_report_store_n_noabort(const void* data, size_t bytes) { check_end(data, bytes, Access::kWrite); }
+
+void* __asan_memmove(void* destination, const void* source, size_t bytes) {
+  check_range(source, bytes, Access::kRead);
+  check_range(destination, bytes, Access::kWrite);
+  return std::memmove(destination, source, bytes);
+}
+
+void* __asan_memcpy(void* destination, const void* source, size_t bytes) {
+  return __asan_memmove(destination, source, bytes);
+}
+
+void* __asan_memset(void* destination, int value, size_t bytes) {
+  check_range(destination, bytes, Access::kWrite);
+  return std::memset(destination, value, bytes);
+}
+
+void __asan_handle_no_return() {}
+
+}  // extern "C"
+// NOLINTEND(bugprone-reserved-identifier)
+
+}  // namespace hexatile::platform::model

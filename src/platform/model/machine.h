@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+
+#include "base/faults.h"
+#include "base/sim_control.h"
+
+// The simulated DSP's settings and its reports. Both cross to the host, so their layout is fixed.
+namespace hexatile::platform::model {
+
+// The native engine's device code calls the model on each access that needs a check. Real code cannot.
+#ifdef __hexagon__
+inline constexpr bool kSeesAccesses = false;
+#else
+inline constexpr bool kSeesAccesses = true;
+#endif
+
+struct Setup {
+  Faults faults;
+  uint32_t chip_version = 0;
+  uint32_t library_version = 0;
+  uint32_t hvx_units = 0;
+  uint32_t vtcm_bytes = 0;
+  uint32_t address_space_bytes = 0;
+  uint32_t rpc_stack_bytes = 0;
+};
+
+struct Report {
+  sim::Work tally;
+  uint32_t live_mappings;
+  uint32_t struck;  // a fault has crashed or hung this DSP
+  std::array<char, 504> violation;
+};
+
+extern Setup setup;
+extern Report* report;
+
+// Seeded by the fault list. Returns a number below `bound`.
+uint32_t random_below(uint32_t bound);
+// Seed 0 never says yes: all work then completes as late as it can.
+bool completes_early();
+
+// A piece of a message: text, a count or an address.
+struct Word {
+  Word(const char* string) : text(string) {}
+  Word(const void* address) : number(reinterpret_cast<uintptr_t>(address)), base(16) {}
+  template <std::integral T>
+  Word(T count) : number(static_cast<uint64_t>(count)) {}
+
+  const char* text = nullptr;
+  uint64_t number = 0;
+  uint32_t base = 10;
+};
+
+// Reports a broken rule and ends the process. Each {} takes the next word.
+[[noreturn]] void fail(const char* format, std::initializer_list<Word> words = {});
+
+inline uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+inline std::byte* pointer_to(uintptr_t address) { return reinterpret_cast<std::byte*>(address); }
+
+}  // namespace hexatile::platform::model

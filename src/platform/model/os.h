@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// What a simulated DSP's process needs of Linux: through libc on the native engine, and through bare
+// system calls in qemu-hexagon.
+namespace hexatile::platform::model::os {
+
+inline constexpr uint32_t kPageBytes = 64 * 1024;  // qemu-hexagon's, and a multiple of any host's
+inline constexpr uint64_t kForever = UINT64_MAX;
+
+// Ties this process to its parent, and sends memory faults to `on_fault`, on a stack of their own.
+void start(void (*on_fault)(uintptr_t address));
+[[noreturn]] void exit(int status);
+uint32_t parent();
+
+uint64_t now_us();
+// A futex that works across processes.
+void wait(uint32_t* word, uint32_t value, uint64_t timeout_us);
+void wake(uint32_t* word);
+
+// Inaccessible address space below 4 GiB, never given back. Null if there is none.
+std::byte* reserve(uint32_t bytes);
+// These work on reserved space. back() gives it fresh zeros, or the start of a file if `fd` is one.
+bool back(std::byte* address, uint32_t bytes, int fd = -1);
+void unback(std::byte* address, uint32_t bytes);
+void protect(std::byte* address, uint32_t bytes, bool accessible);
+void prefer_huge_pages(std::byte* address, uint32_t bytes);
+
+// A whole file, wherever there is room. Only the native engine has any.
+std::byte* map_file(int fd, uint64_t bytes);
+void unmap_file(std::byte* address, uint64_t bytes);
+// Opens one of the parent's descriptors. Negative on failure.
+int borrow(int fd);
+void close(int fd);
+
+// Stacks are numbered. The process begins on the last one.
+inline constexpr uint32_t kStacks = 25;
+void prepare_stack(uint32_t index, std::byte* base, uint32_t bytes, void (*entry)());
+void switch_stack(uint32_t from, uint32_t to);
+
+}  // namespace hexatile::platform::model::os

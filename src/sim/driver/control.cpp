@@ -1,0 +1,113 @@
+// The functions of base/sim_control.h.
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "base/fault_list.h"
+#include "sim/driver/driver.h"
+
+namespace hexatile::sim {
+namespace {
+
+bool any_session(const Driver& state) {
+  return std::ranges::any_of(state.domains, [](const Domain& domain) { return domain.session != nullptr; });
+}
+
+void forget_history(Driver& state) {
+  state.totals = {};
+  state.struck = false;
+  state.violation = nullptr;
+  if (!any_session(state)) state.domains = {};
+}
+
+Status configure(Driver& state, const Config& config) {
+  const auto text = [](const char* maybe) { return std::string(maybe != nullptr ? maybe : ""); };
+  const Chip* chip = find_chip(text(config.chip));
+  if (chip == nullptr)
+    return Status::error("unknown chip '{}': expected {}", text(config.chip), chip_names());
+  const Result<Faults> faults = parse_faults(text(config.faults));
+  if (!faults.ok()) return faults.status();
+  if (chip == state.chip && text(config.faults) == state.fault_list && (config.qemu != 0) == state.qemu &&
+      text(config.program) == state.program) {
+    return {};
+  }
+  if (any_session(state)) return Status::error("the simulator cannot change while a session is open");
+  state.chip = chip;
+  state.fault_list = text(config.faults);
+  state.faults = *faults;
+  state.qemu = config.qemu != 0;
+  state.program = text(config.program);
+  forget_history(state);
+  return {};
+}
+
+}  // namespace
+
+extern "C" const char* hexatile_sim_configure(const Config* config) {
+  Driver& state = driver();
+  const std::scoped_lock lock(state.mutex);
+  const Status status = configure(state, *config);
+  return status.ok() ? nullptr : state.texts.emplace_back(status.message()).c_str();
+}
+
+extern "C" void hexatile_sim_reset() {
+  Driver& state = driver();
+  const std::scoped_lock lock(state.mutex);
+  if (!any_session(state)) state.chip = nullptr;
+  forget_history(state);
+}
+
+extern "C" void* hexatile_sim_symbol(const char* name) {
+  Driver& state = driver();
+  {
+    const std::scoped_lock lock(state.mutex);
+    if (state.faults.lacks(name) ||
+        (state.faults.no_queue != 0 && std::string_view(name).starts_with("dspqueue_"))) {
+      return nullptr;
+    }
+  }
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&any_session), &self);
+  static void* const library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+  return dlsym(library, name);
+}
+
+extern "C" const char* hexatile_sim_violation() {
+  const std::scoped_lock lock(driver().mutex);
+  return driver().violation;
+}
+
+extern "C" void hexatile_sim_census(Census* census) {
+  Driver& state = driver();
+  const std::scoped_lock lock(state.mutex);
+  *census = state.totals;
+  census->handles = state.handles.size();
+  census->queues = state.queues.size();
+  census->buffers = state.buffers.size();
+  for (const auto& [data, buffer] : state.buffers) census->buffer_bytes += buffer->size();
+  for (const Domain& domain : state.domains) {
+    if (domain.session == nullptr) continue;
+    const Channel& channel = domain.session->channel();
+    census->mappings +=
+        std::ranges::count_if(channel.grants, [](const Grant& grant) { return grant.fd != 0; });
+    if (domain.ended) continue;
+    ++census->processes;
+    census->dsp_mappings += channel.report.live_mappings;
+    add(*census, channel.report.tally);
+  }
+}
+
+extern "C" void hexatile_sim_host_cache(const void* data, size_t bytes, uint32_t operations) {
+  if (bytes == 0) return;
+  Driver& state = driver();
+  const std::scoped_lock lock(state.mutex);
+  SharedBuffer* buffer = state.buffer_at(data, bytes);
+  if (buffer == nullptr) {
+    state.reject("the host maintains cache lines that are not inside one driver buffer");
+    return;
+  }
+  const auto offset = static_cast<uint32_t>(static_cast<const std::byte*>(data) - buffer->data());
+  state.maintain(*buffer, {offset, offset + static_cast<uint32_t>(bytes)}, operations);
+}
+
+}  // namespace hexatile::sim

@@ -1,0 +1,112 @@
+#include "sim/driver/driver.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/log.h"
+
+namespace hexatile::sim {
+
+// Never destroyed: a host may close its sessions from its own static destructors.
+Driver& driver() {
+  static auto* instance = new Driver;
+  return *instance;
+}
+
+void add(Work& total, const Work& more) {
+  using Words = std::array<uint64_t, sizeof(Work) / sizeof(uint64_t)>;
+  auto sum = std::bit_cast<Words>(total);
+  const auto terms = std::bit_cast<Words>(more);
+  for (size_t i = 0; i < sum.size(); ++i) sum[i] += terms[i];
+  total = std::bit_cast<Work>(sum);
+}
+
+model::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) const {
+  model::Setup setup{.faults = faults,
+                     .chip_version = chip->version,
+                     .library_version = library_version,
+                     .hvx_units = hvx_units(),
+                     .vtcm_bytes = vtcm_bytes(),
+                     .address_space_bytes = faults.address_space_kib != 0 ? faults.address_space_kib * kKiB
+                                                                          : chip->address_space_mib * kMiB,
+                     .rpc_stack_bytes = domain.rpc_stack_bytes};
+  if (struck && faults.repeat == 0) {
+    Faults& left = setup.faults;
+    left.die_after = left.hang_after = left.die_in_command = left.hang_in_command = Faults::kNever;
+    left.die_in_hmx = left.hang_in_hmx = 0;
+  }
+  return setup;
+}
+
+Domain* Driver::domain_at(int id) {
+  for (uint32_t session = 0; chip != nullptr && session < kMaxSessions; ++session) {
+    if (effective_domain(session) == id) return &domains[session];
+  }
+  return nullptr;
+}
+
+SharedBuffer* Driver::buffer_at(const void* data, size_t bytes) {
+  const auto after = buffers.upper_bound(static_cast<const std::byte*>(data));
+  if (after == buffers.begin()) return nullptr;
+  SharedBuffer& buffer = *std::prev(after)->second;
+  const size_t offset = model::address_of(data) - model::address_of(buffer.data());
+  return offset < buffer.size() && bytes <= buffer.size() - offset ? &buffer : nullptr;
+}
+
+SharedBuffer* Driver::buffer_of(int fd) {
+  for (const auto& [data, buffer] : buffers) {
+    if (buffer->fd() == fd) return buffer.get();
+  }
+  return nullptr;
+}
+
+int Driver::reject(const std::string& rule) {
+  ++totals.violations;
+  if (violation == nullptr) {
+    violation = texts.emplace_back(rule).c_str();
+    warn("simulator violation: {}", rule);
+  }
+  return kBadState;
+}
+
+int Driver::maintain(SharedBuffer& buffer, Interval bytes, uint32_t operations) {
+  std::string rule;
+  if ((operations & kHostFlush) != 0 && faults.drop_host_flush == 0) rule = buffer.flush(bytes);
+  if ((operations & kHostInvalidate) != 0 && faults.drop_host_invalidate == 0 && rule.empty()) {
+    rule = buffer.invalidate(
+        bytes, std::ranges::all_of(domains, [](const Domain& domain) { return domain.unanswered <= 0; }));
+  }
+  if (operations != 0) totals.host_flushed_bytes += bytes.size();
+  return rule.empty() ? 0 : reject(rule);
+}
+
+void Driver::note_answer(Domain& domain) {
+  domain.unanswered = std::max<int64_t>(domain.unanswered - 1, 0);
+  for (const auto& [data, buffer] : buffers) buffer->poison_stale_lines();
+}
+
+void Driver::note_exit(Domain& domain, Session& session, const std::string& rule) {
+  const model::Report& report = session.channel().report;
+  if (!rule.empty()) reject(rule);
+  add(totals, report.tally);
+  struck |= report.struck != 0;
+  domain.ended = true;
+  domain.unanswered = 0;
+  for (const auto& [data, buffer] : buffers) {
+    if (session.channel().grant_of(buffer->fd()) != nullptr) buffer->forget_dirty_lines();
+  }
+  note_answer(domain);
+}
+
+void close_domain(Domain& domain) {
+  Driver& state = driver();
+  std::unique_lock lock(state.mutex);
+  const std::shared_ptr<Session> session = domain.session;
+  lock.unlock();
+  if (session != nullptr) session->kill();
+  const std::scoped_lock again(state.mutex);
+  std::erase_if(state.handles, [&](const auto& entry) { return entry.second.domain == &domain; });
+  domain = {};
+}
+
+}  // namespace hexatile::sim

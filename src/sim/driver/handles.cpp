@@ -1,0 +1,129 @@
+// remote_handle64_open, _invoke and _close.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "sim/driver/driver.h"
+#include "sim/driver/library.h"
+
+namespace hexatile::sim {
+namespace {
+
+constexpr uint32_t kOpenScalars = 0x00020001;
+constexpr uint32_t kCloseScalars = 0x01000010;
+
+// The device programs lie beside this library.
+std::vector<std::string> command_for(const Driver& state) {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&command_for), &self);
+  const std::filesystem::path ours =
+      std::filesystem::path(self.dli_fname)
+          .replace_filename(state.qemu ? "hexatile-sim-qemu" : "hexatile-sim-native");
+  const std::string program = state.program.empty() ? ours.string() : state.program;
+  // The oldest model that qemu-hexagon offers is the only one that every release has.
+  if (state.qemu) return {"qemu-hexagon", "-cpu", "v67", program};
+  return {program};
+}
+
+void on_exit(Domain& domain, Session& session, const std::string& rule) {
+  Driver& state = driver();
+  std::vector<std::shared_ptr<HostQueue>> told;
+  {
+    const std::scoped_lock lock(state.mutex);
+    state.note_exit(domain, session, rule);
+    for (const auto& [key, queue] : state.queues) {
+      if (queue->session.get() == &session && queue->on_error != nullptr) told.push_back(queue);
+    }
+  }
+  for (const auto& queue : told) queue->on_error(queue.get(), kConnectionReset, queue->context);
+}
+
+int prepare_session(Driver& state, const Uri& uri) {
+  if (uri.session >= state.session_limit()) return kNoSession;
+  if (state.faults.open_error != 0) return static_cast<int>(state.faults.open_error);
+  if (state.totals.opens >= state.faults.open_limit) return kNoSession;
+  Domain& domain = state.domains[uri.session];
+  uint32_t library_version = 0;
+  if (!domain.unsigned_code) return kOnDsp + kCannotLoad;
+  if (const int error = check_library(uri, state.chip->version, library_version)) return error;
+  if (domain.session != nullptr) return 0;
+
+  const std::vector<std::string> command = command_for(state);
+  if (!std::filesystem::exists(command.back()))
+    return state.reject("the simulator's " + command.back() + " is missing");
+  auto session =
+      Session::start(command, state.setup_for(domain, library_version),
+                     [&domain](Session& ended, const std::string& rule) { on_exit(domain, ended, rule); });
+  if (!session.ok()) return state.reject(session.status().message());
+  domain.session = std::move(*session);
+  return 0;
+}
+
+bool has_handles(const Driver& state, const Domain& domain) {
+  return std::ranges::any_of(state.handles,
+                             [&](const auto& entry) { return entry.second.domain == &domain; });
+}
+
+}  // namespace
+
+HEXATILE_EXPORT int remote_handle64_open(const char* name, uint64_t* handle) {
+  Driver& state = driver();
+  const std::optional<Uri> uri = Uri::parse(name);
+  std::unique_lock lock(state.mutex);
+  if (state.chip == nullptr || !uri) return kBadParameter;
+  if (const int error = prepare_session(state, *uri)) return error;
+  Domain& domain = state.domains[uri->session];
+  const std::shared_ptr<Session> session = domain.session;
+  lock.unlock();
+
+  auto length = static_cast<int32_t>(std::strlen(name) + 1);
+  const std::array<Argument, 2> arguments{
+      {{&length, sizeof(length)}, {const_cast<char*>(name), static_cast<size_t>(length)}}};
+  uint64_t on_dsp = 0;
+  const int error = call(domain, session, on_dsp, kOpenScalars, arguments.data());
+
+  lock.lock();
+  if (error == 0) {
+    *handle = ++state.last_id;
+    state.handles[*handle] = {&domain, on_dsp};
+    ++state.totals.opens;
+  }
+  const bool unused = !has_handles(state, domain);
+  lock.unlock();
+  if (unused) close_domain(domain);
+  return error;
+}
+
+HEXATILE_EXPORT int remote_handle64_invoke(uint64_t handle, uint32_t scalars, Argument* arguments) {
+  Driver& state = driver();
+  std::unique_lock lock(state.mutex);
+  const auto found = state.handles.find(handle);
+  if (found == state.handles.end()) return state.reject("a call on a handle that is not open");
+  const uint32_t method = scalars >> 24;
+  if (method < 2 || method > 30 || (scalars & 0xFF) != 0) {
+    return state.reject("a call must use a method from 2 to 30, no attribute and no handles");
+  }
+  Handle open = found->second;
+  const std::shared_ptr<Session> session = open.domain->session;
+  lock.unlock();
+  return call(*open.domain, session, open.on_dsp, scalars, arguments);
+}
+
+HEXATILE_EXPORT int remote_handle64_close(uint64_t handle) {
+  Driver& state = driver();
+  std::unique_lock lock(state.mutex);
+  const auto entry = state.handles.extract(handle);
+  if (entry.empty()) return state.reject("a handle that is not open was closed");
+  Handle open = entry.mapped();
+  const std::shared_ptr<Session> session = open.domain->session;
+  const bool last = !has_handles(state, *open.domain);
+  lock.unlock();
+  if (!last) return call(*open.domain, session, open.on_dsp, kCloseScalars, nullptr);
+  // The process goes with its last handle, and its library is not told.
+  close_domain(*open.domain);
+  return 0;
+}
+
+}  // namespace hexatile::sim

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "platform/hexagon/imports.h"
+#include "sim/channel.h"
+
+// The DSP's operating system, as far as platform/hexagon/imports.h reaches.
+namespace hexatile::sim::firmware {
+
+extern Channel* channel;
+
+// Serves the host. Returns, with an exit status, only if it cannot start.
+int run();
+
+// Brings the report up to date. Call it before each answer.
+void publish_counters();
+
+// Fails if the fault list took this function away: on silicon the call would jump to address 0.
+void require_import(const char* name);
+
+// Fails if votes have left the clock low.
+void require_clock_vote();
+// Plays another client that wants VTCM.
+void ask_for_vtcm();
+
+}  // namespace hexatile::sim::firmware

@@ -41,43 +41,79 @@ inline Floats read_weights(const std::byte* from, uint32_t part) {
   }
 }
 
-// The first `words` planes of a panel, which may still be in memory.
-template <class Format, Shape S, bool kFromMemory>
-[[gnu::noinline]] void multiply_words(const std::byte* planes, uint32_t words, const float* inputs,
-                                      size_t stride, float* sums) {
-  HEXATILE_ROLLED for (size_t row = 0; row < tiles::kPanelRows; row += S.vectors * kLanes) {
-    Floats totals[S.tokens][S.vectors];
-    const auto for_each_total = [&](const auto& work) {
-      HEXATILE_UNROLL for (size_t token = 0; token < S.tokens; ++token) {
-        HEXATILE_UNROLL for (size_t vector = 0; vector < S.vectors; ++vector) work(token, vector);
-      }
-    };
-    const auto sum = [&](size_t token, size_t vector) {
-      return sums + token * tiles::kPanelRows + row + vector * kLanes;
-    };
-    for_each_total([&](size_t token, size_t vector) { totals[token][vector] = Floats{}; });
+inline Floats splat_pair(const float* pair) {
+  using Pairs = uint64_t __attribute__((vector_size(4 * kLanes)));
+  return std::bit_cast<Floats>(tiles::read<uint64_t>(reinterpret_cast<const std::byte*>(pair)) + Pairs{});
+}
+
+// The sums of neighbouring lanes of `a`, then those of `b`.
+inline Floats add_pairs(Floats a, Floats b) {
+  return [&]<size_t... kLane>(std::index_sequence<kLane...>) {
+    return __builtin_shufflevector(a, b, (2 * kLane)...) + __builtin_shufflevector(a, b, (2 * kLane + 1)...);
+  }(std::make_index_sequence<kLanes>());
+}
+
+// One token times `words` planes of a panel in memory. F16 is converted as it lies, with a row's two inputs
+// side by side, and those are added only at the end.
+template <class Format>
+void multiply_words(const std::byte* planes, uint32_t words, const float* inputs, float* sums) {
+  constexpr uint32_t kRowLanes = Format::kType == Type::kF16 ? 2 : 1;
+  constexpr uint32_t kVectors = std::min(kRowLanes * kPanelVectors, 8U);
+  constexpr uint32_t kRows = kVectors * kLanes / kRowLanes;
+  HEXATILE_ROLLED for (size_t row = 0; row < tiles::kPanelRows; row += kRows) {
+    Floats totals[kVectors] = {};
     for (size_t word = 0; word < words; ++word) {
-      const std::byte* strip = planes + word * tiles::kWordPlaneBytes + 4 * row;
-      if constexpr (kFromMemory) {
-        constexpr uint32_t kStripBytes = S.vectors * sizeof(Floats);
-        Streams<kStripBytes>(planes + 4 * row * words + word * kStripBytes).prefetch(0, 1);
-      }
-      HEXATILE_UNROLL for (uint32_t part = 0; part < kWordInputs<Format>; ++part) {
-        for_each_total([&](size_t token, size_t vector) {
-          const Floats input = splat(inputs[token * stride + word * kWordInputs<Format> + part]);
-          const Floats weights = read_weights<Format>(strip + vector * sizeof(Floats), part);
-          totals[token][vector] = mul_add(weights, input, totals[token][vector]);
-        });
+      Streams<4 * kRows>(planes + 4 * (row * words + word * kRows)).prefetch(0, 1);
+      const float* values = inputs + word * kWordInputs<Format>;
+      HEXATILE_UNROLL for (size_t vector = 0; vector < kVectors; ++vector) {
+        const std::byte* from =
+            planes + word * tiles::kWordPlaneBytes + 4 * (row + vector * kLanes / kRowLanes);
+        Floats& total = totals[vector];
+        if constexpr (kRowLanes == 2) {
+          total = mul_add(load_halves(reinterpret_cast<const uint16_t*>(from)), splat_pair(values), total);
+        } else {
+          HEXATILE_UNROLL for (uint32_t part = 0; part < kWordInputs<Format>; ++part) {
+            total = mul_add(read_weights<Format>(from, part), splat(values[part]), total);
+          }
+        }
       }
     }
-    for_each_total([&](size_t token, size_t vector) {
-      store(sum(token, vector), load(sum(token, vector)) + totals[token][vector]);
+    HEXATILE_UNROLL for (size_t vector = 0; vector < kVectors; vector += kRowLanes) {
+      float* sum = sums + row + vector * kLanes / kRowLanes;
+      store(sum, load(sum) + (kRowLanes == 1 ? totals[vector]
+                                             : add_pairs(totals[vector], totals[vector + kRowLanes - 1])));
+    }
+  }
+}
+
+using ExpandedPiece = Floats[kPieceInputs][kPanelVectors];
+
+template <Shape S>
+[[gnu::noinline]] void multiply_piece(const ExpandedPiece& piece, uint32_t count, const float* inputs,
+                                      size_t stride, float* sums) {
+  HEXATILE_ROLLED for (size_t first = 0; first < kPanelVectors; first += S.vectors) {
+    Floats totals[S.tokens][S.vectors] = {};
+    const auto for_each_total = [&](const auto& work) {
+      HEXATILE_UNROLL for (size_t token = 0; token < S.tokens; ++token) {
+        HEXATILE_UNROLL for (size_t vector = 0; vector < S.vectors; ++vector) {
+          work(totals[token][vector], token, first + vector);
+        }
+      }
+    };
+    for (size_t input = 0; input < count; ++input) {
+      for_each_total([&](Floats& total, size_t token, size_t vector) {
+        total = mul_add(piece[input][vector], splat(inputs[token * stride + input]), total);
+      });
+    }
+    for_each_total([&](Floats total, size_t token, size_t vector) {
+      float* sum = sums + token * tiles::kPanelRows + vector * kLanes;
+      store(sum, load(sum) + total);
     });
   }
 }
 
 template <class Format>
-void expand_words(const std::byte* planes, uint32_t words, Floats (*__restrict out)[kPanelVectors]) {
+void expand_words(const std::byte* planes, uint32_t words, ExpandedPiece& __restrict out) {
   for (size_t word = 0; word < words; ++word) {
     HEXATILE_UNROLL for (size_t vector = 0; vector < kPanelVectors; ++vector) {
       HEXATILE_UNROLL for (uint32_t part = 0; part < kWordInputs<Format>; ++part) {
@@ -102,25 +138,26 @@ void add_odd_input(const PanelProduct& product, const float* inputs, size_t stri
 
 template <class Format>
 void multiply_floats(const PanelProduct& product) {
-  constexpr Shape kDirectShape = {.vectors = std::min(kPanelVectors, 8U), .tokens = 1};
   constexpr uint32_t kPieceBytes = tiles::panel_bytes(Format::kType, kPieceInputs);
   const float* inputs = reinterpret_cast<const float*>(product.prepared) + product.first_input;
   const size_t stride = product.prepared_stride / sizeof(float);
-  alignas(kLineBytes) Floats expanded[kPieceInputs][kPanelVectors];
+  alignas(kLineBytes) ExpandedPiece expanded;
   for (uint32_t input = 0; input < product.inputs; input += kPieceInputs) {
     const std::byte* planes = product.panel + tiles::panel_bytes(Format::kType, input);
     const uint32_t words = std::min(kPieceInputs, product.inputs - input) / kWordInputs<Format>;
-    if (product.tokens == 1) {
-      multiply_words<Format, kDirectShape, true>(planes, words, inputs + input, 0, product.sums);
+    if (product.tokens <= kMostDirectTokens) {
+      for (size_t token = 0; token < product.tokens; ++token) {
+        multiply_words<Format>(planes, words, inputs + token * stride + input,
+                               product.sums + token * tiles::kPanelRows);
+      }
       continue;
     }
     expand_words<Format>(planes, words, expanded);
     Lookahead lookahead(planes + kPieceBytes, kPieceBytes, ceil_div(product.tokens, kFloatShape.tokens));
     for_token_groups<kFloatShape>(product.tokens, [&]<Shape S>(size_t token) {
       lookahead.advance();
-      multiply_words<tiles::F32, S, false>(reinterpret_cast<const std::byte*>(expanded),
-                                           words * kWordInputs<Format>, inputs + token * stride + input,
-                                           stride, product.sums + token * tiles::kPanelRows);
+      multiply_piece<S>(expanded, words * kWordInputs<Format>, inputs + token * stride + input, stride,
+                        product.sums + token * tiles::kPanelRows);
     });
   }
   if (product.inputs % kWordInputs<Format> != 0) add_odd_input<Format>(product, inputs, stride);

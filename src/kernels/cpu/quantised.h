@@ -12,7 +12,6 @@
 namespace hexatile::kernels::HEXATILE_ISA {
 
 inline constexpr uint32_t kSliceTiles = tiles::kSliceInputs / tiles::kTileInputs;
-inline constexpr uint32_t kMostDirectTokens = 2;
 
 struct SliceAffines {
   static constexpr uint32_t kMostGroups = 2 * kSliceTiles;

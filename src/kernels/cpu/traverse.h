@@ -34,8 +34,8 @@ class Streams {
   }
 
  private:
-  static constexpr uint32_t kWindowBytes = 32 * kKiB;
-  static constexpr uint32_t kStreams = 4;
+  static constexpr uint32_t kWindowBytes = 54 * kKiB;
+  static constexpr uint32_t kStreams = 3;
   static constexpr uint32_t kLines = round_up(ceil_div(kBytes, kLineBytes), kStreams);
 
   uintptr_t first_;

@@ -23,7 +23,7 @@ inline Codes look_up(const int8_t* table, Codes index) {
 }
 
 // Stops the compiler from regrouping a chain of additions, which would spill registers.
-inline void pin(auto& vector) { __asm__("" : "+x"(vector)); }
+inline void pin(auto& vector) { __asm__ volatile("" : "+x"(vector)); }
 
 // vpmaddubsw leaves sums of two products in 16 bits. Those of narrow codes can be added up in 16 bits for
 // a run of steps before they are widened: a run of 2^(7 - bits) stays below 2 * 127 * 128.

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "kernels/cpu/inputs.h"
 #include "kernels/cpu/isa.h"
 #include "tiles/formats.h"
 
@@ -57,19 +58,33 @@ inline Ints bit_field(Ints words, uint32_t first, uint32_t count) {
   return shift_right(words, static_cast<int>(first)) & splat_int((1 << count) - 1);
 }
 
-// As tiles::Header, for the rows from `row` on.
+// As tiles::Header, for the rows from `row` on. The half that scales a bias is divided by offset_factor().
 template <class Format>
 struct Headers {
-  const std::byte* block;
-  uint32_t index;  // of the block in its slice
-  size_t row;
+  Floats halves[2];
+  Ints words[4];
+  Ints extra;  // an exponent, or a second half that is no float
 
-  const std::byte* half_at(uint32_t i) const { return block + Format::kLayout.half_plane(i) + 2 * row; }
-  Floats half(uint32_t i) const { return load_halves(reinterpret_cast<const uint16_t*>(half_at(i))); }
-  Ints half_bits(uint32_t i) const { return __builtin_convertvector(tiles::read<Halves>(half_at(i)), Ints); }
-  Ints word(uint32_t i) const { return tiles::read<Ints>(block + Format::kLayout.word_plane(i) + 4 * row); }
+  // `index` is the block's in its slice.
+  Headers(const std::byte* block, uint32_t index, size_t row) {
+    constexpr const tiles::Layout& kLayout = Format::kLayout;
+    HEXATILE_UNROLL for (uint32_t i = 0; i != kLayout.halves.count; ++i) {
+      const std::byte* from = block + kLayout.half_plane(i) + 2 * row;
+      halves[i] = load_halves(reinterpret_cast<const uint16_t*>(from));
+      extra = __builtin_convertvector(tiles::read<Halves>(from), Ints);
+    }
+    if (kLayout.has_offset) halves[1] *= splat(1 / offset_factor(kLayout.scale_inputs));
+    HEXATILE_UNROLL for (uint32_t i = 0; i != kLayout.words.count; ++i) {
+      words[i] = tiles::read<Ints>(block + kLayout.word_plane(i) + 4 * row);
+    }
+    if (kLayout.has_exponent) {
+      extra = bit_field(
+          load_bytes(reinterpret_cast<const int8_t*>(block + kLayout.exponent_plane(index) + row)), 0, 8);
+    }
+  }
+
   Ints bits(uint32_t byte, uint32_t first, uint32_t count) const {
-    return bit_field(word(byte / 4), 8 * (byte % 4) + first, count);
+    return bit_field(words[byte / 4], 8 * (byte % 4) + first, count);
   }
 };
 
@@ -81,20 +96,19 @@ struct Affines {
 template <class Format>
   requires(Format::kLayout.words.count == 0 && !Format::kLayout.has_exponent)
 inline Affines affines(const Headers<Format>& headers, uint32_t /*group*/) {
-  return {headers.half(0), Format::kLayout.has_offset ? headers.half(1) : Floats{}};
+  return {headers.halves[0], Format::kLayout.has_offset ? headers.halves[1] : Floats{}};
 }
 
 inline Affines affines(const Headers<tiles::MXFP4>& headers, uint32_t /*group*/) {
-  const std::byte* plane = headers.block + tiles::MXFP4::kLayout.exponent_plane(headers.index);
-  const Ints exponent = bit_field(load_bytes(reinterpret_cast<const int8_t*>(plane + headers.row)), 0, 8);
+  const Ints exponent = headers.extra;
   const Floats subnormal = from_bits(shift_left(exponent + splat_int(1), 21));
   return {
       select(greater(splat_int(2), exponent), subnormal, from_bits(shift_left(exponent - splat_int(1), 23)))};
 }
 
 inline Affines affines(const Headers<tiles::Q2_K>& headers, uint32_t group) {
-  return {headers.half(0) * to_floats(headers.bits(group, 0, 4)),
-          -headers.half(1) * to_floats(headers.bits(group, 4, 4))};
+  return {headers.halves[0] * to_floats(headers.bits(group, 0, 4)),
+          -headers.halves[1] * to_floats(headers.bits(group, 4, 4))};
 }
 
 inline Floats centred_six_bits(Ints low, Ints high) {
@@ -102,13 +116,13 @@ inline Floats centred_six_bits(Ints low, Ints high) {
 }
 
 inline Affines affines(const Headers<tiles::Q3_K>& headers, uint32_t group) {
-  return {headers.half(0) * centred_six_bits(headers.bits(group % 8, 4 * (group / 8), 4),
-                                             headers.bits(8 + group % 4, 2 * (group / 4), 2))};
+  return {headers.halves[0] * centred_six_bits(headers.bits(group % 8, 4 * (group / 8), 4),
+                                               headers.bits(8 + group % 4, 2 * (group / 4), 2))};
 }
 
 inline Affines affines(const Headers<tiles::IQ4_XS>& headers, uint32_t group) {
-  return {headers.half(0) * centred_six_bits(bit_field(headers.word(0), 4 * group, 4),
-                                             bit_field(headers.half_bits(1), 2 * group, 2))};
+  return {headers.halves[0] * centred_six_bits(bit_field(headers.words[0], 4 * group, 4),
+                                               bit_field(headers.extra, 2 * group, 2))};
 }
 
 template <class Format>
@@ -116,16 +130,16 @@ template <class Format>
 inline Affines affines(const Headers<Format>& headers, uint32_t group) {
   const auto six_bits = [&](uint32_t word) {
     // Groups 4 to 7 are put together four at a time, and the compiler shares that among them.
-    const Ints later = (shift_right(headers.word(2), static_cast<int>(4 * word)) & splat_int(0x0F0F0F0F)) |
-                       (shift_right(headers.word(word), 2) & splat_int(0x30303030));
-    return to_floats(bit_field(group < 4 ? headers.word(word) : later, 8 * (group % 4), 6));
+    const Ints later = (shift_right(headers.words[2], static_cast<int>(4 * word)) & splat_int(0x0F0F0F0F)) |
+                       (shift_right(headers.words[word], 2) & splat_int(0x30303030));
+    return to_floats(bit_field(group < 4 ? headers.words[word] : later, 8 * (group % 4), 6));
   };
-  return {headers.half(0) * six_bits(0), -headers.half(1) * six_bits(1)};
+  return {headers.halves[0] * six_bits(0), -headers.halves[1] * six_bits(1)};
 }
 
 inline Affines affines(const Headers<tiles::Q6_K>& headers, uint32_t group) {
-  const Ints top = shift_left(headers.word(group / 4), static_cast<int>(24 - 8 * (group % 4)));
-  return {headers.half(0) * to_floats(shift_right(top, 24))};
+  const Ints top = shift_left(headers.words[group / 4], static_cast<int>(24 - 8 * (group % 4)));
+  return {headers.halves[0] * to_floats(shift_right(top, 24))};
 }
 
 }  // namespace hexatile::kernels::HEXATILE_ISA

@@ -42,18 +42,17 @@ struct Slice {
     return data + block * kLayout.block_bytes() + kLayout.low_plane(tile % kLayout.block_tiles(), block);
   }
 
-  Affines affines_of(uint32_t block, uint32_t row, uint32_t group) const {
-    const auto [scale, bias] =
-        affines(Headers<Format>{data + block * kLayout.block_bytes(), block, row}, group);
-    return {scale, bias * splat(1 / offset_factor(kCoding.group))};
+  Headers<Format> headers(uint32_t block, uint32_t row) const {
+    return {data + block * kLayout.block_bytes(), block, row};
   }
 
   void read_affines(SliceAffines& __restrict out) const {
     constexpr uint32_t kGroups = kLayout.block_inputs() / kCoding.group;
     for (uint32_t block = 0; block < tile_count / kLayout.block_tiles(); ++block) {
       for (uint32_t vector = 0; vector < kPanelVectors; ++vector) {
+        const Headers<Format> rows = headers(block, row_of(vector));
         HEXATILE_UNROLL for (uint32_t group = 0; group < kGroups; ++group) {
-          const auto [scale, bias] = affines_of(block, row_of(vector), group);
+          const auto [scale, bias] = affines(rows, group);
           out.scales[block * kGroups + group][vector] = scale;
           if (kCoding.has_bias) out.biases[block * kGroups + group][vector] = bias;
         }
@@ -62,9 +61,9 @@ struct Slice {
   }
 };
 
-// One token. `affines` is read only if the format packs its scales.
+// One token. `unpacked` is read only if the format packs its scales.
 template <class Format>
-[[gnu::noinline]] void multiply_direct(Slice<Format> slice, const SliceAffines& affines,
+[[gnu::noinline]] void multiply_direct(Slice<Format> slice, const SliceAffines& unpacked,
                                        const std::byte* inputs, float* sums) {
   constexpr Coding kCoding = coding_of<Format>();
   constexpr Shape kShape = {.vectors = 4, .tokens = 1};
@@ -84,8 +83,8 @@ template <class Format>
                                     vector / 2 * kLanes, vector % 2);
         };
         const auto affines_of = [&](uint32_t vector) {
-          if constexpr (Slice<Format>::kPacksScales) return affines.at(tile * kParts + part, first + vector);
-          return slice.affines_of(tile, row + row_of(vector), 0);
+          if constexpr (Slice<Format>::kPacksScales) return unpacked.at(tile * kParts + part, first + vector);
+          return affines(slice.headers(tile, row + row_of(vector)), 0);
         };
         Ints dots[1][kShape.vectors];
         dot_group<kCoding, kShape>(codes, reinterpret_cast<const int8_t*>(inputs) + part * kCoding.group, 0,

@@ -1,9 +1,19 @@
 #pragma once
 
+#include "device/matmul/hmx.h"
 #include "device/matmul/projection.h"
+#include "device/matmul/vector.h"
 #include "device/op.h"
 
 namespace hexatile::device {
+
+// The tuning of wire::Matmul.
+struct MatmulTiling {
+  VectorTiling vector;
+  HmxTiling hmx;
+
+  bool on_hmx(uint32_t tokens) const { return hmx.min_tokens != 0 && tokens >= hmx.min_tokens; }
+};
 
 // The operands of wire::Matmul, by name.
 class MatmulOperands {
@@ -28,6 +38,8 @@ class MatmulOperands {
   // Whether multiply_untiled is the way, rather than projections.
   bool stays_untiled() const;
   ProjectionShape shape() const;
+  MatmulTiling tiling() const { return operands_.tuning.as<MatmulTiling>(); }
+  bool may_use_hmx() const { return tiling().on_hmx(shape().tokens); }
   // One matrix of each batch of weights, with one batch of tokens.
   Projection projection(uint32_t weights2, uint32_t weights3, uint32_t batch2, uint32_t batch3) const;
 

@@ -9,13 +9,6 @@
 namespace hexatile::device {
 namespace {
 
-struct Tiling {
-  VectorTiling vector;
-  HmxTiling hmx;
-
-  bool on_hmx(uint32_t tokens) const { return hmx.min_tokens != 0 && tokens >= hmx.min_tokens; }
-};
-
 // The table of experts takes the end of the workspace.
 uint64_t table_bytes(const MatmulOperands& matmul) {
   if (!matmul.expert_ids()) return 0;
@@ -31,14 +24,14 @@ wire::Tuning tune(const Operands& operands, const Target& target) {
   rest.workspace_bytes -=
       static_cast<uint32_t>(std::min<uint64_t>(table_bytes(matmul), target.workspace_bytes));
   const ProjectionShape shape = matmul.shape();
-  return wire::Tuning::of(Tiling{solve_vector_tiling(shape, rest),
-                                 target.hmx != 0 ? solve_hmx_tiling(shape, rest) : HmxTiling{}});
+  return wire::Tuning::of(MatmulTiling{solve_vector_tiling(shape, rest),
+                                       target.hmx != 0 ? solve_hmx_tiling(shape, rest) : HmxTiling{}});
 }
 
 Footprint footprint(const Operands& operands, const Target& target) {
   const MatmulOperands matmul(operands);
   if (matmul.stays_untiled()) return {};
-  const auto tiling = operands.tuning.as<Tiling>();
+  const auto tiling = matmul.tiling();
   const ProjectionShape shape = matmul.shape();
   Footprint most;
   if (tiling.on_hmx(shape.tokens))
@@ -53,7 +46,7 @@ Footprint footprint(const Operands& operands, const Target& target) {
 }
 
 // Returns whether it ran on HMX.
-bool project(Context& context, const Projection& projection, const Tiling& tiling,
+bool project(Context& context, const Projection& projection, const MatmulTiling& tiling,
              const Projection* next = nullptr) {
   const bool on_hmx = tiling.on_hmx(projection.tokens);
   if (on_hmx) {
@@ -64,7 +57,7 @@ bool project(Context& context, const Projection& projection, const Tiling& tilin
   return on_hmx;
 }
 
-bool run_batches(Context& context, const MatmulOperands& matmul, const Tiling& tiling) {
+bool run_batches(Context& context, const MatmulOperands& matmul, const MatmulTiling& tiling) {
   const auto& batches = matmul.input().shape;
   const auto& matrices = matmul.weights().shape;
   for (uint32_t i3 = 0; i3 < batches[3]; ++i3) {
@@ -78,7 +71,7 @@ bool run_batches(Context& context, const MatmulOperands& matmul, const Tiling& t
 }
 
 // Each chosen expert is read once, for all its tokens. Returns whether any ran on HMX.
-bool run_experts(Context& context, const MatmulOperands& matmul, const Tiling& tiling) {
+bool run_experts(Context& context, const MatmulOperands& matmul, const MatmulTiling& tiling) {
   const uint32_t experts = matmul.weights().shape[2];
   const uint32_t most_tokens = matmul.shape().tokens;
   std::byte* table =
@@ -113,16 +106,15 @@ void run(Context& context, const Operands& operands) {
     if ((weights.flags & wire::kConstant) == 0)
       context.cache().before_dma_read(weights.data, weights.extent());
   }
-  const bool on_hmx =
-      (matmul.expert_ids() ? run_experts : run_batches)(context, matmul, operands.tuning.as<Tiling>());
+  const bool on_hmx = (matmul.expert_ids() ? run_experts : run_batches)(context, matmul, matmul.tiling());
   (on_hmx ? context.counters().matrix_matmuls : context.counters().vector_matmuls) += matmul.count();
 }
 
 void look_ahead(Context& context, const Operands& operands) {
   const MatmulOperands matmul(operands);
-  const auto tiling = operands.tuning.as<Tiling>();
+  const auto tiling = matmul.tiling();
   // Which experts are needed is not known yet.
-  if (matmul.stays_untiled() || matmul.expert_ids() || tiling.on_hmx(matmul.shape().tokens)) return;
+  if (matmul.stays_untiled() || matmul.expert_ids() || matmul.may_use_hmx()) return;
   for (uint32_t i = 0; i < matmul.count(); ++i) {
     if ((matmul.weights(i).flags & wire::kConstant) == 0) return;
   }

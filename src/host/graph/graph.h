@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "ggml.h"
+#include "host/graph/tensor_store.h"
+
+namespace hexatile::host {
+
+// Where a tensor lives.
+struct Home {
+  TensorStore* store = nullptr;  // null if it is not on this device
+  bool lasting = false;          // weights, caches and state, as against a graph's working memory
+};
+
+// A ggml graph, with what only the backend's own tables can tell about it.
+struct Graph {
+  std::span<ggml_tensor* const> nodes;
+  uint64_t id = 0;  // if not 0, the same id means the same graph
+  // How many nodes take this one as a source, also in parts of the graph that run elsewhere.
+  std::function<int(const ggml_tensor*)> uses;
+  std::function<Home(const ggml_tensor*)> home;
+};
+
+}  // namespace hexatile::host

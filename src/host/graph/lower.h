@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/status.h"
+#include "host/graph/graph.h"
+#include "host/plan.h"
+
+namespace hexatile::host {
+
+// Whether a node can run on a target, or why not. It takes the same route as lower(), short of addresses.
+Status check_node(const ggml_tensor& node, const device::Target& target);
+
+// Fuses and tunes a graph. On the way it tiles matrices that only matmuls read, and untiles any that an op
+// needs as rows. That voids earlier plans, and sets `layout_changed` even if lowering then fails.
+Result<Plan> lower(const Graph& graph, const device::Target& target, bool& layout_changed);
+
+}  // namespace hexatile::host

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ggml-backend.h"
+
+// The tables through which ggml drives a backend. No package installs their header, so their layout is
+// stated here, and this is the only place that knows how it differs between versions of ggml.
+#define HEXATILE_GGML_FROM(major, minor) \
+  (HEXATILE_GGML_MAJOR * 1000 + HEXATILE_GGML_MINOR >= (major) * 1000 + (minor))
+
+#if !HEXATILE_GGML_FROM(0, 12) || (HEXATILE_GGML_FROM(0, 22) && !HEXATILE_GGML_FROM(0, 27)) || \
+    (HEXATILE_GGML_FROM(0, 28) && !HEXATILE_GGML_FROM(1, 1)) || HEXATILE_GGML_FROM(1, 2)
+#error "The backend tables are known for ggml 0.12 to 0.21, 0.27 and 1.1 only"
+#endif
+
+namespace hexatile::plugin {
+
+inline constexpr int kApiVersion = HEXATILE_GGML_FROM(0, 27) ? 3 : 2;
+
+// An optional entry that stays null.
+using Unused = void (*)();
+
+struct BufferTypeTable {
+  const char* (*get_name)(ggml_backend_buffer_type_t);
+  ggml_backend_buffer_t (*alloc_buffer)(ggml_backend_buffer_type_t, size_t size);
+#if HEXATILE_GGML_FROM(0, 27)
+  Unused alloc_buffer_n;
+#endif
+  size_t (*get_alignment)(ggml_backend_buffer_type_t);
+  size_t (*get_max_size)(ggml_backend_buffer_type_t);
+  Unused get_alloc_size;
+#if HEXATILE_GGML_FROM(0, 27)
+  Unused get_alloc_size_n;
+#endif
+  Unused is_host;
+};
+
+struct BufferTable {
+  void (*free_buffer)(ggml_backend_buffer_t);
+  void* (*get_base)(ggml_backend_buffer_t);
+  Unused init_tensor;
+  void (*memset_tensor)(ggml_backend_buffer_t, ggml_tensor*, uint8_t value, size_t offset, size_t size);
+  void (*set_tensor)(ggml_backend_buffer_t, ggml_tensor*, const void* data, size_t offset, size_t size);
+  void (*get_tensor)(ggml_backend_buffer_t, const ggml_tensor*, void* data, size_t offset, size_t size);
+  Unused set_tensor_2d, get_tensor_2d, cpy_tensor;
+  void (*clear)(ggml_backend_buffer_t, uint8_t value);
+  Unused reset;
+#if HEXATILE_GGML_FROM(1, 1)
+  Unused set_tensor_n, get_tensor_n, cpy_tensor_n;
+#endif
+};
+
+struct BackendTable {
+  const char* (*get_name)(ggml_backend_t);
+  void (*free)(ggml_backend_t);
+  Unused set_tensor_async, get_tensor_async, set_tensor_2d_async, get_tensor_2d_async, cpy_tensor_async;
+  Unused synchronize;
+  Unused graph_plan_create, graph_plan_free, graph_plan_update, graph_plan_compute;
+  ggml_status (*graph_compute)(ggml_backend_t, ggml_cgraph*);
+  Unused event_record, event_wait;
+#if HEXATILE_GGML_FROM(0, 27)
+  void (*graph_optimize)(ggml_backend_t, ggml_cgraph*, void* options);
+#else
+  void (*graph_optimize)(ggml_backend_t, ggml_cgraph*);
+#endif
+};
+
+struct DeviceTable {
+  const char* (*get_name)(ggml_backend_dev_t);
+  const char* (*get_description)(ggml_backend_dev_t);
+  void (*get_memory)(ggml_backend_dev_t, size_t* free, size_t* total);
+  enum ggml_backend_dev_type (*get_type)(ggml_backend_dev_t);
+  void (*get_props)(ggml_backend_dev_t, ggml_backend_dev_props*);
+  ggml_backend_t (*init_backend)(ggml_backend_dev_t, const char* params);
+  ggml_backend_buffer_type_t (*get_buffer_type)(ggml_backend_dev_t);
+  Unused get_host_buffer_type, buffer_from_host_ptr;
+  bool (*supports_op)(ggml_backend_dev_t, const ggml_tensor*);
+  bool (*supports_buft)(ggml_backend_dev_t, ggml_backend_buffer_type_t);
+  Unused offload_op, event_new, event_free, event_synchronize;
+};
+
+struct RegistryTable {
+  const char* (*get_name)(ggml_backend_reg_t);
+  size_t (*get_device_count)(ggml_backend_reg_t);
+  ggml_backend_dev_t (*get_device)(ggml_backend_reg_t, size_t index);
+  void* (*get_proc_address)(ggml_backend_reg_t, const char* name);
+};
+
+// Without this, llama.cpp reads each tensor into a buffer of its own before it hands it over.
+inline void allow_mapped_files([[maybe_unused]] ggml_backend_dev_caps& caps) {
+#if HEXATILE_GGML_FROM(0, 27)
+  caps.mmap_support = true;
+#endif
+}
+
+}  // namespace hexatile::plugin
+
+struct ggml_backend_buffer_type {
+  hexatile::plugin::BufferTypeTable table;
+  ggml_backend_dev_t device;
+  void* context;
+};
+
+struct ggml_backend_buffer {
+  hexatile::plugin::BufferTable table;
+  ggml_backend_buffer_type_t type;
+  void* context;
+  size_t size;
+  ggml_backend_buffer_usage usage;
+};
+
+struct ggml_backend {
+  ggml_guid_t guid;
+  hexatile::plugin::BackendTable table;
+  ggml_backend_dev_t device;
+  void* context;
+};
+
+struct ggml_backend_device {
+  hexatile::plugin::DeviceTable table;
+  ggml_backend_reg_t registry;
+  void* context;
+};
+
+struct ggml_backend_reg {
+  int api_version;
+  hexatile::plugin::RegistryTable table;
+  void* context;
+};
+
+struct ggml_cgraph {
+  int capacity;
+  int node_count;
+  int leaf_count;
+  ggml_tensor** nodes;
+  ggml_tensor** gradients;
+  ggml_tensor** gradient_sums;
+  ggml_tensor** leaves;
+  // An open-addressed set of the whole graph's tensors, and for each of its slots a count of uses.
+  int32_t* use_counts;
+  size_t slot_count;
+  uint32_t* occupied_bits;
+  ggml_tensor** slots;
+  int order;
+  uint64_t uid;
+
+  // -1 if unknown.
+  int uses_of(const ggml_tensor* tensor) const {
+    if (use_counts == nullptr || slot_count == 0) return -1;
+    size_t slot = (reinterpret_cast<uintptr_t>(tensor) >> 4) % slot_count;
+    for (size_t tried = 0; tried < slot_count && ((occupied_bits[slot / 32] >> (slot % 32)) & 1) != 0;
+         ++tried) {
+      if (slots[slot] == tensor) return use_counts[slot];
+      if (++slot == slot_count) slot = 0;
+    }
+    return -1;
+  }
+};
+
+extern "C" ggml_backend_buffer_t ggml_backend_buffer_init(ggml_backend_buffer_type_t type,
+                                                          hexatile::plugin::BufferTable table, void* context,
+                                                          size_t size);

@@ -1,0 +1,98 @@
+#include "base/log.h"
+#include "ggml/device.h"
+#include "host/graph/step.h"
+
+namespace hexatile::plugin {
+namespace {
+
+Device& device_of(ggml_backend_buffer_type_t type) { return Device::of(type->device); }
+host::TensorStore& store_of(ggml_backend_buffer_t buffer) {
+  return *static_cast<host::TensorStore*>(buffer->context);
+}
+
+size_t offset_of(ggml_backend_buffer_t buffer, const ggml_tensor* tensor) {
+  return static_cast<std::byte*>(tensor->data) - store_of(buffer).buffer().data();
+}
+
+void free_buffer(ggml_backend_buffer_t buffer) {
+  Device& device = device_of(buffer->type);
+  const std::scoped_lock lock(device.mutex);
+  device.plans.clear();
+  delete &store_of(buffer);
+  --device.users;
+}
+
+void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, uint8_t value, size_t offset,
+                   size_t size) {
+  const std::scoped_lock lock(device_of(buffer->type).mutex);
+  store_of(buffer).fill(offset_of(buffer, tensor) + offset, size, std::byte{value});
+}
+
+// Weights are tiled by the very copy that loads them.
+void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* data, size_t offset,
+                size_t size) {
+  Device& device = device_of(buffer->type);
+  const std::scoped_lock lock(device.mutex);
+  if (buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && tensor->view_src == nullptr) {
+    const auto matrices = host::as_matrices(*tensor, offset_of(buffer, tensor));
+    if (matrices && store_of(buffer).tile(*matrices, size != ggml_nbytes(tensor))) device.plans.clear();
+  }
+  store_of(buffer).write(offset_of(buffer, tensor) + offset, {static_cast<const std::byte*>(data), size});
+}
+
+void get_tensor(ggml_backend_buffer_t buffer, const ggml_tensor* tensor, void* data, size_t offset,
+                size_t size) {
+  const std::scoped_lock lock(device_of(buffer->type).mutex);
+  store_of(buffer).read(offset_of(buffer, tensor) + offset, {static_cast<std::byte*>(data), size});
+}
+
+void clear(ggml_backend_buffer_t buffer, uint8_t value) {
+  const std::scoped_lock lock(device_of(buffer->type).mutex);
+  store_of(buffer).fill(0, buffer->size, std::byte{value});
+}
+
+constexpr BufferTable kBufferTable = {
+    .free_buffer = free_buffer,
+    .get_base = [](ggml_backend_buffer_t buffer) -> void* { return store_of(buffer).buffer().data(); },
+    .memset_tensor = memset_tensor,
+    .set_tensor = set_tensor,
+    .get_tensor = get_tensor,
+    .clear = clear,
+};
+
+ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size) {
+  Device& device = device_of(type);
+  host::Engine* engine = device.engine_or_complain();
+  if (engine == nullptr) return nullptr;
+  Result<std::unique_ptr<host::Buffer>> buffer = engine->allocate(size);
+  if (!buffer.ok()) {
+    warn("{}: {}", device.name(), buffer.status().message());
+    return nullptr;
+  }
+  const std::scoped_lock lock(device.mutex);
+  ++device.users;
+  return ggml_backend_buffer_init(type, kBufferTable, new host::TensorStore(std::move(*buffer)), size);
+}
+
+size_t get_max_size(ggml_backend_buffer_type_t type) {
+  const host::Engine* engine = device_of(type).engine();
+  return engine != nullptr ? engine->max_buffer_bytes() : SIZE_MAX;
+}
+
+}  // namespace
+
+BufferTypeTable buffer_type_table() {
+  return {.get_name = [](ggml_backend_buffer_type_t type) { return device_of(type).name().c_str(); },
+          .alloc_buffer = alloc_buffer,
+          .get_alignment = [](ggml_backend_buffer_type_t) -> size_t { return kVectorBytes; },
+          .get_max_size = get_max_size};
+}
+
+host::Home home_of(const ggml_tensor* tensor, Device& device) {
+  ggml_backend_buffer_t buffer = tensor->view_src != nullptr ? tensor->view_src->buffer : tensor->buffer;
+  if (buffer == nullptr || buffer->type != device.buffer_type() || buffer->table.free_buffer != free_buffer)
+    return {};
+  return {&store_of(buffer), buffer->usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE};
+}
+
+}  // namespace hexatile::plugin

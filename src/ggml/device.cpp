@@ -1,0 +1,101 @@
+#include "ggml/device.h"
+
+#include <cctype>
+
+#include "base/log.h"
+#include "host/graph/lower.h"
+#include "host/system_memory.h"
+
+namespace hexatile::plugin {
+namespace {
+
+const char* get_name(ggml_backend_dev_t device) { return Device::of(device).name().c_str(); }
+const char* get_description(ggml_backend_dev_t device) { return Device::of(device).description(); }
+
+void get_memory(ggml_backend_dev_t /*device*/, size_t* free, size_t* total) {
+  const host::SystemMemory memory = host::system_memory();
+  *free = memory.available;
+  *total = memory.total;
+}
+
+// llama.cpp gives whole layers only to what it takes for a GPU.
+enum ggml_backend_dev_type get_type(ggml_backend_dev_t /*device*/) { return GGML_BACKEND_DEVICE_TYPE_GPU; }
+
+void get_props(ggml_backend_dev_t device, ggml_backend_dev_props* props) {
+  *props = {.name = get_name(device), .description = get_description(device), .type = get_type(device)};
+  get_memory(device, &props->memory_free, &props->memory_total);
+  allow_mapped_files(props->caps);
+}
+
+constexpr DeviceTable kTable = {
+    .get_name = get_name,
+    .get_description = get_description,
+    .get_memory = get_memory,
+    .get_type = get_type,
+    .get_props = get_props,
+    .init_backend = open_backend,
+    .get_buffer_type = [](ggml_backend_dev_t device) { return Device::of(device).buffer_type(); },
+    .supports_op = [](ggml_backend_dev_t device,
+                      const ggml_tensor* node) { return Device::of(device).supports(*node); },
+    .supports_buft = [](ggml_backend_dev_t device,
+                        ggml_backend_buffer_type_t type) { return type == Device::of(device).buffer_type(); },
+};
+
+// "blk.7.ffn_up.weight" as "blk.*.ffn_up.weight", so that one line speaks for every layer.
+std::string without_numbers(std::string_view name) {
+  std::string pattern;
+  for (const char letter : name) {
+    if (std::isdigit(static_cast<unsigned char>(letter)) == 0) {
+      pattern += letter;
+    } else if (!pattern.ends_with('*')) {
+      pattern += '*';
+    }
+  }
+  return pattern;
+}
+
+}  // namespace
+
+Device::Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<host::Engine>> engine)
+    : handle_{kTable, registry, this},
+      buffer_type_{buffer_type_table(), &handle_, this},
+      name_(std::move(name)),
+      failure_(engine.status()),
+      engine_(engine.ok() ? std::move(*engine) : nullptr) {}
+
+const char* Device::description() {
+  const std::string text = engine_ ? engine_->description() : "unavailable: " + failure_.message();
+  const std::scoped_lock lock(text_mutex_);
+  return descriptions_.insert("Hexatile: " + text).first->c_str();
+}
+
+host::Engine* Device::engine_or_complain() {
+  const std::scoped_lock lock(text_mutex_);
+  if (!engine_ && reported_.insert(failure_.message()).second)
+    warn("{} cannot start: {}", name_, failure_.message());
+  return engine_.get();
+}
+
+void Device::close_if_idle() {
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock || users != 0 || !engine_) return;
+  failure_ = Status::error("the process is exiting");
+  engine_.reset();
+}
+
+bool Device::supports(const ggml_tensor& node) {
+  if (!engine_) return false;
+  const Status status = host::check_node(node, engine_->target({}));
+  // Weights that stay behind cost much of the speed, so the user is told. llama.cpp asks as it loads each.
+  const ggml_tensor* weights = node.src[0];
+  if (!status.ok() && (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) &&
+      std::string_view(weights->name).ends_with(".weight")) {
+    const std::string line = fmt::format("{} runs on llama.cpp's CPU backend: {}",
+                                         without_numbers(weights->name), status.message());
+    const std::scoped_lock lock(text_mutex_);
+    if (reported_.insert(line).second) log_line(line);
+  }
+  return status.ok();
+}
+
+}  // namespace hexatile::plugin

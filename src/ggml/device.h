@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "ggml/abi.h"
+#include "host/engine.h"
+#include "host/graph/plan_cache.h"
+
+namespace hexatile::plugin {
+
+// One ggml device, such as HTP0. Without an engine it still exists, and refuses to start: a plugin that
+// offered nothing would leave llama.cpp running on the CPU as if all were well.
+class Device {
+ public:
+  Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<host::Engine>> engine);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+
+  static Device& of(ggml_backend_dev_t device) { return *static_cast<Device*>(device->context); }
+
+  ggml_backend_dev_t handle() { return &handle_; }
+  ggml_backend_buffer_type_t buffer_type() { return &buffer_type_; }
+  const std::string& name() const { return name_; }
+  const char* description();
+
+  // Null if it could not be opened.
+  host::Engine* engine() { return engine_.get(); }
+  // The same, but says why there is none.
+  host::Engine* engine_or_complain();
+  // Ends the engine's session and threads, unless a buffer or a backend is still alive.
+  void close_if_idle();
+
+  bool supports(const ggml_tensor& node);
+
+  // Guards the plans, the count of users, and the layout and contents of every buffer.
+  std::mutex mutex;
+  host::PlanCache plans;
+  int users = 0;
+
+ private:
+  ggml_backend_device handle_;
+  ggml_backend_buffer_type buffer_type_;
+  std::string name_;
+  Status failure_;
+  std::unique_ptr<host::Engine> engine_;
+
+  std::mutex text_mutex_;
+  std::set<std::string> descriptions_;  // ggml keeps the pointers
+  std::set<std::string> reported_;
+};
+
+// buffer.cpp
+BufferTypeTable buffer_type_table();
+host::Home home_of(const ggml_tensor* tensor, Device& device);
+
+// backend.cpp
+ggml_backend_t open_backend(ggml_backend_dev_t device, const char* params);
+void set_thread_count(ggml_backend_t backend, int threads);
+
+}  // namespace hexatile::plugin

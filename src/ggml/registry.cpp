@@ -1,0 +1,120 @@
+// The plugin's entry point: it checks the host's ggml, and opens the devices.
+#include <cstdlib>
+#include <deque>
+#include <string_view>
+
+#include "base/log.h"
+#include "ggml/device.h"
+#include "host/stats.h"
+
+#ifdef _WIN32
+#include <windows.h>
+#define HEXATILE_EXPORT __declspec(dllexport)
+#else
+#include <dlfcn.h>
+#define HEXATILE_EXPORT __attribute__((visibility("default")))
+#endif
+
+namespace hexatile::plugin {
+namespace {
+
+Status check_host_version() {
+  const std::string built_for = fmt::format("{}.{}", HEXATILE_GGML_MAJOR, HEXATILE_GGML_MINOR);
+  const std::string_view running = ggml_version();
+  // Ops have been renumbered without a change of version.
+  if (running.starts_with(built_for + ".") && ggml_op_name(GGML_OP_GLU) == std::string_view("GLU")) return {};
+  return Status::error(
+      "this plugin was built for ggml {}, but the program uses ggml {}. Build it for that one with: "
+      "make plugin GGML_PREFIX=<where that ggml is installed> BUILD=<folder>",
+      built_for, running);
+}
+
+// The list of devices is in libggml, which the plugin does not link.
+bool is_name_taken(const char* name) {
+#ifdef _WIN32
+  const auto symbol = GetProcAddress(GetModuleHandleA("ggml.dll"), "ggml_backend_dev_by_name");
+#else
+  void* const symbol = dlsym(RTLD_DEFAULT, "ggml_backend_dev_by_name");
+#endif
+  return symbol != nullptr && reinterpret_cast<decltype(&ggml_backend_dev_by_name)>(symbol)(name) != nullptr;
+}
+
+void* get_proc_address(ggml_backend_reg_t /*registry*/, const char* name) {
+  return std::string_view(name) == "ggml_backend_set_n_threads" ? reinterpret_cast<void*>(set_thread_count)
+                                                                : nullptr;
+}
+
+class Registry {
+ public:
+  // Never destroyed: a program may free its models from its own static destructors.
+  static Registry& instance() {
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  ggml_backend_reg_t handle() { return &handle_; }
+
+ private:
+  Registry() {
+    const bool taken = is_name_taken("HTP0");
+    if (taken)
+      warn(
+          "llama.cpp's own Hexagon backend has the name HTP0, so ours is HXT0: select it with --device HXT0");
+    prefix_ = taken ? "HXT" : "HTP";
+    const Result<Settings> settings = settings_from_environment();
+    if (!settings.ok()) {
+      add_device(settings.status());
+      return;
+    }
+    stats_path_ = settings->stats;
+    open_devices(*settings);
+    std::atexit([] { instance().finish(); });
+  }
+
+  void add_device(Result<std::unique_ptr<host::Engine>> engine) {
+    devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(engine));
+  }
+
+  void open_devices(Settings settings) {
+    add_device(host::open_engine(settings));
+    const host::Engine* first = devices_.front().engine();
+    if (first == nullptr || !first->target({}).is_npu()) return;
+    if (settings.compute == Compute::kAuto) settings.compute = Compute::kNpu;
+    while (devices_.size() < settings.sessions) {
+      Result<std::unique_ptr<host::Engine>> engine = host::open_engine(settings);
+      if (!engine.ok()) {
+        return warn("going on with {} of {} sessions: {}", devices_.size(), settings.sessions,
+                    engine.status().message());
+      }
+      add_device(std::move(engine));
+    }
+  }
+
+  void finish() {
+    for (Device& device : devices_) device.close_if_idle();
+    if (stats_path_.empty()) return;
+    if (const Status written = host::stats::write(stats_path_); !written.ok()) log_line(written.message());
+  }
+
+  ggml_backend_reg handle_ = {
+      .api_version = kApiVersion,
+      .table = {
+          .get_name = [](ggml_backend_reg_t) { return "Hexatile"; },
+          .get_device_count = [](ggml_backend_reg_t) { return instance().devices_.size(); },
+          .get_device = [](ggml_backend_reg_t, size_t index) { return instance().devices_[index].handle(); },
+          .get_proc_address = get_proc_address}};
+  std::string_view prefix_;
+  std::deque<Device> devices_;
+  std::string stats_path_;
+};
+
+}  // namespace
+}  // namespace hexatile::plugin
+
+extern "C" HEXATILE_EXPORT ggml_backend_reg_t ggml_backend_init() {
+  if (const hexatile::Status fits = hexatile::plugin::check_host_version(); !fits.ok()) {
+    hexatile::log_line(fits.message());
+    return nullptr;
+  }
+  return hexatile::plugin::Registry::instance().handle();
+}

@@ -9,6 +9,7 @@ from pathlib import Path
 OBJDUMP = "llvm-objdump-22"
 UNKNOWN = "<unknown>"
 
+_MACHINE_HEXAGON = 164
 _SECTION = re.compile(r"Disassembly of section (.*):")
 _SYMBOL = re.compile(r"([0-9a-f]{8}) <(.*)>:")
 _WORD = re.compile(r" *([0-9a-f]+):\t.*?\t([0-9a-f]{8}) (.*)")
@@ -84,5 +85,23 @@ def parse(listing: str) -> list[Function]:
     return [function for function in functions if function.packets and function.section != ".plt"]
 
 
+def version_of(path: Path) -> int:
+    """73, 75, ...: the newest Hexagon version that any part of the file was compiled for."""
+    with path.open("rb") as file:
+        header = file.read(40)
+    if len(header) < 40 or header[:4] != b"\x7fELF" or header[18] != _MACHINE_HEXAGON:
+        raise ValueError("not an ELF file for Hexagon")
+    return int(f"{header[36]:x}")
+
+
 def disassemble(path: Path, objdump: str = OBJDUMP) -> list[Function]:
-    return parse(subprocess.run([objdump, "-drz", path], check=True, capture_output=True, text=True).stdout)
+    # Left to itself, objdump applies v68's packet rules and calls some valid packets unknown.
+    version = version_of(path)
+    command: list[str | Path] = [
+        objdump,
+        "-drz",
+        f"--mcpu=hexagonv{version}",
+        f"--mattr=+hvxv{version},+hvx-length128b",
+        path,
+    ]
+    return parse(subprocess.run(command, check=True, capture_output=True, text=True).stdout)

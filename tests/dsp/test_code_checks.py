@@ -122,6 +122,10 @@ class InstructionTest(HexagonTest):
         self.assert_reports(check_code(self.assemble(f=hmx), OBJDUMP), None)
         self.assert_reports(check_code(self.assemble(f=".word 0x93FFFFFF"), OBJDUMP), "0x93ffffff is neither")
 
+    def test_packets_that_only_later_versions_allow(self) -> None:
+        packet = "{ v0.h = vmpy(v1.h,v2.h):<<1:rnd:sat; v3.h = vmpy(v4.h,v5.h):<<1:rnd:sat }"
+        self.assert_reports(check_code(self.assemble(f=packet), OBJDUMP), None)
+
     def test_what_qemu_lacks(self) -> None:
         lacking = [PRODUCT, "v0.hf = vmax(v1.hf,v2.hf)", "r0 = dmpoll", "release(r0):at", ".word 0xA6E0C013"]
         present = ["v0.w = vrmpy(v1.ub,v2.b)", "r0 = sfadd(r1,r2)"]

@@ -43,6 +43,7 @@ bool overlap(const Box& a, const Box& b) {
 }
 
 void count(const Claim& claim, int change) {
+  if (!kSeesAccesses) return;
   const int writes = claim.access == Access::kWrite ? change : 0;
   if (!vtcm::holds(claim.box.address)) {
     dram_writers += writes;
@@ -75,12 +76,12 @@ void stake(Claim& claim) {
   }
   claim.slot = entry_count;
   entries[entry_count++] = {box.address, box.address + box.extent(), &claim};
-  if constexpr (kSeesAccesses) count(claim, 1);
+  count(claim, 1);
 }
 
 void drop(Claim& claim) {
   if (claim.engine == nullptr) return;
-  if constexpr (kSeesAccesses) count(claim, -1);
+  count(claim, -1);
   entries[claim.slot] = entries[--entry_count];
   entries[claim.slot].claim->slot = claim.slot;
   claim.engine = nullptr;

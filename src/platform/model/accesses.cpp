@@ -36,7 +36,8 @@ void check_range(const void* data, size_t bytes, Access access) {
 
 // The compiler calls this only where the type promises alignment, so Hexagon would use one instruction.
 void check_scalar(const void* data, uint32_t bytes, Access access) {
-  if (address_of(data) % bytes != 0) fail("misaligned access: code {} {} bytes at {}", {verb(access), bytes, data});
+  if (address_of(data) % bytes != 0)
+    fail("misaligned access: code {} {} bytes at {}", {verb(access), bytes, data});
   if (bytes <= kWidestScalar && access == Access::kRead) hmx::before_scalar_load(address_of(data), bytes);
   check_range(data, bytes, access);
 }

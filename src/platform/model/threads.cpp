@@ -1,5 +1,7 @@
 #include "platform/model/threads.h"
 
+#include <utility>
+
 #include "base/sizes.h"
 #include "platform/model/hooks.h"
 #include "platform/model/machine.h"
@@ -31,18 +33,23 @@ uint32_t real_stack_bytes(uint32_t declared) {
 // Readies the threads whose wait is over. Returns the time until the next deadline.
 uint64_t wake_due_threads() {
   const uint32_t ring = __atomic_load_n(host_doorbell, __ATOMIC_ACQUIRE);
-  if (ring != last_ring) {
-    last_ring = ring;
-    wake(host_doorbell);
-  }
+  const bool rang = std::exchange(last_ring, ring) != ring;
   uint64_t now = 0;
   uint64_t soonest = os::kForever;
   for (uint32_t i = 0; i < thread_count; ++i) {
     Thread& thread = threads[i];
-    if (thread.state != State::kBlocked || thread.deadline_us == os::kForever) continue;
+    if (thread.state != State::kBlocked) continue;
+    if (rang && thread.awaited == host_doorbell) {
+      thread.awaited = nullptr;
+      thread.state = State::kReady;
+      thread.urgent = true;
+      continue;
+    }
+    if (thread.deadline_us == os::kForever) continue;
     if (now == 0) now = os::now_us();
     if (thread.deadline_us <= now) {
       thread.state = State::kReady;
+      thread.urgent = true;
     } else if (thread.deadline_us - now < soonest) {
       soonest = thread.deadline_us - now;
     }
@@ -56,6 +63,7 @@ Thread& choose_thread() {
     std::array<Thread*, kMaxThreads> ready;
     uint32_t count = 0;
     for (uint32_t i = 0; i < thread_count; ++i) {
+      if (std::exchange(threads[i].urgent, false)) return threads[i];
       if (threads[i].state == State::kReady) ready[count++] = &threads[i];
     }
     if (count != 0) return *ready[count == 1 ? 0 : random_below(count)];

@@ -17,6 +17,7 @@ struct Thread {
 
   State state = State::kFree;
   bool holds_hvx = false;
+  bool urgent = false;  // woken from outside, so it goes next and leaves the seeded order alone
   uint32_t index = 0;
   std::array<char, 17> name{};
   void (*entry)(void*) = nullptr;

@@ -1,0 +1,16 @@
+if(NOT TARGET hexatile-sim)
+  return()
+endif()
+
+set(platform ${PROJECT_SOURCE_DIR}/src/platform/hexagon)
+file(GLOB scenarios CONFIGURE_DEPENDS device/*.cpp)
+hexatile_sim_program(scenarios ${CMAKE_CURRENT_BINARY_DIR}/programs
+                     SOURCES ${scenarios} ${platform}/cache.cpp ${platform}/dma.cpp ${platform}/threads.cpp)
+
+hexatile_test(sim SOURCES *.cpp LINKS hexatile-sim hexatile_base LABELS threads)
+target_compile_definitions(test_sim PRIVATE HEXATILE_SCENARIOS="${CMAKE_CURRENT_BINARY_DIR}/programs")
+add_dependencies(test_sim scenarios-native)
+if(HEXAGON_FOUND AND HEXAGON_QEMU)
+  add_dependencies(test_sim scenarios-qemu)
+  target_compile_definitions(test_sim PRIVATE HEXATILE_HAS_QEMU)
+endif()

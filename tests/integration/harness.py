@@ -22,6 +22,7 @@ ENGINES: dict[str, Variables] = {
 def run(*command: object, variables: Variables | None = None, stdin: str = "") -> Finished:
     foreign = ("HEXATILE_", "LLAMA_", "GGML_")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    environment["OMP_WAIT_POLICY"] = "passive"  # suites run side by side, so llama.cpp must not spin
     environment |= {name: str(value) for name, value in (variables or {}).items()}
     words = [str(word) for word in command]
     return subprocess.run(words, env=environment, input=stdin, capture_output=True, text=True, timeout=600)
@@ -58,6 +59,6 @@ class Build:
         return path
 
     def run_llama(self, program: str, *arguments: object, variables: Variables) -> Finished:
-        return run(
-            self.llama / program, *arguments, variables={"GGML_BACKEND_PATH": self.plugin, **variables}
-        )
+        """On the tiny Llama and our device."""
+        command = (self.llama / program, "-m", self.model(), "-dev", "HTP0", *arguments)
+        return run(*command, variables={"GGML_BACKEND_PATH": self.plugin, **variables})

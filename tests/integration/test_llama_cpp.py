@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ENGINES, ROOT, Build, Finished, run, succeeded, units_used
+from harness import ENGINES, ROOT, Build, Finished, Variables, run, succeeded, units_used
 
 GENERATE = ("-p", "Hello", "-n", 8, "-c", 256, "-t", 2, "--temp", 0, "--ignore-eos")
 
@@ -14,8 +14,7 @@ GENERATE = ("-p", "Hello", "-n", 8, "-c", 256, "-t", 2, "--temp", 0, "--ignore-e
 def run_on_device(build: Build, engine: str, program: str, *arguments: object) -> Finished:
     stats = build.models / f"{program}-{engine}.json"
     variables = {**ENGINES[engine], "HEXATILE_STATS": stats}
-    model = ("-m", build.model(), "-dev", "HTP0", "-v")
-    finished = succeeded(build.run_llama(program, *model, *arguments, variables=variables))
+    finished = succeeded(build.run_llama(program, "-v", *arguments, variables=variables))
     splits = re.findall(r"splits = (\d+)(?: \(with bs=\d+\), (\d+))?", finished.stdout + finished.stderr)
     assert max(int(count) for counts in splits for count in counts if count) <= 2
     assert units_used(stats)
@@ -47,21 +46,21 @@ class TestStockPrograms:
         assert perplexity(ours) == pytest.approx(perplexity(theirs), rel=0.03)
 
 
+def refusal(build: Build, variables: Variables) -> str:
+    finished = build.run_llama("llama-completion", "-st", *GENERATE, variables=variables)
+    assert finished.returncode == 1
+    return finished.stderr
+
+
 @pytest.mark.skipif(any(Path("/dev").glob("*rpc*")), reason="this machine may have an NPU")
 def test_insisting_on_a_missing_npu_fails(build: Build) -> None:
-    insist = {"HEXATILE_COMPUTE": "npu"}
-    finished = build.run_llama("llama-completion", "-m", build.model(), "-st", *GENERATE, variables=insist)
-    assert finished.returncode == 1
-    assert "NPU" in finished.stderr
+    assert "FastRPC" in refusal(build, {"HEXATILE_COMPUTE": "npu"})
     finished = run(build.tool, "run", build.model(), "--compute", "npu", *GENERATE)
     assert (finished.returncode, finished.stderr.count("\n")) == (5, 1)
 
 
 def test_a_wrong_variable_fails(build: Build) -> None:
-    wrong = {"HEXATILE_SIMULATE": "sm1"}
-    finished = build.run_llama("llama-completion", "-m", build.model(), "-st", *GENERATE, variables=wrong)
-    assert finished.returncode == 1
-    assert "sm8650" in finished.stderr
+    assert "sm8650" in refusal(build, {"HEXATILE_SIMULATE": "sm1"})
 
 
 def test_python_can_load_the_plugin(build: Build) -> None:

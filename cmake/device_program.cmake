@@ -21,7 +21,7 @@ hexatile_hexagon_objects(hexatile_scalar SCALAR SOURCES ${DEVICE_SCALAR_SOURCES}
 set(HEXAGON_LIBRARY_FLAGS -shared -Bsymbolic --hash-style=sysv -z max-page-size=4096 -z norelro --no-rosegment
                           -z separate-loadable-segments)
 
-add_custom_target(dsp_libraries)
+add_custom_target(dsp_libraries ALL)
 foreach(version ${HEXATILE_DSP_VERSIONS})
   if(NOT version MATCHES "^(73|75|79|81)$")
     message(FATAL_ERROR "HEXATILE_DSP_VERSIONS has '${version}': the versions are 73, 75, 79 and 81")

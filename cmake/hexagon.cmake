@@ -41,6 +41,9 @@ set(HEXAGON_FLAGS
     -nostdlibinc -isystem ${HEXAGON_RUNTIME}/include/c++ -isystem ${HEXAGON_LIBCXX} -isystem ${HEXAGON_RUNTIME}/include
     -I${PROJECT_SOURCE_DIR}/src -DNDEBUG -DHEXATILE_ISA=hvx -DHEXATILE_ISA_HVX ${HEXATILE_WARNINGS})
 
+# Flags for one file. LLVM's generic scheduler spills less in these long unrolled loops.
+set(HEXAGON_FLAGS_src-kernels-hvx-matmul_slices.cpp -mllvm -misched=converge)
+
 # hexatile_hexagon_objects(NAME SOURCES <glob>... [VERSION 73] [MODEL] [SCALAR] [OPTIONS <flag>...]) makes the
 # target NAME, whose property HEXAGON_OBJECTS lists its files. MODEL code is for qemu-hexagon: it leaves HVX
 # float, HMX and DMA to the simulator. SCALAR code cannot use HVX.
@@ -67,9 +70,10 @@ function(hexatile_hexagon_objects name)
     file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR} ${source})
     string(REPLACE "/" "-" stem ${relative})
     set(object ${PROJECT_BINARY_DIR}/hexagon/${name}/${stem}.o)
+    set(own_flags ${HEXAGON_FLAGS_${stem}})
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${HEXAGON_CXX} ${flags} -MD -MF ${object}.d -c ${source} -o ${object}
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${HEXAGON_CXX} ${flags} ${own_flags} -MD -MF ${object}.d -c ${source} -o ${object}
       DEPENDS ${source}
       DEPFILE ${object}.d
       COMMENT "Building ${relative} for ${name}"

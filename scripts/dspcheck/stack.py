@@ -7,7 +7,6 @@ from dspcheck.control_flow import Program
 from dspcheck.disassembly import Function
 
 # A thread's entry runs an op, which runs a task, which runs a kernel, which may report progress.
-# Each of these calls is taken to reach whichever function needs most.
 POINTER_CALL_DEPTH = 4
 
 _ALLOCFRAME = re.compile(r"allocframe\((?:r29,)?#(0x[0-9a-f]+)\)")
@@ -23,6 +22,7 @@ class UnboundedError(Exception):
 class Chain(NamedTuple):
     size: int = 0
     frames: tuple[str, ...] = ()
+    calls_pointer: bool = False
 
 
 def frame_bytes(function: Function) -> int:
@@ -38,46 +38,45 @@ def frame_bytes(function: Function) -> int:
     return total
 
 
-def deepest_chain(program: Program) -> Chain:
-    frames = {function: frame_bytes(function) for function in program.functions}
-    deepest = Chain()
-    for _ in range(POINTER_CALL_DEPTH + 1):
-        chains: dict[Function, Chain | None] = {}
-        deepest = max(
-            (_chain(program, f, frames, chains, deepest) for f in program.functions), default=deepest
+class Chains:
+    """The hungriest chain of direct calls from each function."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._known: dict[Function, Chain | None] = {}
+
+    def of(self, function: Function) -> Chain:
+        if function in self._known:
+            if (known := self._known[function]) is None:
+                raise UnboundedError(f"{function.name} is recursive, so its stack has no bound")
+            return known
+        self._known[function] = None
+        calls = [call for node in self._program.graph(function) for call in node.calls]
+        callees = [self.of(call.callee) for call in calls if call.callee]
+        below = max(callees, default=Chain())
+        size = frame_bytes(function)
+        self._known[function] = chain = Chain(
+            size + below.size,
+            (f"{function.name} ({size})", *below.frames),
+            any(call.indirect for call in calls) or any(callee.calls_pointer for callee in callees),
         )
-    return deepest
+        return chain
 
 
-def _chain(
-    program: Program,
-    function: Function,
-    frames: dict[Function, int],
-    chains: dict[Function, Chain | None],
-    through_pointer: Chain,
-) -> Chain:
-    if function in chains:
-        if (known := chains[function]) is None:
-            raise UnboundedError(f"{function.name} is recursive, so its stack has no bound")
-        return known
-    chains[function] = None
-    below = Chain()
-    for node in program.graph(function):
-        for call in node.calls:
-            if call.callee:
-                below = max(below, _chain(program, call.callee, frames, chains, through_pointer))
-            elif call.indirect:
-                below = max(below, through_pointer)
-    size = frames[function]
-    chains[function] = chain = Chain(size + below.size, (f"{function.name} ({size})", *below.frames))
-    return chain
+def worst_stack(program: Program) -> list[Chain]:
+    """A stack is direct chains joined by calls through pointers, which may reach any function not yet on it."""
+    chains = sorted(map(Chains(program).of, program.functions), reverse=True)
+    callers = [chain for chain in chains if chain.calls_pointer][:POINTER_CALL_DEPTH]
+    return callers + [chain for chain in chains if chain not in callers][:1]
 
 
 def check(program: Program, limit: int) -> list[str]:
     try:
-        chain = deepest_chain(program)
+        chains = worst_stack(program)
     except UnboundedError as error:
         return [str(error)]
-    if chain.size <= limit:
+    size = sum(chain.size for chain in chains)
+    if size <= limit:
         return []
-    return [f"the stack may need {chain.size} bytes, and a thread has {limit}: {' -> '.join(chain.frames)}"]
+    frames = "; ".join(" -> ".join(chain.frames) for chain in chains)
+    return [f"the stack may need {size} bytes, and a thread has {limit}: {frames}"]

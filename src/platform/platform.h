@@ -16,7 +16,7 @@ struct Thread {
 };
 
 // No device code may need more stack than this.
-inline constexpr uint32_t kStackBytes = 64 * 1024;
+inline constexpr uint32_t kStackBytes = 128 * 1024;
 
 // Starts thread.entry on a stack from the platform's own store. `thread` must stay put until joined.
 bool start_thread(Thread& thread, const char* name);

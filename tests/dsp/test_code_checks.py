@@ -139,16 +139,16 @@ class StackTest(HexagonTest):
         self.assert_reports(check_code(self.assemble(**functions), OBJDUMP), expected)
 
     def test_one_frame(self) -> None:
-        self.expect(None, f=frame(65528))
-        self.expect("may need 65544 bytes", f=frame(65536))
+        self.expect(None, f=frame(131064))
+        self.expect("may need 131080 bytes", f=frame(131072))
 
     def test_frames_add_up_along_calls(self) -> None:
-        self.expect(None, f=frame(40000), g=frame(40000))
-        self.expect("f (40008) -> g (40008)", f=frame(40000, "call g"), g=frame(40000))
+        self.expect(None, f=frame(80000), g=frame(80000))
+        self.expect("f (80008) -> g (80008)", f=frame(80000, "call g"), g=frame(80000))
 
     def test_a_pointer_may_call_anything(self) -> None:
-        self.expect(None, f=frame(1000, "callr r0"), g=frame(60000))
-        self.expect("g (60008)", f=frame(6000, "callr r0"), g=frame(60000))
+        self.expect(None, f=frame(1000, "callr r0"), g=frame(120000))
+        self.expect("g (120008)", f=frame(12000, "callr r0"), g=frame(120000))
 
     def test_unbounded(self) -> None:
         self.expect("is recursive", f=frame(8, "call g"), g=frame(8, "if (p0) call f"))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/matmul/slice_cursor.h"
 #include "device/pipeline.h"
 #include "kernels/matmul.h"
 #include "kernels/rows.h"
@@ -62,87 +63,31 @@ struct Layout {
   }
 };
 
-// Walks the slices of a projection's panels in the order of their use. A unit is what one thread finishes
-// alone: a panel, or under a GLU the same panel of both matrices.
-class SliceCursor {
+// Hands out runs of items, shorter towards the end: CPU cores differ in speed and get interrupted.
+class alignas(kVectorBytes) Runs {
  public:
-  SliceCursor(const Projection& projection, const VectorTiling& tiling) : projection_(projection) {
-    const uint32_t steps = ceil_div(projection.inputs, kSliceInputs);
-    for (uint32_t i = 0; i < projection.count; ++i) {
-      const auto step_bytes =
-          static_cast<uint32_t>(tiles::panel_bytes(projection.matrices[i].type, kSliceInputs));
-      slice_inputs_[i] = ceil_div(steps, ceil_div(steps, tiling.slot_bytes / step_bytes)) * kSliceInputs;
-      if (i == 0 || !projection.glu) units_ += panels(i);
-    }
-  }
+  // There are `groups` times `units` items, and no run leaves its group.
+  Runs(uint32_t groups, uint32_t units, uint32_t threads)
+      : items_(groups * units), units_(units), threads_(threads) {}
 
-  uint32_t units() const { return units_; }
-
-  // Moves to the first slice of these units, and returns how many slices they have.
-  uint32_t seek(Interval units) {
-    uint32_t slices = 0;
-    for (uint32_t i = 0, first_unit = 0; i < projection_.count; ++i) {
-      const uint32_t begin = std::max(units.begin, first_unit);
-      const uint32_t end = std::min(units.end, first_unit + panels(i));
-      if (begin < end) {
-        if (slices == 0) place_ = {i, (begin - first_unit) * kPanelRows, 0};
-        slices += (end - begin) * ceil_div(projection_.inputs, slice_inputs_[i]);
+  // Calls work(group, units) for each run that this thread gets. Groups never go backwards.
+  template <class Work>
+  void take(Work&& work) {
+    for (uint32_t item = __atomic_load_n(&next_, __ATOMIC_RELAXED); item < items_;) {
+      const uint32_t unit = item % units_;
+      const uint32_t run = std::clamp((items_ - item) / (2 * threads_), 1U, units_ - unit);
+      if (__atomic_compare_exchange_n(&next_, &item, item + run, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+        work(item / units_, Interval{unit, unit + run});
+        item = __atomic_load_n(&next_, __ATOMIC_RELAXED);
       }
-      if (!projection_.glu) first_unit += panels(i);
     }
-    return slices;
-  }
-
-  void advance() {
-    place_.first_input += slice_inputs_[matrix()];
-    if (place_.first_input < projection_.inputs) return;
-    place_.first_input = 0;
-    if (projection_.glu) {
-      place_.matrix ^= 1;
-      if (matrix() == 0) place_.first_row += kPanelRows;
-    } else if (place_.first_row + kPanelRows < projection_.matrices[matrix()].rows) {
-      place_.first_row += kPanelRows;
-    } else {
-      place_ = {matrix() + 1, 0, 0};
-    }
-  }
-
-  uint32_t matrix() const { return place_.matrix; }
-  Type type() const { return projection_.matrices[matrix()].type; }
-  uint32_t first_row() const { return place_.first_row; }
-  uint32_t rows() const { return std::min(kPanelRows, projection_.matrices[matrix()].rows - first_row()); }
-  uint32_t first_input() const { return place_.first_input; }
-  uint32_t inputs() const { return std::min(slice_inputs_[matrix()], projection_.inputs - first_input()); }
-  bool ends_panel() const { return first_input() + inputs() == projection_.inputs; }
-  bool tiled() const { return first_row() < projection_.matrices[matrix()].tiled_rows; }
-
-  const std::byte* panel() const {
-    const Projection::Data& data = projection_.data[matrix()];
-    return data.weights + size_t{first_row()} * data.weight_stride;
-  }
-
-  // This slice as the pipeline fetches it, then on to the next. Rows that are not tiled are not fetched.
-  Block take_block() {
-    Block block{.rows = 0};
-    if (tiled()) {
-      block = {.data = panel() + tiles::panel_bytes(type(), first_input()),
-               .row_bytes = static_cast<uint32_t>(tiles::panel_bytes(type(), inputs()))};
-    }
-    advance();
-    return block;
   }
 
  private:
-  uint32_t panels(uint32_t index) const { return ceil_div(projection_.matrices[index].rows, kPanelRows); }
-
-  const Projection& projection_;
-  std::array<uint32_t, wire::Matmul::kMaxMatrices> slice_inputs_{};
-  uint32_t units_ = 0;
-  struct Place {
-    uint32_t matrix = 0;
-    uint32_t first_row = 0;
-    uint32_t first_input = 0;
-  } place_;
+  uint32_t next_ = 0;
+  const uint32_t items_;
+  const uint32_t units_;
+  const uint32_t threads_;
 };
 
 class VectorProjection {
@@ -169,14 +114,24 @@ class VectorProjection {
           prepare({first + mine.begin, first + mine.end});
         });
       }
-      next_item_ = 0;
+      Runs runs(groups(), start_.units(), context_.threads());
       context_.parallel([&](Worker& worker) {
-        if (!context_.target().is_npu()) return multiply_greedily(worker);
+        if (!context_.target().is_npu()) {
+          return runs.take([&](uint32_t index, Interval units) { multiply(worker, units, group(index)); });
+        }
         multiply_own_share(worker);
         if (next != nullptr && prepared_.end == projection_.tokens)
           look_ahead_on_vectors(context_, worker, *next, tiling_);
       });
     }
+  }
+
+  // Without the other threads, in this one's share of the room for prepared tokens.
+  void run_alone(Worker& worker, Interval units, Interval tokens, bool is_prepared) {
+    first_place_ = worker.index * (tiling_.prepared_tokens / context_.threads());
+    prepared_ = tokens;
+    if (!is_prepared) prepare(tokens);
+    multiply(worker, units, tokens);
   }
 
  private:
@@ -188,7 +143,7 @@ class VectorProjection {
   }
   std::byte* prepared(uint32_t matrix, uint32_t token) const {
     return context_.workspace(layout_.prepared[preparer_[matrix]]) +
-           (token - prepared_.begin) * prepared_stride(matrix);
+           (first_place_ + token - prepared_.begin) * prepared_stride(matrix);
   }
 
   // The prepared tokens go to the kernels in groups of nearly equal size.
@@ -213,21 +168,6 @@ class VectorProjection {
   void multiply_own_share(Worker& worker) {
     const Interval units = share_of(start_.units(), worker.index, context_.threads());
     for (uint32_t index = 0; index < groups(); ++index) multiply(worker, units, group(index));
-  }
-
-  // CPU cores differ in speed and get interrupted, so each takes runs of units, shorter towards the end.
-  void multiply_greedily(Worker& worker) {
-    const uint32_t units = start_.units();
-    const uint32_t items = groups() * units;
-    for (uint32_t item = __atomic_load_n(&next_item_, __ATOMIC_RELAXED); item < items;) {
-      const uint32_t unit = item % units;
-      const uint32_t run = std::clamp((items - item) / (2 * context_.threads()), 1U, units - unit);
-      if (__atomic_compare_exchange_n(&next_item_, &item, item + run, false, __ATOMIC_RELAXED,
-                                      __ATOMIC_RELAXED)) {
-        multiply(worker, {unit, unit + run}, group(item / units));
-        item = __atomic_load_n(&next_item_, __ATOMIC_RELAXED);
-      }
-    }
   }
 
   void multiply(Worker& worker, Interval units, Interval tokens) {
@@ -284,7 +224,7 @@ class VectorProjection {
   std::array<uint32_t, wire::Matmul::kMaxMatrices>
       preparer_{};  // whose prepared activations each matrix uses
   Interval prepared_;
-  alignas(kVectorBytes) uint32_t next_item_ = 0;
+  uint32_t first_place_ = 0;  // where prepared_ starts in the room for prepared tokens
 };
 
 }  // namespace
@@ -326,6 +266,32 @@ void project_on_vectors(Context& context, const Projection& projection, const Ve
                         const Projection* next) {
   VectorProjection(context, projection, tiling).run(next);
   note_stored_sums(context, projection);
+}
+
+bool project_series(Context& context, const ProjectionShape& shape, const ProjectionSeries& series,
+                    VectorTiling tiling, uint32_t workspace_bytes) {
+  if (context.target().is_npu() || shape.in_place || series.size() < 2) return false;
+  const uint32_t group_tokens = std::min(tiling.prepared_tokens, kMaxPanelTokens);
+  tiling.prepared_tokens = group_tokens * context.threads();
+  if (Layout(shape, tiling, context.target()).footprint.workspace_bytes > workspace_bytes) return false;
+
+  const auto groups_of = [&](uint32_t member) { return ceil_div(series.tokens(member), group_tokens); };
+  uint32_t groups = 0;
+  for (uint32_t member = 0; member < series.size(); ++member) groups += groups_of(member);
+  Runs runs(groups, SliceCursor(series.projection(0), tiling).units(), context.threads());
+  context.parallel([&](Worker& worker) {
+    uint32_t member = 0;
+    uint32_t first_group = 0;  // of that member
+    uint32_t prepared_group = groups;
+    runs.take([&](uint32_t group, Interval units) {
+      while (group >= first_group + groups_of(member)) first_group += groups_of(member++);
+      const Projection projection = series.projection(member);
+      const Interval tokens = share_of(series.tokens(member), group - first_group, groups_of(member));
+      VectorProjection(context, projection, tiling).run_alone(worker, units, tokens, group == prepared_group);
+      prepared_group = group;
+    });
+  });
+  return true;
 }
 
 void look_ahead_on_vectors(const Context& context, Worker& worker, const Projection& projection,

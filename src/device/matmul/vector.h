@@ -23,6 +23,22 @@ Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& til
 void project_on_vectors(Context& context, const Projection& projection, const VectorTiling& tiling,
                         const Projection* next = nullptr);
 
+// Projections of one shape that do not depend on each other: an op's experts, or its batches.
+class ProjectionSeries {
+ public:
+  virtual uint32_t size() const = 0;
+  virtual uint32_t tokens(uint32_t member) const = 0;  // may be none
+  virtual Projection projection(uint32_t member) const = 0;
+
+ protected:
+  ~ProjectionSeries() = default;
+};
+
+// Runs a whole series behind one barrier, each thread preparing the tokens that it needs. False, with nothing
+// done, on the NPU and wherever that would not be safe or not fit the first `workspace_bytes`.
+bool project_series(Context& context, const ProjectionShape& shape, const ProjectionSeries& series,
+                    VectorTiling tiling, uint32_t workspace_bytes);
+
 // Starts fetching this thread's first weights.
 void look_ahead_on_vectors(const Context& context, Worker& worker, const Projection& projection,
                            const VectorTiling& tiling);

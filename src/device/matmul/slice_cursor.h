@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "device/matmul/vector.h"
+#include "device/pipeline.h"
+
+namespace hexatile::device {
+
+// Walks the slices of a projection's panels in the order of their use. A unit is what one thread finishes
+// alone: a panel, or under a GLU the same panel of both matrices.
+class SliceCursor {
+ public:
+  SliceCursor(const Projection& projection, const VectorTiling& tiling) : projection_(projection) {
+    const uint32_t steps = ceil_div(projection.inputs, tiles::kSliceInputs);
+    for (uint32_t i = 0; i < projection.count; ++i) {
+      const auto step_bytes =
+          static_cast<uint32_t>(tiles::panel_bytes(projection.matrices[i].type, tiles::kSliceInputs));
+      slice_inputs_[i] =
+          ceil_div(steps, ceil_div(steps, tiling.slot_bytes / step_bytes)) * tiles::kSliceInputs;
+      if (i == 0 || !projection.glu) units_ += panels(i);
+    }
+  }
+
+  uint32_t units() const { return units_; }
+
+  // Moves to the first slice of these units, and returns how many slices they have.
+  uint32_t seek(Interval units) {
+    uint32_t slices = 0;
+    for (uint32_t i = 0, first_unit = 0; i < projection_.count; ++i) {
+      const uint32_t begin = std::max(units.begin, first_unit);
+      const uint32_t end = std::min(units.end, first_unit + panels(i));
+      if (begin < end) {
+        if (slices == 0) place_ = {i, (begin - first_unit) * tiles::kPanelRows, 0};
+        slices += (end - begin) * ceil_div(projection_.inputs, slice_inputs_[i]);
+      }
+      if (!projection_.glu) first_unit += panels(i);
+    }
+    return slices;
+  }
+
+  void advance() {
+    place_.first_input += slice_inputs_[matrix()];
+    if (place_.first_input < projection_.inputs) return;
+    place_.first_input = 0;
+    if (projection_.glu) {
+      place_.matrix ^= 1;
+      if (matrix() == 0) place_.first_row += tiles::kPanelRows;
+    } else if (place_.first_row + tiles::kPanelRows < projection_.matrices[matrix()].rows) {
+      place_.first_row += tiles::kPanelRows;
+    } else {
+      place_ = {matrix() + 1, 0, 0};
+    }
+  }
+
+  uint32_t matrix() const { return place_.matrix; }
+  Type type() const { return projection_.matrices[matrix()].type; }
+  uint32_t first_row() const { return place_.first_row; }
+  uint32_t rows() const {
+    return std::min(tiles::kPanelRows, projection_.matrices[matrix()].rows - first_row());
+  }
+  uint32_t first_input() const { return place_.first_input; }
+  uint32_t inputs() const { return std::min(slice_inputs_[matrix()], projection_.inputs - first_input()); }
+  bool ends_panel() const { return first_input() + inputs() == projection_.inputs; }
+  bool tiled() const { return first_row() < projection_.matrices[matrix()].tiled_rows; }
+
+  const std::byte* panel() const {
+    const Projection::Data& data = projection_.data[matrix()];
+    return data.weights + size_t{first_row()} * data.weight_stride;
+  }
+
+  // This slice as the pipeline fetches it, then on to the next. Rows that are not tiled are not fetched.
+  Block take_block() {
+    Block block{.rows = 0};
+    if (tiled()) {
+      block = {.data = panel() + tiles::panel_bytes(type(), first_input()),
+               .row_bytes = static_cast<uint32_t>(tiles::panel_bytes(type(), inputs()))};
+    }
+    advance();
+    return block;
+  }
+
+ private:
+  uint32_t panels(uint32_t index) const {
+    return ceil_div(projection_.matrices[index].rows, tiles::kPanelRows);
+  }
+
+  const Projection& projection_;
+  std::array<uint32_t, wire::Matmul::kMaxMatrices> slice_inputs_{};
+  uint32_t units_ = 0;
+  struct Place {
+    uint32_t matrix = 0;
+    uint32_t first_row = 0;
+    uint32_t first_input = 0;
+  } place_;
+};
+
+}  // namespace hexatile::device

@@ -2,6 +2,7 @@
 
 BUILD ?= build-plugin
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 600
 PROMPT ?= What is the capital of France, and what is it known for?
 export GGML_PREFIX PROMPT
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
@@ -9,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test asan tsan lint format plugin bench bench-cpu clean
+.PHONY: all demo test-build test asan tsan fuzz lint format plugin bench bench-cpu clean
 .NOTPARALLEL:
 
 all:
@@ -31,6 +32,11 @@ asan tsan:
 	@scripts/setup.sh compiler llama emulator testing
 	@$(call build-preset,$@)
 	ctest --preset $@ $(ARGS)
+
+fuzz:
+	@scripts/setup.sh compiler llama emulator testing
+	@cmake --preset asan --log-level=WARNING -DHEXATILE_FUZZ_SECONDS=$(FUZZ_SECONDS) >/dev/null
+	cmake --build --preset asan --target fuzz
 
 lint:
 	@scripts/setup.sh compiler llama emulator testing python linters

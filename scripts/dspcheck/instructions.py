@@ -4,7 +4,7 @@ import re
 
 from dspcheck.disassembly import UNKNOWN, Function
 
-# Arithmetic with an IEEE result. Compares, vmax, vmin and the converts written as assignments are in every chip.
+# Arithmetic with an IEEE result. Every chip has the compares, vmax, vmin and converts by assignment.
 _IEEE = re.compile(r"\.(sf|hf|bf|f8) \+?= v(add|sub|mpy|dmpy|abs)\(|\bv(cvt2?|fneg|fmax|fmin|fmv)\(")
 _FLOAT = re.compile(r"\bv[\d:]+\.(sf|hf|bf|f8|qf16|qf32)\b|\bvfmv\(")
 _DMA = re.compile(r"\bdm(start|link|poll|wait|pause|resume)\b|\brelease\(")

@@ -74,7 +74,8 @@ void kernel(Vector* data, int steps) {
     _Pragma("unroll") for (int i = 0; i < COUNT; ++i)
       sums[i] = __builtin_HEXAGON_V6_vadd_qf32_mix_128B(sums[i], data[step]);
   }
-  _Pragma("unroll") for (int i = 0; i < COUNT; ++i) data[i] = __builtin_HEXAGON_V6_vconv_sf_qf32_128B(sums[i]);
+  _Pragma("unroll") for (int i = 0; i < COUNT; ++i)
+    data[i] = __builtin_HEXAGON_V6_vconv_sf_qf32_128B(sums[i]);
 }
 """
 

@@ -5,6 +5,7 @@
 #include "platform/model/claims.h"
 #include "platform/model/hmx_unit.h"
 #include "platform/model/machine.h"
+#include "platform/model/shadow.h"
 #include "platform/model/vtcm.h"
 
 namespace hexatile::platform::model {
@@ -19,10 +20,24 @@ void reject_race(uintptr_t address, uint32_t bytes, Access access) {
   }
 }
 
-// A range that the compiler left to a library function. It has not looked at the shadow.
+bool is_watched(const void* data, size_t bytes) {
+  uint8_t marks = *shadow_of(address_of(data) + bytes - 1);
+  for (size_t offset = 0; offset < bytes; offset += kVectorBytes)
+    marks |= *shadow_of(address_of(data) + offset);
+  return marks != 0;
+}
+
+template <uint32_t Vectors>
+bool copy_if_unwatched(void* destination, const void* source) {
+  constexpr uint32_t kBytes = Vectors * kVectorBytes;
+  if (is_watched(destination, kBytes) || is_watched(source, kBytes)) return false;
+  __builtin_memcpy_inline(destination, source, kBytes);
+  return true;
+}
+
 void check_range(const void* data, size_t bytes, Access access) {
   const uintptr_t address = address_of(data);
-  if (bytes == 0) return;
+  if (bytes == 0 || (bytes <= kVectorBytes && !is_watched(data, bytes))) return;
   if (const Mapping* mapping = find_mapping(address, bytes)) {
     if (may_conflict(address, access)) reject_race(address, bytes, access);
     cache::touch(*mapping, address, bytes, access);
@@ -75,7 +90,10 @@ void* __asan_memmove(void* destination, const void* source, size_t bytes) {
   return std::memmove(destination, source, bytes);
 }
 
+// Nearly every call moves a modelled vector or pair from one place on the stack to another.
 void* __asan_memcpy(void* destination, const void* source, size_t bytes) {
+  if (bytes == kVectorBytes && copy_if_unwatched<1>(destination, source)) return destination;
+  if (bytes == 2 * kVectorBytes && copy_if_unwatched<2>(destination, source)) return destination;
   return __asan_memmove(destination, source, bytes);
 }
 

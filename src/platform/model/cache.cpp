@@ -103,7 +103,7 @@ class Line {
 // Calls visit(Line, offset in the line, offset in the range, bytes), under the lock.
 template <class Visit>
 void for_each_line(const Mapping& mapping, uintptr_t address, uint32_t bytes, Visit&& visit) {
-  const Dram::Lock lock(mapping.dram);
+  const Dram::Lock lock(mapping.dram, setup.lock_owner);
   for (uint32_t done = 0; done < bytes;) {
     const uint32_t offset = (address + done) % kVectorBytes;
     const uint32_t piece = bytes - done < kVectorBytes - offset ? bytes - done : kVectorBytes - offset;
@@ -116,7 +116,7 @@ bool is_occupied(uintptr_t page) { return (occupied_pages[page / 64] >> page % 6
 
 template <class Visit>
 void for_each_cached_line(const Mapping& mapping, uintptr_t begin, uintptr_t end, Visit&& visit) {
-  const Dram::Lock lock(mapping.dram);
+  const Dram::Lock lock(mapping.dram, setup.lock_owner);
   for (uintptr_t address = round_down<uintptr_t>(begin, kVectorBytes); address < end;
        address += kVectorBytes) {
     if (!is_occupied(address / os::kPageBytes)) {

@@ -37,24 +37,29 @@ class Dram {
     uint32_t any_group_written;
   };
 
-  // Held around every use of the lines.
+  // Held around every use of the lines. The word names its owner, so that a dead DSP's lock can be freed.
   class Lock {
    public:
-    explicit Lock(const Dram& dram) : word_(&dram.header().lock) {
-      if (__atomic_exchange_n(word_, 1, __ATOMIC_ACQUIRE) != 0) contend();
+    static constexpr uint32_t kHost = 1;
+
+    Lock(const Dram& dram, uint32_t owner) : word_(&dram.header().lock) {
+      // Nobody who is alive holds it for seconds.
+      for (uint32_t naps = 0; naps < 50'000; ++naps) {
+        uint32_t holder = 0;
+        if (__atomic_compare_exchange_n(word_, &holder, owner, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+          return;
+        os::wait(word_, holder, 50);
+      }
     }
     Lock(const Lock&) = delete;
     Lock& operator=(const Lock&) = delete;
     ~Lock() { __atomic_store_n(word_, 0, __ATOMIC_RELEASE); }
 
-   private:
-    // Nobody holds it for seconds, unless they were killed.
-    void contend() {
-      for (uint32_t naps = 0; naps < 20'000 && __atomic_exchange_n(word_, 1, __ATOMIC_ACQUIRE) != 0; ++naps) {
-        os::wait(word_, 1, 50);
-      }
+    static void free_from(const Dram& dram, uint32_t owner) {
+      __atomic_compare_exchange_n(&dram.header().lock, &owner, 0, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
     }
 
+   private:
     uint32_t* word_;
   };
 

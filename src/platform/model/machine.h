@@ -26,6 +26,7 @@ struct Setup {
   uint32_t vtcm_bytes = 0;
   uint32_t address_space_bytes = 0;
   uint32_t rpc_stack_bytes = 0;
+  uint32_t lock_owner = 0;  // this session's name in Dram::Lock
 };
 
 struct Report {

@@ -22,14 +22,16 @@ void add(Work& total, const Work& more) {
 }
 
 model::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) const {
-  model::Setup setup{.faults = faults,
-                     .chip_version = chip->version,
-                     .library_version = library_version,
-                     .hvx_units = hvx_units(),
-                     .vtcm_bytes = vtcm_bytes(),
-                     .address_space_bytes = faults.address_space_kib != 0 ? faults.address_space_kib * kKiB
-                                                                          : chip->address_space_mib * kMiB,
-                     .rpc_stack_bytes = domain.rpc_stack_bytes};
+  model::Setup setup{
+      .faults = faults,
+      .chip_version = chip->version,
+      .library_version = library_version,
+      .hvx_units = hvx_units(),
+      .vtcm_bytes = vtcm_bytes(),
+      .address_space_bytes =
+          faults.address_space_kib != 0 ? faults.address_space_kib * kKiB : chip->address_space_mib * kMiB,
+      .rpc_stack_bytes = domain.rpc_stack_bytes,
+      .lock_owner = model::Dram::Lock::kHost + 1 + static_cast<uint32_t>(&domain - domains.data())};
   if (struck && faults.repeat == 0) {
     Faults& left = setup.faults;
     left.die_after = left.hang_after = left.die_in_command = left.hang_in_command = Faults::kNever;
@@ -93,7 +95,8 @@ void Driver::note_exit(Domain& domain, Session& session, const std::string& rule
   domain.ended = true;
   domain.unanswered = 0;
   for (const auto& [data, buffer] : buffers) {
-    if (session.channel().grant_of(buffer->fd()) != nullptr) buffer->forget_dirty_lines();
+    if (session.channel().grant_of(buffer->fd()) != nullptr)
+      buffer->forget_cache_of(session.channel().setup.lock_owner);
   }
   note_answer(domain);
 }

@@ -54,7 +54,7 @@ std::string SharedBuffer::for_each_line(Interval bytes, Visit&& visit) {
   if (sharing_ != Sharing::kCachedHost || bytes.size() == 0) return {};
   const uint32_t end = ceil_div(bytes.end, kVectorBytes);
   for (uint32_t index = bytes.begin / kVectorBytes; index < end;) {
-    const Dram::Lock lock(dram_);
+    const Dram::Lock lock(dram_, Dram::Lock::kHost);
     for (const uint32_t pause = std::min(end, index + Dram::kLinesPerGroup); index < pause; ++index) {
       if (const char* problem = visit(index)) {
         return fmt::format("{} (buffer {}, offset {})", problem, fd_, index * kVectorBytes);
@@ -110,7 +110,7 @@ std::string SharedBuffer::invalidate(Interval bytes, bool dsp_is_idle) {
 
 void SharedBuffer::poison_stale_lines() {
   if (sharing_ != Sharing::kCachedHost) return;
-  const Dram::Lock lock(dram_);
+  const Dram::Lock lock(dram_, Dram::Lock::kHost);
   if (std::exchange(dram_.header().any_group_written, 0) == 0) return;
   for (uint32_t group = 0; group < ceil_div(bytes_, Dram::kLinesPerGroup * kVectorBytes); ++group) {
     if (dram_.written_groups()[group] == 0) continue;
@@ -126,9 +126,10 @@ void SharedBuffer::poison_stale_lines() {
   }
 }
 
-void SharedBuffer::forget_dirty_lines() {
+void SharedBuffer::forget_cache_of(uint32_t lock_owner) {
   if (sharing_ == Sharing::kCoherent) return;
-  const Dram::Lock lock(dram_);
+  Dram::Lock::free_from(dram_, lock_owner);
+  const Dram::Lock lock(dram_, Dram::Lock::kHost);
   if (std::exchange(dram_.header().dirty_lines, 0) == 0) return;
   for (uint32_t index = 0; index < ceil_div(bytes_, kVectorBytes); ++index)
     dram_.lines()[index].dirty_on_dsp = 0;

@@ -32,7 +32,7 @@ class SharedBuffer {
   // The host has learnt that the DSP did some work. From now on, its stale lines hold poison.
   void poison_stale_lines();
   // A DSP has died, and its cache with it.
-  void forget_dirty_lines();
+  void forget_cache_of(uint32_t lock_owner);
 
  private:
   template <class Visit>

@@ -107,7 +107,9 @@ def least_work(row: Row, options: argparse.Namespace) -> dict[str, float]:
     """For one token: the operations on weights in prefill, and the bytes of weights and cache in decode."""
     model = gguf.GGUFReader(model_file(row, options))
     tensors = {tensor.name: tensor for tensor in model.tensors}
-    output = tensors.get("output.weight", tensors["token_embd.weight"])  # prefill runs it only once
+    output = tensors.get("output.weight", tensors["token_embd.weight"])
+    architecture = model.fields["general.architecture"].contents()
+    last_layer = model.fields[f"{architecture}.block_count"].contents() - 1
     block_values, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[row.cache.upper()]]
     cached_tokens = row.depth + options.generate / 2
     operations, read = 0.0, float(output.n_bytes)
@@ -116,9 +118,10 @@ def least_work(row: Row, options: argparse.Namespace) -> dict[str, float]:
             continue
         used = 1.0
         if "_exps" in name:
-            architecture = model.fields["general.architecture"].contents()
             used = model.fields[f"{architecture}.expert_used_count"].contents() / int(tensor.shape[2])
-        operations += 2 * used * tensor.n_elements
+        # From here on, the output layer included, prefill computes only the last token.
+        if not name.startswith(f"blk.{last_layer}.ffn"):
+            operations += 2 * used * tensor.n_elements
         read += used * tensor.n_bytes
         if name.endswith(("attn_k.weight", "attn_v.weight")):
             read += cached_tokens * int(tensor.shape[1]) * block_bytes / block_values

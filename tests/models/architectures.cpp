@@ -199,7 +199,9 @@ void gpt_oss(Builder& b) {
   });
 }
 
-constexpr Shape kTinyExperts{.hidden = 256, .experts = 8, .experts_used = 4};
+// With most experts in use the last one has little weight, so chance changes of routing do not swamp the
+// errors.
+constexpr Shape kTinyExperts{.hidden = 256, .experts = 8, .experts_used = 6};
 
 // clang-format off
 constexpr auto kModels = std::to_array<Model>({
@@ -210,7 +212,7 @@ constexpr auto kModels = std::to_array<Model>({
     {"gemma3", "gemma3", gemma3, {.heads = 2, .kv_heads = 1, .head_size = 256}},
     {"gemma4", "gemma4", gemma4, {.layers = 4, .heads = 2, .kv_heads = 1, .head_size = 128, .hidden = 256}},
     {"phi3", "phi3", phi3, {.width = 384, .kv_heads = 4, .head_size = 96}},
-    {"olmoe", "olmoe", olmoe, {.kv_heads = 4, .hidden = 256, .experts = 8, .experts_used = 4}},
+    {"olmoe", "olmoe", olmoe, {.kv_heads = 4, .hidden = 256, .experts = 8, .experts_used = 6}},
     {"lfm2", "lfm2", lfm2, {}},
     {"lfm2moe", "lfm2moe", lfm2, kTinyExperts},
     {"gpt-oss", "gpt-oss", gpt_oss, kTinyExperts},

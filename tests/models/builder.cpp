@@ -10,7 +10,7 @@ namespace {
 constexpr float kLogitDeviation = 2;
 
 // A decisive router gives little weight to the last expert chosen, which rounding can change.
-constexpr float kRouterDeviation = 3;
+constexpr float kRouterDeviation = 2;
 
 float inverse_root(uint32_t size) { return 1 / std::sqrt(static_cast<float>(size)); }
 

@@ -64,7 +64,7 @@ class Chains:
 
 
 def worst_stack(program: Program) -> list[Chain]:
-    """A stack is direct chains joined by calls through pointers, which may reach any function not yet on it."""
+    """A stack is direct chains joined by pointer calls, which may reach any function not yet on it."""
     chains = sorted(map(Chains(program).of, program.functions), reverse=True)
     callers = [chain for chain in chains if chain.calls_pointer][:POINTER_CALL_DEPTH]
     return callers + [chain for chain in chains if chain not in callers][:1]

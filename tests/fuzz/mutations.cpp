@@ -34,6 +34,16 @@ void resize_everywhere(Random& random, uint32_t old, std::span<wire::Tensor> ten
   }
 }
 
+// The commonest gap in an op's rules is an operand that may be smaller than the others imply.
+void shrink(Random& random, wire::Tensor& tensor) {
+  uint32_t axis = random.below(4);
+  while (axis > 0 && tensor.shape[axis] == 1) axis = random.below(axis);
+  const uint32_t block = axis == 0 ? info(tensor.type).block_values : 1;
+  const uint32_t blocks = tensor.shape[axis] / block;
+  tensor.shape[axis] = block * std::max(1U, random.pick({1U, blocks / 2, blocks - 1}));
+  make_dense(tensor);
+}
+
 void mutate_tensor(Random& random, std::span<wire::Tensor> tensors) {
   wire::Tensor& tensor = tensors[random.below(tensors.size())];
   const wire::Tensor& other = tensors[random.below(tensors.size())];
@@ -124,11 +134,14 @@ void mutate_setup(Random& random, Setup& setup) {
 }  // namespace
 
 void mutate(Random& random, Setup& setup, host::Plan& plan) {
-  switch (random.below(4)) {
+  switch (random.below(6)) {
     case 0:
       return mutate_setup(random, setup);
     case 1:
       return mutate_command(random, plan.commands[random.below(plan.commands.size())], plan.tensors.size());
+    case 2:
+    case 3:
+      return shrink(random, plan.tensors[random.below(plan.tensors.size())]);
     default:
       return mutate_tensor(random, plan.tensors);
   }

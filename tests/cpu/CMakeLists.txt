@@ -1,4 +1,4 @@
-hexatile_test(platform SOURCES platform_test.cpp LINKS hexatile_platform LABELS threads)
+hexatile_test(platform SOURCES *_test.cpp LINKS hexatile_platform LABELS threads)
 
 hexatile_tool(check-sets SOURCES check_sets.cpp LINKS hexatile_kernels)
 add_test(NAME cpu_sets COMMAND check-sets)

@@ -4,6 +4,7 @@
 
 #include "device/matmul/slice_cursor.h"
 #include "device/pipeline.h"
+#include "device/runs.h"
 #include "kernels/matmul.h"
 #include "kernels/rows.h"
 
@@ -63,33 +64,6 @@ struct Layout {
   }
 };
 
-// Hands out runs of items, shorter towards the end: CPU cores differ in speed and get interrupted.
-class alignas(kVectorBytes) Runs {
- public:
-  // There are `groups` times `units` items, and no run leaves its group.
-  Runs(uint32_t groups, uint32_t units, uint32_t threads)
-      : items_(groups * units), units_(units), threads_(threads) {}
-
-  // Calls work(group, units) for each run that this thread gets. Groups never go backwards.
-  template <class Work>
-  void take(Work&& work) {
-    for (uint32_t item = __atomic_load_n(&next_, __ATOMIC_RELAXED); item < items_;) {
-      const uint32_t unit = item % units_;
-      const uint32_t run = std::clamp((items_ - item) / (2 * threads_), 1U, units_ - unit);
-      if (__atomic_compare_exchange_n(&next_, &item, item + run, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
-        work(item / units_, Interval{unit, unit + run});
-        item = __atomic_load_n(&next_, __ATOMIC_RELAXED);
-      }
-    }
-  }
-
- private:
-  uint32_t next_ = 0;
-  const uint32_t items_;
-  const uint32_t units_;
-  const uint32_t threads_;
-};
-
 class VectorProjection {
  public:
   VectorProjection(Context& context, const Projection& projection, const VectorTiling& tiling)
@@ -114,11 +88,11 @@ class VectorProjection {
           prepare({first + mine.begin, first + mine.end});
         });
       }
-      Runs runs(groups(), start_.units(), context_.threads());
+      if (!context_.target().is_npu()) {
+        multiply_in_runs();
+        continue;
+      }
       context_.parallel([&](Worker& worker) {
-        if (!context_.target().is_npu()) {
-          return runs.take([&](uint32_t index, Interval units) { multiply(worker, units, group(index)); });
-        }
         multiply_own_share(worker);
         if (next != nullptr && prepared_.end == projection_.tokens)
           look_ahead_on_vectors(context_, worker, *next, tiling_);
@@ -168,6 +142,14 @@ class VectorProjection {
   void multiply_own_share(Worker& worker) {
     const Interval units = share_of(start_.units(), worker.index, context_.threads());
     for (uint32_t index = 0; index < groups(); ++index) multiply(worker, units, group(index));
+  }
+
+  // Out of line, to keep the shares off the DSP's stack.
+  [[gnu::noinline]] void multiply_in_runs() {
+    Runs runs(groups(), start_.units(), context_.threads());
+    context_.parallel([&](Worker& worker) {
+      runs.take(worker.index, [&](uint32_t index, Interval units) { multiply(worker, units, group(index)); });
+    });
   }
 
   void multiply(Worker& worker, Interval units, Interval tokens) {
@@ -283,7 +265,8 @@ bool project_series(Context& context, const ProjectionShape& shape, const Projec
     uint32_t member = 0;
     uint32_t first_group = 0;  // of that member
     uint32_t prepared_group = groups;
-    runs.take([&](uint32_t group, Interval units) {
+    runs.take(worker.index, [&](uint32_t group, Interval units) {
+      while (group < first_group) first_group -= groups_of(--member);
       while (group >= first_group + groups_of(member)) first_group += groups_of(member++);
       const Projection projection = series.projection(member);
       const Interval tokens = share_of(series.tokens(member), group - first_group, groups_of(member));

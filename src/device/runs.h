@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "base/sizes.h"
+#include "device/work_queue.h"
+
+namespace hexatile::device {
+
+// Shares out items among threads that differ in speed and get interrupted. Each works through a share of its
+// own from the front, so that its reads are one unbroken stream, then helps the others from their ends.
+class Runs {
+ public:
+  // There are `groups` times `units` items.
+  Runs(uint32_t groups, uint32_t units, uint32_t threads)
+      : items_(groups * units), units_(units), threads_(threads) {
+    for (uint32_t thread = 0; thread < threads; ++thread) shares_[thread].taken = shares_[thread].stolen = 0;
+  }
+
+  // Calls work(group, units) for each run of items that this thread gets.
+  template <class Work>
+  void take(uint32_t thread, Work&& work) {
+    for (uint32_t turn = 0; turn < threads_; ++turn) {
+      const uint32_t owner = (thread + turn) % threads_;
+      Share& share = shares_[owner];
+      Interval items = share_of(items_, owner, threads_);
+      const uint32_t size = items.size();
+      // An owner's next run follows on at no cost. A helper starts cold, so it takes more at once.
+      while (const uint32_t count = claim(share, size, turn == 0 ? 16 : 3)) {
+        const uint32_t first =
+            turn == 0 ? items.begin : items.end - __atomic_add_fetch(&share.stolen, count, __ATOMIC_RELAXED);
+        items.begin += count;
+        by_group({first, first + count}, work);
+      }
+    }
+  }
+
+ private:
+  struct alignas(64) Share {
+    uint32_t taken;   // from both ends
+    uint32_t stolen;  // from the back
+  };
+
+  // Takes 1 / `parts` of what is left, and returns how many that is.
+  static uint32_t claim(Share& share, uint32_t size, uint32_t parts) {
+    for (uint32_t taken = __atomic_load_n(&share.taken, __ATOMIC_RELAXED); taken != size;) {
+      const uint32_t count = ceil_div(size - taken, parts);
+      if (__atomic_compare_exchange_n(&share.taken, &taken, taken + count, false, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED)) {
+        return count;
+      }
+    }
+    return 0;
+  }
+
+  template <class Work>
+  void by_group(Interval items, Work& work) const {
+    while (items.size() != 0) {
+      const uint32_t unit = items.begin % units_;
+      const uint32_t count = std::min(items.size(), units_ - unit);
+      work(items.begin / units_, Interval{unit, unit + count});
+      items.begin += count;
+    }
+  }
+
+  std::array<Share, kMaxThreads> shares_;
+  const uint32_t items_;
+  const uint32_t units_;
+  const uint32_t threads_;
+};
+
+}  // namespace hexatile::device

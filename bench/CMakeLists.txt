@@ -3,3 +3,5 @@ hexatile_tool(measure-limits SOURCES limits.cpp LINKS hexatile_kernels Threads::
 find_package(benchmark REQUIRED)
 add_executable(bench-kernels kernels.cpp)
 target_link_libraries(bench-kernels PRIVATE hexatile_kernels benchmark::benchmark)
+
+hexatile_tool(bench-tiling SOURCES tiling.cpp LINKS hexatile_base hexatile_tiles)

@@ -8,8 +8,8 @@ using Packer = Shuffle<Direction::kPack>;
 using Unpacker = Shuffle<Direction::kUnpack>;
 
 struct Movers {
-  void (*pack)(const Packer::Rows&, uint32_t, uint32_t, std::byte*) = nullptr;
-  void (*unpack)(const Unpacker::Rows&, uint32_t, uint32_t, const std::byte*) = nullptr;
+  void (*pack)(const Packer::Rows&, uint32_t, uint32_t, std::byte*, Ahead) = nullptr;
+  void (*unpack)(const Unpacker::Rows&, uint32_t, uint32_t, const std::byte*, Ahead) = nullptr;
 };
 
 constexpr auto kMovers = AllFormats::table<Movers>(
@@ -51,7 +51,12 @@ void pack_panel(Type type, const std::byte* rows, size_t row_stride, uint32_t ro
       return row < row_count ? rows + row * row_stride + offset : kZeroRow.data();
     };
     for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
-      movers(type).pack(eight_rows(row, address), row, count, panel + kPanelRows * offset);
+      // This call's share of the next panel's rows, and of the next slice of this one.
+      const size_t slice_bytes = panel_bytes(type, count);
+      const size_t share = kPanelRows * offset + slice_bytes / kTileRows * row;
+      const Ahead ahead = {reinterpret_cast<uintptr_t>(rows) + kPanelRows * row_stride + share,
+                           reinterpret_cast<uintptr_t>(panel) + slice_bytes + share};
+      movers(type).pack(eight_rows(row, address), row, count, panel + kPanelRows * offset, ahead);
     }
   });
 }
@@ -61,7 +66,7 @@ void unpack_panel(Type type, const std::byte* panel, uint32_t inputs, std::byte*
   for_each_slice(type, inputs, [&](size_t offset, uint32_t count) {
     const auto address = [&](uint32_t row) { return rows + row * row_stride + offset; };
     for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
-      movers(type).unpack(eight_rows(row, address), row, count, panel + kPanelRows * offset);
+      movers(type).unpack(eight_rows(row, address), row, count, panel + kPanelRows * offset, {});
     }
   });
 }
@@ -71,7 +76,7 @@ void unpack_row(Type type, const std::byte* panel, uint32_t inputs, uint32_t row
   SliceRow discarded;
   for_each_slice(type, inputs, [&](size_t offset, uint32_t count) {
     const auto address = [&](uint32_t other) { return other == row ? out + offset : discarded.data(); };
-    movers(type).unpack(eight_rows(first_row, address), first_row, count, panel + kPanelRows * offset);
+    movers(type).unpack(eight_rows(first_row, address), first_row, count, panel + kPanelRows * offset, {});
   });
 }
 

@@ -14,6 +14,13 @@ namespace hexatile::tiles {
 
 inline constexpr uint32_t kQuadRows = 4;
 
+// Addresses that a later call will read and write, eight bytes for each byte that this one moves of a row.
+// The processor's own prefetching cannot follow 64 rows at once. They need not be valid.
+struct Ahead {
+  uintptr_t source = 0;
+  uintptr_t destination = 0;
+};
+
 enum class Direction : uint8_t { kPack, kUnpack };
 
 template <Direction kDirection>
@@ -26,8 +33,8 @@ class Shuffle {
 
   // Moves the first `inputs` values of eight rows, of which the first is `first_row` of the panel.
   template <class Format>
-  static void move(const Rows& rows, uint32_t first_row, uint32_t inputs, PanelBytes panel) {
-    Shuffle shuffle(rows, first_row, panel);
+  static void move(const Rows& rows, uint32_t first_row, uint32_t inputs, PanelBytes panel, Ahead ahead) {
+    Shuffle shuffle(rows, first_row, panel, ahead);
     if constexpr (Quantised<Format>) {
       for (uint32_t block = 0; block < inputs / Format::kLayout.block_inputs(); ++block) {
         shuffle.move_block<Format>(block);
@@ -42,12 +49,23 @@ class Shuffle {
   using Words = uint32_t __attribute__((vector_size(16)));
   using Quad = std::array<Words, kQuadRows>;
 
-  Shuffle(const Rows& rows, uint32_t first_row, PanelBytes panel)
-      : rows_(rows), first_row_(first_row), panel_(panel) {}
+  Shuffle(const Rows& rows, uint32_t first_row, PanelBytes panel, Ahead ahead)
+      : rows_(rows), first_row_(first_row), panel_(panel), ahead_(ahead) {}
 
   void advance(uint32_t row_bytes) {
     offset_ += row_bytes;
     panel_ += kPanelRows * row_bytes;
+  }
+
+  // Not on the DSP, whose cache must hold only what its program knows of.
+  [[gnu::always_inline]] void prefetch([[maybe_unused]] uint32_t at, [[maybe_unused]] uint32_t lines) const {
+#ifndef __hexagon__
+    for (uint32_t line = 0; kPacking && line < lines; ++line) {
+      const size_t distance = rows_.size() * (offset_ + at) + 64 * line;
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead_.source + distance), 0, 2);
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead_.destination + distance), 1, 2);
+    }
+#endif
   }
 
   RowBytes row(uint32_t half, uint32_t index) const { return rows_[kQuadRows * half + index] + offset_; }
@@ -106,6 +124,7 @@ class Shuffle {
 
   template <class Element>
   [[gnu::always_inline]] void move_elements(uint32_t at, uint32_t plane) const {
+    prefetch(at, 1);
     for (uint32_t half = 0; half < 2; ++half) {
       for (uint32_t i = 0; i < kQuadRows; ++i) {
         const PanelBytes element = lanes<Element>(plane, half) + i * sizeof(Element);
@@ -119,6 +138,7 @@ class Shuffle {
   }
 
   [[gnu::always_inline]] void move_four_words(uint32_t at, uint32_t plane, uint32_t flip = 0) const {
+    prefetch(at, 2);
     for (uint32_t half = 0; half < 2; ++half) {
       const PanelBytes first = lanes<uint32_t>(plane, half);
       Quad words;
@@ -135,6 +155,7 @@ class Shuffle {
   // Sixteen bytes of a field, from `byte` on. `plane` is the field's plane in the block's first tiles.
   template <BitField kField>
   [[gnu::always_inline]] void move_bits(uint32_t byte, uint32_t plane, uint32_t code_bytes) const {
+    prefetch(kField.at + byte, 2);
     constexpr uint32_t kPerNibble = 4 / kField.width;
     const uint32_t first_input = kField.input_at(byte, 0);
     const PanelBytes first = lanes<uint32_t>(plane + first_input / kTileInputs * code_bytes +
@@ -203,6 +224,7 @@ class Shuffle {
         move_four_words(kField.at + byte, plane + kPanelRows * byte, 0x80808080U);
       }
     } else if constexpr (kField.width != 0) {
+#pragma GCC unroll 8
       for (uint32_t byte = 0; byte < kBytes; byte += 16)
         move_bits<kField>(byte, plane, Format::kLayout.code_bytes());
     }
@@ -236,6 +258,7 @@ class Shuffle {
   size_t offset_ = 0;  // within each row
   uint32_t first_row_;
   PanelBytes panel_;
+  Ahead ahead_;
 };
 
 }  // namespace hexatile::tiles

@@ -12,27 +12,84 @@
 namespace hexatile::kernels::hvx {
 
 // Calls body(0) to body(kCount - 1) in straight code, so that arrays indexed by its argument are registers.
+// The native model has no registers to gain, and compiles far sooner with a loop.
 template <uint32_t kCount, class Body>
 [[gnu::always_inline]] inline void unrolled(Body body) {
-#pragma GCC unroll 16
+#ifdef __hexagon__
+#pragma clang loop unroll(full)
   for (uint32_t i = 0; i < kCount; ++i) [[clang::always_inline]]
     body(i);
+#else
+#pragma GCC unroll 1
+  for (uint32_t i = 0; i < kCount; ++i) body(i);
+#endif
+}
+
+// A loop that may keep qfloats in registers. The compiler's pipelining would copy them.
+template <class Body>
+[[gnu::always_inline]] inline void repeat(uint32_t count, Body body) {
+#ifdef __hexagon__
+#pragma clang loop unroll(disable) pipeline(disable)
+  for (uint32_t i = 0; i < count; ++i) [[clang::always_inline]]
+    body();
+#else
+  for (uint32_t i = 0; i < count; ++i) body();
+#endif
+}
+
+// Hides a value from the compiler.
+template <class T>
+T opaque(T value) {
+#ifdef __hexagon__
+  if constexpr (sizeof(T) == kVectorBytes) {
+    asm volatile("" : "+v"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
+#endif
+  return value;
 }
 
 template <class T>
 T load_scalar(const std::byte* from) {
-  return tiles::read<T>(static_cast<const std::byte*>(__builtin_assume_aligned(from, alignof(T))));
+  using Aliasing [[gnu::may_alias]] = T;
+  return *reinterpret_cast<const Aliasing*>(from);
 }
+
+inline int32_t word_of(uint64_t pair, uint32_t index) { return static_cast<int32_t>(pair >> (32 * index)); }
 
 // Word `index` of an array of 64-bit pairs. Loading pairs halves the slots that scalars take.
 inline int32_t load_paired_word(const std::byte* words, uint32_t index) {
-  return static_cast<int32_t>(load_scalar<uint64_t>(words + index / 2 * sizeof(uint64_t)) >>
-                              (32 * (index % 2)));
+  return word_of(load_scalar<uint64_t>(words + index / 2 * sizeof(uint64_t)), index % 2);
 }
 
 inline const std::byte* prepared_token(const PanelProduct& product, uint32_t token) {
   return product.prepared + token * product.prepared_stride;
 }
+
+inline int32_t quantised_unit(const PanelProduct& product, uint32_t token) {
+  return load_scalar<int32_t>(prepared_token(product, token) + quantised_unit_offset(product.total_inputs));
+}
+
+// Walks along one quantised token, from the start of a slice.
+struct QuantisedToken {
+  const std::byte* values_at = nullptr;
+  const std::byte* facts_at = nullptr;
+
+  QuantisedToken() = default;
+  QuantisedToken(const PanelProduct& product, uint32_t token)
+      : values_at(prepared_token(product, token) + product.first_input),
+        facts_at(prepared_token(product, token) + facts_offset(product.total_inputs) +
+                 product.first_input / 2) {}
+
+  int32_t values(uint32_t group) const { return load_paired_word(values_at, group); }
+  int32_t fact(uint32_t word) const { return load_paired_word(facts_at, word); }
+
+  void advance(uint32_t inputs) {
+    values_at += inputs;
+    facts_at += inputs / 2;
+  }
+};
 
 inline BothTiles<Qf32> products(const Vectors& a, const Vectors& b) {
   return {qf32_mul(a.low, b.low), qf32_mul(a.high, b.high)};
@@ -48,10 +105,7 @@ inline BothTiles<Qf32>& operator+=(BothTiles<Qf32>& a, const BothTiles<Qf32>& b)
 
 // Where a running sum starts. The compiler would make one zero and copy it, which a qfloat does not survive.
 inline BothTiles<Qf32> qfloat_zeros() {
-  Vectors zeros = {Q6_V_vzero(), Q6_V_vzero()};
-#ifdef __hexagon__
-  asm volatile("" : "+v"(zeros.low), "+v"(zeros.high));
-#endif
+  const Vectors zeros = {opaque(Q6_V_vzero()), opaque(Q6_V_vzero())};
   return {qf32_add(zeros.low, zeros.low), qf32_add(zeros.high, zeros.high)};
 }
 
@@ -93,16 +147,20 @@ Vectors separated(const Vectors& dots) {
 template <class Format>
 inline constexpr int32_t kHighShift = Codes<Format>::kMixed ? 4 : 0;
 
-// Takes the tokens in the largest groups whose sums fit the registers.
-template <template <class, uint32_t> class Kernel, class Format, uint32_t kGroup>
+// Takes the tokens in groups of kGroup, then of half as many, and so on. The last one is left to `One`.
+template <template <class, uint32_t> class Kernel, class Format, uint32_t kGroup,
+          class One = Kernel<Format, 1>>
 void multiply_in_groups(const PanelProduct& product) {
-  PanelProduct rest = product;
-  for (; rest.tokens >= kGroup; rest.tokens -= kGroup) {
-    Kernel<Format, kGroup>::multiply(rest);
-    rest.prepared = prepared_token(rest, kGroup);
-    rest.sums += kGroup * tiles::kPanelRows;
+  if (product.tokens == 1) return One::multiply(product);
+  if constexpr (kGroup > 1) {
+    PanelProduct rest = product;
+    for (; rest.tokens >= kGroup; rest.tokens -= kGroup) {
+      Kernel<Format, kGroup>::multiply(rest);
+      rest.prepared = prepared_token(rest, kGroup);
+      rest.sums += kGroup * tiles::kPanelRows;
+    }
+    multiply_in_groups<Kernel, Format, kGroup / 2, One>(rest);
   }
-  if constexpr (kGroup > 1) multiply_in_groups<Kernel, Format, kGroup / 2>(rest);
 }
 
 }  // namespace hexatile::kernels::hvx

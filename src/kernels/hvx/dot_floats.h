@@ -16,10 +16,8 @@ class FloatDot {
     FloatDot dot(product);
     const uint32_t bytes = row_bytes(Format::kType, product.inputs);
     const uint32_t planes = bytes / sizeof(uint32_t);
-#pragma clang loop unroll(disable) pipeline(disable)
-    for (uint32_t step = 0; step < planes / kStepPlanes; ++step) dot.template add_planes<kStepPlanes>();
-#pragma clang loop unroll(disable) pipeline(disable)
-    for (uint32_t plane = 0; plane < planes % kStepPlanes; ++plane) dot.template add_planes<1>();
+    repeat(planes / kStepPlanes, [&] { dot.template add_planes<kStepPlanes>(); });
+    repeat(planes % kStepPlanes, [&] { dot.template add_planes<1>(); });
     if (bytes % sizeof(uint32_t) != 0) {
       const Pair padded = Q6_Wuw_vunpack_Vuh(raw::load(dot.plane_));
       dot.add_plane({Q6_V_lo_W(padded), Q6_V_hi_W(padded)});
@@ -35,7 +33,7 @@ class FloatDot {
  private:
   static constexpr uint32_t kPlaneInputs = sizeof(uint32_t) / sizeof(typename Format::Bits);
   static constexpr uint32_t kValueBytes = kHalves ? sizeof(uint16_t) : sizeof(float);
-  static constexpr uint32_t kStepPlanes = 8 / kPlaneInputs / kTokens;
+  static constexpr uint32_t kStepPlanes = 16 / kPlaneInputs / kTokens;
 
   explicit FloatDot(const PanelProduct& product) : plane_(product.panel) {
     unrolled<kTokens>([&](uint32_t token) {

@@ -19,102 +19,96 @@ class TileDot {
   [[gnu::noinline]] static void multiply(const PanelProduct& product) {
     TileDot dot(product);
     const uint32_t blocks = product.inputs / tiles::kTileInputs;
-    if constexpr (kLayout.has_exponent) {
-#pragma clang loop unroll(disable) pipeline(disable)
-      for (uint32_t pair = 0; pair < blocks / 2; ++pair) dot.template add_exponent_blocks<2>();
-      if (blocks % 2 != 0) dot.template add_exponent_blocks<1>();
-    } else {
-#pragma clang loop unroll(disable) pipeline(disable)
-      for (uint32_t block = 0; block < blocks; ++block) dot.add_block();
-    }
+    repeat(blocks / kStepBlocks, [&] { dot.template add_blocks<kStepBlocks>(); });
+    if (blocks % kStepBlocks != 0) dot.template add_blocks<1>();
+    if (kOverlapped) dot.add_pending();
     unrolled<kTokens>([&](uint32_t token) {
       // An exponent's bits, read as a float's, are twice its scale.
-      const int32_t unit = kLayout.has_exponent
-                               ? std::bit_cast<int32_t>(0.5F)
-                               : load_scalar<int32_t>(prepared_token(product, token) +
-                                                      quantised_unit_offset(product.total_inputs));
+      const int32_t unit =
+          kLayout.has_exponent ? std::bit_cast<int32_t>(0.5F) : quantised_unit(product, token);
       add_sums(product, token, converted(dot.sums_[token]), unit, kHighShift<Format>);
     });
   }
 
  private:
+  using PerToken = std::array<Vectors, kTokens>;
+
+  // Two neighbouring blocks keep their exponents in one vector.
+  static constexpr uint32_t kStepBlocks = kLayout.has_exponent ? 2 : 1;
+
+  // A block's float work is a chain of long latencies. With few tokens, only the next block's integer work
+  // can fill them. The compiler's own pipelining would do this too, but it copies qfloats.
+  static constexpr bool kOverlapped = kTokens * kStepBlocks <= 2;  // as far as the registers go
+
   explicit TileDot(const PanelProduct& product) : block_(product.panel) {
     unrolled<kTokens>([&](uint32_t token) {
       sums_[token] = qfloat_zeros();
-      values_[token] = prepared_token(product, token) + product.first_input;
-      facts_[token] =
-          prepared_token(product, token) + facts_offset(product.total_inputs) + product.first_input / 2;
+      tokens_[token] = QuantisedToken(product, token);
     });
   }
 
-  TileFacts facts(uint32_t token) const { return load_scalar<TileFacts>(facts_[token]); }
-
-  void advance() {
-    block_ += kLayout.block_bytes();
-    unrolled<kTokens>([&](uint32_t token) {
-      values_[token] += tiles::kTileInputs;
-      facts_[token] += sizeof(TileFacts);
-    });
-  }
-
-  [[gnu::always_inline]] std::array<Vectors, kTokens> dot_products(const std::byte* tile) const {
-    std::array<Vectors, kTokens> dots;
+  [[gnu::always_inline]] void take_dot_products(const std::byte* tile) {
     unrolled<tiles::kTileGroups>([&](uint32_t group) {
       const Vectors codes = Codes<Format>::read(tile, group);
       unrolled<kTokens>([&](uint32_t token) {
-        const int32_t values = load_paired_word(values_[token], group);
-        if (group != 0) {
-          dots[token] = add_dots(dots[token], codes, values);
-        } else if (kStart != 0) {
-          const Vectors start = {Q6_V_vsplat_R(load_paired_word(facts_[token], 0)),
-                                 Q6_V_vsplat_R(load_paired_word(facts_[token], 1))};
-          dots[token] = add_dots(start, codes, values);
-        } else {
-          dots[token] = first_dots(codes, values);
-        }
+        const QuantisedToken& from = tokens_[token];
+        if (group == 0)
+          dots_[token] = {Q6_V_vsplat_R(from.fact(kLowStartWord)),
+                          Q6_V_vsplat_R(from.fact(Codes<Format>::kMixed ? kHighStartWord : kLowStartWord))};
+        dots_[token] = group == 0 && kStart == 0 ? first_dots(codes, from.values(group))
+                                                 : add_dots(dots_[token], codes, from.values(group));
       });
     });
-    unrolled<kTokens>([&](uint32_t token) { dots[token] = floats_from(separated<Format>(dots[token])); });
-    return dots;
   }
 
-  [[gnu::always_inline]] void add_block() {
-    const auto dots = dot_products(block_ + kLayout.low_plane(0));
-    const Vector scales = load_half_plane(block_);
-    unrolled<kTokens>([&](uint32_t token) {
-      sums_[token] += products(dots[token], times_halves(scales, facts(token).scale));
-    });
-    if constexpr (kLayout.has_offset) {
-      constexpr int32_t kWeights = float_to_half(1) | float_to_half(1 << kHighShift<Format>) << 16;
-      const Vectors offsets = times_halves(load_half_plane(block_ + kLayout.half_plane(1)), kWeights);
-      unrolled<kTokens>([&](uint32_t token) {
-        const Vector total = Q6_V_vsplat_R(facts(token).total);
-        sums_[token] += products(offsets, {total, total});
-      });
-    }
-    advance();
-  }
-
-  // Two neighbouring blocks keep their exponents in one vector.
-  template <uint32_t kBlocks>
-  [[gnu::always_inline]] void add_exponent_blocks() {
-    const Pair exponents = Q6_Wuh_vunpack_Vub(raw::load_around(block_ + kLayout.exponent_plane(0)));
-    unrolled<kBlocks>([&](uint32_t block) {
-      const Vector upper_halves = Q6_Vh_vasl_VhR(block == 0 ? Q6_V_lo_W(exponents) : Q6_V_hi_W(exponents), 7);
+  [[gnu::always_inline]] void take_scales(uint32_t block) {
+    if constexpr (kLayout.has_exponent) {
+      const Pair both = Q6_Wuh_vunpack_Vub(raw::load_around(block_ + kLayout.exponent_plane(block)));
+      const Vector upper_halves = Q6_Vh_vasl_VhR(block == 0 ? Q6_V_lo_W(both) : Q6_V_hi_W(both), 7);
       const Pair powers = Q6_W_vshuff_VVR(upper_halves, Q6_V_vzero(), -2);
-      const auto dots = dot_products(block_ + kLayout.low_plane(0, block));
       unrolled<kTokens>([&](uint32_t token) {
-        const Vector scale = Q6_V_vsplat_R(facts(token).scale);
-        sums_[token] += products(dots[token],
-                                 converted(products({Q6_V_lo_W(powers), Q6_V_hi_W(powers)}, {scale, scale})));
+        const Vector scale = Q6_V_vsplat_R(tokens_[token].fact(kScaleWord));
+        scales_[token] = converted(products({Q6_V_lo_W(powers), Q6_V_hi_W(powers)}, {scale, scale}));
       });
-      advance();
+    } else {
+      const Vector halves = load_half_plane(block_);
+      unrolled<kTokens>(
+          [&](uint32_t token) { scales_[token] = times_halves(halves, tokens_[token].fact(kScaleWord)); });
+    }
+  }
+
+  [[gnu::always_inline]] void add_offsets() {
+    constexpr int32_t kWeights = float_to_half(1) | float_to_half(1 << kHighShift<Format>) << 16;
+    const Vectors offsets = times_halves(load_half_plane(block_ + kLayout.half_plane(1)), kWeights);
+    unrolled<kTokens>([&](uint32_t token) {
+      const Vector total = Q6_V_vsplat_R(tokens_[token].fact(kTotalWord));
+      sums_[token] += products(offsets, {total, total});
+    });
+  }
+
+  [[gnu::always_inline]] void add_pending() {
+    unrolled<kTokens>([&](uint32_t token) {
+      sums_[token] += products(floats_from(separated<Format>(dots_[token])), scales_[token]);
+    });
+  }
+
+  template <uint32_t kBlocks>
+  [[gnu::always_inline]] void add_blocks() {
+    unrolled<kBlocks>([&](uint32_t block) {
+      if (kOverlapped) add_pending();
+      take_dot_products(block_ + kLayout.low_plane(0, block));
+      take_scales(block);
+      if (!kOverlapped) add_pending();
+      if constexpr (kLayout.has_offset) add_offsets();
+      block_ += kLayout.block_bytes();
+      unrolled<kTokens>([&](uint32_t token) { tokens_[token].advance(tiles::kTileInputs); });
     });
   }
 
   const std::byte* block_;
-  std::array<const std::byte*, kTokens> values_;
-  std::array<const std::byte*, kTokens> facts_;
+  std::array<QuantisedToken, kTokens> tokens_;
+  PerToken dots_{};  // with scales_, the block that is yet to be added
+  PerToken scales_{};
   std::array<BothTiles<Qf32>, kTokens> sums_;
 };
 

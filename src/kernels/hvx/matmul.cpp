@@ -1,8 +1,11 @@
 #include "kernels/matmul.h"
 
+#include <type_traits>
+
 #include "kernels/hvx/dot_floats.h"
-#include "kernels/hvx/dot_slices.h"
+#include "kernels/hvx/dot_scheduled.h"
 #include "kernels/hvx/dot_tiles.h"
+#include "kernels/hvx/matmul_slices.h"
 
 namespace hexatile::kernels::hvx {
 namespace {
@@ -13,18 +16,18 @@ void quantise_for(const float* values, uint32_t inputs, std::byte* prepared) {
   quantise_tiles(kRecipe, values, inputs, prepared);
 }
 
+// Groups are the largest whose sums stay in registers.
 template <class Format>
 constexpr MatmulKernel kernel_for(Format /*format*/) {
   if constexpr (!tiles::Quantised<Format>) {
     return {FloatDot<Format, 1>::kHalves ? prepare_halves : prepare_floats,
             multiply_in_groups<FloatDot, Format, 4>};
   } else if constexpr (Format::kLayout.block_inputs() == tiles::kTileInputs) {
-    return {quantise_for<TileDot<Format, 1>::kRecipe>, multiply_in_groups < TileDot, Format,
-            Format::kLayout.has_exponent      ? 1
-            : Format::kLayout.high.width != 0 ? 2
-                                              : 4 > };
+    constexpr uint32_t kGroup = Format::kLayout.high.width == 0 && Format::kLayout.levels == nullptr ? 4 : 2;
+    using One = std::conditional_t<kIsScheduled<Format>, ScheduledDot<Format>, TileDot<Format, 1>>;
+    return {quantise_for<TileDot<Format, 1>::kRecipe>, multiply_in_groups<TileDot, Format, kGroup, One>};
   } else {
-    return {quantise_slices, multiply_in_groups<SliceDot, Format, 2>};
+    return {quantise_slices, multiply_slices<Format>};
   }
 }
 

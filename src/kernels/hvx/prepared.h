@@ -15,18 +15,18 @@
 // two that is held as a float. So halves never overflow, whatever the token's magnitude.
 namespace hexatile::kernels::hvx {
 
-constexpr uint32_t padded_inputs(uint32_t inputs) { return round_up(inputs, tiles::kSliceInputs); }
+constexpr uint32_t padded_inputs(uint32_t inputs) {
+  return round_down(inputs + tiles::kSliceInputs - 1, tiles::kSliceInputs);
+}
 constexpr uint32_t facts_offset(uint32_t inputs) { return padded_inputs(inputs); }
 constexpr uint32_t quantised_unit_offset(uint32_t inputs) { return padded_inputs(inputs) / 2 * 3; }
 constexpr uint32_t halves_unit_offset(uint32_t inputs) { return 2 * padded_inputs(inputs); }
 
-// The facts of 32 values with a scale of their own.
-struct alignas(8) TileFacts {
-  int32_t low_start;   // of the integer dot products, which cancels the zero of the codes
-  int32_t high_start;  // the same for the second dot product
-  int32_t scale;       // a half, twice; or a float, not counted in units
-  int32_t total;       // a float: the sum of the values, counted in units
-};
+// The facts of 32 values with a scale of their own are four words.
+inline constexpr uint32_t kLowStartWord = 0;   // of the first integer dot product, to cancel the codes' zero
+inline constexpr uint32_t kHighStartWord = 1;  // of the second
+inline constexpr uint32_t kScaleWord = 2;      // a half, twice; or a float, not counted in units
+inline constexpr uint32_t kTotalWord = 3;      // a float: the sum of the values, counted in units
 
 struct TileRecipe {
   int16_t low_start = 0;  // as multiples of the sum of the 8-bit values

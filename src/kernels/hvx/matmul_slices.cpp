@@ -1,9 +1,10 @@
-#pragma once
+#include "kernels/hvx/matmul_slices.h"
 
 #include "kernels/hvx/dot.h"
 #include "kernels/hvx/sub_scales.h"
 
 namespace hexatile::kernels::hvx {
+namespace {
 
 // For formats with blocks of 256: a whole block is summed in integers, with its small scales applied, and
 // only then becomes floats.
@@ -16,12 +17,9 @@ class SliceDot {
  public:
   [[gnu::noinline]] static void multiply(const PanelProduct& product) {
     SliceDot dot(product);
-#pragma clang loop unroll(disable) pipeline(disable)
-    for (uint32_t block = 0; block < product.inputs / tiles::kSliceInputs; ++block) dot.add_block();
+    repeat(product.inputs / tiles::kSliceInputs, [&] { dot.add_block(); });
     unrolled<kTokens>([&](uint32_t token) {
-      const auto unit =
-          load_scalar<int32_t>(prepared_token(product, token) + quantised_unit_offset(product.total_inputs));
-      add_sums(product, token, dot.sums_[token], unit, kHighShift<Format>);
+      add_sums(product, token, dot.sums_[token], quantised_unit(product, token), kHighShift<Format>);
     });
   }
 
@@ -29,14 +27,8 @@ class SliceDot {
   using PerToken = std::array<Vectors, kTokens>;
 
   explicit SliceDot(const PanelProduct& product) : block_(product.panel) {
-    unrolled<kTokens>([&](uint32_t token) {
-      values_[token] = prepared_token(product, token) + product.first_input;
-      facts_[token] =
-          prepared_token(product, token) + facts_offset(product.total_inputs) + product.first_input / 2;
-    });
+    unrolled<kTokens>([&](uint32_t token) { tokens_[token] = QuantisedToken(product, token); });
   }
-
-  int32_t fact(uint32_t token, uint32_t word) const { return load_paired_word(facts_[token], word); }
 
   // Byte `index` of each lane, as the even int16.
   static Vector factor(const Pair& widened, uint32_t index) {
@@ -58,32 +50,31 @@ class SliceDot {
 
   [[gnu::always_inline]] Offsets add_offsets(const Offsets& offsets, const Vectors& mins, uint32_t token,
                                              uint32_t run) const {
-    const int32_t low = fact(token, low_sums_word(kLayout.scale_inputs, run));
-    const int32_t high = fact(token, high_sums_word(kLayout.scale_inputs, run));
+    const int32_t low = tokens_[token].fact(low_sums_word(kLayout.scale_inputs, run));
+    const int32_t high = tokens_[token].fact(high_sums_word(kLayout.scale_inputs, run));
     if (run != 0)
       return {add_dots(offsets.of_low_bytes, mins, low), add_dots(offsets.of_high_bytes, mins, high)};
     if (kScaleBias<Format> == 0) return {first_dots(mins, low), first_dots(mins, high)};
-    const Vector bias = Q6_V_vsplat_R(kScaleBias<Format> * fact(token, kSliceSumWord));
+    const Vector bias = Q6_V_vsplat_R(kScaleBias<Format> * tokens_[token].fact(kSliceSumWord));
     return {add_dots({bias, bias}, mins, low), first_dots(mins, high)};
   }
 
   // The inputs that share scale `index`.
-  [[gnu::always_inline]] PerToken dot_products(uint32_t index) const {
+  [[gnu::always_inline]] PerToken dot_products(uint32_t index) {
     PerToken dots;
     unrolled<kScaleGroups>([&](uint32_t i) {
       const uint32_t group = index * kScaleGroups + i;
-      const Vectors codes = Codes<Format>::read(block_ + kLayout.low_plane(group / tiles::kTileGroups),
-                                                group % tiles::kTileGroups);
+      const Vectors codes = Codes<Format>::read(tile_ - kCentre, group % tiles::kTileGroups);
+      if (group % tiles::kTileGroups == tiles::kTileGroups - 1) tile_ += tile_bytes_;
       unrolled<kTokens>([&](uint32_t token) {
-        const int32_t values = load_paired_word(values_[token], group);
+        const int32_t values = tokens_[token].values(group);
         dots[token] = i == 0 ? first_dots(codes, values) : add_dots(dots[token], codes, values);
       });
     });
     return dots;
   }
 
-  [[gnu::always_inline]] void add_run(uint32_t run, PerToken& totals,
-                                      std::array<Offsets, kTokens>& offsets) const {
+  [[gnu::always_inline]] void add_run(uint32_t run, PerToken& totals, std::array<Offsets, kTokens>& offsets) {
     const BothTiles<SubScales> bytes = {sub_scales(Format{}, block_, run, 0),
                                         sub_scales(Format{}, block_, run, 1)};
     const BothTiles<Pair> scales = {Q6_Wh_vsxt_Vb(bytes.low.scales), Q6_Wh_vsxt_Vb(bytes.high.scales)};
@@ -104,10 +95,11 @@ class SliceDot {
   [[gnu::always_inline]] BothTiles<Qf32> scaled(uint32_t token, const Vectors& ints,
                                                 uint32_t half_plane) const {
     const Vector scales = load_half_plane(block_ + kLayout.half_plane(half_plane));
-    return products(floats_from(ints), times_halves(scales, fact(token, kSliceScaleWord)));
+    return products(floats_from(ints), times_halves(scales, tokens_[token].fact(kSliceScaleWord)));
   }
 
   [[gnu::always_inline]] void add_block() {
+    tile_ = block_ + opaque_start_;
     PerToken totals{};
     std::array<Offsets, kTokens> offsets{};
     unrolled<kRuns>([&](uint32_t run) { add_run(run, totals, offsets); });
@@ -121,16 +113,35 @@ class SliceDot {
         const Vectors total = add_shifted(totals[token], offset, kZeroShift, kZeroShift + kHighShift<Format>);
         sums_[token] = converted(scaled(token, total, 0) + sums_[token]);
       }
-      values_[token] += tiles::kSliceInputs;
-      facts_[token] += kVectorBytes;
+      tokens_[token].advance(tiles::kSliceInputs);
     });
     block_ += kLayout.block_bytes();
   }
 
+  // A vector load reaches eight vectors either way from its register. Were the distances between tiles known,
+  // the compiler would spend an addition on every load beyond.
+  static constexpr uint32_t kCentre = 8 * kVectorBytes;
+  const uint32_t opaque_start_ = opaque(kLayout.low_plane(0) + kCentre);
+  const uint32_t tile_bytes_ = opaque(kLayout.code_bytes());
+
   const std::byte* block_;
-  std::array<const std::byte*, kTokens> values_;
-  std::array<const std::byte*, kTokens> facts_;
+  const std::byte* tile_ = nullptr;  // plus kCentre
+  std::array<QuantisedToken, kTokens> tokens_;
   PerToken sums_{};  // as floats, since so long a loop may spill them
 };
+
+}  // namespace
+
+template <class Format>
+void multiply_slices(const PanelProduct& product) {
+  multiply_in_groups<SliceDot, Format, 2>(product);
+}
+
+template void multiply_slices<tiles::Q2_K>(const PanelProduct&);
+template void multiply_slices<tiles::Q3_K>(const PanelProduct&);
+template void multiply_slices<tiles::Q4_K>(const PanelProduct&);
+template void multiply_slices<tiles::Q5_K>(const PanelProduct&);
+template void multiply_slices<tiles::Q6_K>(const PanelProduct&);
+template void multiply_slices<tiles::IQ4_XS>(const PanelProduct&);
 
 }  // namespace hexatile::kernels::hvx

@@ -1,12 +1,13 @@
 # One suite for the matmul kernels of every instruction set.
-set(hvx_matmul "kernels.hvx.(matmul|prepare)")
-hexatile_test(matmul SOURCES *.cpp LINKS hexatile_kernels hexatile_hvx_model ggml::base)
-target_sources(test_matmul PRIVATE "$<FILTER:$<TARGET_OBJECTS:hexatile_device_model>,INCLUDE,${hvx_matmul}>")
+set(hvx ${PROJECT_SOURCE_DIR}/src/kernels/hvx)
+hexatile_test(matmul SOURCES *.cpp ${hvx}/matmul*.cpp ${hvx}/prepare.cpp LINKS hexatile_kernels hexatile_hvx_model ggml::base)
+target_compile_options(test_matmul PRIVATE -O1)
 
 if(HEXAGON_FOUND AND HEXAGON_QEMU AND NOT HEXATILE_SANITIZE)
+  # The very objects that the simulator's qemu engine runs.
   add_custom_target(hvx_matmul_for_qemu)
   get_target_property(objects hexatile_device_qemu HEXAGON_OBJECTS)
-  list(FILTER objects INCLUDE REGEX "${hvx_matmul}")
+  list(FILTER objects INCLUDE REGEX "kernels-hvx-(matmul|prepare)")
   set_target_properties(hvx_matmul_for_qemu PROPERTIES HEXAGON_OBJECTS "${objects}")
   add_dependencies(hvx_matmul_for_qemu hexatile_device_qemu)
   set(model ${PROJECT_SOURCE_DIR}/src/platform/model/hvx)

@@ -21,7 +21,7 @@ HmxTiling solve_hmx_tiling(const ProjectionShape& shape, const Target& target);
 // kNeverFits unless the tiling is safe to run. At most half of the workspace may be used, from its start.
 Footprint hmx_footprint(const ProjectionShape& shape, const HmxTiling& tiling, const Target& target);
 
-// The caller marks the outputs as dirty.
+// For thread 0, outside parallel sections. It tells the cache tracker of the input, residual and outputs.
 void project_on_hmx(Context& context, const Projection& projection, const HmxTiling& tiling);
 
 }  // namespace hexatile::device

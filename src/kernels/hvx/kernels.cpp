@@ -6,11 +6,12 @@ namespace hvx {
 extern const RowKernels kRowKernels;
 extern const MatmulKernels kMatmulKernels;
 extern const AttentionKernels kAttentionKernels;
+extern const HmxKernels kHmxKernels;
 }  // namespace hvx
 
 const Kernels& hexagon_kernels() {
   static constexpr Kernels kKernels = {"hvx", &hvx::kRowKernels, &hvx::kMatmulKernels,
-                                       &hvx::kAttentionKernels, nullptr};
+                                       &hvx::kAttentionKernels, &hvx::kHmxKernels};
   return kKernels;
 }
 

@@ -1,0 +1,15 @@
+if(TARGET hexatile-sim)
+  hexatile_test(hmx SOURCES *.cpp LINKS hexatile_host ggml::base)
+  add_dependencies(test_hmx simulator)
+  if(TARGET hexatile-sim-qemu AND HEXAGON_QEMU)
+    add_dependencies(test_hmx hexatile-sim-qemu)
+    target_compile_definitions(test_hmx PRIVATE HAS_QEMU)
+  endif()
+endif()
+
+foreach(version ${HEXATILE_DSP_VERSIONS})
+  add_test(NAME hmx_words_v${version}
+           COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_words.py
+                   $<TARGET_PROPERTY:hexatile_htp_v${version},HEXAGON_FILE>)
+  set_tests_properties(hmx_words_v${version} PROPERTIES LABELS nosan ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts)
+endforeach()

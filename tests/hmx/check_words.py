@@ -1,0 +1,50 @@
+"""Decodes the HMX instructions of a DSP library from their documented encodings, and checks their packets."""
+
+import sys
+from pathlib import Path
+
+from dspcheck.disassembly import disassemble
+from dspcheck.instructions import is_hmx
+
+# A word is its base + (Rs << 16) + (parse bits << 14) + (Rt << 8). Each entry says whether Rs and Rt exist.
+ENCODINGS = {
+    "mxclracc.hf": (0xA6E00013, False, False),
+    "bias = mxmem2(r{s})": (0x920003FE, True, False),
+    "activation.hf = mxmem(r{s},r{t}):deep": (0x920000E2, True, True),
+    "weight.hf = mxmem(r{s},r{t})": (0x920020EF, True, True),
+    "mxmem(r{s},r{t}):after.hf = acc": (0xA6E02004, True, True),
+}
+
+# The registers are those to which platform/hmx.h pins the operands.
+PACKETS = {
+    "mxclracc.hf",
+    "bias = mxmem2(r0)",
+    "activation.hf = mxmem(r0,r1):deep; weight.hf = mxmem(r2,r3)",
+    "mxmem(r0,r1):after.hf = acc",
+}
+
+
+def decode(word: int) -> str:
+    for text, (base, has_rs, has_rt) in ENCODINGS.items():
+        fields = 0x3 << 14 | has_rs * 0x1F << 16 | has_rt * 0x1F << 8
+        if word & ~fields == base:
+            return text.format(s=word >> 16 & 0x1F, t=word >> 8 & 0x1F)
+    return f"{word:#010x}"
+
+
+def main() -> int:
+    found = {
+        "; ".join(decode(instruction.word) for instruction in packet.instructions)
+        for function in disassemble(Path(sys.argv[1]))
+        for packet in function.packets
+        if any(is_hmx(instruction.word) for instruction in packet.instructions)
+    }
+    for packet in sorted(found - PACKETS):
+        print(f"unexpected packet: {packet}")
+    for packet in sorted(PACKETS - found):
+        print(f"missing packet: {packet}")
+    return int(found != PACKETS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

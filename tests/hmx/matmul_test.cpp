@@ -1,0 +1,202 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "scene.h"
+#include "support/ggml_types.h"
+
+namespace hexatile::testing {
+namespace {
+
+using device::HmxChunks;
+
+// Small enough that every loop of the pipeline turns several times.
+constexpr HmxChunks kSmallChunks{.tokens = 32, .inputs = 256, .lanes = 2, .strips = 1};
+constexpr HmxChunks kWholeChunks{.tokens = 96, .inputs = 2048, .lanes = 2, .strips = 2};
+
+constexpr std::array<wire::Glu, 4> kGlus = {{{wire::Activation::kSilu},
+                                             {wire::Activation::kSilu, 1.702F, 7, 1},
+                                             {wire::Activation::kGelu},
+                                             {wire::Activation::kRelu}}};
+
+// One chip of each kind of qfloat.
+class HmxMatmul : public ::testing::TestWithParam<const char*> {
+ protected:
+  void check(const Scene& scene) { expect_right(*engine_, scene); }
+
+  std::unique_ptr<host::Engine> engine_ = open_simulator(GetParam());
+};
+
+TEST_P(HmxMatmul, EveryFormat) {
+  for (const Type type : tiled_types()) {
+    check({.matrices = {{type, 200}}, .inputs = 768, .tokens = 35, .chunks = kSmallChunks});
+    check({.matrices = {{type, 64}}, .inputs = 1280, .tokens = 3, .chunks = kWholeChunks});
+  }
+}
+
+TEST_P(HmxMatmul, RaggedInputsAndUntiledWeights) {
+  for (const Type type : tiled_types()) {
+    for (const uint32_t inputs : {1, 2, 31, 32, 33, 96, 257, 288, 512}) {
+      if (!tiles::can_tile(type, inputs)) continue;
+      check({.matrices = {{type, 65}},
+             .inputs = inputs,
+             .tokens = 5,
+             .tiled = inputs % 3 != 2,
+             .chunks = kSmallChunks});
+    }
+  }
+}
+
+TEST_P(HmxMatmul, EveryBatchSizeTo70) {
+  for (uint32_t tokens = 1; tokens <= 70; ++tokens) {
+    check({.matrices = {{Type::kQ4_0, 192}},
+           .inputs = 288,
+           .tokens = tokens,
+           .chunks = tokens % 2 == 0 ? kSmallChunks : kWholeChunks});
+  }
+}
+
+TEST_P(HmxMatmul, HugeActivationsWithAnOutlierGiveOutputsBeyondHalves) {
+  for (const Type type : tiled_types()) {
+    check(
+        {.matrices = {{type, 64}},
+         .inputs = 512,
+         .tokens = 4,
+         .chunks = kWholeChunks,
+         // In half the rows the outlier counts for nothing, so the small channels must keep their precision.
+         .weight = [](float value, uint32_t row,
+                      uint32_t input) { return row % 2 == 0 && input < 32 ? 0 : 8 * value; },
+         .activation = [](float value, uint32_t,
+                          uint32_t input) { return input == 7 ? 1e5F : 100 * value; }});
+  }
+}
+
+TEST_P(HmxMatmul, TheLargestPossibleSumDoesNotOverflow) {
+  const auto just_below = [](float limit) {
+    return [=](float value, uint32_t, uint32_t) { return limit * (0.95F + value / 20); };
+  };
+  for (const Type type : {Type::kF32, Type::kF16, Type::kQ4_0, Type::kQ5_1, Type::kQ6_K, Type::kMXFP4}) {
+    check({.matrices = {{type, 64}},
+           .inputs = 8192,
+           .tokens = 2,
+           .chunks = HmxChunks{32, 8192, 1, 1},
+           .weight = just_below(0x1p15F),
+           .activation = just_below(-0x1p17F)});
+  }
+}
+
+TEST_P(HmxMatmul, RowsAndTokensOfAnySizeKeepTheirPrecision) {
+  // Below 2^-10, ggml itself rounds the scales of Q6_K to zero.
+  const auto spread = [](int lowest, int highest) {
+    return [=](float value, uint32_t row, uint32_t) {
+      return std::ldexp(value, lowest + static_cast<int>(row * 7 % 64) * (highest - lowest) / 63);
+    };
+  };
+  for (const Type type : tiled_types()) {
+    const bool wide = type == Type::kF32 || type == Type::kBF16 || type == Type::kMXFP4;
+    check({.matrices = {{type, 64}},
+           .inputs = 256,
+           .tokens = 10,
+           .chunks = kWholeChunks,
+           .weight = wide ? spread(-50, 70) : spread(-10, type == Type::kF16 ? 15 : 14),
+           .activation = spread(-40, 40)});
+  }
+}
+
+TEST_P(HmxMatmul, ATokenOfZerosGivesZeros) {
+  check({.matrices = {{Type::kQ4_K, 64}},
+         .inputs = 256,
+         .tokens = 4,
+         .chunks = kWholeChunks,
+         .activation = [](float value, uint32_t token, uint32_t) { return token == 1 ? 0 : value; }});
+}
+
+TEST_P(HmxMatmul, FusedOpsUnderRandomChunks) {
+  std::mt19937 random(7);
+  const auto up_to = [&](uint32_t limit) { return static_cast<uint32_t>(1 + random() % limit); };
+  for (uint32_t i = 0; i < 48; ++i) {
+    Scene scene{
+        .inputs = 32 * up_to(24), .tokens = up_to(70), .bias = (i & 1) != 0, .residual = (i & 2) != 0};
+    scene.matrices = {{Type::kQ4_0, up_to(330)}};
+    if (i % 3 == 0) {
+      scene.glu = kGlus[i / 12];
+      scene.matrices.push_back({Type::kQ8_0, scene.matrices[0].rows});
+    }
+    if (i % 3 == 1)
+      scene.matrices.insert(scene.matrices.end(), {{Type::kF16, up_to(130)}, {Type::kQ5_0, up_to(130)}});
+    scene.chunks = HmxChunks{32 * up_to(3), 256 * up_to(3), up_to(4), up_to(2)};
+    SCOPED_TRACE(i);
+    check(scene);
+  }
+}
+
+// With one input and powers of two as tokens, each gate is a weight itself.
+TEST_P(HmxMatmul, GatesFromTinyToHuge) {
+  for (const wire::Glu& glu : kGlus) {
+    check({.matrices = {{Type::kF16, 256}, {Type::kF16, 256}},
+           .inputs = 1,
+           .tokens = 50,
+           .glu = glu,
+           .chunks = kWholeChunks,
+           .activation = [](float, int token, uint32_t) { return std::ldexp(1.0F, token - 20); }});
+  }
+}
+
+TEST_P(HmxMatmul, AnOutputMayReplaceTheInput) {
+  check({.matrices = {{Type::kQ4_0, 512}}, .inputs = 512, .tokens = 70, .in_place = true});
+}
+
+TEST_P(HmxMatmul, ExpertsWithAllTokensAndWithNone) {
+  for (const wire::Glu glu : {wire::Glu{}, kGlus[1]}) {
+    check({.matrices = {{Type::kMXFP4, 136}, {Type::kMXFP4, 136}},
+           .inputs = 288,
+           .tokens = 45,
+           .bias = true,
+           .glu = glu,
+           .experts = 6,
+           .chunks = kSmallChunks});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Chips, HmxMatmul, ::testing::Values("sm8550", "sm8750"),
+                         [](const auto& chip) { return chip.param; });
+
+TEST(HmxSharing, EveryPairOfTypesSharesOneInput) {
+  const auto engine = open_simulator("sm8650");
+  for (const Type first : tiled_types()) {
+    for (const Type second : tiled_types()) {
+      expect_right(*engine, {.matrices = {{first, 64}, {second, 64}},
+                             .inputs = 256,
+                             .tokens = 2,
+                             .chunks = HmxChunks{32, 256, 1, 1}});
+    }
+  }
+}
+
+TEST(HmxSolved, LongRowsRunInTwoMebibytes) {
+  expect_right(*open_simulator("small"),
+               {.matrices = {{Type::kQ4_0, 192}}, .inputs = 9728, .tokens = 97, .residual = true});
+}
+
+#ifdef HAS_QEMU
+TEST(HmxQemu, CompiledKernelsGiveTheModelsBits) {
+  std::vector<std::vector<float>> results;
+  for (const SimEngine kind : {SimEngine::kNative, SimEngine::kQemu}) {
+    const auto engine = open_simulator("sm8550", kind);
+    results.emplace_back();
+    for (const Type type : tiled_types()) {
+      const std::vector<float> more = expect_right(*engine, {.matrices = {{type, 70}},
+                                                             .inputs = is_float(type) ? 301U : 512U,
+                                                             .tokens = 3,
+                                                             .bias = true,
+                                                             .chunks = kSmallChunks});
+      results.back().insert(results.back().end(), more.begin(), more.end());
+    }
+  }
+  EXPECT_TRUE(results[0] == results[1]);
+}
+#endif
+
+}  // namespace
+}  // namespace hexatile::testing

@@ -1,0 +1,225 @@
+#include "scene.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "device/matmul/vector.h"
+#include "support/ggml_types.h"
+
+namespace hexatile::testing {
+namespace {
+
+using Slot = wire::Matmul::Slot;
+using Shape = std::array<uint32_t, 4>;
+
+// A sum, and how far from it a result may lie.
+struct Expected {
+  double value;
+  double tolerance;
+};
+
+double activate(const wire::Glu& glu, double x) {
+  switch (glu.activation) {
+    case wire::Activation::kRelu:
+      return std::max(x, 0.0);
+    case wire::Activation::kGelu:
+      return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+    default:
+      return x / (1 + std::exp(-glu.slope * x));
+  }
+}
+
+// No activation has a slope above 1.13.
+Expected gated(const wire::Glu& glu, Expected gate, Expected up) {
+  const double limit = glu.limit != 0 ? glu.limit : INFINITY;
+  const double left = activate(glu, std::min(gate.value, limit));
+  const double right = std::clamp(up.value, -limit, limit) + glu.up_offset;
+  return {left * right, 1.13 * gate.tolerance * (std::abs(right) + up.tolerance) +
+                            std::abs(left) * (up.tolerance + 0x1p-10 * std::abs(right))};
+}
+
+class Run {
+ public:
+  explicit Run(const Scene& scene) : scene_(scene), uses_(scene.experts != 0 ? 2 : 1) {
+    const bool experts = scene.experts != 0;
+    input_ = draw(scene.tokens, scene.inputs, scene.activation);
+    place(Slot::kInput, Type::kF32,
+          experts ? Shape{scene.inputs, 1, scene.tokens, 1} : Shape{scene.inputs, scene.tokens, 1, 1},
+          input_);
+    for (uint32_t i = 0; i < scene.matrices.size(); ++i) add_matrix(i);
+    if (scene.residual) operands_.views[Slot::kResidual] = operands_.views[Slot::kOut];
+    if (scene.in_place) operands_.views[Slot::kOut].offset = operands_.views[Slot::kInput].offset;
+    if (experts) {
+      for (uint32_t i = 0; i < 2 * scene.tokens; ++i)
+        ids_.push_back(i % 2 * (1 + random_() % (scene.experts - 2)));
+      place(Slot::kExpertIds, Type::kI32, {2, scene.tokens, 1, 1}, ids_);
+    }
+    operands_.params = wire::Params::of(wire::Matmul{scene.glu});
+  }
+
+  void execute(host::Engine& engine) {
+    auto buffer = engine.allocate(memory_.size());
+    ASSERT_TRUE(buffer.ok()) << buffer.status().message();
+    host::Buffer& shared = **buffer;
+    shared.before_host_access(0, memory_.size());
+    std::ranges::copy(memory_, shared.data());
+    shared.after_host_write(0, memory_.size());
+
+    host::PlanBuilder builder(engine.target({}));
+    builder.add_buffer(&shared);
+    const wire::Outcome added = builder.add(wire::Op::kMatmul, operands_, "matmul");
+    ASSERT_TRUE(added.ok()) << added.reason.data();
+    host::Plan plan = std::move(builder).finish();
+    if (scene_.chunks) {
+      struct Tiling {
+        device::VectorTiling vector;
+        device::HmxTiling hmx;
+      } tiling = plan.commands[0].tuning.as<Tiling>();
+      tiling.hmx = {1, std::bit_cast<Shape>(*scene_.chunks)};
+      plan.commands[0].tuning = wire::Tuning::of(tiling);
+    }
+    const Status status = engine.run(plan, {});
+    ASSERT_TRUE(status.ok()) << status.message();
+    shared.before_host_access(0, memory_.size());
+    std::copy_n(shared.data(), memory_.size(), memory_.begin());
+  }
+
+  std::vector<float> check() const {
+    std::vector<float> results;
+    for (uint32_t matrix = 0; matrix < outputs(); ++matrix) {
+      const device::View& view = operands_.views[Slot::kOut + matrix];
+      const auto* out = reinterpret_cast<const float*>(&memory_[view.offset]);
+      const uint32_t count = view.shape[0] * view.rows();
+      for (uint32_t i = 0; i < count && !::testing::Test::HasFailure(); ++i) {
+        const Expected expected = output(matrix, i / view.shape[0], i % view.shape[0]);
+        EXPECT_NEAR(out[i], expected.value, expected.tolerance)
+            << info(scene_.matrices[matrix].type).name << ", token " << i / view.shape[0] << " of "
+            << scene_.tokens << ", row " << i % view.shape[0];
+      }
+      if (!scene_.in_place) EXPECT_EQ(memory_[view.offset + view.extent()], kPadding);
+      results.insert(results.end(), out, out + count);
+    }
+    return results;
+  }
+
+ private:
+  static constexpr std::byte kPadding{0xFF};  // which makes NaN of any float
+
+  bool has_glu() const { return scene_.glu.activation != wire::Activation::kNone; }
+  uint32_t outputs() const { return has_glu() ? 1 : scene_.matrices.size(); }
+
+  std::vector<float> draw(uint32_t rows, uint32_t count, const Scene::Shaper& shaper = {}) {
+    std::vector<float> values(size_t{rows} * count);
+    for (uint32_t i = 0; i < values.size(); ++i) {
+      values[i] = std::uniform_real_distribution<float>(-1, 1)(random_);
+      if (shaper) values[i] = shaper(values[i], i / count, i % count);
+    }
+    return values;
+  }
+
+  template <class T>
+  device::View& place(uint32_t slot, Type type, Shape shape, const std::vector<T>& values) {
+    device::View& view = operands_.views[slot];
+    const uint32_t row = row_bytes(type, shape[0]);
+    view = {{static_cast<uint32_t>(memory_.size()),
+             0,
+             type,
+             0,
+             shape,
+             {info(type).block_bytes, row, row * shape[1], row * shape[1] * shape[2]}}};
+    const auto bytes = std::as_bytes(std::span(values));
+    memory_.insert(memory_.end(), bytes.begin(), bytes.end());
+    memory_.resize(round_up(memory_.size() + 1, kVectorBytes), kPadding);
+    return view;
+  }
+
+  void add_matrix(uint32_t index) {
+    const auto [type, rows] = scene_.matrices[index];
+    const uint32_t batch = std::max(scene_.experts, 1U);
+    const std::vector<std::byte> encoded =
+        ggml_encode(type, draw(batch * rows, scene_.inputs, scene_.weight));
+    weights_[index] = ggml_decode(type, encoded);
+    std::vector<std::byte> stored = encoded;
+    const size_t stride = row_bytes(type, scene_.inputs);
+    for (uint32_t row = 0; scene_.tiled && row < batch * rows; ++row) {
+      if (row % rows % tiles::kPanelRows != 0 || row % rows + tiles::kPanelRows > rows) continue;
+      tiles::pack_panel(type, &encoded[row * stride], stride, tiles::kPanelRows, scene_.inputs,
+                        &stored[row * stride]);
+    }
+    place(Slot::kWeights + index, type, {scene_.inputs, rows, batch, 1}, stored).flags =
+        scene_.tiled ? wire::kTiled : 0;
+
+    // A block's scale rounds too, so a weight's error goes by the largest in its block.
+    block_sizes_[index] = weights_[index];
+    for (auto block = block_sizes_[index].begin(); is_quantised(type) && block != block_sizes_[index].end();
+         block += 32) {
+      std::fill_n(block, 32, *std::max_element(block, block + 32, [](float a, float b) {
+                    return std::abs(a) < std::abs(b);
+                  }));
+    }
+    if (scene_.bias)
+      place(Slot::kBias + index, Type::kF32, {rows, batch, 1, 1}, biases_[index] = draw(batch, rows));
+    if (index >= outputs()) return;
+    const std::vector<float> before = draw(uses_ * scene_.tokens, rows);
+    if (index == 0) residual_ = before;
+    place(Slot::kOut + index, Type::kF32,
+          uses_ == 2 ? Shape{rows, 2, scene_.tokens, 1} : Shape{rows, scene_.tokens, 1, 1}, before);
+  }
+
+  // Each term has a few independent roundings of 2^-11, and so has the sum of each slice.
+  Expected product(uint32_t matrix, uint32_t use, uint32_t row) const {
+    row += ids_.empty() ? 0 : ids_[use] * scene_.matrices[matrix].rows;
+    const float* x = &input_[size_t{use / uses_} * scene_.inputs];
+    const size_t first = size_t{row} * scene_.inputs;
+    double sum = 0;
+    double squares = 0;
+    for (uint32_t k = 0; k < scene_.inputs; ++k) {
+      sum += double{x[k]} * weights_[matrix][first + k];
+      const double size = double{x[k]} * block_sizes_[matrix][first + k];
+      squares += size * size;
+    }
+    const double bias = scene_.bias ? biases_[matrix][row] : 0;
+    return {sum + bias,
+            0x1p-8 * std::sqrt(squares) + 0x1p-11 * std::abs(sum) + 0x1p-20 * std::abs(bias) + 1e-35};
+  }
+
+  Expected output(uint32_t matrix, uint32_t use, uint32_t row) const {
+    Expected result = product(matrix, use, row);
+    if (has_glu()) result = gated(scene_.glu, result, product(1, use, row));
+    if (!scene_.residual || matrix != 0) return result;
+    return {result.value + residual_[use * scene_.matrices[0].rows + row], result.tolerance + 0x1p-20};
+  }
+
+  const Scene& scene_;
+  uint32_t uses_;  // of each token
+  std::mt19937 random_{5};
+  std::vector<std::byte> memory_;
+  device::Operands operands_{};
+  std::vector<float> input_;
+  std::vector<float> residual_;
+  std::vector<uint32_t> ids_;
+  std::array<std::vector<float>, wire::Matmul::kMaxMatrices> weights_;
+  std::array<std::vector<float>, wire::Matmul::kMaxMatrices> block_sizes_;
+  std::array<std::vector<float>, wire::Matmul::kMaxMatrices> biases_;
+};
+
+}  // namespace
+
+std::unique_ptr<host::Engine> open_simulator(const std::string& chip, SimEngine engine) {
+  auto opened = host::open_engine(
+      {.compute = Compute::kNpu, .simulate = chip, .sim_engine = engine, .timeout_ms = 120'000});
+  if (!opened.ok()) throw std::runtime_error(opened.status().message());
+  if ((*opened)->target({}).hmx == 0) throw std::runtime_error("HMX failed the self-test");
+  return std::move(*opened);
+}
+
+std::vector<float> expect_right(host::Engine& engine, const Scene& scene) {
+  Run run(scene);
+  run.execute(engine);
+  return run.check();
+}
+
+}  // namespace hexatile::testing

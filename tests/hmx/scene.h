@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device/matmul/hmx_layout.h"
+#include "host/engine.h"
+
+namespace hexatile::testing {
+
+// One matmul command with random operands.
+struct Scene {
+  struct Matrix {
+    Type type;
+    uint32_t rows;
+  };
+  // Changes one random value, given its row or token, and its input.
+  using Shaper = std::function<float(float value, uint32_t row, uint32_t input)>;
+
+  std::vector<Matrix> matrices;
+  uint32_t inputs;
+  uint32_t tokens;
+  bool tiled = true;
+  bool bias = false;
+  bool residual = false;  // which is the output itself
+  wire::Glu glu{};
+  bool in_place = false;
+  uint32_t experts = 0;                     // each token takes expert 0 and one other, but never the last
+  std::optional<device::HmxChunks> chunks;  // to force HMX, whatever the solver would choose
+  Shaper weight;
+  Shaper activation;
+};
+
+std::unique_ptr<host::Engine> open_simulator(const std::string& chip, SimEngine engine = SimEngine::kNative);
+
+// Runs the scene, compares it with sums of doubles over ggml's decoded weights, and returns the outputs.
+std::vector<float> expect_right(host::Engine& engine, const Scene& scene);
+
+}  // namespace hexatile::testing

@@ -1,8 +1,8 @@
 add_library(hexatile_test_network STATIC network.cpp)
 target_include_directories(hexatile_test_network PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(hexatile_test_network PUBLIC hexatile_host)
-if(TARGET hexatile-sim)
-  add_dependencies(hexatile_test_network hexatile-sim)
+if(TARGET simulator)
+  add_dependencies(hexatile_test_network simulator)
 endif()
 
 hexatile_test(npu SOURCES fixture.cpp *_test.cpp LINKS hexatile_test_network LABELS threads)

@@ -102,6 +102,8 @@ constexpr Case kCases[] = {
     {"refuse-power=13,refuse-power=14", "HVX only", "refused power"},
     {"no-hmx", "HVX only", "HVX does all the work"},
     {"bad-hmx", "HVX only", "self-test"},
+    {"die-in-hmx", "HVX only", "crashed"},
+    {"hang-in-hmx", "HVX only", "hung"},
     {"bad-dma", "CPU engine", "self-test"},
     {"hvx-units=1", "HMX", nullptr},
     {"vtcm=2M", "HMX", nullptr},

@@ -147,7 +147,7 @@ TEST_F(Recovery, ASelfTestThatKillsOrHangsTheDspLeavesHvxAlone) {
   }
 }
 
-TEST_F(Recovery, ADriverThatCannotKillEndsAHungSessionByClosingIt) {
+TEST_F(Recovery, ADriverThatCannotKillEndsAHungProcessByClosingItsSession) {
   const Settings settings = configure("hang-after=1");
   host::npu::Driver altered = driver(settings);
   static const auto control = altered.remote_session_control;

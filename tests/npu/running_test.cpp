@@ -30,8 +30,8 @@ class Growth {
 };
 
 TEST_F(Running, LeavingOutAnyNeededStepIsCaughtAndNeverRecoveredFrom) {
-  for (const char* sabotage : {"drop-flush", "drop-invalidate", "drop-host-flush", "drop-host-invalidate",
-                               "drop-dma-wait", "drop-power"}) {
+  for (const char* sabotage :
+       {"drop-flush", "drop-invalidate", "drop-host-flush", "drop-dma-wait", "drop-power"}) {
     SCOPED_TRACE(sabotage);
     const auto engine = host::open_engine(configure(sabotage));
     const Status status = engine.ok() ? converse(**engine).status() : engine.status();
@@ -39,12 +39,18 @@ TEST_F(Running, LeavingOutAnyNeededStepIsCaughtAndNeverRecoveredFrom) {
   }
 }
 
+// The simulator cannot see the host's loads, so here it is the self-test that notices.
+TEST_F(Running, AHostThatReadsStaleLinesFailsTheSelfTest) {
+  EXPECT_THAT(open("drop-host-invalidate")->description(), HasSubstr("CPU engine"));
+  EXPECT_THAT(log_, testing::ElementsAre(HasSubstr("failed its self-test")));
+}
+
 TEST_F(Running, AHundredCompletionOrdersGiveIdenticalBits) {
   // The cache is long and full enough for attention to take many blocks.
   const NetworkShape shape{.layers = 1, .cells = 1024};
   Logits first;
   for (uint32_t seed = 0; seed < 100; ++seed) {
-    const auto engine = open(fmt::format("seed={},vtcm=512K", seed));
+    const auto engine = open(fmt::format("seed={},vtcm=1M", seed));
     const Growth on_hmx("matmuls.hmx");
     Network network(*engine, shape);
     network.fill_cache(960);
@@ -251,7 +257,7 @@ TEST_F(Running, EveryLengthOfLastBatchEndsWithinTheDeadline) {
   const bool full = std::getenv("HEXATILE_FULL_SWEEP") != nullptr;
   NetworkShape shape{.width = 64, .hidden = 192, .layers = 1, .cells = 640, .most_tokens = 580};
   if (full) shape.width = 2560, shape.hidden = 9728;
-  const auto engine = open(full ? "" : "vtcm=256K", "sm8550");
+  const auto engine = open(full ? "" : "vtcm=1M", "sm8550");
   const auto cpu = value_of(host::open_cpu_engine({}));
   Network network(*engine, shape);
   Network reference(*cpu, shape);

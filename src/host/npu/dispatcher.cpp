@@ -178,8 +178,8 @@ void Dispatcher::forget(const SharedMemory& memory) {
   for (Program& program : programs_) {
     if (std::ranges::find(program.buffers, &memory) != program.buffers.end()) program.last_use = 0;
   }
-  // A failure stays with the session, and the next run recovers from it.
-  static_cast<void>(space_.unmap(memory));
+  // A failed session lets go of memory only by ending. The next run recovers from that.
+  if (!space_.unmap(memory).ok() || session_->has_failed()) session_->close();
 }
 
 }  // namespace hexatile::host::npu

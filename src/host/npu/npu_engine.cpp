@@ -146,8 +146,9 @@ Status NpuEngine::open_tested_session() {
   const stats::Pause pause;
   is_self_testing_ = true;
   Status passed = compare_engines(*this, *cpu_, 1, 2);
-  if (passed.ok() && npu_->session().target().hmx != 0)
+  if (passed.ok() && npu_->session().target().hmx != 0) {
     passed = compare_engines(*this, *cpu_, kMatrixTrialTokens, 1);
+  }
   is_self_testing_ = false;
   if (passed.ok()) return {};
   npu_.reset();

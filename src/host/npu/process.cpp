@@ -28,10 +28,10 @@ Process::Process(const Driver& driver, std::chrono::milliseconds timeout)
 Process::~Process() { kill(); }
 
 template <class Record>
-int Process::control(Caller& caller, uint32_t request, Record& record) {
+int Process::control(uint32_t request, Record& record) {
   if (driver_.remote_session_control == nullptr) return kUnsupported;
   auto copy = std::make_shared<Record>(record);
-  const int error = caller.call(timeout_, [call = driver_.remote_session_control, request, copy] {
+  const int error = caller_->call(timeout_, [call = driver_.remote_session_control, request, copy] {
     return call(request, copy.get(), sizeof(Record));
   });
   if (error == 0) record = *copy;
@@ -47,7 +47,7 @@ Status Process::reserve_session() {
     uint32_t effective_domain = 0;
     uint32_t session = 0;
   } reservation;
-  if (const int error = control(*caller_, kReserveSession, reservation); error != 0) {
+  if (const int error = control(kReserveSession, reservation); error != 0) {
     return Status::error("the device grants no further session: {}", describe_error(error));
   }
   domain_ = static_cast<int>(reservation.effective_domain);
@@ -61,7 +61,7 @@ Status Process::open(uint32_t library_version, bool in_default_session) {
   }
   // If this is refused, opening fails with a code that says more.
   std::array<int, 2> allow = {domain_, 1};
-  control(*caller_, kAllowUnsigned, allow);
+  control(kAllowUnsigned, allow);
 
   const std::string library = library_name(library_version);
   std::string uri = fmt::format("file:///{}?{}&_modver=1.0&_dom=cdsp", library, rpc::kEntrySymbol);
@@ -148,14 +148,16 @@ void Process::stop() {
   kill();
 }
 
+int Process::close_queue() {
+  if (queue_ == nullptr) return 0;
+  return caller_->call(timeout_, [close = driver_.dspqueue_close, queue = std::exchange(queue_, nullptr)] {
+    return close(queue);
+  });
+}
+
 // Closing the last handle ends the process. A queue holds a handle of its own.
 bool Process::close() {
-  int queue_error = 0;
-  if (queue_ != nullptr) {
-    queue_error =
-        caller_->call(timeout_, [close = driver_.dspqueue_close, queue = queue_] { return close(queue); });
-    queue_ = nullptr;
-  }
+  const int queue_error = close_queue();
   bool responds = queue_error != kExpired;
   for (const Shared& shared : std::exchange(shared_, {})) responds = responds && unshare(shared) != kExpired;
   if (!std::exchange(has_handle_, false) || !responds) return false;
@@ -164,21 +166,32 @@ bool Process::close() {
   return queue_error == 0 && (error == 0 || means_process_is_gone(error));
 }
 
+// Each step gets a new thread: the last may be stuck in a call, and those queued behind it must never be
+// made.
+bool Process::end_by(uint32_t request) {
+  caller_ = std::make_unique<Caller>();
+  const int error = control(request, domain_);
+  if (error == kExpired) caller_ = std::make_unique<Caller>();
+  return error == 0 || means_process_is_gone(error);
+}
+
 bool Process::kill() {
   if (!may_be_alive_) return true;
-  // The old thread may be stuck in a call, and calls that wait behind it must never be made.
-  caller_ = std::make_unique<Caller>();
-  const int error = control(*caller_, kKillProcess, domain_);
-  bool is_dead = error == 0 || means_process_is_gone(error);
-  if (error == kExpired) caller_ = std::make_unique<Caller>();
-  if (close()) {
-    is_dead = true;
-  } else {
-    Caller last_resort;
-    is_dead = control(last_resort, kCloseSession, domain_) == 0 || is_dead;
+  if (end_by(kKillProcess)) {
+    if (!close()) end_by(kCloseSession);
+    may_be_alive_ = false;
+    return true;
   }
-  may_be_alive_ = !is_dead;
-  return is_dead;
+  // A live process keeps its mappings until it ends, which drops them.
+  shared_.clear();
+  if (end_by(kCloseSession)) {
+    has_handle_ = false;
+    close_queue();
+    may_be_alive_ = false;
+  } else {
+    may_be_alive_ = !close();
+  }
+  return !may_be_alive_;
 }
 
 }  // namespace hexatile::host::npu

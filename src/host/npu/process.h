@@ -48,10 +48,12 @@ class Process {
   };
 
   template <class Record>
-  int control(Caller& caller, uint32_t request, Record& record);
+  int control(uint32_t request, Record& record);
   Status reserve_session();
   int unshare(const Shared& shared);
+  int close_queue();
   bool close();
+  bool end_by(uint32_t request);
 
   const Driver& driver_;
   std::chrono::milliseconds timeout_;

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstring>
 #include <filesystem>
+#include <set>
 
 #include "host/npu/npu_engine.h"
 #include "host/stats.h"
@@ -18,6 +19,35 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 using Recovery = Npu;
+
+// Loses chosen batches, counted from 0, on their way to the DSP. With an error that looks like a crash, and
+// with none like a hang.
+class LostBatches {
+ public:
+  static host::npu::Driver plant(host::npu::Driver driver, std::set<int> batches, int error) {
+    real_ = driver;
+    batches_ = std::move(batches);
+    count_ = 0;
+    error_ = error;
+    driver.dspqueue_write = [](void* queue, uint32_t flags, uint32_t count, void* buffers, uint32_t bytes,
+                               const uint8_t* message, uint32_t timeout) {
+      rpc::Request request;
+      std::memcpy(&request, message, sizeof(request));
+      if (request.kind == rpc::Kind::kRun && batches_.contains(count_++)) return error_;
+      return real_.dspqueue_write(queue, flags, count, buffers, bytes, message, timeout);
+    };
+    return driver;
+  }
+
+ private:
+  static inline host::npu::Driver real_;
+  static inline std::set<int> batches_;
+  static inline int count_;
+  static inline int error_;
+};
+
+constexpr int kConnectionReset = 104;
+constexpr int kMatrixTrial = 2;  // the self-test's last batch
 
 TEST_F(Recovery, ACrashOrAHangGoesOnInANewSessionOnEveryTransport) {
   const Logits unharmed = value_of(converse(*open("")));
@@ -63,7 +93,9 @@ TEST_F(Recovery, TheCpuEngineTakesOverWhenOneGraphFailsTwice) {
 }
 
 TEST_F(Recovery, RepeatedRestartsAreLoggedOnceAndDoNotGoOnForEver) {
-  const auto engine = open("die-after=1,repeat");
+  const Settings settings = configure("");
+  const auto engine = value_of(
+      open_npu_engine(settings, LostBatches::plant(driver(settings), {3, 5, 7, 9}, kConnectionReset)));
   expect_works(*engine, "HMX");
   expect_works(*engine, "CPU engine");
   EXPECT_THAT(log_, ElementsAre(HasSubstr("new session"), HasSubstr("keeps failing")));
@@ -99,7 +131,7 @@ TEST_F(Recovery, AFailedOpIsNamedAndCostsNoSession) {
 
 TEST_F(Recovery, WorkThatOutlastsTheDeadlineIsNoHangWhileItAdvances) {
   Settings settings = configure("");
-  settings.timeout_ms = 250;
+  settings.timeout_ms = 400;
   const auto engine = value_of(host::open_engine(settings));
   log_.clear();
   // One batch, which grows until it takes twice the deadline on this machine.
@@ -112,36 +144,12 @@ TEST_F(Recovery, WorkThatOutlastsTheDeadlineIsNoHangWhileItAdvances) {
   }
 }
 
-// Makes the self-test's Nth run fail as a crash or a hang does: no reply comes.
-class SelfTestMishap {
- public:
-  static host::npu::Driver plant(host::npu::Driver driver, int run, int error) {
-    real_ = driver;
-    runs_left_ = run;
-    error_ = error;
-    driver.dspqueue_write = [](void* queue, uint32_t flags, uint32_t count, void* buffers, uint32_t bytes,
-                               const uint8_t* message, uint32_t timeout) {
-      rpc::Request request;
-      std::memcpy(&request, message, sizeof(request));
-      if (request.kind == rpc::Kind::kRun && runs_left_-- == 0) return error_;
-      return real_.dspqueue_write(queue, flags, count, buffers, bytes, message, timeout);
-    };
-    return driver;
-  }
-
- private:
-  static inline host::npu::Driver real_;
-  static inline int runs_left_;
-  static inline int error_;
-};
-
 TEST_F(Recovery, ASelfTestThatKillsOrHangsTheDspLeavesHvxAlone) {
-  constexpr int kMatrixTrial = 2;
-  for (const auto& [error, word] : {std::pair{104, "crashed"}, {0, "hung"}}) {
+  for (const auto& [error, word] : {std::pair{kConnectionReset, "crashed"}, {0, "hung"}}) {
     Settings settings = configure("");
     settings.timeout_ms = 400;
     expect_works(
-        *value_of(open_npu_engine(settings, SelfTestMishap::plant(driver(settings), kMatrixTrial, error))),
+        *value_of(open_npu_engine(settings, LostBatches::plant(driver(settings), {kMatrixTrial}, error))),
         "HVX only");
     EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("self-test"), HasSubstr(word))));
   }
@@ -172,9 +180,10 @@ TEST_F(Recovery, ASessionThatCannotBeEndedIsNeverRacedWith) {
     return is_stuck ? 1 : real.remote_handle64_close(handle);
   };
   const auto engine = value_of(open_npu_engine(settings, altered));
+  Network network(*engine, {});
   is_stuck = true;
-  EXPECT_THAT(converse(*engine).status().message(), HasSubstr("cannot be ended"));
-  EXPECT_THAT(converse(*engine).status().message(), HasSubstr("restart the program"));
+  EXPECT_THAT(network.step(1).status().message(), HasSubstr("cannot be ended"));
+  EXPECT_THAT(network.step(1).status().message(), HasSubstr("restart the program"));
   is_stuck = false;
 }
 

@@ -36,7 +36,7 @@ const char* check(const Operands& operands) {
   const View& positions = operands[Rope::kPositions];
   const View& divisors = operands[Rope::kFrequencyDivisors];
   if (rope.layout >= Rope::Layout::kCount) return "unknown layout";
-  if (!input.is(Type::kF32) && !input.is(Type::kF16)) return "the input must be F32 or F16 rows";
+  if (!is_float(input.type) || !input.is(input.type)) return "the input must be float rows";
   if (input.shape[0] > Rope::kMaxRowValues) return "heads are limited to 1024 values";
   if (rope.rotated % 2 != 0 || uint64_t{rope.first} + rope.rotated > input.shape[0]) {
     return "the rotated values are not pairs within a row";

@@ -22,6 +22,7 @@ struct Command {
 };
 
 Command add_run(CLI::App& app);
+Command add_profile(CLI::App& app);
 Command add_settings(CLI::App& app);
 
 // Adds a flag for each row of the settings table. A flag sets its variable, which is how the plugin hears of

@@ -8,6 +8,7 @@ namespace hexatile::cli {
 // Once llama.cpp has started, the exit code is its own: 0, or 1 on a failure.
 enum ExitCode : int {
   kSuccess = 0,
+  kLlamaFailed = 1,
   kBadUsage = 2,
   kBadModel = 3,
   kNotInstalled = 4,

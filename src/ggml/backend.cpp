@@ -54,10 +54,7 @@ constexpr BackendTable kTable = {
     .get_name = [](ggml_backend_t backend) { return Device::of(backend->device).name().c_str(); },
     .free = close_backend,
     .graph_compute = graph_compute,
-    .graph_optimize =
-        [](ggml_backend_t, ggml_cgraph* graph, auto...) {
-          host::gather_siblings({graph->nodes, static_cast<size_t>(graph->node_count)});
-        },
+    .graph_optimize = [](ggml_backend_t backend, ggml_cgraph* graph, auto...) { optimise(backend, graph); },
 };
 
 }  // namespace
@@ -73,6 +70,10 @@ ggml_backend_t open_backend(ggml_backend_dev_t handle, const char* /*params*/) {
   const std::scoped_lock lock(device.mutex);
   ++device.users;
   return &backend->handle;
+}
+
+void optimise(ggml_backend_t /*backend*/, ggml_cgraph* graph) {
+  host::gather_siblings({graph->nodes, static_cast<size_t>(graph->node_count)});
 }
 
 void set_thread_count(ggml_backend_t backend, int threads) {

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "host/graph/lower.h"
+#include "host/profile.h"
 #include "host/system_memory.h"
 
 namespace hexatile::plugin {
@@ -70,9 +71,7 @@ const char* Device::description() {
 }
 
 host::Engine* Device::engine_or_complain() {
-  const std::scoped_lock lock(text_mutex_);
-  if (!engine_ && reported_.insert(failure_.message()).second)
-    warn("{} cannot start: {}", name_, failure_.message());
+  if (!engine_) say_once(fmt::format("{} cannot start: {}", name_, failure_.message()));
   return engine_.get();
 }
 
@@ -86,16 +85,20 @@ void Device::close_if_idle() {
 bool Device::supports(const ggml_tensor& node) {
   if (!engine_) return false;
   const Status status = host::check_node(node, engine_->target({}));
+  if (status.ok()) return true;
+
   // Weights that stay behind cost much of the speed, so the user is told. llama.cpp asks as it loads each.
-  const ggml_tensor* weights = node.src[0];
-  if (!status.ok() && (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) &&
-      std::string_view(weights->name).ends_with(".weight")) {
-    const std::string line = fmt::format("{} runs on llama.cpp's CPU backend: {}",
-                                         without_numbers(weights->name), status.message());
-    const std::scoped_lock lock(text_mutex_);
-    if (reported_.insert(line).second) log_line(line);
-  }
-  return status.ok();
+  const bool has_weights = (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) &&
+                           std::string_view(node.src[0]->name).ends_with(".weight");
+  const std::string tensor = without_numbers(has_weights ? node.src[0]->name : node.name);
+  host::profile::record_fallback(ggml_op_desc(&node), tensor, status.message());
+  if (has_weights) say_once(fmt::format("{} runs on llama.cpp's CPU backend: {}", tensor, status.message()));
+  return false;
+}
+
+void Device::say_once(const std::string& line) {
+  const std::scoped_lock lock(text_mutex_);
+  if (said_.insert(line).second) log_line(line);
 }
 
 }  // namespace hexatile::plugin

@@ -41,6 +41,8 @@ class Device {
   int users = 0;
 
  private:
+  void say_once(const std::string& line);
+
   ggml_backend_device handle_;
   ggml_backend_buffer_type buffer_type_;
   std::string name_;
@@ -49,7 +51,7 @@ class Device {
 
   std::mutex text_mutex_;
   std::set<std::string> descriptions_;  // ggml keeps the pointers
-  std::set<std::string> reported_;
+  std::set<std::string> said_;
 };
 
 // buffer.cpp
@@ -58,6 +60,7 @@ host::Home home_of(const ggml_tensor* tensor, Device& device);
 
 // backend.cpp
 ggml_backend_t open_backend(ggml_backend_dev_t device, const char* params);
+void optimise(ggml_backend_t backend, ggml_cgraph* graph);
 void set_thread_count(ggml_backend_t backend, int threads);
 
 }  // namespace hexatile::plugin

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "ggml/device.h"
+#include "host/profile.h"
 #include "host/stats.h"
 
 #ifdef _WIN32
@@ -66,7 +67,7 @@ class Registry {
       add_device(settings.status());
       return;
     }
-    stats_path_ = settings->stats;
+    settings_ = *settings;
     open_devices(*settings);
     std::atexit([] { instance().finish(); });
   }
@@ -91,9 +92,13 @@ class Registry {
   }
 
   void finish() {
+    const auto report = [](const Status& written) {
+      if (!written.ok()) log_line(written.message());
+    };
+    if (!settings_.profile.empty())
+      report(host::profile::write_trace(settings_.profile, devices_.front().description()));
     for (Device& device : devices_) device.close_if_idle();
-    if (stats_path_.empty()) return;
-    if (const Status written = host::stats::write(stats_path_); !written.ok()) log_line(written.message());
+    if (!settings_.stats.empty()) report(host::stats::write(settings_.stats));
   }
 
   ggml_backend_reg handle_ = {
@@ -105,7 +110,7 @@ class Registry {
           .get_proc_address = get_proc_address}};
   std::string_view prefix_;
   std::deque<Device> devices_;
-  std::string stats_path_;
+  Settings settings_;
 };
 
 }  // namespace

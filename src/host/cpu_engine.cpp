@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "device/executor.h"
+#include "host/profile.h"
 #include "host/stats.h"
 #include "host/system_memory.h"
 #include "platform/native/cores.h"
@@ -21,8 +23,8 @@ constexpr uint32_t kWorkspaceBytes = 128 * kMiB;
 
 class CpuEngine final : public Engine {
  public:
-  CpuEngine(const kernels::Kernels& kernels, std::unique_ptr<Buffer> memory)
-      : kernels_(kernels), memory_(std::move(memory)) {
+  CpuEngine(const kernels::Kernels& kernels, std::unique_ptr<Buffer> memory, bool profiled)
+      : kernels_(kernels), memory_(std::move(memory)), profiled_(profiled) {
     if (const size_t cores = platform::worker_cores().size(); cores != 0) {
       max_threads_ = std::min(device::kMaxThreads, static_cast<uint32_t>(cores));
     }
@@ -70,9 +72,20 @@ class CpuEngine final : public Engine {
 
   Status execute(const Plan& plan) {
     const wire::Outcome outcome = device::execute(context_, plan.program(), plan.host_memory(),
-                                                  {0, static_cast<uint32_t>(plan.commands.size())});
+                                                  {0, static_cast<uint32_t>(plan.commands.size())},
+                                                  profiled_ ? sampler() : device::Observer{});
     stats::add(context_.take_counters(), false);
+    if (profiled_) profile::record(plan, std::exchange(samples_, {}));
     return plan.status_of(outcome);
+  }
+
+  device::Observer sampler() {
+    return {
+        .before = [](void* self,
+                     uint32_t) { static_cast<CpuEngine*>(self)->samples_.push_back({platform::now_us()}); },
+        .after = [](void* self,
+                    uint32_t) { static_cast<CpuEngine*>(self)->samples_.back().end_us = platform::now_us(); },
+        .argument = this};
   }
 
   device::WorkQueue queue_;
@@ -80,6 +93,8 @@ class CpuEngine final : public Engine {
   std::vector<device::Worker> workers_;
   const kernels::Kernels& kernels_;
   std::unique_ptr<Buffer> memory_;
+  const bool profiled_;
+  std::vector<wire::rpc::Sample> samples_;
   std::mutex mutex_;
   Plan retargeted_;
   uint64_t retargeted_from_ = 0;
@@ -103,7 +118,7 @@ Result<std::unique_ptr<Engine>> open_cpu_engine(const Settings& settings) {
   if (!kernels.ok()) return kernels.status();
   Result<std::unique_ptr<Buffer>> memory = allocate_pages(kScratchBytes + kWorkspaceBytes);
   if (!memory.ok()) return memory.status();
-  return std::make_unique<CpuEngine>(**kernels, std::move(*memory));
+  return std::make_unique<CpuEngine>(**kernels, std::move(*memory), !settings.profile.empty());
 }
 
 }  // namespace hexatile::host

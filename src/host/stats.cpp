@@ -79,6 +79,8 @@ Status write(const std::string& path) {
   return {};
 }
 
+bool is_paused() { return pauses != 0; }
+
 Pause::Pause() { ++pauses; }
 Pause::~Pause() { --pauses; }
 

@@ -26,4 +26,6 @@ class Pause {
   ~Pause();
 };
 
+bool is_paused();
+
 }  // namespace hexatile::host::stats

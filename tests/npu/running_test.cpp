@@ -6,7 +6,7 @@
 
 #include "device/executor.h"
 #include "host/cpu_engine.h"
-#include "host/npu/profile.h"
+#include "host/profile.h"
 #include "host/stats.h"
 #include "npu/fixture.h"
 
@@ -213,7 +213,7 @@ TEST_F(Running, AProfileHasEveryCommandAndItsTraceIsJson) {
   const Growth read("dma.read_bytes");
   ASSERT_TRUE(engine->run(plan, {}).ok());
 
-  const auto events = host::npu::profile::events();
+  const auto events = host::profile::events();
   ASSERT_EQ(events.size(), plan.commands.size());
   uint64_t bytes = 0;
   for (const auto& event : events) bytes += event.sample.counters.dma_read_bytes;
@@ -221,12 +221,11 @@ TEST_F(Running, AProfileHasEveryCommandAndItsTraceIsJson) {
   EXPECT_STREQ(events[0].unit(), "HVX");
   EXPECT_STREQ(events[1].unit(), "HMX");
 
-  ASSERT_TRUE(host::npu::profile::write_trace(settings.profile, engine->description()).ok());
+  ASSERT_TRUE(host::profile::write_trace(settings.profile, engine->description()).ok());
   const auto trace = nlohmann::json::parse(std::ifstream(settings.profile));
   EXPECT_EQ(trace["traceEvents"].size(), events.size() + 1);
   EXPECT_EQ(trace["traceEvents"][1]["name"], "a \"name\"\\\n\u00ff");
   std::filesystem::remove(settings.profile);
-  host::npu::profile::write_trace_at_exit("/dev/null", "");
 }
 
 // Planning touches no weights, so the buffers stay address space.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "host/npu/profile.h"
+#include "host/profile.h"
 #include "host/stats.h"
 
 namespace hexatile::host::npu {

@@ -11,7 +11,6 @@
 #include "host/cpu_engine.h"
 #include "host/npu/dispatcher.h"
 #include "host/npu/error_codes.h"
-#include "host/npu/profile.h"
 #include "host/npu/saved_inputs.h"
 #include "host/npu/self_test.h"
 #include "host/stats.h"
@@ -169,7 +168,6 @@ Status NpuEngine::start() {
   }
   options_.use_hmx = npu_->session().target().hmx != 0;
   if (const auto& notes = npu_->session().shortcomings(); !notes.empty()) warn("{}", fmt::join(notes, "; "));
-  if (!settings_.profile.empty()) profile::write_trace_at_exit(settings_.profile, description());
   return {};
 }
 

@@ -29,6 +29,9 @@ class Writer {
   void counts(const std::string& key, const std::vector<int32_t>& values);
   void flags(const std::string& key, const std::vector<uint8_t>& values);
 
+  // For keys that are not.
+  gguf_context* header() const { return header_.get(); }
+
   // Any text can be tokenised, and any tokens print as valid UTF-8.
   void tokenizer(uint32_t vocabulary);
 

@@ -1,0 +1,176 @@
+// Matmuls as graphs give them: batched, fused, with experts, and with weights that are not marked as such.
+#include <numeric>
+
+#include "graph/rig.h"
+#include "host/stats.h"
+
+namespace hexatile::testing {
+namespace {
+
+// Rounding uniform activations to 8 bits costs 1 / 254 of their size.
+constexpr double kRounded = 6e-3;
+// A GLU multiplies two such results, and is rounded in turn. One value may dominate its block, which costs up
+// to sqrt(32 / 12) / 127; the three errors add in quadrature.
+constexpr double kGated = 1.5e-2;
+
+uint64_t tiled_matmuls() {
+  return host::stats::value("matmuls.cpu") + host::stats::value("matmuls.hvx") +
+         host::stats::value("matmuls.hmx");
+}
+
+uint64_t commands_of(double tolerance, const Build& build) {
+  return growth_of("commands", [&] { EXPECT_TRUE(matches_reference(tolerance, build)); });
+}
+
+TEST(Matmul, AnyRowCountAndBatchGoesThroughTiledKernels) {
+  for (const ggml_type type : {GGML_TYPE_Q4_0, GGML_TYPE_Q8_0, GGML_TYPE_F16, GGML_TYPE_F32}) {
+    for (const auto [rows, tokens] : {std::array<int64_t, 2>{1, 40}, {63, 1}, {64, 3}, {65, 9}, {200, 70}}) {
+      const uint64_t before = tiled_matmuls();
+      EXPECT_TRUE(matches_reference(kRounded,
+                                    [&](Scene& s) {
+                                      ggml_tensor* weights = s.weights(type, {352, rows, 1, 1});
+                                      return ggml_mul_mat(s, weights, s.input({352, tokens, 1, 1}));
+                                    }))
+          << ggml_type_name(type) << " " << rows << "x" << tokens;
+      EXPECT_EQ(tiled_matmuls(), before + 1);
+    }
+  }
+}
+
+TEST(Matmul, UnmarkedMatricesUseTheSameKernelsAndReadBackUnchanged) {
+  const auto product = [](bool marked, bool through_view) {
+    Scene s(our_backend());
+    const Shape shape = {96, 130, 1, 1};
+    ggml_tensor* matrix = marked ? s.weights(GGML_TYPE_Q4_0, shape) : s.state(GGML_TYPE_Q4_0, shape);
+    const std::vector<std::byte> bytes = bytes_of(matrix);
+    ggml_tensor* result =
+        ggml_mul_mat(s, through_view ? ggml_view_2d(s, matrix, 96, 130, matrix->nb[1], 0) : matrix,
+                     s.input({96, 2, 1, 1}));
+    s.prepare({result});
+    EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
+    EXPECT_EQ(bytes_of(matrix), bytes);
+    return values_of(result);
+  };
+  EXPECT_EQ(product(false, false), product(true, false));
+  EXPECT_EQ(product(false, true), product(true, false));
+}
+
+TEST(Matmul, WeightsThatAnotherOpReadsGoBackToRows) {
+  EXPECT_TRUE(matches_reference(kRounded, [](Scene& s) {
+    ggml_tensor* weights = s.weights(GGML_TYPE_F32, {64, 128, 1, 1});
+    ggml_tensor* half = ggml_view_2d(s, weights, 64, 70, weights->nb[1], 3 * weights->nb[1]);
+    return std::vector{ggml_mul_mat(s, weights, half), ggml_sqr(s, weights)};
+  }));
+}
+
+TEST(Matmul, BatchesBroadcastAndRaggedFloatRows) {
+  for (const auto [inputs, tokens] : {std::array<int64_t, 2>{64, 1}, {64, 20}, {1037, 3}}) {
+    EXPECT_TRUE(matches_reference(kRounded, [&](Scene& s) {
+      ggml_tensor* keys = ggml_permute(s, s.state(GGML_TYPE_F16, {inputs, 2, 67, 1}), 0, 2, 1, 3);
+      return ggml_mul_mat(s, keys, s.input({inputs, tokens, 4, 2}));
+    }));
+  }
+}
+
+TEST(Matmul, OutputLayersOfAnySize) {
+  for (const auto [rows, tokens] :
+       {std::array<int64_t, 2>{50257, 5}, {128256, 1}, {151936, 1}, {201088, 1}, {248320, 1}, {262144, 1}}) {
+    EXPECT_TRUE(matches_reference(kRounded, [&](Scene& s) {
+      Values period(32 * 131);
+      std::iota(period.begin(), period.end(), -2000.0F);
+      ggml_tensor* table = s.weights(GGML_TYPE_Q8_0, {32, rows, 1, 1}, period);
+      ggml_tensor* last = s.indices({1, 1, 1, 1}, {static_cast<float>(rows - 1)});
+      return std::vector{ggml_mul_mat(s, table, s.input({32, tokens, 1, 1}, {1, -0.5, 0.25})),
+                         ggml_get_rows(s, table, last)};
+    })) << rows;
+  }
+}
+
+ggml_tensor* linear(Scene& s, ggml_type type, ggml_tensor* x, int64_t rows) {
+  ggml_tensor* product = ggml_mul_mat(s, s.weights(type, {x->ne[0], rows, 1, 1}), x);
+  return ggml_add(s, product, s.weights(GGML_TYPE_F32, {rows, 1, 1, 1}));
+}
+
+TEST(Matmul, SiblingsOfAnyTypesShareOneCommand) {
+  for (const int64_t tokens : {1, 33}) {
+    EXPECT_EQ(3, commands_of(kRounded, [&](Scene& s) {
+                ggml_tensor* x = s.input({256, tokens, 1, 1});
+                ggml_tensor* query = ggml_abs(s, linear(s, GGML_TYPE_MXFP4, x, 128));
+                ggml_tensor* key = ggml_abs(s, linear(s, GGML_TYPE_Q4_K, x, 70));
+                return std::vector{query, key, linear(s, GGML_TYPE_Q4_0, x, 64)};
+              }));
+  }
+}
+
+TEST(Matmul, AFeedForwardBlockIsThreeCommands) {
+  for (const int64_t tokens : {1, 5, 150}) {
+    EXPECT_EQ(
+        3, commands_of(kGated, [&](Scene& s) {
+          ggml_tensor* x = s.input({128, tokens, 1, 1});
+          ggml_tensor* normed =
+              ggml_mul(s, ggml_rms_norm(s, x, 1e-5F), s.weights(GGML_TYPE_F32, {128, 1, 1, 1}));
+          ggml_tensor* up = linear(s, GGML_TYPE_Q4_0, normed, 96);
+          ggml_tensor* gate = linear(s, GGML_TYPE_Q8_0, normed, 96);
+          return std::vector{ggml_add(s, x, linear(s, GGML_TYPE_Q4_0, ggml_swiglu_split(s, gate, up), 128))};
+        }));
+  }
+}
+
+TEST(Matmul, AResultThatIsUsedAgainIsNotFusedAway) {
+  for (const int64_t tokens : {1, 1500}) {
+    EXPECT_EQ(3, commands_of(kRounded, [&](Scene& s) {
+                ggml_tensor* x = s.input({64, tokens, 1, 1});
+                ggml_tensor* product = ggml_mul_mat(s, s.weights(GGML_TYPE_Q4_0, {64, 64, 1, 1}), x);
+                ggml_tensor* biased = ggml_add(s, product, s.weights(GGML_TYPE_F32, {64, 1, 1, 1}));
+                return std::vector{ggml_add(s, biased, x), product};
+              }));
+  }
+}
+
+TEST(Matmul, RopeWritesTheCacheItself) {
+  for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_Q8_0}) {
+    EXPECT_EQ(1, commands_of(1e-3, [&](Scene& s) {
+                ggml_tensor* keys = s.input({64, 2, 3, 1});
+                ggml_tensor* rotated =
+                    ggml_rope(s, keys, s.indices({3, 1, 1, 1}, {4, 5, 6}), 64, GGML_ROPE_TYPE_NORMAL);
+                ggml_tensor* cache = s.state(type, {128, 8, 1, 1});
+                return std::vector{ggml_set_rows(s, cache, ggml_reshape_2d(s, rotated, 128, 3),
+                                                 s.indices({3, 1, 1, 1}, {7, 0, 2}, GGML_TYPE_I64))};
+              }));
+  }
+}
+
+// Expert 5 gets every token, 0 and 3 share the rest, and the others get none.
+std::vector<ggml_tensor*> mixture(Scene& s, ggml_type type, int64_t tokens) {
+  ggml_tensor* ids = s.indices({2, tokens, 1, 1}, {5, 0, 3, 5, 5, 3});
+  const auto experts = [&](ggml_tensor* x, int64_t rows) {
+    ggml_tensor* product = ggml_mul_mat_id(s, s.weights(type, {x->ne[0], rows, 8, 1}), x, ids);
+    return ggml_add_id(s, product, s.weights(GGML_TYPE_F32, {rows, 8, 1, 1}), ids);
+  };
+  ggml_tensor* x = s.input({256, 1, tokens, 1});
+  ggml_tensor* up = experts(x, 256);
+  ggml_tensor* gate = experts(x, 256);
+  return {experts(ggml_swiglu_oai(s, gate, up, 1.702F, 70), 128)};
+}
+
+TEST(Matmul, ExpertsFuseAndEachChosenOneIsReadOnce) {
+  for (const ggml_type type : {GGML_TYPE_MXFP4, GGML_TYPE_Q4_K}) {
+    for (const int64_t tokens : {1, 3, 80}) {
+      const uint64_t read = growth_of("dma.read_bytes", [&] {
+        EXPECT_EQ(2, commands_of(kGated, [&](Scene& s) { return mixture(s, type, tokens); }));
+      });
+      if (on_npu() && tokens <= 3) EXPECT_EQ(read, (tokens == 1 ? 2 : 3) * 640 * ggml_row_size(type, 256));
+    }
+  }
+}
+
+TEST(Matmul, ATokenMayNameOneExpertTwice) {
+  EXPECT_TRUE(matches_reference(kRounded, [](Scene& s) {
+    ggml_tensor* experts = s.weights(GGML_TYPE_Q8_0, {64, 70, 3, 1});
+    ggml_tensor* x = s.input({64, 2, 1, 1});
+    return ggml_mul_mat_id(s, experts, x, s.indices({2, 1, 1, 1}, {1}));
+  }));
+}
+
+}  // namespace
+}  // namespace hexatile::testing

@@ -1,0 +1,71 @@
+// Prints docs/support.md from the tables and planners that the plugin itself uses.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "device/matmul/operands.h"
+#include "host/graph/translate.h"
+#include "host/plan.h"
+#include "models/architectures.h"
+
+namespace hexatile {
+namespace {
+
+constexpr device::Target kCpu{0, 2, 64 * kMiB, 64 * kMiB, 0};
+constexpr device::Target kHvx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 0};
+constexpr device::Target kHmx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 1};
+
+device::View matrix(uint16_t buffer, Type type, uint32_t inputs, uint32_t rows, uint8_t flags = 0) {
+  return {
+      {0, buffer, type, flags, {inputs, rows, 1, 1}, {info(type).block_bytes, row_bytes(type, inputs), 0, 0}},
+      nullptr};
+}
+
+// Whether a prompt's matmul with tiled weights is planned for the target's best unit.
+const char* plans(Type type, const device::Target& target) {
+  device::Operands operands{.params = wire::Params::of(wire::Matmul{})};
+  operands.views[wire::Matmul::kOut] = matrix(0, Type::kF32, 2048, 512);
+  operands.views[wire::Matmul::kWeights] = matrix(1, type, 2048, 2048, wire::kTiled);
+  operands.views[wire::Matmul::kInput] = matrix(2, Type::kF32, 2048, 512);
+  const bool runs = host::tune(wire::Op::kMatmul, operands, target).ok();
+  return runs && device::MatmulOperands(operands).may_use_hmx() == (target.hmx != 0) ? "yes" : "no";
+}
+
+void print_page() {
+  fmt::print(
+      "# What runs on the device\n\n"
+      "`build/bin/support-page` writes this page from the code. All engines accept the same graphs, so that "
+      "the CPU\n"
+      "engine can take over from the NPU. Anything else runs on llama.cpp's CPU backend, and `hexatile "
+      "profile` says why.\n\n"
+      "## Formats\n\n"
+      "| Type | Bits a weight | CPU engine | HVX | HMX | KV cache |\n|---|---|---|---|---|---|\n");
+  for (size_t index = 0; index < kTypes.size(); ++index) {
+    const auto type = static_cast<Type>(index);
+    if (!tiles::can_tile(type, tiles::kSliceInputs)) continue;
+    fmt::print("| `{}` | {:.4g} | {} | {} | {} | {} |\n", info(type).name,
+               8.0 * info(type).block_bytes / info(type).block_values, plans(type, kCpu), plans(type, kHvx),
+               plans(type, kHmx), tiles::can_encode(type) ? "yes" : "no");
+  }
+
+  std::vector<std::string_view> ops = host::translated_ops();
+  std::ranges::sort(ops);
+  std::set<std::string_view> architectures;
+  for (const models::Model& model : models::all_models()) architectures.insert(model.architecture);
+  fmt::print(
+      "\n## Ops\n\nOn the CPU engine and on HVX, with F32 activations. `MUL_MAT`, `MUL_MAT_ID` and "
+      "`FLASH_ATTN_EXT` also use HMX.\n\n"
+      "`{}`\n\n"
+      "## Architectures\n\nA tiny generated model of each holds the accuracy bound on the CPU engine and the "
+      "simulated NPU, with two\n"
+      "graph splits: llama.cpp looks up token embeddings on its own CPU backend.\n\n`{}`\n",
+      fmt::join(ops, "`, `"), fmt::join(architectures, "`, `"));
+}
+
+}  // namespace
+}  // namespace hexatile
+
+int main() {  // NOLINT(bugprone-exception-escape): a failure to print may end the program
+  hexatile::print_page();
+}

@@ -24,7 +24,7 @@ TEST(Runs, GiveEveryItemToExactlyOneThread) {
         workers[index] = std::thread([&, index] { runs.take(index, visit); });
       }
       for (std::thread& worker : workers) worker.join();
-      EXPECT_EQ(std::ranges::count(visits, 1), std::ssize(visits)) << groups << " x " << units;
+      EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), std::ssize(visits)) << groups << " x " << units;
     }
   }
 }

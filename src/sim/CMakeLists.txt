@@ -46,7 +46,7 @@ function(hexatile_sim_program name folder)
   add_executable(${name}-native ${arg_SOURCES})
   target_link_libraries(${name}-native PRIVATE ${arg_NATIVE} hexatile_firmware hexatile_hvx_model hexatile_sim_checks)
   # DMA descriptors hold 32-bit addresses, so even statics must lie low.
-  target_link_options(${name}-native PRIVATE -no-pie -nostdlib++ -fno-sanitize=all)
+  target_link_options(${name}-native PRIVATE -no-pie -static-libstdc++ -fno-sanitize=all)
   set_target_properties(${name}-native PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
   if(HEXAGON_FOUND)
     hexatile_qemu_program(${name}-qemu OUTPUT ${folder}/${name}-qemu ALL SOURCES ${arg_SOURCES}

@@ -1,0 +1,6 @@
+if(TARGET hexatile_host)
+  hexatile_test(attention SOURCES *.cpp LINKS hexatile_host)
+  if(TARGET hexatile-sim)
+    add_dependencies(test_attention hexatile-sim)
+  endif()
+endif()

@@ -1,0 +1,226 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cstring>
+#include <random>
+
+#include "attention/scene.h"
+#include "device/executor.h"
+#include "host/stats.h"
+#include "kernels/kernels.h"
+
+namespace hexatile::testing {
+namespace {
+
+using wire::Attention;
+
+constexpr float kHidden = -INFINITY;
+constexpr std::array kPackedTypes = {Type::kF16, Type::kQ8_0, Type::kQ4_0};
+
+struct Machine {
+  std::string cpu_kernels;
+  std::string chip;
+  bool hmx = false;
+};
+
+std::vector<Machine> machines() {
+  std::vector<Machine> all;
+  for (const kernels::Kernels* set : kernels::cpu_kernel_sets()) all.push_back({.cpu_kernels = set->name});
+#ifdef HEXATILE_HAS_SIMULATOR
+  // Both kinds of qfloat, the least VTCM, and a thread count that divides nothing.
+  all.insert(all.end(), {{.chip = "small", .hmx = true}, {.chip = "sm8750", .hmx = true}, {.chip = "sm8650"}});
+#endif
+  return all;
+}
+
+class AttentionTest : public ::testing::TestWithParam<Machine> {
+ protected:
+  void SetUp() override {
+    Settings settings;
+    settings.compute = on_npu() ? Compute::kNpu : Compute::kCpu;
+    settings.simulate = GetParam().chip;
+    settings.cpu_kernels = GetParam().cpu_kernels;
+    auto engine = host::open_engine(settings);
+    ASSERT_TRUE(engine.ok()) << engine.status().message();
+    engine_ = std::move(*engine);
+  }
+
+  static bool on_npu() { return !GetParam().chip.empty(); }
+  // The NPU rounds queries, keys, scores, weights and values to 11 bits.
+  static double tolerance() { return on_npu() ? 8e-3 : 1e-4; }
+
+  device::Target target() const {
+    device::Target target = engine_->target(options_);
+    if (!GetParam().hmx) target.hmx = 0;
+    return target;
+  }
+
+  std::vector<float> run(const Scene& scene) {
+    const Result<host::Plan> plan = scene.plan(target());
+    const Status status = plan.ok() ? engine_->run(*plan, options_) : plan.status();
+    EXPECT_TRUE(status.ok()) << status.message();
+    return scene.output();
+  }
+
+  void expect_right(const Spec& spec, uint32_t step = 1) {
+    const Scene scene(*engine_, spec);
+    EXPECT_LT(scene.error(run(scene), step), tolerance())
+        << spec.tokens << " tokens, " << spec.used << " of " << spec.cells << " cells, " << spec.heads << "/"
+        << spec.kv_heads << " heads of " << spec.key_size << "/" << spec.value_size << ", "
+        << info(spec.key_type).name << "/" << info(spec.value_type).name << ", seed " << spec.seed;
+  }
+
+  // As a decode step and as a batch, which take different kernels.
+  void expect_right_at_both_sizes(Spec spec) {
+    for (const uint32_t tokens : {1, 27}) {
+      spec.tokens = tokens;
+      expect_right(spec);
+    }
+  }
+
+  std::unique_ptr<host::Engine> engine_;
+  host::RunOptions options_{.cpu_threads = 3};
+};
+
+TEST_P(AttentionTest, TakesEveryCacheType) {
+  for (const Type type : {Type::kF16, Type::kQ8_0, Type::kQ4_0, Type::kF32, Type::kBF16, Type::kQ4_1, Type::kQ5_0,
+                          Type::kQ5_1, Type::kIQ4_NL}) {
+    expect_right_at_both_sizes({.used = 70, .key_type = type, .value_type = type});
+  }
+  expect_right_at_both_sizes({.key_type = Type::kQ8_0, .value_type = Type::kQ4_0});
+  expect_right_at_both_sizes({.used = 70, .key_type = Type::kF16, .value_type = Type::kQ5_0});
+}
+
+TEST_P(AttentionTest, TakesEveryHeadSize) {
+  constexpr std::array<std::array<uint32_t, 2>, 11> kSizes = {
+      {{1, 3}, {32, 32}, {40, 40}, {72, 72}, {80, 80}, {96, 96}, {128, 128}, {192, 128}, {256, 256}, {576, 512},
+       {1024, 1024}}};
+  for (const auto [key_size, value_size] : kSizes) {
+    Spec spec{.used = 45, .heads = 2, .kv_heads = 1, .key_size = key_size, .value_size = value_size};
+    expect_right_at_both_sizes(spec);
+    if (key_size % 32 != 0 || key_size > 256) continue;
+    spec.key_type = Type::kQ4_0;
+    spec.value_type = Type::kQ8_0;
+    expect_right_at_both_sizes(spec);
+  }
+}
+
+TEST_P(AttentionTest, TakesEveryOption) {
+  expect_right_at_both_sizes({.mask_heads = 0});
+  expect_right_at_both_sizes({.window = 70});
+  expect_right_at_both_sizes({.soft_cap = 2});
+  expect_right_at_both_sizes({.sinks = true});
+  expect_right_at_both_sizes({.alibi = true});
+  expect_right_at_both_sizes({.sequences = 3, .heads_apart = true});
+  expect_right_at_both_sizes({.mask_heads = 4, .mask = [](uint32_t token, uint32_t cell, uint32_t head) {
+                                return (cell / 50 + head) % 3 == 0 ? kHidden : std::sin(token + cell * 0.3F);
+                              }});
+}
+
+TEST_P(AttentionTest, RandomShapesMatchTheReference) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto from_1_to = [&](uint32_t most) { return static_cast<uint32_t>(1 + random() % most); };
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    Spec spec{.tokens = from_1_to(seed % 2 == 0 ? 4 : 40), .cells = from_1_to(400), .kv_heads = from_1_to(3)};
+    spec.used = from_1_to(spec.cells);
+    spec.heads = spec.kv_heads * from_1_to(7);
+    spec.key_size = 32 * from_1_to(3);
+    spec.value_size = 32 * from_1_to(3);
+    spec.key_type = kPackedTypes[random() % 3];
+    spec.value_type = kPackedTypes[random() % 3];
+    spec.heads_apart = random() % 3 == 0;
+    spec.window = random() % 3 == 0 ? from_1_to(150) : 0;
+    spec.sinks = random() % 3 == 0;
+    spec.seed = seed;
+    expect_right(spec, 3);
+  }
+}
+
+TEST_P(AttentionTest, DeepCachesAndLargeMasksLoseNothing) {
+  // The scores grow with depth, so every block rescales what came before.
+  const auto rising = [](float value, uint32_t cell, uint32_t i) { return i == 0 ? cell * 0.002F : value; };
+  const auto positive = [](float value, uint32_t, uint32_t i) { return i == 0 ? 2 : value; };
+  expect_right({.cells = 9000, .used = 8950, .kv_heads = 1, .query = positive, .key = rising});
+  expect_right({.tokens = 130, .cells = 4352, .used = 4300, .heads = 1, .kv_heads = 1, .key_size = 32,
+                .value_size = 32, .query = positive, .key = rising},
+               16);
+}
+
+TEST_P(AttentionTest, HiddenBlocksAndRowsStayFinite) {
+  for (const uint32_t size : {256, 512}) {
+    expect_right_at_both_sizes(
+        {.cells = 512, .heads = 2, .kv_heads = 1, .key_size = size, .value_size = size,
+         .mask = [](uint32_t token, uint32_t cell, uint32_t) {
+           return token % 5 == 4 || cell / 64 % 3 != 1 || cell % 3 != 0 ? kHidden : 0;
+         }});
+  }
+  for (const Type type : kPackedTypes) {
+    expect_right_at_both_sizes({.key_type = type, .value_type = type, .mask = [](uint32_t, uint32_t cell, uint32_t) {
+                                  return cell % 7 == 0 ? 0 : kHidden;
+                                }});
+  }
+  for (const bool sinks : {false, true}) {
+    expect_right_at_both_sizes({.sinks = sinks, .mask = [](uint32_t, uint32_t, uint32_t) { return kHidden; }});
+  }
+}
+
+TEST_P(AttentionTest, ANanThatOneTokenSeesDoesNotReachTheOthers) {
+  const auto spoil = [](float value, uint32_t cell, uint32_t) { return cell == 199 ? NAN : value; };
+  for (const uint32_t tokens : {2, 27}) {
+    const Scene clean(*engine_, {.tokens = tokens});
+    std::vector<float> output = run(Scene(*engine_, {.tokens = tokens, .key = spoil, .value = spoil}));
+    const std::vector<float> expected = run(clean);
+    const auto last_token = static_cast<ptrdiff_t>(output.size() / tokens);
+    std::copy(expected.end() - last_token, expected.end(), output.end() - last_token);
+    EXPECT_LT(clean.error(output), tolerance());
+  }
+}
+
+TEST_P(AttentionTest, HugeAndTinyActivationsGiveRightResults) {
+  const auto times = [](float factor) { return [=](float value, uint32_t, uint32_t) { return value * factor; }; };
+  expect_right_at_both_sizes({.query = times(1e5F), .key = times(1e-4F)});
+  expect_right_at_both_sizes({.query = times(1e-4F), .key = times(5e4F)});
+  expect_right_at_both_sizes({.key_type = Type::kQ8_0, .query = times(4e-5F), .key = times(1e5F)});
+  expect_right_at_both_sizes({.value = times(1e-2F)});
+  expect_right_at_both_sizes({.value = [](float value, uint32_t, uint32_t) { return 6e4F + value; }});
+  for (const Type type : {Type::kQ8_0, Type::kQ4_0, Type::kBF16}) {
+    expect_right_at_both_sizes(
+        {.value_type = type, .value = [](float value, uint32_t, uint32_t) { return 1e5F + 1e4F * value; }});
+  }
+  // Scores of either sign in the millions, each far from the next.
+  for (const float sign : {1.0F, -1.0F}) {
+    expect_right_at_both_sizes(
+        {.query = [=](float value, uint32_t, uint32_t i) { return i == 0 ? sign * 1e5F : value; },
+         .key = [](float value, uint32_t cell, uint32_t i) { return i == 0 ? 50.0F + cell * 37 % 256 : value; }});
+  }
+}
+
+// As in models whose keys have a bias: FP16 scores this large would be too coarse.
+TEST_P(AttentionTest, ACommonOffsetOfTheScoresChangesNothing) {
+  for (const float offset : {-70.0F, 10.0F, 70.0F}) {
+    expect_right_at_both_sizes({.query = [=](float value, uint32_t, uint32_t i) { return i == 0 ? offset : value; },
+                                .key = [](float value, uint32_t, uint32_t i) { return i == 0 ? 40 : value; }});
+  }
+}
+
+// The simulator completes transfers and HMX jobs in a new order each time.
+TEST_P(AttentionTest, EveryRunGivesTheSameBits) {
+  for (const uint32_t tokens : {1, 17}) {
+    const Scene scene(*engine_, {.tokens = tokens, .cells = 1280, .used = 1100, .heads = 2, .kv_heads = 1,
+                                 .key_size = 32, .value_size = 32});
+    const std::vector<float> first = run(scene);
+    for (int repeat = 0; repeat < (GetParam().hmx ? 100 : 5); ++repeat) {
+      ASSERT_EQ(std::memcmp(run(scene).data(), first.data(), first.size() * sizeof(float)), 0) << repeat;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Engines, AttentionTest, ::testing::ValuesIn(machines()), [](const auto& test) {
+  std::string name = test.param.cpu_kernels + test.param.chip;
+  std::erase_if(name, [](char letter) { return std::isalnum(letter) == 0; });
+  return name;
+});
+
+}  // namespace
+}  // namespace hexatile::testing

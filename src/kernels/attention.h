@@ -9,7 +9,7 @@
 // Flash attention. Scores are in bits: a cell's weight is 2^(score - maximum).
 namespace hexatile::kernels {
 
-struct AttentionTileKernels;  // kernels/hvx/attention_tiles.h
+struct AttentionTileKernels;  // kernels/attention_tiles.h
 
 inline constexpr float kLog2E = 1.44269504F;
 inline constexpr uint16_t kHiddenHalf = 0xFC00;  // minus infinity, in a mask
@@ -62,6 +62,9 @@ struct CacheBlock {
 // Floats that kernels keep for a row of `size`, and cells that they decode at a time.
 constexpr uint32_t padded_size(uint32_t size) { return (size + 31) & ~31U; }
 inline constexpr uint32_t kDecodedCells = 32;
+// The packed method takes up to this many rows at once, and transposes 32 staged cells into this much.
+inline constexpr uint32_t kRowsAtOnce = 4;
+constexpr uint32_t transposed_bytes(uint32_t stride) { return kDecodedCells * stride + kVectorBytes; }
 // The wide method takes rows in panels whose size divides this, and one mask block at a time.
 inline constexpr uint32_t kWideRows = 48;
 
@@ -71,22 +74,26 @@ struct QueryTile {
   HeadShape shape;
   uint32_t heads;        // KV heads
   uint32_t head_rows;    // rows of each
+  uint32_t row_room;     // floats in `maxima` and the like: a multiple of 32
   uint32_t block_cells;  // at least any block's count; a multiple of kMaskBlock
+  Type key_type;
   void (*to_floats)(Type, const std::byte*, uint32_t, float*);
 
   // Cached memory, which scalar code may read.
   const QueryRow* row;
-  float* maxima;  // these four have a float a row, rounded up to whole vectors
+  float* maxima;
   float* sums;
   float* factors;  // what the latest block scales earlier results by
   float* spare;
   float* queries;     // [row][padded key size]
-  uint16_t* weights;  // [row][block_cells], on the NPU only
+  uint16_t* weights;  // [kRowsAtOnce][block_cells]
 
   // The scratchpad.
   float* outputs;  // [row][padded value size], not yet divided by the sums
   float* scores;   // [row][block_cells]
-  float* decoded;  // [kDecodedCells, or kMaskBlock if wide][the larger padded size]
+  // [kDecodedCells, or kMaskBlock if wide][the larger padded size]. If packed, transposed cells and then
+  // [head][block of quants][block_cells].
+  float* decoded;
 
   uint32_t rows() const { return heads * head_rows; }
 };
@@ -106,13 +113,14 @@ struct AttentionKernels {
   const AttentionMethod* narrow;  // any rows and types
   const AttentionMethod* wide;    // many rows of one KV head; on the CPU only
   const AttentionMethod* packed;  // F16, Q8_0 and Q4_0, staged in VTCM; on the NPU only
+  const AttentionTileKernels* tiles;  // on the NPU only
 
+  // Begins the running softmax, with the rows' sinks or with nothing.
+  void (*start)(const QueryTile& tile, bool with_sinks);
   // Adds one row's results for other cells to those in `tile`.
   void (*merge)(const QueryTile& tile, const QueryTile& other, uint32_t row);
   // Writes those rows' outputs: zeros for a row that saw no cell.
   void (*finish)(const QueryTile& tile, Interval rows);
-
-  const AttentionTileKernels* tiles;  // on the NPU only
 };
 
 }  // namespace hexatile::kernels

@@ -4,6 +4,12 @@ namespace hexatile::device::attention {
 
 using wire::Attention;
 
+namespace {
+
+uint32_t wrap(uint32_t index, uint32_t count) { return count == 1 ? 0 : index % count; }
+
+}  // namespace
+
 Problem::Problem(const Operands& operands)
     : out(operands[Attention::kOut]),
       query(operands[Attention::kQuery]),
@@ -27,21 +33,28 @@ kernels::HeadShape Problem::shape() const {
 }
 
 bool Problem::has_packed_types() const {
-  const auto packed = [](Type type) { return type == Type::kF16 || type == Type::kQ8_0 || type == Type::kQ4_0; };
-  return packed(keys.type) && packed(values.type);
+  const auto packed = [](const View& cache) {
+    return cache.type == Type::kQ8_0 || cache.type == Type::kQ4_0 || (cache.type == Type::kF16 && cache.shape[0] % 8 == 0);
+  };
+  return packed(keys) && packed(values);
+}
+
+bool Problem::has_adjacent_heads() const {
+  return keys.stride[2] == keys.bytes_per_row() && values.stride[2] == values.bytes_per_row();
 }
 
 kernels::QueryRow* Problem::describe(uint32_t sequence, uint32_t kv_head, Interval rows,
                                      kernels::QueryRow* next) const {
-  const uint32_t mask_sequence = mask ? sequence % mask.shape[3] : 0;
+  // The DSP has no divider, and this runs for every row: so it describes a head once, and steps its tokens.
+  const uint32_t count = rows.size();
+  const uint32_t members = std::min(group, count);
   uint32_t token = rows.begin / group;
   uint32_t member = rows.begin - token * group;
-  for (uint32_t row = rows.begin; row < rows.end; ++row) {
+  for (uint32_t i = 0; i < members; ++i) {
     const uint32_t head = kv_head * group + member;
     const float sink = sinks ? sinks.row<float>(0)[head] * kernels::kLog2E : kernels::kNoScore;
-    *next++ = {.query = query.row<float>(token, head, sequence),
-               .mask = mask ? mask.row<uint16_t>(token, mask.shape[2] == 1 ? 0 : head % mask.shape[2], mask_sequence)
-                            : nullptr,
+    next[i] = {.query = query.row<float>(token, head, sequence),
+               .mask = mask ? mask.row<uint16_t>(token, wrap(head, mask.shape[2]), wrap(sequence, mask.shape[3])) : nullptr,
                .out = out.row<float>(head, token, sequence),
                .slope = wire::alibi_slope(params_.alibi, head) * kernels::kLog2E,
                .sink = sink > kernels::kNoScore ? sink : kernels::kNoScore};
@@ -50,7 +63,36 @@ kernels::QueryRow* Problem::describe(uint32_t sequence, uint32_t kv_head, Interv
       ++token;
     }
   }
-  return next;
+  const uint32_t query_step = query.stride[1] / sizeof(float);
+  const uint32_t mask_step = mask.stride[1] / sizeof(uint16_t);
+  const uint32_t out_step = out.stride[2] / sizeof(float);
+  for (uint32_t i = members; i < count; ++i) {
+    const kernels::QueryRow& earlier = next[i - members];
+    next[i] = {earlier.query + query_step, earlier.mask + mask_step, earlier.out + out_step, earlier.slope, earlier.sink};
+  }
+  return next + count;
+}
+
+void Problem::prefetch_queries(std::span<const kernels::QueryRow> rows) const {
+  const uint32_t size = query.shape[0];
+  for (size_t first = 0, end = 1; first < rows.size(); first = end++) {
+    while (end < rows.size() && rows[end].query == rows[end - 1].query + size) ++end;
+    platform::prefetch(rows[first].query, (end - first) * size * sizeof(float));
+  }
+}
+
+kernels::MaskSummary Problem::summarise(const kernels::AttentionKernels& kernels,
+                                        std::span<const kernels::QueryRow> rows, uint32_t span) const {
+  const uint32_t first = span * kernels::kMaskSpan;
+  const uint32_t count = std::min(kernels::kMaskSpan, cells - first);
+  if (!mask) return {.visible = UINT32_MAX >> (32 - ceil_div(count, kernels::kMaskBlock))};
+  kernels::MaskSummary summary;
+  for (size_t row = 0, next = 1; row < rows.size(); row = next++) {
+    while (next < rows.size() && rows[next].mask == rows[row].mask) ++next;
+    if (next < rows.size()) platform::prefetch(rows[next].mask + first, count * sizeof(uint16_t));
+    summary |= kernels.summarise(rows[row].mask + first, count);
+  }
+  return summary;
 }
 
 }  // namespace hexatile::device::attention

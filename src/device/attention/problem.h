@@ -1,25 +1,71 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "device/op.h"
+#include "device/pipeline.h"
 #include "kernels/attention.h"
 
 namespace hexatile::device::attention {
 
-// Operands that have passed the op's check. The rows of a KV head are its query heads, token by token.
+// Kernels may load a vector from anywhere in a staged block, so a slot has this much to spare.
+inline constexpr uint32_t kSlotSlack = 2 * kVectorBytes;
+
+// Some rows of some KV heads. The rows of a KV head are its query heads, token by token.
+struct Place {
+  uint32_t sequence;
+  Interval heads;
+  Interval rows;
+};
+
+// Operands that have passed the op's check.
 class Problem {
  public:
   explicit Problem(const Operands& operands);
 
+  kernels::HeadShape shape() const;
+  // Whether the NPU can read both caches without going through floats.
+  bool has_packed_types() const;
+  // Whether one transfer can bring several heads.
+  bool has_adjacent_heads() const;
+  // Between cells in a ring slot.
+  uint32_t widest_staged_stride(uint32_t heads) const {
+    return std::max(staged_stride(keys, heads), staged_stride(values, heads));
+  }
+
+  // Up to `heads` heads from `head` on, and likewise rows.
+  Place place(uint32_t sequence, uint32_t head, uint32_t heads, uint32_t row, uint32_t rows) const {
+    return {sequence, {head, std::min(head + heads, kv_heads)}, {row, std::min(row + rows, head_rows)}};
+  }
   // Describes those rows of a KV head, and returns the end of what it wrote.
   kernels::QueryRow* describe(uint32_t sequence, uint32_t kv_head, Interval rows, kernels::QueryRow* next) const;
-  // The first cell of `keys` or `values` for a KV head.
-  const std::byte* cells_of(const View& cache, uint32_t sequence, uint32_t kv_head) const {
-    return cache.row(0, kv_head, sequence / (sequences / cache.shape[3]));
+  void prefetch_queries(std::span<const kernels::QueryRow> rows) const;
+  // What any of these rows has in one span of the mask.
+  kernels::MaskSummary summarise(const kernels::AttentionKernels& kernels, std::span<const kernels::QueryRow> rows,
+                                 uint32_t span) const;
+
+  // For each of `pieces` runs of cells, calls consume(i, CacheBlock) with its keys at an even i, then with
+  // its values at the next. cells_of(i) gives the run.
+  template <class CellsOf, class Consume>
+  void stream_cells(Context& context, Worker& worker, const Ring& ring, const Place& place, uint32_t pieces,
+                    CellsOf cells_of, Consume consume) const {
+    const uint32_t heads = place.heads.size();
+    stream(
+        context, worker, ring, 2 * pieces,
+        [&](uint32_t i) {
+          const View& cache = i % 2 == 0 ? keys : values;
+          const Interval run = cells_of(i);
+          return Block{cache.row(run.begin, place.heads.begin, place.sequence / (sequences / cache.shape[3])),
+                       heads * cache.bytes_per_row(), run.size(), cache.stride[1], staged_stride(cache, heads)};
+        },
+        [&](uint32_t i, const Staged& staged) {
+          const View& cache = i % 2 == 0 ? keys : values;
+          const Interval run = cells_of(i);
+          consume(i, kernels::CacheBlock{staged.data, staged.stride, cache.stride[2], run.begin, run.size(), cache.type});
+        });
   }
-  // Whether both caches have types that the NPU expands without going through floats.
-  bool has_packed_types() const;
 
   const View& out;
   const View& query;
@@ -34,9 +80,11 @@ class Problem {
   uint32_t group;  // query heads of each KV head
   uint32_t head_rows;
 
-  kernels::HeadShape shape() const;
-
  private:
+  static uint32_t staged_stride(const View& cache, uint32_t heads) {
+    return round_up(heads * cache.bytes_per_row(), kVectorBytes);
+  }
+
   wire::Attention params_;
 };
 

@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "device/attention/vector_layout.h"
-#include "device/pipeline.h"
 #include "kernels/rows.h"
 
 namespace hexatile::device::attention {
@@ -25,21 +24,13 @@ struct Job {
   const VectorLayout layout;
   const kernels::AttentionKernels& kernels;
 
-  struct Place {
-    uint32_t sequence;
-    Interval heads;
-    Interval rows;
-  };
-
   // Late tokens see the most cells, so they go first.
   Place place_of(uint32_t tile) const {
     const uint32_t row_tiles = ceil_div(problem.head_rows, tiling.rows);
     const uint32_t head_tiles = ceil_div(problem.kv_heads, tiling.heads);
     const uint32_t row = (row_tiles - 1 - tile % row_tiles) * tiling.rows;
     const uint32_t head = tile / row_tiles % head_tiles * tiling.heads;
-    return {tile / row_tiles / head_tiles,
-            {head, std::min(head + tiling.heads, problem.kv_heads)},
-            {row, std::min(row + tiling.rows, problem.head_rows)}};
+    return problem.place(tile / row_tiles / head_tiles, head, tiling.heads, row, tiling.rows);
   }
 
   template <class T>
@@ -56,7 +47,9 @@ struct Job {
     return {.shape = problem.shape(),
             .heads = place.heads.size(),
             .head_rows = place.rows.size(),
+            .row_room = layout.statistics_floats,
             .block_cells = layout.block_cells,
+            .key_type = problem.keys.type,
             .to_floats = context.kernels().rows->to_floats,
             .row = workspace<QueryRow>(thread, layout.rows),
             .maxima = statistics,
@@ -72,7 +65,7 @@ struct Job {
 
   const kernels::AttentionMethod& method() const {
     if (layout.wide) return *kernels.wide;
-    return kernels.packed != nullptr && problem.has_packed_types() ? *kernels.packed : *kernels.narrow;
+    return context.target().is_npu() && problem.has_packed_types() ? *kernels.packed : *kernels.narrow;
   }
 };
 
@@ -120,36 +113,23 @@ class Walk {
     for (uint32_t head = place_.heads.begin; head < place_.heads.end; ++head) {
       next = problem_.describe(place_.sequence, head, place_.rows, next);
     }
-    for (uint32_t row = 0; row < job_.layout.statistics_floats; ++row) {
-      tile_.maxima[row] = with_sinks && row < tile_.rows() ? tile_.row[row].sink : kernels::kNoScore;
-      tile_.sums[row] = tile_.maxima[row] > kernels::kNoScore ? 1 : 0;
-      tile_.spare[row] = 0;
-    }
+    job_.kernels.start(tile_, with_sinks && problem_.sinks);
     const bool shared_mask = problem_.mask.shape[2] == 1;
     mask_rows_ = shared_mask ? tile_.head_rows : tile_.rows();
     job_.method().prepare(tile_);
   }
 
-  bool repeats_mask(uint32_t row) const { return row != 0 && tile_.row[row].mask == tile_.row[row - 1].mask; }
-
   MaskSummary summarise(uint32_t span) const {
-    const uint32_t first = span * kMaskSpan;
-    const uint32_t cells = std::min(kMaskSpan, problem_.cells - first);
-    if (!problem_.mask) return {.visible = UINT32_MAX >> (32 - ceil_div(cells, kMaskBlock))};
-    MaskSummary summary;
-    for (uint32_t row = 0; row < mask_rows_; ++row) {
-      if (!repeats_mask(row)) summary |= job_.kernels.summarise(tile_.row[row].mask + first, cells);
-    }
     job_.context.beat(worker_);
-    return summary;
+    return problem_.summarise(job_.kernels, {tile_.row, mask_rows_}, span);
   }
 
   // Drops the cells at both ends that no row sees.
   Interval trim(Interval cells) const {
     Interval seen{cells.end, cells.begin};
     for (uint32_t row = 0; row < mask_rows_; ++row) {
-      if (repeats_mask(row)) continue;
       const uint16_t* mask = tile_.row[row].mask;
+      if (row != 0 && mask == tile_.row[row - 1].mask) continue;
       uint32_t begin = cells.begin;
       while (begin < seen.begin && mask[begin] == kernels::kHiddenHalf) ++begin;
       uint32_t end = cells.end;
@@ -178,23 +158,12 @@ class Walk {
   // Streams the pieces so far, each as its keys and then its values.
   void attend() {
     const kernels::AttentionMethod& method = job_.method();
-    const std::array<const View*, 2> caches = {&problem_.keys, &problem_.values};
     const Ring ring{job_.scratch<std::byte>(worker_.index, job_.layout.ring), job_.layout.slot_bytes};
-    stream(
-        job_.context, worker_, ring, 2 * count_,
-        [&](uint32_t i) {
-          const View& cache = *caches[i % 2];
-          const Interval cells = pieces_[i / 2].cells;
-          return Block{problem_.cells_of(cache, place_.sequence, place_.heads.begin) + cells.begin * cache.stride[1],
-                       tile_.heads * cache.bytes_per_row(), cells.size(), cache.stride[1],
-                       staged_stride(cache, tile_.heads)};
-        },
-        [&](uint32_t i, const Staged& staged) {
-          const View& cache = *caches[i % 2];
-          const Piece& piece = pieces_[i / 2];
-          (i % 2 == 0 ? method.weigh : method.accumulate)(
-              tile_, {staged.data, staged.stride, cache.stride[2], piece.cells.begin, piece.cells.size(), cache.type,
-                      piece.masked});
+    problem_.stream_cells(
+        job_.context, worker_, ring, place_, count_, [&](uint32_t i) { return pieces_[i / 2].cells; },
+        [&](uint32_t i, kernels::CacheBlock block) {
+          block.masked = pieces_[i / 2].masked;
+          (i % 2 == 0 ? method.weigh : method.accumulate)(tile_, block);
         });
     count_ = 0;
   }
@@ -202,7 +171,7 @@ class Walk {
   const Job& job_;
   const Problem& problem_;
   Worker& worker_;
-  const Job::Place place_;
+  const Place place_;
   const QueryTile tile_;
   uint32_t mask_rows_ = 0;  // the leading rows, which between them have every mask of the tile
   std::array<Piece, 64> pieces_;
@@ -228,7 +197,7 @@ void attend_by_splits(const Job& job) {
   });
   job.context.parallel([&](Worker& worker) {
     if (worker.index >= job.layout.tiles * splits) return;
-    const Job::Place place = job.place_of(worker.index / splits);
+    const Place place = job.place_of(worker.index / splits);
     const uint32_t leader = round_down(worker.index, splits);
     const QueryTile tile = job.tile_in(leader, place);
     const Interval rows = share_of(tile.rows(), worker.index - leader, splits);

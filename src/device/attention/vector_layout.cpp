@@ -9,18 +9,16 @@ using kernels::kMaskBlock;
 using kernels::kWideRows;
 using kernels::padded_size;
 
-// These keep every size within 32 bits.
+// These keep every size within 32 bits, and the NPU's integer sums over a block too.
 constexpr uint32_t kMaxTileRows = 4 * kWideRows;
-constexpr uint32_t kMaxBlockCells = 512;
+constexpr uint32_t kMaxBlockCells = 256;
 
 constexpr uint32_t kMinWideRows = 20;   // fewer leave too much of a panel empty
 constexpr uint32_t kMaxSharedRows = 64;  // in a tile of several heads
 constexpr uint32_t kMinSplitCells = 128;
 
-// One transfer can bring several heads only if they lie side by side.
 bool may_share_tiles(const Problem& problem, const Target& target) {
-  return !target.is_npu() || (problem.keys.stride[2] == problem.keys.bytes_per_row() &&
-                              problem.values.stride[2] == problem.values.bytes_per_row());
+  return !target.is_npu() || problem.has_adjacent_heads();
 }
 
 uint32_t count_tiles(const Problem& problem, const VectorTiling& tiling) {
@@ -59,17 +57,19 @@ VectorLayout::VectorLayout(const Problem& problem, const VectorTiling& tiling, c
   rows = workspace.take(row_count * sizeof(kernels::QueryRow));
   statistics = workspace.take(4 * statistics_floats * sizeof(float));
   queries = workspace.take(row_count * key_bytes);
-  weights = workspace.take(target.is_npu() ? row_count * block_cells * sizeof(uint16_t) : 0);
+  weights = workspace.take(kernels::kRowsAtOnce * block_cells * sizeof(uint16_t));
   workspace_bytes = workspace.take(0);
 
-  // Kernels may load a vector from anywhere in a block.
-  const uint32_t widest =
-      std::max(staged_stride(problem.keys, tiling.heads), staged_stride(problem.values, tiling.heads));
-  slot_bytes = target.is_npu() ? tiling.cells * widest + 2 * kVectorBytes : 0;
+  const uint32_t stride = problem.widest_staged_stride(tiling.heads);
+  slot_bytes = target.is_npu() ? tiling.cells * stride + kSlotSlack : 0;
+  const uint32_t decoded_bytes =
+      target.is_npu() && problem.has_packed_types()
+          ? kernels::transposed_bytes(stride) + tiling.heads * value_bytes / 32 * block_cells
+          : (wide ? kMaskBlock : kernels::kDecodedCells) * std::max(key_bytes, value_bytes);
   Allocator scratch;
   outputs = scratch.take(row_count * value_bytes);
   scores = scratch.take(row_count * block_cells * sizeof(float));
-  decoded = scratch.take((wide ? kMaskBlock : kernels::kDecodedCells) * std::max(key_bytes, value_bytes));
+  decoded = scratch.take(decoded_bytes);
   ring = scratch.take(2 * slot_bytes);
   scratch_bytes = scratch.take(0);
 }
@@ -88,7 +88,7 @@ Footprint vector_footprint(const Problem& problem, const VectorTiling& tiling, c
 
 VectorTiling solve_vector_tiling(const Problem& problem, const Target& target) {
   VectorTiling tiling{.rows = std::min(problem.head_rows, kMaxTileRows), .cells = kMaskBlock};
-  if (target.is_npu()) tiling.cells = 4 * kMaskBlock;
+  if (target.is_npu()) tiling.cells = kMaxBlockCells;
   if (tiling.rows < kMinWideRows && may_share_tiles(problem, target)) {
     tiling.heads = std::min(problem.kv_heads, kMaxSharedRows / tiling.rows);
   }

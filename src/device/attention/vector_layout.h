@@ -23,9 +23,4 @@ struct VectorLayout {
   uint32_t scratch_bytes;
 };
 
-// Between cells in a ring slot.
-inline uint32_t staged_stride(const View& cache, uint32_t heads) {
-  return round_up(heads * cache.bytes_per_row(), kVectorBytes);
-}
-
 }  // namespace hexatile::device::attention

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "device/attention/matrix.h"
 #include "device/attention/vector.h"
 #include "device/context.h"
 #include "device/op.h"
@@ -10,8 +13,10 @@ using wire::Attention;
 
 constexpr uint32_t kMaxHeadSize = 1024;
 
+// The vector units also take over from HMX when the data is beyond FP16's reach.
 struct Tiling {
   attention::VectorTiling vector;
+  attention::MatrixTiling matrix;
 };
 
 bool is_cache(const View& view) {
@@ -63,18 +68,25 @@ const char* check(const Operands& operands) {
 }
 
 wire::Tuning tune(const Operands& operands, const Target& target) {
-  return wire::Tuning::of(Tiling{attention::solve_vector_tiling(Problem(operands), target)});
+  const Problem problem(operands);
+  return wire::Tuning::of(Tiling{solve_vector_tiling(problem, target), solve_matrix_tiling(problem, target)});
 }
 
 Footprint footprint(const Operands& operands, const Target& target) {
-  return attention::vector_footprint(Problem(operands), operands.tuning.as<Tiling>().vector, target);
+  const Problem problem(operands);
+  const auto tiling = operands.tuning.as<Tiling>();
+  const Footprint vector = vector_footprint(problem, tiling.vector, target);
+  const Footprint matrix = tiling.matrix.heads != 0 ? matrix_footprint(problem, tiling.matrix, target) : vector;
+  return {std::max(vector.scratch_bytes, matrix.scratch_bytes), std::max(vector.workspace_bytes, matrix.workspace_bytes)};
 }
 
 void run(Context& context, const Operands& operands) {
   const Problem problem(operands);
   context.cache().before_dma_read(problem.keys.data, problem.keys.extent());
   context.cache().before_dma_read(problem.values.data, problem.values.extent());
-  attention::attend_on_vectors(context, problem, operands.tuning.as<Tiling>().vector);
+  const auto tiling = operands.tuning.as<Tiling>();
+  if (tiling.matrix.heads != 0 && attend_on_matrix_unit(context, problem, tiling.matrix)) return;
+  attend_on_vectors(context, problem, tiling.vector);
 }
 
 }  // namespace

@@ -37,24 +37,15 @@ void decode_rows(const std::byte* row, size_t stride, uint32_t count, uint32_t s
   }
 }
 
-MaskSummary summarise(const uint16_t* mask, uint32_t cells) {
-  MaskSummary summary;
-  for (uint32_t first = 0, bit = 1; first < cells; first += kMaskBlock, bit <<= 1) {
-    const uint32_t count = cells - first < kMaskBlock ? cells - first : kMaskBlock;
-    uint16_t visible = 0;
-    uint16_t masked = 0;
-    uint16_t biased = 0;
-    for (uint32_t i = 0; i < count; ++i) {
-      const uint16_t value = mask[size_t{first} + i];
-      visible |= value ^ kHiddenHalf;
-      masked |= value;
-      biased |= value == kHiddenHalf ? 0 : value;
-    }
-    summary.visible |= visible != 0 ? bit : 0;
-    summary.masked |= masked != 0 ? bit : 0;
-    summary.biased |= biased != 0 ? bit : 0;
+void start(const QueryTile& tile, bool with_sinks) {
+  for (uint32_t row = 0; row < tile.row_room; row += kLanes) {
+    store(tile.maxima + row, splat(kNoScore));
+    store(tile.sums + row, splat(0));
   }
-  return summary;
+  for (uint32_t row = 0; with_sinks && row < tile.heads * tile.head_rows; ++row) {
+    tile.maxima[row] = tile.row[row].sink;
+    tile.sums[row] = tile.row[row].sink > kNoScore ? 1 : 0;
+  }
 }
 
 void merge(const QueryTile& tile, const QueryTile& other, uint32_t row) {
@@ -74,19 +65,48 @@ void merge(const QueryTile& tile, const QueryTile& other, uint32_t row) {
 }
 
 void finish(const QueryTile& tile, Interval rows) {
+  for (uint32_t row = rows.begin; row < rows.end; row += kLanes) {
+    const uint32_t count = up_to(kLanes, rows.end - row);
+    const Mask seen = greater(load_first(tile.maxima + row, count), splat(kNoScore));
+    const Floats sums = max(load_first(tile.sums + row, count), splat(0x1p-20F));
+    store_first(tile.factors + row, select(seen, reciprocal(sums), splat(0)), count);
+  }
   const uint32_t size = tile.shape.value_size;
-  for (uint32_t row = rows.begin; row < rows.end; ++row) {
-    const Mask seen = greater(splat(tile.maxima[row]), splat(kNoScore));
-    const Floats scale = reciprocal(select(seen, splat(tile.sums[row]), splat(1)));
-    const float* sums = tile.outputs + row * padded_size(size);
-    for (uint32_t i = 0; i < size; i += kLanes) {
-      store_first(tile.row[row].out + i, select(seen, load(sums + i) * scale, splat(0)),
-                  size - i < kLanes ? size - i : kLanes);
-    }
+  const uint32_t whole = size / kLanes * kLanes;
+  const float* sums = tile.outputs + rows.begin * padded_size(size);
+  for (uint32_t row = rows.begin; row < rows.end; ++row, sums += padded_size(size)) {
+    const Floats scale = splat(tile.factors[row]);
+    const Mask seen = greater(scale, splat(0));
+    const auto result = [&](uint32_t i) { return select(seen, load(sums + i) * scale, splat(0)); };
+    float* out = tile.row[row].out;
+    for (uint32_t i = 0; i < whole; i += kLanes) store(out + i, result(i));
+    if (whole != size) store_first(out + whole, result(whole), size - whole);
   }
 }
 
 }  // namespace
+
+#ifndef HEXATILE_ISA_HVX
+MaskSummary summarise_mask(const uint16_t* mask, uint32_t cells) {
+  MaskSummary summary;
+  for (uint32_t first = 0, bit = 1; first < cells; first += kMaskBlock, bit <<= 1) {
+    const uint32_t count = up_to(kMaskBlock, cells - first);
+    uint16_t visible = 0;
+    uint16_t masked = 0;
+    uint16_t biased = 0;
+    for (uint32_t i = 0; i < count; ++i) {
+      const uint16_t value = mask[size_t{first} + i];
+      visible |= value ^ kHiddenHalf;
+      masked |= value;
+      biased |= value == kHiddenHalf ? 0 : value;
+    }
+    summary.visible |= visible != 0 ? bit : 0;
+    summary.masked |= masked != 0 ? bit : 0;
+    summary.biased |= biased != 0 ? bit : 0;
+  }
+  return summary;
+}
+#endif
 
 void decode_cells(const QueryTile& tile, const CacheBlock& block, uint32_t head, Interval cells, uint32_t size) {
   const std::byte* row = block.data + size_t{cells.begin} * block.stride + size_t{head} * block.head_stride;
@@ -116,15 +136,21 @@ void drop_non_finite(const QueryTile& tile, uint32_t cells, uint32_t size) {
 }
 
 void clear_outputs(const QueryTile& tile, uint32_t rows) {
-  for (uint32_t i = 0; i < rows * padded_size(tile.shape.value_size); i += kLanes) store(tile.outputs + i, splat(0));
+  float* outputs = tile.outputs;
+  const uint32_t count = rows * padded_size(tile.shape.value_size);
+  for (uint32_t i = 0; i < count; i += kLanes) store(outputs + i, splat(0));
 }
 
 extern constinit const AttentionKernels kAttentionKernels = {
-    .summarise = summarise,
+    .summarise = summarise_mask,
     .narrow = &kNarrowAttention,
-#ifndef HEXATILE_ISA_HVX
+#ifdef HEXATILE_ISA_HVX
+    .packed = &kPackedAttention,
+    .tiles = &kAttentionTileKernels,
+#else
     .wide = &kWideAttention,
 #endif
+    .start = start,
     .merge = merge,
     .finish = finish,
 };

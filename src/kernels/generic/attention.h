@@ -9,6 +9,8 @@ namespace hexatile::kernels::HEXATILE_ISA {
 // So far below kNoScore that its weight is zero, yet finite.
 inline constexpr float kHiddenScore = 2 * kNoScore;
 
+inline uint32_t up_to(uint32_t limit, uint32_t count) { return count < limit ? count : limit; }
+
 // 2^x for x <= 0, within 2e-5, and zero from -126 down.
 inline Floats weight_of(Floats x) {
   const Floats biased = max(splat(0), x + splat(127));
@@ -90,6 +92,12 @@ template <uint32_t Rows>
 void clear_outputs(const QueryTile& tile, uint32_t rows);
 
 extern const AttentionMethod kNarrowAttention;
+#ifdef HEXATILE_ISA_HVX
+extern const AttentionMethod kPackedAttention;
+extern const AttentionTileKernels kAttentionTileKernels;
+#else
 extern const AttentionMethod kWideAttention;
+#endif
+MaskSummary summarise_mask(const uint16_t* mask, uint32_t cells);
 
 }  // namespace hexatile::kernels::HEXATILE_ISA

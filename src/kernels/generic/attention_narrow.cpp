@@ -4,8 +4,6 @@
 namespace hexatile::kernels::HEXATILE_ISA {
 namespace {
 
-uint32_t up_to(uint32_t limit, uint32_t count) { return count < limit ? count : limit; }
-
 void prepare(const QueryTile& tile) {
   const uint32_t size = tile.shape.key_size;
   const Floats scale = splat(tile.shape.query_scale);

@@ -49,7 +49,7 @@ void mask_scores(const QueryTile& tile, const CacheBlock& block, uint32_t first_
   for (uint32_t lane = 0; lane < kPanel; ++lane) {
     const QueryRow& row = tile.row[first_row + lane < tile.head_rows ? first_row + lane : tile.head_rows - 1];
     for (uint32_t i = 0; i < block.count && row.mask != converted; i += kLanes) {
-      store(values + i, load_halves(row.mask + block.first + i, block.count - i < kLanes ? block.count - i : kLanes));
+      store(values + i, load_halves(row.mask + block.first + i, up_to(kLanes, block.count - i)));
     }
     converted = row.mask;
     slopes[lane] = row.slope;

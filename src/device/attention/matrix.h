@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+#include "device/attention/problem.h"
+#include "device/layout.h"
+
+// Attention on HMX. A pass holds some rows of some KV heads in VTCM, and takes them through the cells a
+// chunk at a time: all threads pack the chunk's keys and values, then each takes tiles of 32 rows.
+namespace hexatile::device::attention {
+
+struct MatrixTiling {
+  uint32_t heads = 0;      // KV heads in a pass; 0 to leave HMX alone
+  uint32_t row_tiles = 0;  // of each
+  uint32_t blocks = 0;     // mask blocks in a chunk: a power of two, up to 32
+};
+
+MatrixTiling solve_matrix_tiling(const Problem& problem, const Target& target);
+// kNeverFits unless the tiling is safe to run.
+Footprint matrix_footprint(const Problem& problem, const MatrixTiling& tiling, const Target& target);
+// False if the data is beyond FP16's reach. The output is then undefined.
+bool attend_on_matrix_unit(Context& context, const Problem& problem, const MatrixTiling& tiling);
+
+// Offsets in the scratchpad and the workspace.
+struct MatrixLayout {
+  MatrixLayout(const Problem& problem, const MatrixTiling& tiling, const Target& target);
+
+  uint32_t key_tiles, value_tiles;  // across a head
+  uint32_t spans;
+  uint32_t constants;
+  uint32_t chunks, chunk_bytes;      // for each head: its keys, then its values
+  uint32_t tiles, tile_bytes;        // for each tile of rows: its queries, then its FP32 outputs
+  uint32_t threads, thread_bytes;    // for each thread, one of these two:
+  uint32_t shifts, products, product_bytes;  // two sets of outputs and scores
+  uint32_t columns, ring, slot_bytes;
+  uint32_t records, summaries, alarms;  // in the workspace
+  Footprint footprint;
+};
+
+// The running softmax of a tile of rows.
+struct alignas(kVectorBytes) TileRecord {
+  float statistics[4 * 32];
+  kernels::QueryRow rows[32];
+};
+
+}  // namespace hexatile::device::attention

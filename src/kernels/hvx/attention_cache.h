@@ -1,0 +1,98 @@
+#pragma once
+
+#include "kernels/generic/attention.h"
+
+// For a loop with qfloat in registers, which LLVM's software pipeliner would copy.
+#ifdef __hexagon__
+#define HEXATILE_KEEPS_QFLOAT _Pragma("clang loop pipeline(disable) unroll(disable)")
+#else
+#define HEXATILE_KEEPS_QFLOAT
+#endif
+
+// Reads staged cells of F16, Q8_0 or Q4_0 as vectors of 16-bit pairs, the form that HMX's weight tiles and
+// HVX's dot products both take. F16 stays halves; quants become integers, to be multiplied by their scale.
+namespace hexatile::kernels::hvx {
+
+inline constexpr uint32_t kPartValues = 32;  // a block of quants, or as many halves
+
+inline Vector splat_half(uint16_t bits) { return Q6_Vh_vsplat_R(bits); }
+inline Vector half_magnitudes(Vector halves) { return Q6_V_vand_VV(halves, splat_half(0x7FFF)); }
+inline Vector finite_halves(Vector halves) {
+  return Q6_V_vand_QnV(Q6_Q_vcmp_gt_VhVh(half_magnitudes(halves), splat_half(0x7BFF)), halves);
+}
+// Each byte's low nibble, less Q4_0's offset.
+inline Vector signed_nibbles(Vector bytes) {
+  return Q6_Vb_vsub_VbVb(Q6_V_vand_VV(bytes, Q6_Vb_vsplat_R(15)), Q6_Vb_vsplat_R(8));
+}
+
+constexpr uint32_t part_bytes(Type type) { return type == Type::kF16 ? 64 : type == Type::kQ8_0 ? 34 : 18; }
+
+template <Type Format>
+struct FormatTag {};
+
+template <class Body>
+void with_format(Type type, Body body) {
+  if (type == Type::kF16) return body(FormatTag<Type::kF16>{});
+  if (type == Type::kQ8_0) return body(FormatTag<Type::kQ8_0>{});
+  body(FormatTag<Type::kQ4_0>{});
+}
+
+// Transposes 32 cells from `first` on: vector w of `columns` gets word w of each. The block's last cell
+// stands in for those after it.
+void transpose_cells(const CacheBlock& block, uint32_t first, std::byte* columns);
+
+// The scale at byte `offset` of each transposed cell, in the low half of its lane. Zero if not finite.
+inline Vector scales_at(const std::byte* columns, uint32_t offset) {
+  const Vector words = raw::load(columns + offset / 4 * kVectorBytes);
+  return finite_halves(Q6_V_vand_VV(Q6_Vuw_vlsr_VuwR(words, offset % 4 * 8), Q6_V_vsplat_R(0xFFFF)));
+}
+
+// Gives two vectors for each i: a lane is a cell, with its values 4i and 4i + 1, then 4i + 2 and 4i + 3.
+template <Type Format>
+class KeyPairs {
+ public:
+  // For the values from byte `offset` of the transposed cells: a whole head of F16, or one block of quants.
+  KeyPairs(const std::byte* columns, uint32_t offset) : words_(columns + (offset + kSkip) / 4 * kVectorBytes) {
+    // Every other block's quants start in the middle of a word.
+    const bool split = (offset + kSkip) % 4 != 0;
+    from_next_ = Q6_Q_vcmp_eq_VhVh(Q6_V_vsplat_R(split ? 0x0000FFFF : 0), splat_half(0xFFFF));
+    rotation_ = Q6_V_vsplat_R(split ? 16 : 0);
+  }
+
+  [[gnu::always_inline]] Pair operator()(uint32_t i) const {
+    if constexpr (Format == Type::kF16) {
+      return Q6_W_vcombine_VV(word(2 * i + 1), word(2 * i));
+    } else {
+      const uint32_t w = Format == Type::kQ8_0 ? i : i % 4;
+      Vector quants = Q6_Vuw_vrotr_VuwVuw(Q6_V_vmux_QVV(from_next_, word(w + 1), word(w)), rotation_);
+      if constexpr (Format == Type::kQ4_0) quants = signed_nibbles(i < 4 ? quants : Q6_Vuh_vlsr_VuhR(quants, 4));
+      const Pair wide = Q6_Wh_vsxt_Vb(quants);
+      return Q6_Wh_vshuffoe_VhVh(Q6_V_hi_W(wide), Q6_V_lo_W(wide));
+    }
+  }
+
+ private:
+  static constexpr uint32_t kSkip = Format == Type::kF16 ? 0 : 2;
+
+  Vector word(uint32_t w) const { return raw::load(words_ + w * kVectorBytes); }
+
+  const std::byte* words_;
+  Predicate from_next_;
+  Vector rotation_;
+};
+
+// A lane is one of the 32 values of a part, in two cells. Halves that are not finite become zero.
+template <Type Format>
+[[gnu::always_inline]] inline Vector value_pairs(const std::byte* first, const std::byte* second) {
+  if constexpr (Format == Type::kF16) {
+    return finite_halves(Q6_V_lo_W(Q6_W_vshuff_VVR(load_unaligned(second), load_unaligned(first), -2)));
+  } else {
+    Vector quants = Q6_V_lo_W(Q6_W_vshuff_VVR(load_unaligned(second + 2), load_unaligned(first + 2), -1));
+    if constexpr (Format == Type::kQ4_0) {
+      quants = signed_nibbles(Q6_V_lo_W(Q6_W_vshuff_VVR(Q6_Vuh_vlsr_VuhR(quants, 4), quants, 32)));
+    }
+    return Q6_V_lo_W(Q6_Wh_vunpack_Vb(quants));
+  }
+}
+
+}  // namespace hexatile::kernels::hvx

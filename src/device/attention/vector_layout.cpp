@@ -64,7 +64,7 @@ VectorLayout::VectorLayout(const Problem& problem, const VectorTiling& tiling, c
   slot_bytes = target.is_npu() ? tiling.cells * stride + kSlotSlack : 0;
   const uint32_t decoded_bytes =
       target.is_npu() && problem.has_packed_types()
-          ? kernels::transposed_bytes(stride) + tiling.heads * value_bytes / 32 * block_cells
+          ? kernels::transposed_bytes(stride) + tiling.heads * value_bytes / 64 * block_cells
           : (wide ? kMaskBlock : kernels::kDecodedCells) * std::max(key_bytes, value_bytes);
   Allocator scratch;
   outputs = scratch.take(row_count * value_bytes);

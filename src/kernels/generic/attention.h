@@ -42,9 +42,11 @@ void decode_cells(const QueryTile& tile, const CacheBlock& block, uint32_t head,
 // Zeroes what is not finite there, which a weight of zero would not cancel.
 void drop_non_finite(const QueryTile& tile, uint32_t cells, uint32_t size);
 
-// Turns the products in tile.scores, a row after another, into weights, and updates the running softmax.
-// Weights are zero from the block's end to the next multiple of kLanes.
-void soften_rows(const QueryTile& tile, const CacheBlock& block);
+// Caps and masks the products in tile.scores, which has a row after another, and raises the rows' maxima.
+// Scores are hidden from the block's end to the next multiple of kLanes.
+void finish_scores(const QueryTile& tile, const CacheBlock& block);
+// Once tile.spare has the sum of each row's weights.
+void add_spare_to_sums(const QueryTile& tile);
 
 // sums[i][j] += a[i * a_row + k * a_step] * b[k * b_step + j * kLanes], for each k below `depth`.
 template <uint32_t Rows, uint32_t Vectors>

@@ -62,7 +62,19 @@ void weigh(const QueryTile& tile, const CacheBlock& keys) {
       }
     }
   }
-  soften_rows(tile, keys);
+  finish_scores(tile, keys);
+  for (uint32_t row = 0; row < tile.heads * tile.head_rows; ++row) {
+    float* scores = tile.scores + row * tile.block_cells;
+    const Floats maximum = splat(tile.maxima[row]);
+    Floats sum = splat(0);
+    for (const float* end = scores + keys.count; scores < end; scores += kLanes) {
+      const Floats weights = weight_of(load(scores) - maximum);
+      store(scores, weights);
+      sum += weights;
+    }
+    store_first(tile.spare + row, sum_lanes(sum), 1);
+  }
+  add_spare_to_sums(tile);
 }
 
 template <uint32_t Rows>
@@ -86,7 +98,7 @@ void accumulate(const QueryTile& tile, const CacheBlock& values) {
 }
 
 // Caps and masks a row's products in place, and returns their maximum in every lane.
-Floats finish_scores(const QueryTile& tile, const CacheBlock& block, uint32_t row) {
+Floats finish_row(const QueryTile& tile, const CacheBlock& block, uint32_t row) {
   float* scores = tile.scores + row * tile.block_cells;
   const QueryRow& query = tile.row[row];
   const bool capped = tile.shape.cap != 0;
@@ -108,21 +120,14 @@ Floats finish_scores(const QueryTile& tile, const CacheBlock& block, uint32_t ro
 }  // namespace
 
 // Each step covers all rows, so that no scalar load waits for the vector store just before it.
-void soften_rows(const QueryTile& tile, const CacheBlock& block) {
+void finish_scores(const QueryTile& tile, const CacheBlock& block) {
   const uint32_t rows = tile.heads * tile.head_rows;
-  for (uint32_t row = 0; row < rows; ++row) store_first(tile.spare + row, finish_scores(tile, block, row), 1);
+  for (uint32_t row = 0; row < rows; ++row) store_first(tile.spare + row, finish_row(tile, block, row), 1);
   for (uint32_t row = 0; row < rows; row += kLanes) raise_maxima(tile, row, load(tile.spare + row));
-  for (uint32_t row = 0; row < rows; ++row) {
-    float* scores = tile.scores + row * tile.block_cells;
-    const Floats maximum = splat(tile.maxima[row]);
-    Floats sum = splat(0);
-    for (uint32_t i = 0; i < block.count; i += kLanes) {
-      const Floats weights = weight_of(load(scores + i) - maximum);
-      store(scores + i, weights);
-      sum = sum + weights;
-    }
-    store_first(tile.spare + row, sum_lanes(sum), 1);
-  }
+}
+
+void add_spare_to_sums(const QueryTile& tile) {
+  const uint32_t rows = tile.heads * tile.head_rows;
   for (uint32_t row = 0; row < rows; row += kLanes) add_to_sums(tile, row, load(tile.spare + row));
 }
 

@@ -14,8 +14,6 @@ inline constexpr int32_t kQueryBits = 4;
 inline constexpr int32_t kWeightBits = 8;
 inline constexpr int32_t kSumBits = 3;
 
-constexpr uint16_t half_power_of_two(int32_t exponent) { return static_cast<uint16_t>((15 + exponent) << 10); }
-
 // Raises the alarm if any of these magnitudes of halves has reached `limit`.
 inline void watch(std::byte* alarm, Vector magnitudes, uint16_t limit = 0x7BFF) {
   raw::store(alarm, Q6_V_vor_VV(raw::load(alarm), Q6_Vuh_vsub_VuhVuh_sat(magnitudes, splat_half(limit - 1))));

@@ -125,18 +125,9 @@ template <uint32_t Count>
   return max_hf(folded, Q6_V_vror_VR(folded, 64));
 }
 
-// The half whose exponent field and fraction are those of steps / 256, within 0.15%, and exactly zero for 0.
-// Reading the bits off linearly is too high by 1024 * (1 + f - 2^f), about f * (1 - f) * (320 + 64 * f).
-[[gnu::always_inline]] inline Vector power_of_two(Vector steps) {
-  const Vector minus_f = Q6_Vh_vdmpy_VubRb(steps, 0x00800080);
-  const Vector inner = Q6_Vh_vsub_VhVh(splat_half(256), Q6_Vh_vasr_VhR(minus_f, 9));
-  const Vector outer = Q6_Vh_vadd_VhVh(Q6_Vh_vmpy_VhVh_s1_rnd_sat(inner, minus_f), splat_half(320));
-  return Q6_Vh_vaslacc_VhVhR(Q6_Vh_vmpy_VhVh_s1_rnd_sat(outer, minus_f), steps, 2);
-}
-
 // `floors` has a 16-bit integer for each row, within 100 of zero: the score whose weight is zero.
 [[gnu::noinline]] void attention_weights(std::byte* scores, uint32_t tiles, Vector floors) {
-  constexpr uint32_t kAtOnce = 8;
+  constexpr uint32_t kAtOnce = 4;
   const Vector halves = hf_from_int(floors);
   const Vector steps = Q6_Vh_vasl_VhR(floors, 8);
   WordBroadcast broadcast;
@@ -152,9 +143,8 @@ template <uint32_t Count>
     for (uint32_t tile = 0; tile < tiles; ++tile, vectors += kHalfTileBytes) {
 #pragma GCC unroll 8
       for (uint32_t i = 0; i < kAtOnce; ++i) {
-        const Vector score = max_hf(raw::load(vectors + i * kVectorBytes), floor_halves[i]);
-        const Vector times_256 = int_from_hf(Q6_Vh_vadd_VhVh(score, splat_half(8 << 10)));
-        raw::store(vectors + i * kVectorBytes, power_of_two(Q6_Vh_vsub_VhVh(times_256, floor_steps[i])));
+        std::byte* place = vectors + i * kVectorBytes;
+        raw::store(place, half_weights(raw::load(place), floor_halves[i], floor_steps[i]));
       }
     }
   }

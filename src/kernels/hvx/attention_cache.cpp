@@ -18,13 +18,15 @@ template <uint32_t Distance, uint32_t Last, uint32_t Count>
 }
 
 // Copies a vector of each of 32 cells to `columns`, transposing each square of 8 by 8 words.
-void transpose_squares(const std::byte* cell, const std::byte* last, uint32_t stride, std::byte* columns) {
+void transpose_squares(const std::byte* __restrict cell, uint32_t last, uint32_t stride, std::byte* __restrict columns) {
+  uint32_t offset = 0;
+#pragma GCC unroll 4
   for (uint32_t group = 0; group < 4; ++group, columns += 8 * kVectorBytes) {
     Vector vectors[8];
 #pragma GCC unroll 8
     for (Vector& vector : vectors) {
-      vector = raw::load(cell);
-      cell = cell == last ? cell : cell + stride;
+      vector = raw::load(cell + offset);
+      offset = up_to(last, offset + stride);
     }
     trade_words<4, 1>(vectors);
 #pragma GCC unroll 8
@@ -34,6 +36,7 @@ void transpose_squares(const std::byte* cell, const std::byte* last, uint32_t st
 
 // Then the squares trade places.
 void swap_squares(std::byte* columns) {
+#pragma GCC unroll 4
   for (uint32_t row = 0; row < 8; row += 2, columns += 2 * kVectorBytes) {
     Vector vectors[2][4];
 #pragma GCC unroll 8
@@ -55,10 +58,10 @@ uint32_t or_of_lanes(Vector words) {
 
 void transpose_cells(const CacheBlock& block, uint32_t first, std::byte* columns) {
   const uint32_t stride = block.stride;
-  const std::byte* last = block.data + (block.count - 1) * stride;
+  const uint32_t last = (block.count - 1 - first) * stride;
   const std::byte* cell = block.data + first * stride;
   for (uint32_t offset = 0; offset < stride; offset += kVectorBytes) {
-    transpose_squares(cell + offset, last + offset, stride, columns + offset * kDecodedCells);
+    transpose_squares(cell + offset, last, stride, columns + offset * kDecodedCells);
     swap_squares(columns + offset * kDecodedCells);
   }
 }

@@ -25,6 +25,22 @@ inline Vector signed_nibbles(Vector bytes) {
   return Q6_Vb_vsub_VbVb(Q6_V_vand_VV(bytes, Q6_Vb_vsplat_R(15)), Q6_Vb_vsplat_R(8));
 }
 
+constexpr uint16_t half_power_of_two(int32_t exponent) { return static_cast<uint16_t>((15 + exponent) << 10); }
+
+// 2^(score - floor - 15) as halves, within 0.4%, and exactly zero from the floor down. Floors are whole, and
+// given both as halves and in steps of 1/256. Both they and the scores must be below 128 in magnitude.
+//
+// Steps read linearly as a half's bits are too high by 1024 * (1 + f - 2^f), for the fraction f. That is
+// close to f * (1 - f) * (320 + 64 * f).
+[[gnu::always_inline]] inline Vector half_weights(Vector scores, Vector floors, Vector floor_steps) {
+  const Vector times_256 = Q6_Vh_vadd_VhVh(max_hf(scores, floors), splat_half(8 << 10));
+  const Vector steps = Q6_Vh_vsub_VhVh(int_from_hf(times_256), floor_steps);
+  const Vector minus_f = Q6_Vh_vdmpy_VubRb(steps, 0x00800080);
+  const Vector inner = Q6_Vh_vsub_VhVh(splat_half(256), Q6_Vh_vasr_VhR(minus_f, 9));
+  const Vector outer = Q6_Vh_vadd_VhVh(Q6_Vh_vmpy_VhVh_s1_rnd_sat(inner, minus_f), splat_half(320));
+  return Q6_Vh_vaslacc_VhVhR(Q6_Vh_vmpy_VhVh_s1_rnd_sat(outer, minus_f), steps, 2);
+}
+
 constexpr uint32_t part_bytes(Type type) { return type == Type::kF16 ? 64 : type == Type::kQ8_0 ? 34 : 18; }
 
 template <Type Format>

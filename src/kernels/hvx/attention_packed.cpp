@@ -8,6 +8,9 @@ namespace {
 
 using Word [[gnu::may_alias]] = int32_t;
 
+constexpr uint32_t kHalfLanes = 2 * kLanes;
+constexpr int32_t kTopWeightBits = 15;
+
 // Running dot products of a few rows.
 template <Type Format, uint32_t Rows>
 class Dots {
@@ -57,35 +60,30 @@ void in_row_groups(const QueryTile& tile, uint32_t head, Body body) {
   if ((tile.head_rows & 1) != 0) body(end - 1, std::integral_constant<uint32_t, 1>{});
 }
 
-// Writes number(i) for i = 0, 32, ... below `count` as 16-bit numbers, the largest of 15 bits, and returns
-// what a 1 is worth.
-template <class Number>
-Floats narrow(bool to_halves, uint32_t count, void* out, Number number) {
-  Ints largest = splat_int(32 << 23);
-  for (uint32_t i = 0; i < count; i += kLanes) largest = max(largest, bits_of(abs(number(i))));
-  const Ints unit = (bits_of(max_lanes(from_bits(largest))) & splat_int(0x7F800000)) - splat_int(14 << 23);
-  // Integers are rounded from 16 bits more.
-  const Vector scale = (splat_int(254 << 23) - unit + splat_int(to_halves ? 0 : 16 << 23)).vector;
-  for (uint32_t i = 0; i < count; i += 2 * kLanes) {
-    const Vector low = number(i).vector;
-    const Vector high = number(i + kLanes < count ? i + kLanes : i).vector;
-    const Vector pairs = to_halves ? to_hf(Qf32Pair{qf32_mul(low, scale), qf32_mul(high, scale)})
-                                   : Q6_Vh_vround_VwVw_sat(int_from_sf(to_sf(qf32_mul(high, scale))),
-                                                           int_from_sf(to_sf(qf32_mul(low, scale))));
-    raw::store(static_cast<uint16_t*>(out) + i, Q6_Vh_vdeal_Vh(pairs));
-  }
-  return from_bits(unit);
+// Two vectors of floats below 2^31 as interleaved 16-bit integers, rounded from their upper halves.
+Vector upper_halves(Qf32 even, Qf32 odd) {
+  return Q6_Vh_vround_VwVw_sat(int_from_sf(to_sf(odd)), int_from_sf(to_sf(even)));
 }
 
-// A row of tile.queries has the numbers in its first half, then what a 1 is worth as a float.
+// A row of tile.queries has 16-bit numbers in its first half, the largest of 15 bits, and then what a 1 is
+// worth, as a float.
 void prepare(const QueryTile& tile) {
   const uint32_t size = tile.shape.key_size;
+  const bool halves = tile.key_type == Type::kF16;
   for (uint32_t row = 0; row < tile.rows(); ++row) {
+    const auto from = [&](uint32_t i) { return load_first(tile.row[row].query + i, up_to(kLanes, size - i)); };
+    Floats largest = splat(0x1p-90F);
+    for (uint32_t i = 0; i < size; i += kLanes) largest = max(largest, abs(from(i)));
+    const Ints unit = (bits_of(max_lanes(largest)) & splat_int(0x7F800000)) - splat_int(14 << 23);
+    const Vector scale = (splat_int(254 << 23) - unit + splat_int(halves ? 0 : 16 << 23)).vector;
     float* out = tile.queries + row * padded_size(size);
-    const Floats unit = narrow(tile.key_type == Type::kF16, size, out, [&](uint32_t i) {
-      return load_first(tile.row[row].query + i, up_to(kLanes, size - i));
-    });
-    store_first(out + padded_size(size) / 2, unit * splat(tile.shape.query_scale), 1);
+    for (uint32_t i = 0; i < size; i += kHalfLanes) {
+      const Vector low = from(i).vector;
+      const Vector high = from(i + kLanes < size ? i + kLanes : i).vector;
+      const Qf32Pair scaled{qf32_mul(low, scale), qf32_mul(high, scale)};
+      raw::store(out + i / 2, Q6_Vh_vdeal_Vh(halves ? to_hf(scaled) : upper_halves(scaled.even, scaled.odd)));
+    }
+    store_first(out + padded_size(size) / 2, from_bits(unit) * splat(tile.shape.query_scale), 1);
   }
   clear_outputs(tile, tile.rows());
 }
@@ -126,6 +124,25 @@ template <Type Format, uint32_t Rows>
   }
 }
 
+// Turns a row's scores into halves of its weights times 2^kTopWeightBits, in place. Returns their true sum.
+Floats soften_row(float* scores, uint32_t count, float maximum) {
+  constexpr int32_t kFloor = -15 - kTopWeightBits;
+  if (const uint32_t end = padded_size(count); end % kHalfLanes != 0) store(scores + end, splat(kHiddenScore));
+  // With half a step more, truncation rounds.
+  const Vector top = splat(maximum + 0x1p-9F).vector;
+  const Vector floors = hf_from_int(Q6_Vh_vsplat_R(kFloor));
+  Qf32 sum = qf32_add(Q6_V_vzero(), Q6_V_vzero());
+  HEXATILE_KEEPS_QFLOAT
+  for (uint32_t i = 0; i < count; i += kHalfLanes) {
+    const Qf32Pair below{qf32_sub(raw::load(scores + i), top), qf32_sub(raw::load(scores + i + kLanes), top)};
+    const Vector weights = half_weights(min_hf(to_hf(below), Q6_V_vzero()), floors, Q6_Vh_vsplat_R(kFloor * 256));
+    raw::store(scores + i / 2, Q6_Vh_vdeal_Vh(weights));
+    const Qf32Pair wide = qf32_mul_hf(weights, splat_half(half_power_of_two(0)));
+    sum = qf32_add(sum, qf32_add(wide.even, wide.odd));
+  }
+  return sum_lanes({to_sf(sum)}) * splat(1.0F / (1 << kTopWeightBits));
+}
+
 void weigh(const QueryTile& tile, const CacheBlock& keys) {
   auto* columns = reinterpret_cast<std::byte*>(tile.decoded);
   const uint32_t size = tile.shape.key_size;
@@ -140,7 +157,11 @@ void weigh(const QueryTile& tile, const CacheBlock& keys) {
       }
     }
   });
-  soften_rows(tile, keys);
+  finish_scores(tile, keys);
+  for (uint32_t row = 0; row < tile.rows(); ++row) {
+    store_first(tile.spare + row, soften_row(tile.scores + row * tile.block_cells, keys.count, tile.maxima[row]), 1);
+  }
+  add_spare_to_sums(tile);
 }
 
 // Adds one part of a block's values to the outputs of Rows rows, whose weights are in tile.weights.
@@ -173,45 +194,74 @@ template <Type Format, uint32_t Rows>
   }
 }
 
-// Each part's scales as floats, [head][part][block_cells].
-const float* gather_scales(const QueryTile& tile, const CacheBlock& block) {
+// Each part's scales, [head][part][block_cells].
+const uint16_t* gather_scales(const QueryTile& tile, const CacheBlock& block) {
   auto* columns = reinterpret_cast<std::byte*>(tile.decoded);
-  auto* scales = reinterpret_cast<float*>(columns + transposed_bytes(block.stride));
+  auto* scales = reinterpret_cast<uint16_t*>(columns + transposed_bytes(block.stride));
   const uint32_t parts = tile.heads * tile.shape.value_size / kPartValues;
   const uint32_t bytes = part_bytes(block.type);
   const uint32_t step = tile.block_cells;
   for (uint32_t first = 0; first < block.count; first += kDecodedCells) {
     transpose_cells(block, first, columns);
-    for (uint32_t part = 0; part < parts; ++part) {
-      raw::store(scales + part * step + first, widen_halves({scales_at(columns, part * bytes)}).vector);
+    // A vector holds two groups. The first fills it, in case there is no second.
+    const Predicate kept = Q6_Q_vsetq_R(static_cast<int32_t>(first % kHalfLanes * 2));
+    uint16_t* out = scales + first / kHalfLanes * kHalfLanes;
+    for (uint32_t part = 0; part < parts; ++part, out += step) {
+      const Vector words = scales_at(columns, part * bytes);
+      store_if(Q6_Q_not_Q(kept), out, Q6_Vh_vpacke_VwVw(words, words));
     }
   }
   return scales;
 }
 
+// Writes the products of weights and scales as 16-bit integers, and returns what a 1 is worth.
+Floats fold_scales(const uint16_t* weights, const uint16_t* scales, uint32_t count, uint16_t* out) {
+  // Adding two halves' bits nearly multiplies them: the product is below 2^(exponent field - 29) * 1.125.
+  Vector largest = Q6_V_vzero();
+  HEXATILE_KEEPS_QFLOAT
+  for (uint32_t i = 0; i < count; i += kHalfLanes) {
+    largest = Q6_Vuh_vmax_VuhVuh(largest, Q6_Vh_vadd_VhVh(raw::load(weights + i), half_magnitudes(raw::load(scales + i))));
+  }
+#pragma GCC unroll 6
+  for (int32_t bytes = 64; bytes >= 2; bytes /= 2) largest = Q6_Vuh_vmax_VuhVuh(largest, Q6_V_vror_VR(largest, bytes));
+  const Ints exponent = shift_left({Q6_Vuw_vlsr_VuwR(largest, 26)}, 23) - splat_int(43 << 23);  // of a 1
+  const Vector scale = (splat_int((127 + 16) << 23) - exponent).vector;
+  HEXATILE_KEEPS_QFLOAT
+  for (uint32_t i = 0; i < count; i += kHalfLanes) {
+    const Qf32Pair products = qf32_mul_hf(raw::load(weights + i), raw::load(scales + i));
+    raw::store(out + i, upper_halves(qf32_mul(to_sf(products.even), scale), qf32_mul(to_sf(products.odd), scale)));
+  }
+  return from_bits(exponent + splat_int((127 - kTopWeightBits) << 23));
+}
+
+// Puts the weights of some rows for one part where scalar code can read them.
+[[gnu::noinline]] void stage_weights(const QueryTile& tile, Interval rows, const uint16_t* scales, uint32_t count,
+                                     Floats* units) {
+  uint16_t* out = tile.weights;
+  for (uint32_t row = rows.begin; row < rows.end; ++row, out += tile.block_cells) {
+    const auto* weights = reinterpret_cast<const uint16_t*>(tile.scores + row * tile.block_cells);
+    for (uint32_t i = 0; i < count && scales == nullptr; i += kHalfLanes) raw::store(out + i, raw::load(weights + i));
+    *units++ = scales != nullptr ? fold_scales(weights, scales, count, out) : splat(1.0F / (1 << kTopWeightBits));
+  }
+}
+
 template <Type Format, uint32_t Rows>
-void add_head(const QueryTile& tile, const CacheBlock& block, uint32_t head, uint32_t first_row, const float* scales) {
-  constexpr bool kHalves = Format == Type::kF16;
+void add_head(const QueryTile& tile, const CacheBlock& block, uint32_t head, uint32_t row, const uint16_t* scales) {
   const uint32_t size = padded_size(tile.shape.value_size);
   const uint32_t parts = size / kPartValues;
   Floats units[Rows];
+  if (Format == Type::kF16) stage_weights(tile, {row, row + Rows}, nullptr, block.count, units);
   for (uint32_t part = 0; part < parts; ++part) {
-    // Quants have their scales folded into the weights, which so differ from part to part.
-    for (uint32_t row = 0; row < Rows && (!kHalves || part == 0); ++row) {
-      const float* weights = tile.scores + (first_row + row) * tile.block_cells;
-      const float* factors = kHalves ? nullptr : scales + (head * parts + part) * tile.block_cells;
-      units[row] = narrow(kHalves, block.count, tile.weights + row * tile.block_cells, [=](uint32_t i) {
-        const Vector weight = raw::load(weights + i);
-        return Floats{kHalves ? weight : to_sf(qf32_mul(weight, raw::load(factors + i)))};
-      });
+    if (Format != Type::kF16) {
+      stage_weights(tile, {row, row + Rows}, scales + (head * parts + part) * tile.block_cells, block.count, units);
     }
     attention_values<Format, Rows>(tile, block, block.data + head * block.head_stride + part * part_bytes(Format), units,
-                                   tile.factors + first_row, tile.outputs + first_row * size + part * kPartValues);
+                                   tile.factors + row, tile.outputs + row * size + part * kPartValues);
   }
 }
 
 void accumulate(const QueryTile& tile, const CacheBlock& values) {
-  const float* scales = values.type == Type::kF16 ? nullptr : gather_scales(tile, values);
+  const uint16_t* scales = values.type == Type::kF16 ? nullptr : gather_scales(tile, values);
   with_format(values.type, [&]<Type Format>(FormatTag<Format>) {
     for (uint32_t head = 0; head < tile.heads; ++head) {
       in_row_groups(tile, head, [&](uint32_t row, auto rows) { add_head<Format, rows>(tile, values, head, row, scales); });

@@ -32,7 +32,11 @@ template <Type Format>
 
 template <Type Format>
 void decode_rows(const std::byte* row, size_t stride, uint32_t count, uint32_t size, float* out) {
+  const uint32_t bytes = row_bytes(Format, size);
   for (uint32_t cell = 0; cell < count; ++cell, row += stride, out += padded_size(size)) {
+    // Cells are too far apart for the hardware to fetch the next block.
+    const uintptr_t ahead = reinterpret_cast<uintptr_t>(row) + kMaskBlock * stride;
+    for (uint32_t i = 0; i < bytes + 32; i += 64) __builtin_prefetch(reinterpret_cast<const void*>(ahead + i), 0, 2);
     decode_row<Format>(row, size, out);
   }
 }

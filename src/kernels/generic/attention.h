@@ -52,9 +52,8 @@ void add_spare_to_sums(const QueryTile& tile);
 template <uint32_t Rows, uint32_t Vectors>
 [[gnu::always_inline]] inline void multiply_add(Floats (&sums)[Rows][Vectors], const float* a, size_t a_row,
                                                 size_t a_step, const float* b, size_t b_step, uint32_t depth) {
-#ifndef HEXATILE_ISA_HVX
-#pragma GCC unroll 4
-#endif
+  // Unrolled, it spills an accumulator on AVX2.
+#pragma GCC unroll 1
   for (uint32_t k = 0; k < depth; ++k, a += a_step, b += b_step) {
     Floats columns[Vectors];
 #pragma GCC unroll 4

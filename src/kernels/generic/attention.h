@@ -52,8 +52,7 @@ void add_spare_to_sums(const QueryTile& tile);
 template <uint32_t Rows, uint32_t Vectors>
 [[gnu::always_inline]] inline void multiply_add(Floats (&sums)[Rows][Vectors], const float* a, size_t a_row,
                                                 size_t a_step, const float* b, size_t b_step, uint32_t depth) {
-  // Unrolled, it spills an accumulator on AVX2.
-#pragma GCC unroll 1
+#pragma GCC unroll 2
   for (uint32_t k = 0; k < depth; ++k, a += a_step, b += b_step) {
     Floats columns[Vectors];
 #pragma GCC unroll 4
@@ -63,6 +62,8 @@ template <uint32_t Rows, uint32_t Vectors>
       const Floats factor = splat(a[i * a_row]);
 #pragma GCC unroll 4
       for (uint32_t j = 0; j < Vectors; ++j) sums[i][j] = mul_add(factor, columns[j], sums[i][j]);
+      // AVX2 has no register to spare for loading the next factor early.
+      if constexpr (kLanes == 8) asm volatile("" : : : "memory");
     }
   }
 }

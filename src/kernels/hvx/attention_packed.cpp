@@ -11,6 +11,15 @@ using Word [[gnu::may_alias]] = int32_t;
 constexpr uint32_t kHalfLanes = 2 * kLanes;
 constexpr int32_t kTopWeightBits = 15;
 
+// Opaque, so that the compiler makes each anew instead of copying a qfloat.
+Qf32 fresh_zero() {
+  Vector zero = Q6_V_vzero();
+#ifdef __hexagon__
+  asm volatile("" : "+v"(zero));
+#endif
+  return qf32_add(zero, zero);
+}
+
 // Running dot products of a few rows.
 template <Type Format, uint32_t Rows>
 class Dots {
@@ -34,7 +43,7 @@ template <uint32_t Rows>
 class Dots<Type::kF16, Rows> {
  public:
   Dots() {
-    for (Qf32& sum : sums_) sum = qf32_add(Q6_V_vzero(), Q6_V_vzero());
+    for (Qf32& sum : sums_) sum = fresh_zero();
   }
   [[gnu::always_inline]] void add(Vector pairs, const Word* scalars, uint32_t row_step) {
 #pragma GCC unroll 4
@@ -131,7 +140,7 @@ Floats soften_row(float* scores, uint32_t count, float maximum) {
   // With half a step more, truncation rounds.
   const Vector top = splat(maximum + 0x1p-9F).vector;
   const Vector floors = hf_from_int(Q6_Vh_vsplat_R(kFloor));
-  Qf32 sum = qf32_add(Q6_V_vzero(), Q6_V_vzero());
+  Qf32 sum = fresh_zero();
   HEXATILE_KEEPS_QFLOAT
   for (uint32_t i = 0; i < count; i += kHalfLanes) {
     const Qf32Pair below{qf32_sub(raw::load(scores + i), top), qf32_sub(raw::load(scores + i + kLanes), top)};

@@ -110,9 +110,9 @@ struct AttentionKernels {
   // Summarises up to kMaskSpan values.
   MaskSummary (*summarise)(const uint16_t* mask, uint32_t cells);
 
-  const AttentionMethod* narrow;  // any rows and types
-  const AttentionMethod* wide;    // many rows of one KV head; on the CPU only
-  const AttentionMethod* packed;  // F16, Q8_0 and Q4_0, staged in VTCM; on the NPU only
+  const AttentionMethod* narrow;      // any rows and types
+  const AttentionMethod* wide;        // many rows of one KV head; on the CPU only
+  const AttentionMethod* packed;      // F16, Q8_0 and Q4_0, staged in VTCM; on the NPU only
   const AttentionTileKernels* tiles;  // on the NPU only
 
   // Begins the running softmax, with the rows' sinks or with nothing.

@@ -1,5 +1,8 @@
-hexatile_test(attention SOURCES *.cpp LINKS hexatile_host)
-if(TARGET hexatile-sim AND HEXATILE_DSP_VERSIONS)
+hexatile_test(attention SOURCES *.cpp LINKS hexatile_host LABELS threads)
+# The cases are declarations, which an optimiser only takes long over.
+set_source_files_properties(attention_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(TARGET hexatile-sim AND 73 IN_LIST HEXATILE_DSP_VERSIONS)
   add_dependencies(test_attention simulator)
-  target_compile_definitions(test_attention PRIVATE HEXATILE_HAS_SIMULATOR)
+  list(TRANSFORM HEXATILE_DSP_VERSIONS PREPEND SIMULATES_V OUTPUT_VARIABLE simulated)
+  target_compile_definitions(test_attention PRIVATE ${simulated})
 endif()

@@ -1,7 +1,5 @@
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <bit>
 #include <cstring>
 #include <random>
 
@@ -22,14 +20,21 @@ struct Machine {
   std::string cpu_kernels;
   std::string chip;
   bool hmx = false;
+
+  friend std::ostream& operator<<(std::ostream& out, const Machine& machine) {
+    return out << machine.cpu_kernels << machine.chip;
+  }
 };
 
 std::vector<Machine> machines() {
   std::vector<Machine> all;
   for (const kernels::Kernels* set : kernels::cpu_kernel_sets()) all.push_back({.cpu_kernels = set->name});
-#ifdef HEXATILE_HAS_SIMULATOR
-  // Both kinds of qfloat, the least VTCM, and a thread count that divides nothing.
-  all.insert(all.end(), {{.chip = "small", .hmx = true}, {.chip = "sm8750", .hmx = true}, {.chip = "sm8650"}});
+  // The least VTCM, HVX alone, and the later qfloat with a thread count that divides little.
+#ifdef SIMULATES_V73
+  all.insert(all.end(), {{.chip = "small", .hmx = true}, {.chip = "sm8550"}});
+#endif
+#ifdef SIMULATES_V79
+  all.push_back({.chip = "sm8750", .hmx = true});
 #endif
   return all;
 }
@@ -79,13 +84,20 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
     }
   }
 
+  // By how much running the scene raises a counter.
+  uint64_t count(const char* counter, const Scene& scene) {
+    const uint64_t before = host::stats::value(counter);
+    run(scene);
+    return host::stats::value(counter) - before;
+  }
+
   std::unique_ptr<host::Engine> engine_;
   host::RunOptions options_{.cpu_threads = 3};
 };
 
 TEST_P(AttentionTest, TakesEveryCacheType) {
-  for (const Type type : {Type::kF16, Type::kQ8_0, Type::kQ4_0, Type::kF32, Type::kBF16, Type::kQ4_1, Type::kQ5_0,
-                          Type::kQ5_1, Type::kIQ4_NL}) {
+  for (const Type type : {Type::kF16, Type::kQ8_0, Type::kQ4_0, Type::kF32, Type::kBF16, Type::kQ4_1,
+                          Type::kQ5_0, Type::kQ5_1, Type::kIQ4_NL}) {
     expect_right_at_both_sizes({.used = 70, .key_type = type, .value_type = type});
   }
   expect_right_at_both_sizes({.key_type = Type::kQ8_0, .value_type = Type::kQ4_0});
@@ -93,9 +105,17 @@ TEST_P(AttentionTest, TakesEveryCacheType) {
 }
 
 TEST_P(AttentionTest, TakesEveryHeadSize) {
-  constexpr std::array<std::array<uint32_t, 2>, 11> kSizes = {
-      {{1, 3}, {32, 32}, {40, 40}, {72, 72}, {80, 80}, {96, 96}, {128, 128}, {192, 128}, {256, 256}, {576, 512},
-       {1024, 1024}}};
+  constexpr std::array<std::array<uint32_t, 2>, 11> kSizes = {{{1, 3},
+                                                               {32, 32},
+                                                               {40, 40},
+                                                               {72, 72},
+                                                               {80, 80},
+                                                               {96, 96},
+                                                               {128, 128},
+                                                               {192, 128},
+                                                               {256, 256},
+                                                               {576, 512},
+                                                               {1024, 1024}}};
   for (const auto [key_size, value_size] : kSizes) {
     Spec spec{.used = 45, .heads = 2, .kv_heads = 1, .key_size = key_size, .value_size = value_size};
     expect_right_at_both_sizes(spec);
@@ -142,26 +162,38 @@ TEST_P(AttentionTest, DeepCachesAndLargeMasksLoseNothing) {
   const auto rising = [](float value, uint32_t cell, uint32_t i) { return i == 0 ? cell * 0.002F : value; };
   const auto positive = [](float value, uint32_t, uint32_t i) { return i == 0 ? 2 : value; };
   expect_right({.cells = 9000, .used = 8950, .kv_heads = 1, .query = positive, .key = rising});
-  expect_right({.tokens = 130, .cells = 4352, .used = 4300, .heads = 1, .kv_heads = 1, .key_size = 32,
-                .value_size = 32, .query = positive, .key = rising},
+  expect_right({.tokens = 130,
+                .cells = 4352,
+                .used = 4300,
+                .heads = 1,
+                .kv_heads = 1,
+                .key_size = 32,
+                .value_size = 32,
+                .query = positive,
+                .key = rising},
                16);
 }
 
 TEST_P(AttentionTest, HiddenBlocksAndRowsStayFinite) {
   for (const uint32_t size : {256, 512}) {
-    expect_right_at_both_sizes(
-        {.cells = 512, .heads = 2, .kv_heads = 1, .key_size = size, .value_size = size,
-         .mask = [](uint32_t token, uint32_t cell, uint32_t) {
-           return token % 5 == 4 || cell / 64 % 3 != 1 || cell % 3 != 0 ? kHidden : 0;
-         }});
-  }
-  for (const Type type : kPackedTypes) {
-    expect_right_at_both_sizes({.key_type = type, .value_type = type, .mask = [](uint32_t, uint32_t cell, uint32_t) {
-                                  return cell % 7 == 0 ? 0 : kHidden;
+    expect_right_at_both_sizes({.cells = 512,
+                                .heads = 2,
+                                .kv_heads = 1,
+                                .key_size = size,
+                                .value_size = size,
+                                .mask = [](uint32_t token, uint32_t cell, uint32_t) {
+                                  return token % 5 == 4 || cell / 64 % 3 != 1 || cell % 3 != 0 ? kHidden : 0;
                                 }});
   }
+  for (const Type type : kPackedTypes) {
+    expect_right_at_both_sizes(
+        {.key_type = type, .value_type = type, .mask = [](uint32_t, uint32_t cell, uint32_t) {
+           return cell % 7 == 0 ? 0 : kHidden;
+         }});
+  }
   for (const bool sinks : {false, true}) {
-    expect_right_at_both_sizes({.sinks = sinks, .mask = [](uint32_t, uint32_t, uint32_t) { return kHidden; }});
+    expect_right_at_both_sizes(
+        {.sinks = sinks, .mask = [](uint32_t, uint32_t, uint32_t) { return kHidden; }});
   }
 }
 
@@ -178,7 +210,9 @@ TEST_P(AttentionTest, ANanThatOneTokenSeesDoesNotReachTheOthers) {
 }
 
 TEST_P(AttentionTest, HugeAndTinyActivationsGiveRightResults) {
-  const auto times = [](float factor) { return [=](float value, uint32_t, uint32_t) { return value * factor; }; };
+  const auto times = [](float factor) {
+    return [=](float value, uint32_t, uint32_t) { return value * factor; };
+  };
   expect_right_at_both_sizes({.query = times(1e5F), .key = times(1e-4F)});
   expect_right_at_both_sizes({.query = times(1e-4F), .key = times(5e4F)});
   expect_right_at_both_sizes({.key_type = Type::kQ8_0, .query = times(4e-5F), .key = times(1e5F)});
@@ -192,27 +226,110 @@ TEST_P(AttentionTest, HugeAndTinyActivationsGiveRightResults) {
   for (const float sign : {1.0F, -1.0F}) {
     expect_right_at_both_sizes(
         {.query = [=](float value, uint32_t, uint32_t i) { return i == 0 ? sign * 1e5F : value; },
-         .key = [](float value, uint32_t cell, uint32_t i) { return i == 0 ? 50.0F + cell * 37 % 256 : value; }});
+         .key = [](float value, uint32_t cell,
+                   uint32_t i) { return i == 0 ? 50.0F + cell * 37 % 256 : value; }});
   }
 }
 
 // As in models whose keys have a bias: FP16 scores this large would be too coarse.
 TEST_P(AttentionTest, ACommonOffsetOfTheScoresChangesNothing) {
   for (const float offset : {-70.0F, 10.0F, 70.0F}) {
-    expect_right_at_both_sizes({.query = [=](float value, uint32_t, uint32_t i) { return i == 0 ? offset : value; },
-                                .key = [](float value, uint32_t, uint32_t i) { return i == 0 ? 40 : value; }});
+    expect_right_at_both_sizes(
+        {.query = [=](float value, uint32_t, uint32_t i) { return i == 0 ? offset : value; },
+         .key = [](float value, uint32_t, uint32_t i) { return i == 0 ? 40 : value; }});
   }
 }
 
 // The simulator completes transfers and HMX jobs in a new order each time.
 TEST_P(AttentionTest, EveryRunGivesTheSameBits) {
   for (const uint32_t tokens : {1, 17}) {
-    const Scene scene(*engine_, {.tokens = tokens, .cells = 1280, .used = 1100, .heads = 2, .kv_heads = 1,
-                                 .key_size = 32, .value_size = 32});
+    const Scene scene(*engine_, {.tokens = tokens,
+                                 .cells = 1280,
+                                 .used = 1100,
+                                 .heads = 2,
+                                 .kv_heads = 1,
+                                 .key_size = 32,
+                                 .value_size = 32});
     const std::vector<float> first = run(scene);
     for (int repeat = 0; repeat < (GetParam().hmx ? 100 : 5); ++repeat) {
       ASSERT_EQ(std::memcmp(run(scene).data(), first.data(), first.size() * sizeof(float)), 0) << repeat;
     }
+  }
+}
+
+TEST_P(AttentionTest, FetchesOnlyTheCellsThatItNeeds) {
+  if (!on_npu()) GTEST_SKIP() << "the CPU engine has no DMA";
+  const auto holes = [](uint32_t, uint32_t cell, uint32_t) { return cell / 64 % 4 == 1 ? 0 : kHidden; };
+  for (const Spec& spec :
+       {Spec{.used = 5}, Spec{.cells = 1280, .used = 1025, .window = 700},
+        Spec{.cells = 512, .used = 257, .heads = 32, .kv_heads = 8, .key_type = Type::kQ8_0},
+        Spec{.cells = 1024, .mask = holes}, Spec{.tokens = 40, .cells = 1024, .mask = holes}}) {
+    const Scene scene(*engine_, spec);
+    const uint64_t fetched = count("dma.read_bytes", scene);
+    EXPECT_GE(fetched, scene.needed_cache_bytes());
+    // Without HMX, a batch is shared out by rows, and each thread fetches the cells.
+    if (spec.tokens == 1 || GetParam().hmx) EXPECT_LE(fetched, scene.needed_cache_bytes() * 103 / 100);
+    EXPECT_LT(scene.error(scene.output()), tolerance());
+  }
+}
+
+TEST_P(AttentionTest, BatchesUseHmxUnlessTheDataIsBeyondFp16) {
+  const uint64_t batches = GetParam().hmx ? 1 : 0;
+  const auto huge = [](float value, uint32_t, uint32_t) { return value * 1e6F; };
+  const auto forty = [](float, uint32_t, uint32_t i) { return i == 0 ? 40.0F : 0.0F; };
+  for (const Spec& spec :
+       {Spec{.tokens = 27}, Spec{.tokens = 27, .key_type = Type::kQ4_0, .value_type = Type::kQ8_0},
+        Spec{.tokens = 27, .soft_cap = 30, .sinks = true}, Spec{.tokens = 27, .alibi = true},
+        Spec{.tokens = 27, .query = forty, .key = forty}}) {
+    EXPECT_EQ(count("attentions.hmx", Scene(*engine_, spec)), batches);
+  }
+  const char* vector = on_npu() ? "attentions.hvx" : "attentions.cpu";
+  EXPECT_EQ(count(vector, Scene(*engine_, {})), 1);
+  EXPECT_EQ(count(vector, Scene(*engine_, {.tokens = 27, .query = huge})), 1);
+}
+
+TEST_P(AttentionTest, RefusesOperandsThatDoNotFitTogether) {
+  using Views = decltype(device::Operands::views);
+  const std::vector<std::pair<std::string, void (*)(Views&)>> faults = {
+      {"rows of F32", [](Views& views) { views[Attention::kQuery].stride[0] = 8; }},
+      {"untiled rows", [](Views& views) { views[Attention::kKeys].stride[1] = 0; }},
+      {"head size", [](Views& views) { views[Attention::kKeys].shape[0] = 32; }},
+      {"cells or heads", [](Views& views) { views[Attention::kValues].shape[1] = 255; }},
+      {"must divide", [](Views& views) { views[Attention::kQuery].shape[2] = 3; }},
+      {"in that order", [](Views& views) { views[Attention::kOut].stride[1] = 0; }},
+      {"the mask", [](Views& views) { views[Attention::kMask].shape[0] = 255; }},
+      {"the sinks", [](Views& views) { views[Attention::kSinks].shape[0] = 3; }},
+      {"overlaps", [](Views& views) { views[Attention::kOut].offset = views[Attention::kQuery].offset; }}};
+  for (const auto& [reason, spoil] : faults) {
+    Scene scene(*engine_, {.sinks = true});
+    spoil(scene.operands().views);
+    EXPECT_NE(scene.plan(target()).status().message().find(reason), std::string::npos) << reason;
+  }
+}
+
+TEST(AttentionPlanning, EveryShapeFitsEveryScratchpad) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto one_of = [&](auto... choices) { return std::array{choices...}[random() % sizeof...(choices)]; };
+  const auto view = [](Type type, std::array<uint32_t, 4> shape) {
+    const uint32_t row = row_bytes(type, shape[0]);
+    return device::View{{0, 0, type, 0, shape, {info(type).block_bytes, row * shape[2], row, 0}}, nullptr};
+  };
+  for (int trial = 0; trial < 5000; ++trial) {
+    const device::Target target{73, one_of(1U, 4U, 6U, 8U), one_of(2U, 4U, 8U) * kMiB,
+                                device::kNpuWorkspaceBytes, 1};
+    const uint32_t size = one_of(32U, 64U, 96U, 256U, 512U, 1024U);
+    const uint32_t kv_heads = one_of(1U, 3U, 8U, 40U);
+    const uint32_t group = one_of(1U, 4U, 7U, 128U);
+    const uint32_t tokens = one_of(1U, 3U, 17U, 512U, 2048U);
+    const Type type = one_of(Type::kF16, Type::kQ8_0, Type::kQ4_0, Type::kF32);
+    device::Operands operands{};
+    operands.views[Attention::kQuery] = view(Type::kF32, {size, tokens, kv_heads * group, 1});
+    operands.views[Attention::kKeys] = view(type, {size, one_of(1U, 256U, 4096U, 131072U), kv_heads, 1});
+    operands.views[Attention::kValues] = operands[Attention::kKeys];
+    operands.tuning = device::kAttentionOp.tune(operands, target);
+    const device::Footprint needs = device::kAttentionOp.footprint(operands, target);
+    ASSERT_LE(needs.scratch_bytes, target.op_scratch_bytes()) << trial;
+    ASSERT_LE(needs.workspace_bytes, target.workspace_bytes) << trial;
   }
 }
 

@@ -18,8 +18,8 @@ constexpr float kAlibiBase = 0.75F;
 // `swapped` puts axis 2 before axis 1 in memory.
 device::View place(device::Allocator& memory, Type type, Shape shape, bool swapped = false) {
   const uint32_t row = row_bytes(type, shape[0]);
-  const Shape stride = {info(type).block_bytes, swapped ? row * shape[2] : row, swapped ? row : row * shape[1],
-                        row * shape[1] * shape[2]};
+  const Shape stride = {info(type).block_bytes, swapped ? row * shape[2] : row,
+                        swapped ? row : row * shape[1], row * shape[1] * shape[2]};
   return {{memory.take(uint64_t{stride[3]} * shape[3], 32), 0, type, 0, shape, stride}, nullptr};
 }
 
@@ -49,10 +49,10 @@ Scene::Scene(host::Engine& engine, Spec spec) : spec_(std::move(spec)), state_(s
   if (s.mask_heads != 0) mask = place(memory, Type::kF16, {s.cells, s.tokens, s.mask_heads, s.sequences});
   keys = place(memory, s.key_type, {s.key_size, s.cells, s.kv_heads, s.sequences}, !s.heads_apart);
   values = place(memory, s.value_type, {s.value_size, s.cells, s.kv_heads, s.sequences}, !s.heads_apart);
-  operands_.params = wire::Params::of(Attention{
-      .scale = 1 / std::sqrt(static_cast<float>(s.key_size)),
-      .soft_cap = s.soft_cap,
-      .alibi = s.alibi ? Attention::Alibi{s.heads, kAlibiBase, 1} : Attention::Alibi{}});
+  operands_.params = wire::Params::of(
+      Attention{.scale = 1 / std::sqrt(static_cast<float>(s.key_size)),
+                .soft_cap = s.soft_cap,
+                .alibi = s.alibi ? Attention::Alibi{s.heads, kAlibiBase, 1} : Attention::Alibi{}});
 
   auto buffer = engine.allocate(memory.used());
   if (!buffer.ok()) throw std::runtime_error(buffer.status().message());
@@ -141,7 +141,8 @@ std::vector<float> Scene::output() const {
 std::vector<double> Scene::weights(uint32_t sequence, uint32_t token, uint32_t head) const {
   const Spec& s = spec_;
   const float* query = &queries_[((size_t{sequence} * s.heads + head) * s.tokens + token) * s.key_size];
-  const float* key = &keys_[(size_t{sequence} * s.kv_heads + head / (s.heads / s.kv_heads)) * s.cells * s.key_size];
+  const float* key =
+      &keys_[(size_t{sequence} * s.kv_heads + head / (s.heads / s.kv_heads)) * s.cells * s.key_size];
   const double slope = s.alibi ? std::pow(kAlibiBase, head + 1) : 1;
   std::vector<double> scores(s.cells, -INFINITY);
   for (uint32_t cell = 0; cell < s.cells; ++cell, key += s.key_size) {
@@ -163,7 +164,8 @@ std::vector<double> Scene::weights(uint32_t sequence, uint32_t token, uint32_t h
 
 double Scene::error(const std::vector<float>& output, uint32_t step) const {
   const Spec& s = spec_;
-  if (!std::all_of(output.begin(), output.end(), [](float value) { return std::isfinite(value); })) return INFINITY;
+  if (!std::all_of(output.begin(), output.end(), [](float value) { return std::isfinite(value); }))
+    return INFINITY;
   double worst = 0;
   for_rows(operands_[Attention::kOut], [&](uint32_t head, uint32_t token, uint32_t sequence, size_t n) {
     if (token % step != 0 && token != s.tokens - 1) return;
@@ -171,7 +173,7 @@ double Scene::error(const std::vector<float>& output, uint32_t step) const {
     const float* value =
         &values_[(size_t{sequence} * s.kv_heads + head / (s.heads / s.kv_heads)) * s.cells * s.value_size];
     std::vector<double> expected(s.value_size);
-    double magnitude = 1e-30;
+    double magnitude = 1e-7;  // for a row that sees only its sink: qfloat has no exact zero
     for (uint32_t cell = 0; cell < s.cells; ++cell, value += s.value_size) {
       for (uint32_t i = 0; i < s.value_size && weight[cell] != 0; ++i) {
         expected[i] += weight[cell] * value[i];

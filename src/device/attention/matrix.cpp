@@ -40,7 +40,8 @@ class Pass {
     context_.parallel([&](Worker& worker) { start(worker); });
     for (uint32_t first = 0; first < problem_.cells && !alarmed(); first += blocks_ * kMaskBlock) {
       uint32_t visible = 0;
-      for (uint32_t row_tile = 0; row_tile < row_tiles_; ++row_tile) visible |= summary(row_tile, first).visible;
+      for (uint32_t row_tile = 0; row_tile < row_tiles_; ++row_tile)
+        visible |= summary(row_tile, first).visible;
       if (visible == 0) continue;
       context_.parallel([&](Worker& worker) { pack(worker, first, visible); });
       untaken_ = static_cast<int32_t>(tiles_);
@@ -70,10 +71,13 @@ class Pass {
   }
   bool alarmed() const {
     const auto* words = context_.workspace<const uint64_t>(layout_.alarms);
-    return std::any_of(words, words + context_.threads() * kVectorBytes / 8, [](uint64_t word) { return word != 0; });
+    return std::any_of(words, words + context_.threads() * kVectorBytes / 8,
+                       [](uint64_t word) { return word != 0; });
   }
   TileRecord& record(uint32_t tile) const { return context_.workspace<TileRecord>(layout_.records)[tile]; }
-  std::byte* queries(uint32_t tile) const { return context_.scratch(layout_.tiles + tile * layout_.tile_bytes); }
+  std::byte* queries(uint32_t tile) const {
+    return context_.scratch(layout_.tiles + tile * layout_.tile_bytes);
+  }
   MaskSummary* summaries(uint32_t row_tile) const {
     return context_.workspace<MaskSummary>(layout_.summaries) + row_tile * layout_.spans;
   }
@@ -110,13 +114,16 @@ class Pass {
   // Of the chunk that starts at cell `first`.
   MaskSummary summary(uint32_t row_tile, uint32_t first) const {
     const MaskSummary& span = summaries(row_tile)[first / kMaskSpan];
-    const auto part = [&](uint32_t bits) { return bits >> (first % kMaskSpan / kMaskBlock) & UINT32_MAX >> (32 - blocks_); };
+    const auto part = [&](uint32_t bits) {
+      return bits >> (first % kMaskSpan / kMaskBlock) & UINT32_MAX >> (32 - blocks_);
+    };
     return {part(span.visible), part(span.masked), part(span.biased)};
   }
 
   void describe(uint32_t tile) const {
     kernels::QueryRow* rows = record(tile).rows;
-    kernels::QueryRow* end = problem_.describe(place_.sequence, place_.heads.begin + tile % heads_, row_range(tile), rows);
+    kernels::QueryRow* end =
+        problem_.describe(place_.sequence, place_.heads.begin + tile % heads_, row_range(tile), rows);
     std::fill(end, rows + kScoreRows, end[-1]);
     problem_.prefetch_queries({rows, end});
   }
@@ -128,7 +135,8 @@ class Pass {
       context_.beat(worker);
     }
     // The cells past the end must be hidden too.
-    if (problem_.cells % kMaskBlock != 0) spans[layout_.spans - 1].masked |= 1U << problem_.cells % kMaskSpan / kMaskBlock;
+    if (problem_.cells % kMaskBlock != 0)
+      spans[layout_.spans - 1].masked |= 1U << problem_.cells % kMaskSpan / kMaskBlock;
   }
 
   void start(const Worker& worker) const {
@@ -155,19 +163,22 @@ class Pass {
     const Interval share = share_of(count, worker.index, context_.threads());
     // A group past the end repeats the last cell.
     const auto cells_of = [&](uint32_t i) {
-      const uint32_t begin = std::min(first + groups[share.begin + i / 2] * kernels::kDecodedCells, problem_.cells - 1);
+      const uint32_t begin =
+          std::min(first + groups[share.begin + i / 2] * kernels::kDecodedCells, problem_.cells - 1);
       return Interval{begin, std::min(begin + kernels::kDecodedCells, problem_.cells)};
     };
-    problem_.stream_cells(context_, worker, {own(worker, layout_.ring), layout_.slot_bytes}, place_, share.size(),
-                          cells_of, [&](uint32_t i, kernels::CacheBlock block) {
-                            (i % 2 == 0 ? tile_kernels_.pack_keys : tile_kernels_.pack_values)(
-                                block, {chunk_of(0), heads_, layout_.chunk_bytes,
-                                        i % 2 == 0 ? shape_.key_size : shape_.value_size, groups[share.begin + i / 2],
-                                        own(worker, layout_.columns), alarm(worker)});
-                          });
+    problem_.stream_cells(
+        context_, worker, {own(worker, layout_.ring), layout_.slot_bytes}, place_, share.size(), cells_of,
+        [&](uint32_t i, kernels::CacheBlock block) {
+          (i % 2 == 0 ? tile_kernels_.pack_keys : tile_kernels_.pack_values)(
+              block,
+              {chunk_of(0), heads_, layout_.chunk_bytes, i % 2 == 0 ? shape_.key_size : shape_.value_size,
+               groups[share.begin + i / 2], own(worker, layout_.columns), alarm(worker)});
+        });
   }
 
-  // Takes the next tile that sees the chunk, and has HMX compute its scores. Late rows see most, so they go first.
+  // Takes the next tile that sees the chunk, and has HMX compute its scores. Late rows see most, so they go
+  // first.
   bool begin_task(const Worker& worker, uint32_t first, uint32_t buffer, Task& task) {
     for (int32_t taken = 0; (taken = __atomic_sub_fetch(&untaken_, 1, __ATOMIC_RELAXED)) >= 0;) {
       const auto tile = static_cast<uint32_t>(taken);
@@ -175,8 +186,10 @@ class Pass {
       if (mask.visible == 0) continue;
       std::byte* outputs = own(worker, layout_.products + buffer * layout_.product_bytes);
       std::byte* scores = outputs + (layout_.value_tiles + 1) * kHalfTileBytes;
-      task.tile = {rows_of(tile), {chunk_of(tile % heads_), mask.visible, queries(tile), scores, outputs, nullptr},
-                   mask, first, problem_.cells, alarm(worker)};
+      task.tile = {
+          rows_of(tile),  {chunk_of(tile % heads_), mask.visible, queries(tile), scores, outputs, nullptr},
+          mask,           first,
+          problem_.cells, alarm(worker)};
       task.ticket = context_.hmx().push(tile_kernels_.multiply_keys, task.tile.products);
       return true;
     }
@@ -201,7 +214,9 @@ class Pass {
     Task* before = nullptr;
     Task* current = begin_task(worker, first, 0, tasks[0]) ? tasks.data() : nullptr;
     for (uint32_t next = 1; current != nullptr || before != nullptr; ++next) {
-      Task* after = current != nullptr && begin_task(worker, first, next % 2, tasks[next % 3]) ? &tasks[next % 3] : nullptr;
+      Task* after = current != nullptr && begin_task(worker, first, next % 2, tasks[next % 3])
+                        ? &tasks[next % 3]
+                        : nullptr;
       if (current != nullptr) soften(worker, *current);
       if (before != nullptr) {
         context_.hmx().wait(before->ticket);

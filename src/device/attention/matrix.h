@@ -28,9 +28,9 @@ struct MatrixLayout {
   uint32_t key_tiles, value_tiles;  // across a head
   uint32_t spans;
   uint32_t constants;
-  uint32_t chunks, chunk_bytes;      // for each head: its keys, then its values
-  uint32_t tiles, tile_bytes;        // for each tile of rows: its queries, then its FP32 outputs
-  uint32_t threads, thread_bytes;    // for each thread, one of these two:
+  uint32_t chunks, chunk_bytes;              // for each head: its keys, then its values
+  uint32_t tiles, tile_bytes;                // for each tile of rows: its queries, then its FP32 outputs
+  uint32_t threads, thread_bytes;            // for each thread, one of these two:
   uint32_t shifts, products, product_bytes;  // two sets of outputs and scores
   uint32_t columns, ring, slot_bytes;
   uint32_t records, summaries, alarms;  // in the workspace

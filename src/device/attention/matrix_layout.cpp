@@ -21,7 +21,9 @@ constexpr uint32_t kMinRows = 16;
 // With this many tiles each, threads lose little time at the end of a chunk.
 constexpr uint32_t kTilesPerThread = 16;
 
-bool may_share_passes(const Problem& problem) { return problem.has_adjacent_heads() && problem.mask.shape[2] <= 1; }
+bool may_share_passes(const Problem& problem) {
+  return problem.has_adjacent_heads() && problem.mask.shape[2] <= 1;
+}
 
 }  // namespace
 
@@ -68,7 +70,8 @@ MatrixTiling solve_matrix_tiling(const Problem& problem, const Target& target) {
   if (problem.tokens == 1 || problem.head_rows < kMinRows) return {};
   const auto fits = [&](const MatrixTiling& tiling) {
     const Footprint needs = matrix_footprint(problem, tiling, target);
-    return needs.scratch_bytes <= target.op_scratch_bytes() && needs.workspace_bytes <= target.workspace_bytes;
+    return needs.scratch_bytes <= target.op_scratch_bytes() &&
+           needs.workspace_bytes <= target.workspace_bytes;
   };
   const uint32_t all_tiles = ceil_div(problem.head_rows, kScoreRows);
   MatrixTiling tiling{1, std::min(all_tiles, kMaxRowTiles),
@@ -82,7 +85,8 @@ MatrixTiling solve_matrix_tiling(const Problem& problem, const Target& target) {
       tiling.row_tiles = ceil_div(tiling.row_tiles, 2U);
     }
   }
-  while (tiling.heads < problem.kv_heads && tiling.heads * tiling.row_tiles < kTilesPerThread * target.threads) {
+  while (tiling.heads < problem.kv_heads &&
+         tiling.heads * tiling.row_tiles < kTilesPerThread * target.threads) {
     const MatrixTiling wider{std::min(2 * tiling.heads, problem.kv_heads), tiling.row_tiles, tiling.blocks};
     if (!fits(wider)) break;
     tiling = wider;

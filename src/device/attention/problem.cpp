@@ -28,13 +28,15 @@ Problem::Problem(const Operands& operands)
 kernels::HeadShape Problem::shape() const {
   return {.key_size = keys.shape[0],
           .value_size = values.shape[0],
-          .query_scale = params_.soft_cap != 0 ? params_.scale / params_.soft_cap : params_.scale * kernels::kLog2E,
+          .query_scale =
+              params_.soft_cap != 0 ? params_.scale / params_.soft_cap : params_.scale * kernels::kLog2E,
           .cap = params_.soft_cap * kernels::kLog2E};
 }
 
 bool Problem::has_packed_types() const {
   const auto packed = [](const View& cache) {
-    return cache.type == Type::kQ8_0 || cache.type == Type::kQ4_0 || (cache.type == Type::kF16 && cache.shape[0] % 8 == 0);
+    return cache.type == Type::kQ8_0 || cache.type == Type::kQ4_0 ||
+           (cache.type == Type::kF16 && cache.shape[0] % 8 == 0);
   };
   return packed(keys) && packed(values);
 }
@@ -53,11 +55,13 @@ kernels::QueryRow* Problem::describe(uint32_t sequence, uint32_t kv_head, Interv
   for (uint32_t i = 0; i < members; ++i) {
     const uint32_t head = kv_head * group + member;
     const float sink = sinks ? sinks.row<float>(0)[head] * kernels::kLog2E : kernels::kNoScore;
-    next[i] = {.query = query.row<float>(token, head, sequence),
-               .mask = mask ? mask.row<uint16_t>(token, wrap(head, mask.shape[2]), wrap(sequence, mask.shape[3])) : nullptr,
-               .out = out.row<float>(head, token, sequence),
-               .slope = wire::alibi_slope(params_.alibi, head) * kernels::kLog2E,
-               .sink = sink > kernels::kNoScore ? sink : kernels::kNoScore};
+    next[i] = {
+        .query = query.row<float>(token, head, sequence),
+        .mask = mask ? mask.row<uint16_t>(token, wrap(head, mask.shape[2]), wrap(sequence, mask.shape[3]))
+                     : nullptr,
+        .out = out.row<float>(head, token, sequence),
+        .slope = wire::alibi_slope(params_.alibi, head) * kernels::kLog2E,
+        .sink = sink > kernels::kNoScore ? sink : kernels::kNoScore};
     if (++member == group) {
       member = 0;
       ++token;
@@ -68,7 +72,8 @@ kernels::QueryRow* Problem::describe(uint32_t sequence, uint32_t kv_head, Interv
   const uint32_t out_step = out.stride[2] / sizeof(float);
   for (uint32_t i = members; i < count; ++i) {
     const kernels::QueryRow& earlier = next[i - members];
-    next[i] = {earlier.query + query_step, earlier.mask + mask_step, earlier.out + out_step, earlier.slope, earlier.sink};
+    next[i] = {earlier.query + query_step, earlier.mask + mask_step, earlier.out + out_step, earlier.slope,
+               earlier.sink};
   }
   return next + count;
 }

@@ -40,11 +40,12 @@ class Problem {
     return {sequence, {head, std::min(head + heads, kv_heads)}, {row, std::min(row + rows, head_rows)}};
   }
   // Describes those rows of a KV head, and returns the end of what it wrote.
-  kernels::QueryRow* describe(uint32_t sequence, uint32_t kv_head, Interval rows, kernels::QueryRow* next) const;
+  kernels::QueryRow* describe(uint32_t sequence, uint32_t kv_head, Interval rows,
+                              kernels::QueryRow* next) const;
   void prefetch_queries(std::span<const kernels::QueryRow> rows) const;
   // What any of these rows has in one span of the mask.
-  kernels::MaskSummary summarise(const kernels::AttentionKernels& kernels, std::span<const kernels::QueryRow> rows,
-                                 uint32_t span) const;
+  kernels::MaskSummary summarise(const kernels::AttentionKernels& kernels,
+                                 std::span<const kernels::QueryRow> rows, uint32_t span) const;
 
   // For each of `pieces` runs of cells, calls consume(i, CacheBlock) with its keys at an even i, then with
   // its values at the next. cells_of(i) gives the run.
@@ -58,12 +59,14 @@ class Problem {
           const View& cache = i % 2 == 0 ? keys : values;
           const Interval run = cells_of(i);
           return Block{cache.row(run.begin, place.heads.begin, place.sequence / (sequences / cache.shape[3])),
-                       heads * cache.bytes_per_row(), run.size(), cache.stride[1], staged_stride(cache, heads)};
+                       heads * cache.bytes_per_row(), run.size(), cache.stride[1],
+                       staged_stride(cache, heads)};
         },
         [&](uint32_t i, const Staged& staged) {
           const View& cache = i % 2 == 0 ? keys : values;
           const Interval run = cells_of(i);
-          consume(i, kernels::CacheBlock{staged.data, staged.stride, cache.stride[2], run.begin, run.size(), cache.type});
+          consume(i, kernels::CacheBlock{staged.data, staged.stride, cache.stride[2], run.begin, run.size(),
+                                         cache.type});
         });
   }
 

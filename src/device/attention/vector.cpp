@@ -193,7 +193,8 @@ void attend_by_tiles(const Job& job) {
 void attend_by_splits(const Job& job) {
   const uint32_t splits = job.tiling.splits;
   job.context.parallel([&](Worker& worker) {
-    if (worker.index < job.layout.tiles * splits) Walk(job, worker, worker.index / splits).run(worker.index % splits);
+    if (worker.index < job.layout.tiles * splits)
+      Walk(job, worker, worker.index / splits).run(worker.index % splits);
   });
   job.context.parallel([&](Worker& worker) {
     if (worker.index >= job.layout.tiles * splits) return;

@@ -13,7 +13,7 @@ using kernels::padded_size;
 constexpr uint32_t kMaxTileRows = 4 * kWideRows;
 constexpr uint32_t kMaxBlockCells = 256;
 
-constexpr uint32_t kMinWideRows = 20;   // fewer leave too much of a panel empty
+constexpr uint32_t kMinWideRows = 20;    // fewer leave too much of a panel empty
 constexpr uint32_t kMaxSharedRows = 64;  // in a tile of several heads
 constexpr uint32_t kMinSplitCells = 128;
 
@@ -22,13 +22,15 @@ bool may_share_tiles(const Problem& problem, const Target& target) {
 }
 
 uint32_t count_tiles(const Problem& problem, const VectorTiling& tiling) {
-  return problem.sequences * ceil_div(problem.kv_heads, tiling.heads) * ceil_div(problem.head_rows, tiling.rows);
+  return problem.sequences * ceil_div(problem.kv_heads, tiling.heads) *
+         ceil_div(problem.head_rows, tiling.rows);
 }
 
 // Whole cells are the cheapest to read, so deep caches are split by cells, and shallow ones by heads.
 void spread_over_threads(const Problem& problem, const Target& target, VectorTiling& tiling) {
   const auto splits = [&] {
-    return std::clamp(target.threads / count_tiles(problem, tiling), 1U, ceil_div(problem.cells, kMinSplitCells));
+    return std::clamp(target.threads / count_tiles(problem, tiling), 1U,
+                      ceil_div(problem.cells, kMinSplitCells));
   };
   const auto balanced = [&] {
     const uint64_t parts = uint64_t{count_tiles(problem, tiling)} * splits();
@@ -44,7 +46,8 @@ void spread_over_threads(const Problem& problem, const Target& target, VectorTil
 }  // namespace
 
 VectorLayout::VectorLayout(const Problem& problem, const VectorTiling& tiling, const Target& target)
-    : wide(!target.is_npu() && tiling.heads == 1 && tiling.rows >= kMinWideRows && tiling.cells <= kMaskBlock),
+    : wide(!target.is_npu() && tiling.heads == 1 && tiling.rows >= kMinWideRows &&
+           tiling.cells <= kMaskBlock),
       tiles(count_tiles(problem, tiling)),
       block_cells(round_up(tiling.cells, kMaskBlock)) {
   const uint32_t row_count = wide ? round_up(tiling.rows, kWideRows) : tiling.heads * tiling.rows;

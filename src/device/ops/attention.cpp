@@ -43,7 +43,8 @@ const char* check(const Operands& operands) {
   const View& mask = operands[Attention::kMask];
   const View& sinks = operands[Attention::kSinks];
   if (!out.is(Type::kF32) || !query.is(Type::kF32)) return "the queries and the output must be rows of F32";
-  if (!is_cache(keys) || !is_cache(values)) return "the keys and values must be untiled rows of floats or quants";
+  if (!is_cache(keys) || !is_cache(values))
+    return "the keys and values must be untiled rows of floats or quants";
   if (keys.shape[0] > kMaxHeadSize || values.shape[0] > kMaxHeadSize) return "the head size is above 1024";
 
   const auto [key_size, tokens, heads, sequences] = query.shape;
@@ -60,7 +61,8 @@ const char* check(const Operands& operands) {
   if (mask && (!mask.is(Type::kF16) || mask.shape[0] < keys.shape[1] || mask.shape[1] < tokens)) {
     return "the mask must have a row of F16 for each token, with a value for each cell";
   }
-  if (sinks && (!sinks.is(Type::kF32) || sinks.shape[0] < heads)) return "the sinks must be an F32 for each head";
+  if (sinks && (!sinks.is(Type::kF32) || sinks.shape[0] < heads))
+    return "the sinks must be an F32 for each head";
   for (const View* input : {&query, &keys, &values, &mask, &sinks}) {
     if (out.overlaps(*input)) return "the output overlaps an input";
   }
@@ -76,8 +78,10 @@ Footprint footprint(const Operands& operands, const Target& target) {
   const Problem problem(operands);
   const auto tiling = operands.tuning.as<Tiling>();
   const Footprint vector = vector_footprint(problem, tiling.vector, target);
-  const Footprint matrix = tiling.matrix.heads != 0 ? matrix_footprint(problem, tiling.matrix, target) : vector;
-  return {std::max(vector.scratch_bytes, matrix.scratch_bytes), std::max(vector.workspace_bytes, matrix.workspace_bytes)};
+  const Footprint matrix =
+      tiling.matrix.heads != 0 ? matrix_footprint(problem, tiling.matrix, target) : vector;
+  return {std::max(vector.scratch_bytes, matrix.scratch_bytes),
+          std::max(vector.workspace_bytes, matrix.workspace_bytes)};
 }
 
 void run(Context& context, const Operands& operands) {

@@ -14,8 +14,8 @@ template <Type Format>
     constexpr uint32_t kQuantBytes = Format == Type::kQ8_0 ? 32 : 16;
     for (const float* end = out + values; out != end; out += 32, row += 2 + kQuantBytes) {
       // The quants that follow the scale make this load safe, except with 16 lanes of Q4_0.
-      const Floats scale = splat(
-          first_lane(load_halves(reinterpret_cast<const uint16_t*>(row), 2 * kLanes <= kQuantBytes ? kLanes : 1)));
+      const Floats scale = splat(first_lane(
+          load_halves(reinterpret_cast<const uint16_t*>(row), 2 * kLanes <= kQuantBytes ? kLanes : 1)));
 #pragma GCC unroll 8
       for (uint32_t i = 0; i < kQuantBytes; i += kLanes) {
         const Ints quants = load_bytes(reinterpret_cast<const int8_t*>(row + 2 + i));
@@ -36,7 +36,8 @@ void decode_rows(const std::byte* row, size_t stride, uint32_t count, uint32_t s
   for (uint32_t cell = 0; cell < count; ++cell, row += stride, out += padded_size(size)) {
     // Cells are too far apart for the hardware to fetch the next block.
     const uintptr_t ahead = reinterpret_cast<uintptr_t>(row) + kMaskBlock * stride;
-    for (uint32_t i = 0; i < bytes + 32; i += 64) __builtin_prefetch(reinterpret_cast<const void*>(ahead + i), 0, 2);
+    for (uint32_t i = 0; i < bytes + 32; i += 64)
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + i), 0, 2);
     decode_row<Format>(row, size, out);
   }
 }
@@ -60,11 +61,12 @@ void merge(const QueryTile& tile, const QueryTile& other, uint32_t row) {
   const Floats own_factor = weight_of(own_maximum - maximum);
   const Floats other_factor = weight_of(other_maximum - maximum);
   store_first(tile.maxima + row, maximum, 1);
-  store_first(tile.sums + row, mul_add(splat(tile.sums[row]), own_factor, splat(other.sums[row]) * other_factor),
-              1);
+  store_first(tile.sums + row,
+              mul_add(splat(tile.sums[row]), own_factor, splat(other.sums[row]) * other_factor), 1);
   const uint32_t size = padded_size(tile.shape.value_size);
   for (uint32_t i = row * size; i < (row + 1) * size; i += kLanes) {
-    store(tile.outputs + i, mul_add(load(tile.outputs + i), own_factor, load(other.outputs + i) * other_factor));
+    store(tile.outputs + i,
+          mul_add(load(tile.outputs + i), own_factor, load(other.outputs + i) * other_factor));
   }
 }
 
@@ -112,19 +114,21 @@ MaskSummary summarise_mask(const uint16_t* mask, uint32_t cells) {
 }
 #endif
 
-void decode_cells(const QueryTile& tile, const CacheBlock& block, uint32_t head, Interval cells, uint32_t size) {
+void decode_cells(const QueryTile& tile, const CacheBlock& block, uint32_t head, Interval cells,
+                  uint32_t size) {
   const std::byte* row = block.data + size_t{cells.begin} * block.stride + size_t{head} * block.head_stride;
   const uint32_t count = cells.end - cells.begin;
   const uint32_t padded = padded_size(size);
   for (uint32_t cell = 0; cell < count && size != padded; ++cell) {
-    for (uint32_t i = size / kLanes * kLanes; i < padded; i += kLanes) store(tile.decoded + cell * padded + i, splat(0));
+    for (uint32_t i = size / kLanes * kLanes; i < padded; i += kLanes)
+      store(tile.decoded + cell * padded + i, splat(0));
   }
   // On the NPU these types have a method of their own.
   if constexpr (kLanes <= 16) {
-    const auto fast = block.type == Type::kQ8_0                       ? decode_rows<Type::kQ8_0>
-                      : block.type == Type::kQ4_0                     ? decode_rows<Type::kQ4_0>
+    const auto fast = block.type == Type::kQ8_0                        ? decode_rows<Type::kQ8_0>
+                      : block.type == Type::kQ4_0                      ? decode_rows<Type::kQ4_0>
                       : block.type == Type::kF16 && size % kLanes == 0 ? decode_rows<Type::kF16>
-                                                                      : nullptr;
+                                                                       : nullptr;
     if (fast != nullptr) return fast(row, block.stride, count, size, tile.decoded);
   }
   for (uint32_t cell = 0; cell < count; ++cell, row += block.stride) {

@@ -38,7 +38,8 @@ inline void add_to_sums(const QueryTile& tile, uint32_t row, Floats weights) {
 }
 
 // Decodes cells of one head into tile.decoded, as padded rows.
-void decode_cells(const QueryTile& tile, const CacheBlock& block, uint32_t head, Interval cells, uint32_t size);
+void decode_cells(const QueryTile& tile, const CacheBlock& block, uint32_t head, Interval cells,
+                  uint32_t size);
 // Zeroes what is not finite there, which a weight of zero would not cancel.
 void drop_non_finite(const QueryTile& tile, uint32_t cells, uint32_t size);
 
@@ -51,7 +52,8 @@ void add_spare_to_sums(const QueryTile& tile);
 // sums[i][j] += a[i * a_row + k * a_step] * b[k * b_step + j * kLanes], for each k below `depth`.
 template <uint32_t Rows, uint32_t Vectors>
 [[gnu::always_inline]] inline void multiply_add(Floats (&sums)[Rows][Vectors], const float* a, size_t a_row,
-                                                size_t a_step, const float* b, size_t b_step, uint32_t depth) {
+                                                size_t a_step, const float* b, size_t b_step,
+                                                uint32_t depth) {
 #pragma GCC unroll 2
   for (uint32_t k = 0; k < depth; ++k, a += a_step, b += b_step) {
     Floats columns[Vectors];
@@ -81,7 +83,8 @@ template <uint32_t Rows>
 #pragma GCC unroll 32
     for (uint32_t n = 0; n < Rows * kVectors; ++n) {
       const Floats earlier = load(outputs + n / kVectors * size + n % kVectors * kLanes);
-      sums[n / kVectors][n % kVectors] = rescale ? earlier * splat(tile.factors[row + n / kVectors]) : earlier;
+      sums[n / kVectors][n % kVectors] =
+          rescale ? earlier * splat(tile.factors[row + n / kVectors]) : earlier;
     }
     multiply_add(sums, weights, row_step, cell_step, tile.decoded + column, size, cells);
 #pragma GCC unroll 32

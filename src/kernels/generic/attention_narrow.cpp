@@ -80,8 +80,9 @@ void weigh(const QueryTile& tile, const CacheBlock& keys) {
 template <uint32_t Rows>
 void add_cells(const QueryTile& tile, Interval rows, Interval cells) {
   for (; rows.begin + Rows <= rows.end; rows.begin += Rows) {
-    add_values<Rows>(tile, rows.begin, cells.begin == 0, tile.scores + rows.begin * tile.block_cells + cells.begin,
-                     tile.block_cells, 1, cells.end - cells.begin);
+    add_values<Rows>(tile, rows.begin, cells.begin == 0,
+                     tile.scores + rows.begin * tile.block_cells + cells.begin, tile.block_cells, 1,
+                     cells.end - cells.begin);
   }
   if constexpr (Rows > 1) add_cells<Rows - 1>(tile, rows, cells);
 }
@@ -109,7 +110,8 @@ Floats finish_row(const QueryTile& tile, const CacheBlock& block, uint32_t row) 
     const uint32_t count = up_to(kLanes, block.count - i);
     Floats score = load(scores + i);
     if (capped) score = tanh(score) * splat(tile.shape.cap);
-    if (block.masked) score = apply_mask(score, load_halves(query.mask + block.first + i, count), splat(query.slope));
+    if (block.masked)
+      score = apply_mask(score, load_halves(query.mask + block.first + i, count), splat(query.slope));
     score = select(first_lanes(count), score, splat(kHiddenScore));
     store(scores + i, score);
     peak = max(peak, score);

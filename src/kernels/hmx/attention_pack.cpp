@@ -108,8 +108,8 @@ void pack_queries(const QueryTile& rows, std::byte* tiles, std::byte* alarm) {
       for (uint32_t j = 0; j < 8; ++j) values[j] = raw::load_bytes(row[2 * pair + j].query + i, bytes);
 #pragma GCC unroll 4
       for (uint32_t j = 0; j < 4; ++j) {
-        const Vector halves =
-            Q6_V_vand_QV(wanted, to_hf(Qf32Pair{qf32_mul(values[2 * j], scale), qf32_mul(values[2 * j + 1], scale)}));
+        const Vector halves = Q6_V_vand_QV(
+            wanted, to_hf(Qf32Pair{qf32_mul(values[2 * j], scale), qf32_mul(values[2 * j + 1], scale)}));
         largest = Q6_Vh_vmax_VhVh(largest, half_magnitudes(halves));
         raw::store(tiles + (pair + j) * kVectorBytes, halves);
       }

@@ -51,7 +51,8 @@ void hide_block(const BlockMask& mask, std::byte* scores) {
                        i % 2 == 0 ? Q6_V_lo_W(masks[i / 2]) : Q6_V_hi_W(masks[i / 2]));
     }
 #pragma GCC unroll 4
-    for (uint32_t i = 0; i < 4; ++i) raw::store(scores + i / 2 * kVectorBytes + i % 2 * kHalfTileBytes, hidden[i]);
+    for (uint32_t i = 0; i < 4; ++i)
+      raw::store(scores + i / 2 * kVectorBytes + i % 2 * kHalfTileBytes, hidden[i]);
   }
 }
 
@@ -76,10 +77,12 @@ void adjust_block(const ScoreTile& tile, const BlockMask& mask, const float* cen
     }
     const Qf32Pair wide = qf32_mul_hf(products, one);
     const Qf32Pair biases = qf32_mul_hf(masks, one);
-    const Floats inputs[4] = {{to_sf(wide.even)}, {to_sf(biases.even)}, {to_sf(wide.odd)}, {to_sf(biases.odd)}};
+    const Floats inputs[4] = {
+        {to_sf(wide.even)}, {to_sf(biases.even)}, {to_sf(wide.odd)}, {to_sf(biases.odd)}};
     const Vector even = adjust(inputs[0], inputs[1], 2 * pair);
     const Vector odd = adjust(inputs[2], inputs[3], 2 * pair + 1);
-    raw::store(scores, hide(to_hf(Qf32Pair{qf32_add(even, Q6_V_vzero()), qf32_add(odd, Q6_V_vzero())}), masks));
+    raw::store(scores,
+               hide(to_hf(Qf32Pair{qf32_add(even, Q6_V_vzero()), qf32_add(odd, Q6_V_vzero())}), masks));
   }
 }
 
@@ -88,7 +91,8 @@ void mask_scores(const ScoreTile& tile, const float* centres) {
   const uint32_t visible = tile.products.visible;
   for (uint32_t left = in_floats ? visible : visible & tile.mask.masked; left != 0; left &= left - 1) {
     const uint32_t block = __builtin_ctz(left);
-    std::byte* scores = tile.products.scores + __builtin_popcount(visible & ((1U << block) - 1)) * kBlockBytes;
+    std::byte* scores =
+        tile.products.scores + __builtin_popcount(visible & ((1U << block) - 1)) * kBlockBytes;
     if (in_floats) {
       adjust_block(tile, {tile, block}, centres, scores);
     } else {
@@ -103,8 +107,8 @@ template <uint32_t Count>
   if constexpr (Count == 1) {
     return *vectors;
   } else {
-    const Pair traded =
-        Q6_W_vshuff_VVR(fold_maxima<Count / 2>(vectors + Count / 2), fold_maxima<Count / 2>(vectors), 2 * Count);
+    const Pair traded = Q6_W_vshuff_VVR(fold_maxima<Count / 2>(vectors + Count / 2),
+                                        fold_maxima<Count / 2>(vectors), 2 * Count);
     return max_hf(Q6_V_lo_W(traded), Q6_V_hi_W(traded));
   }
 }
@@ -162,8 +166,10 @@ bool soften_scores(const ScoreTile& tile, const float* centres) {
   mask_scores(tile, centres);
   Vector halves = attention_peaks(tile.products.scores, count_tiles(tile));
   // All rows see a block without a mask, so there minus infinity is an overflow.
-  if ((tile.products.visible & ~tile.mask.masked) != 0) halves = Q6_Vuh_vmin_VuhVuh(halves, splat_half(kLowestHalf));
-  const Vector magnitudes = Q6_V_vand_QnV(Q6_Q_vcmp_eq_VhVh(halves, splat_half(kHiddenHalf)), half_magnitudes(halves));
+  if ((tile.products.visible & ~tile.mask.masked) != 0)
+    halves = Q6_Vuh_vmin_VuhVuh(halves, splat_half(kLowestHalf));
+  const Vector magnitudes =
+      Q6_V_vand_QnV(Q6_Q_vcmp_eq_VhVh(halves, splat_half(kHiddenHalf)), half_magnitudes(halves));
   watch(tile.alarm, magnitudes, half_power_of_two(15));
   const Floats peaks = widen_halves({Q6_V_lo_W(Q6_Wuw_vunpack_Vuh(halves))});
   const Mask seen = greater(peaks, splat(kNoScore));

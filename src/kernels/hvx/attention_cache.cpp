@@ -18,7 +18,8 @@ template <uint32_t Distance, uint32_t Last, uint32_t Count>
 }
 
 // Copies a vector of each of 32 cells to `columns`, transposing each square of 8 by 8 words.
-void transpose_squares(const std::byte* __restrict cell, uint32_t last, uint32_t stride, std::byte* __restrict columns) {
+void transpose_squares(const std::byte* __restrict cell, uint32_t last, uint32_t stride,
+                       std::byte* __restrict columns) {
   uint32_t offset = 0;
 #pragma GCC unroll 4
   for (uint32_t group = 0; group < 4; ++group, columns += 8 * kVectorBytes) {
@@ -40,11 +41,13 @@ void swap_squares(std::byte* columns) {
   for (uint32_t row = 0; row < 8; row += 2, columns += 2 * kVectorBytes) {
     Vector vectors[2][4];
 #pragma GCC unroll 8
-    for (uint32_t i = 0; i < 8; ++i) vectors[i % 2][i / 2] = raw::load(columns + (i / 2 * 8 + i % 2) * kVectorBytes);
+    for (uint32_t i = 0; i < 8; ++i)
+      vectors[i % 2][i / 2] = raw::load(columns + (i / 2 * 8 + i % 2) * kVectorBytes);
     trade_words<16, 8>(vectors[0]);
     trade_words<16, 8>(vectors[1]);
 #pragma GCC unroll 8
-    for (uint32_t i = 0; i < 8; ++i) raw::store(columns + (i / 2 * 8 + i % 2) * kVectorBytes, vectors[i % 2][i / 2]);
+    for (uint32_t i = 0; i < 8; ++i)
+      raw::store(columns + (i / 2 * 8 + i % 2) * kVectorBytes, vectors[i % 2][i / 2]);
   }
 }
 
@@ -76,7 +79,8 @@ MaskSummary summarise_mask(const uint16_t* mask, uint32_t cells) {
   const auto note = [&](Vector values, Vector unhidden) {
     visible = Q6_Vw_condacc_QVwVw(Q6_Q_vcmp_gt_VuwVuw(unhidden, zero), visible, bit);
     masked = Q6_Vw_condacc_QVwVw(Q6_Q_vcmp_gt_VuwVuw(values, zero), masked, bit);
-    biased = Q6_Vw_condacc_QVwVw(Q6_Q_vcmp_gt_VuwVuw(Q6_Vuh_vmin_VuhVuh(values, unhidden), zero), biased, bit);
+    biased =
+        Q6_Vw_condacc_QVwVw(Q6_Q_vcmp_gt_VuwVuw(Q6_Vuh_vmin_VuhVuh(values, unhidden), zero), biased, bit);
     bit = Q6_Vw_vadd_VwVw(bit, bit);
   };
   for (uint32_t block = 0; block < cells / kMaskBlock; ++block, mask += kMaskBlock) {

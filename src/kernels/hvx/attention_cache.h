@@ -25,7 +25,9 @@ inline Vector signed_nibbles(Vector bytes) {
   return Q6_Vb_vsub_VbVb(Q6_V_vand_VV(bytes, Q6_Vb_vsplat_R(15)), Q6_Vb_vsplat_R(8));
 }
 
-constexpr uint16_t half_power_of_two(int32_t exponent) { return static_cast<uint16_t>((15 + exponent) << 10); }
+constexpr uint16_t half_power_of_two(int32_t exponent) {
+  return static_cast<uint16_t>((15 + exponent) << 10);
+}
 
 // 2^(score - floor - 15) as halves, within 0.4%, and exactly zero from the floor down. Floors are whole, and
 // given both as halves and in steps of 1/256. Both they and the scores must be below 128 in magnitude.
@@ -68,7 +70,8 @@ template <Type Format>
 class KeyPairs {
  public:
   // For the values from byte `offset` of the transposed cells: a whole head of F16, or one block of quants.
-  KeyPairs(const std::byte* columns, uint32_t offset) : words_(columns + (offset + kSkip) / 4 * kVectorBytes) {
+  KeyPairs(const std::byte* columns, uint32_t offset)
+      : words_(columns + (offset + kSkip) / 4 * kVectorBytes) {
     // Every other block's quants start in the middle of a word.
     const bool split = (offset + kSkip) % 4 != 0;
     from_next_ = Q6_Q_vcmp_eq_VhVh(Q6_V_vsplat_R(split ? 0x0000FFFF : 0), splat_half(0xFFFF));
@@ -81,7 +84,8 @@ class KeyPairs {
     } else {
       const uint32_t w = Format == Type::kQ8_0 ? i : i % 4;
       Vector quants = Q6_Vuw_vrotr_VuwVuw(Q6_V_vmux_QVV(from_next_, word(w + 1), word(w)), rotation_);
-      if constexpr (Format == Type::kQ4_0) quants = signed_nibbles(i < 4 ? quants : Q6_Vuh_vlsr_VuhR(quants, 4));
+      if constexpr (Format == Type::kQ4_0)
+        quants = signed_nibbles(i < 4 ? quants : Q6_Vuh_vlsr_VuhR(quants, 4));
       const Pair wide = Q6_Wh_vsxt_Vb(quants);
       return Q6_Wh_vshuffoe_VhVh(Q6_V_hi_W(wide), Q6_V_lo_W(wide));
     }

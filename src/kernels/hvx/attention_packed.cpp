@@ -80,7 +80,9 @@ void prepare(const QueryTile& tile) {
   const uint32_t size = tile.shape.key_size;
   const bool halves = tile.key_type == Type::kF16;
   for (uint32_t row = 0; row < tile.rows(); ++row) {
-    const auto from = [&](uint32_t i) { return load_first(tile.row[row].query + i, up_to(kLanes, size - i)); };
+    const auto from = [&](uint32_t i) {
+      return load_first(tile.row[row].query + i, up_to(kLanes, size - i));
+    };
     Floats largest = splat(0x1p-90F);
     for (uint32_t i = 0; i < size; i += kLanes) largest = max(largest, abs(from(i)));
     const Ints unit = (bits_of(max_lanes(largest)) & splat_int(0x7F800000)) - splat_int(14 << 23);
@@ -99,8 +101,8 @@ void prepare(const QueryTile& tile) {
 
 // The scores of Rows rows for 32 transposed cells, whose head starts at byte `offset`.
 template <Type Format, uint32_t Rows>
-[[gnu::noinline]] void attention_keys(const std::byte* columns, uint32_t offset, uint32_t size, const float* queries,
-                                      float* scores, uint32_t score_step) {
+[[gnu::noinline]] void attention_keys(const std::byte* columns, uint32_t offset, uint32_t size,
+                                      const float* queries, float* scores, uint32_t score_step) {
   const uint32_t step = padded_size(size);
   const auto* words = reinterpret_cast<const Word*>(queries);
   Floats sums[Rows];
@@ -136,7 +138,8 @@ template <Type Format, uint32_t Rows>
 // Turns a row's scores into halves of its weights times 2^kTopWeightBits, in place. Returns their true sum.
 Floats soften_row(float* scores, uint32_t count, float maximum) {
   constexpr int32_t kFloor = -15 - kTopWeightBits;
-  if (const uint32_t end = padded_size(count); end % kHalfLanes != 0) store(scores + end, splat(kHiddenScore));
+  if (const uint32_t end = padded_size(count); end % kHalfLanes != 0)
+    store(scores + end, splat(kHiddenScore));
   // With half a step more, truncation rounds.
   const Vector top = splat(maximum + 0x1p-9F).vector;
   const Vector floors = hf_from_int(Q6_Vh_vsplat_R(kFloor));
@@ -144,7 +147,8 @@ Floats soften_row(float* scores, uint32_t count, float maximum) {
   HEXATILE_KEEPS_QFLOAT
   for (uint32_t i = 0; i < count; i += kHalfLanes) {
     const Qf32Pair below{qf32_sub(raw::load(scores + i), top), qf32_sub(raw::load(scores + i + kLanes), top)};
-    const Vector weights = half_weights(min_hf(to_hf(below), Q6_V_vzero()), floors, Q6_Vh_vsplat_R(kFloor * 256));
+    const Vector weights =
+        half_weights(min_hf(to_hf(below), Q6_V_vzero()), floors, Q6_Vh_vsplat_R(kFloor * 256));
     raw::store(scores + i / 2, Q6_Vh_vdeal_Vh(weights));
     const Qf32Pair wide = qf32_mul_hf(weights, splat_half(half_power_of_two(0)));
     sum = qf32_add(sum, qf32_add(wide.even, wide.odd));
@@ -160,7 +164,8 @@ void weigh(const QueryTile& tile, const CacheBlock& keys) {
       transpose_cells(keys, first, columns);
       for (uint32_t head = 0; head < tile.heads; ++head) {
         in_row_groups(tile, head, [&](uint32_t row, auto rows) {
-          attention_keys<Format, rows>(columns, head * keys.head_stride, size, tile.queries + row * padded_size(size),
+          attention_keys<Format, rows>(columns, head * keys.head_stride, size,
+                                       tile.queries + row * padded_size(size),
                                        tile.scores + row * tile.block_cells + first, tile.block_cells);
         });
       }
@@ -168,7 +173,8 @@ void weigh(const QueryTile& tile, const CacheBlock& keys) {
   });
   finish_scores(tile, keys);
   for (uint32_t row = 0; row < tile.rows(); ++row) {
-    store_first(tile.spare + row, soften_row(tile.scores + row * tile.block_cells, keys.count, tile.maxima[row]), 1);
+    store_first(tile.spare + row,
+                soften_row(tile.scores + row * tile.block_cells, keys.count, tile.maxima[row]), 1);
   }
   add_spare_to_sums(tile);
 }
@@ -185,7 +191,8 @@ template <Type Format, uint32_t Rows>
     HEXATILE_KEEPS_QFLOAT
     for (uint32_t i = 0; i < block.count / 8; ++i) {
 #pragma GCC unroll 4
-      for (uint32_t j = 0; j < 4; ++j, cell += 2 * stride) dots.add(value_pairs<Format>(cell, cell + stride), words++, step);
+      for (uint32_t j = 0; j < 4; ++j, cell += 2 * stride)
+        dots.add(value_pairs<Format>(cell, cell + stride), words++, step);
     }
   } else {
     for (uint32_t i = 0; i < block.count / 8 * 4; ++i, cell += 2 * stride) {
@@ -229,42 +236,50 @@ Floats fold_scales(const uint16_t* weights, const uint16_t* scales, uint32_t cou
   Vector largest = Q6_V_vzero();
   HEXATILE_KEEPS_QFLOAT
   for (uint32_t i = 0; i < count; i += kHalfLanes) {
-    largest = Q6_Vuh_vmax_VuhVuh(largest, Q6_Vh_vadd_VhVh(raw::load(weights + i), half_magnitudes(raw::load(scales + i))));
+    largest = Q6_Vuh_vmax_VuhVuh(
+        largest, Q6_Vh_vadd_VhVh(raw::load(weights + i), half_magnitudes(raw::load(scales + i))));
   }
 #pragma GCC unroll 6
-  for (int32_t bytes = 64; bytes >= 2; bytes /= 2) largest = Q6_Vuh_vmax_VuhVuh(largest, Q6_V_vror_VR(largest, bytes));
+  for (int32_t bytes = 64; bytes >= 2; bytes /= 2)
+    largest = Q6_Vuh_vmax_VuhVuh(largest, Q6_V_vror_VR(largest, bytes));
   const Ints exponent = shift_left({Q6_Vuw_vlsr_VuwR(largest, 26)}, 23) - splat_int(43 << 23);  // of a 1
   const Vector scale = (splat_int((127 + 16) << 23) - exponent).vector;
   HEXATILE_KEEPS_QFLOAT
   for (uint32_t i = 0; i < count; i += kHalfLanes) {
     const Qf32Pair products = qf32_mul_hf(raw::load(weights + i), raw::load(scales + i));
-    raw::store(out + i, upper_halves(qf32_mul(to_sf(products.even), scale), qf32_mul(to_sf(products.odd), scale)));
+    raw::store(out + i,
+               upper_halves(qf32_mul(to_sf(products.even), scale), qf32_mul(to_sf(products.odd), scale)));
   }
   return from_bits(exponent + splat_int((127 - kTopWeightBits) << 23));
 }
 
 // Puts the weights of some rows for one part where scalar code can read them.
-[[gnu::noinline]] void stage_weights(const QueryTile& tile, Interval rows, const uint16_t* scales, uint32_t count,
-                                     Floats* units) {
+[[gnu::noinline]] void stage_weights(const QueryTile& tile, Interval rows, const uint16_t* scales,
+                                     uint32_t count, Floats* units) {
   uint16_t* out = tile.weights;
   for (uint32_t row = rows.begin; row < rows.end; ++row, out += tile.block_cells) {
     const auto* weights = reinterpret_cast<const uint16_t*>(tile.scores + row * tile.block_cells);
-    for (uint32_t i = 0; i < count && scales == nullptr; i += kHalfLanes) raw::store(out + i, raw::load(weights + i));
-    *units++ = scales != nullptr ? fold_scales(weights, scales, count, out) : splat(1.0F / (1 << kTopWeightBits));
+    for (uint32_t i = 0; i < count && scales == nullptr; i += kHalfLanes)
+      raw::store(out + i, raw::load(weights + i));
+    *units++ =
+        scales != nullptr ? fold_scales(weights, scales, count, out) : splat(1.0F / (1 << kTopWeightBits));
   }
 }
 
 template <Type Format, uint32_t Rows>
-void add_head(const QueryTile& tile, const CacheBlock& block, uint32_t head, uint32_t row, const uint16_t* scales) {
+void add_head(const QueryTile& tile, const CacheBlock& block, uint32_t head, uint32_t row,
+              const uint16_t* scales) {
   const uint32_t size = padded_size(tile.shape.value_size);
   const uint32_t parts = size / kPartValues;
   Floats units[Rows];
   if (Format == Type::kF16) stage_weights(tile, {row, row + Rows}, nullptr, block.count, units);
   for (uint32_t part = 0; part < parts; ++part) {
     if (Format != Type::kF16) {
-      stage_weights(tile, {row, row + Rows}, scales + (head * parts + part) * tile.block_cells, block.count, units);
+      stage_weights(tile, {row, row + Rows}, scales + (head * parts + part) * tile.block_cells, block.count,
+                    units);
     }
-    attention_values<Format, Rows>(tile, block, block.data + head * block.head_stride + part * part_bytes(Format), units,
+    attention_values<Format, Rows>(tile, block,
+                                   block.data + head * block.head_stride + part * part_bytes(Format), units,
                                    tile.factors + row, tile.outputs + row * size + part * kPartValues);
   }
 }
@@ -273,7 +288,9 @@ void accumulate(const QueryTile& tile, const CacheBlock& values) {
   const uint16_t* scales = values.type == Type::kF16 ? nullptr : gather_scales(tile, values);
   with_format(values.type, [&]<Type Format>(FormatTag<Format>) {
     for (uint32_t head = 0; head < tile.heads; ++head) {
-      in_row_groups(tile, head, [&](uint32_t row, auto rows) { add_head<Format, rows>(tile, values, head, row, scales); });
+      in_row_groups(tile, head, [&](uint32_t row, auto rows) {
+        add_head<Format, rows>(tile, values, head, row, scales);
+      });
     }
   });
 }

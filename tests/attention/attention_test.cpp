@@ -45,6 +45,7 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
     Settings settings;
     settings.compute = on_npu() ? Compute::kNpu : Compute::kCpu;
     settings.simulate = GetParam().chip;
+    if (on_npu() && !GetParam().hmx) settings.sim_fault = "bad-hmx";
     settings.cpu_kernels = GetParam().cpu_kernels;
     auto engine = host::open_engine(settings);
     ASSERT_TRUE(engine.ok()) << engine.status().message();
@@ -55,11 +56,7 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
   // The NPU rounds queries, keys, scores, weights and values to 11 bits.
   static double tolerance() { return on_npu() ? 8e-3 : 1e-4; }
 
-  device::Target target() const {
-    device::Target target = engine_->target(options_);
-    if (!GetParam().hmx) target.hmx = 0;
-    return target;
-  }
+  device::Target target() const { return engine_->target(options_); }
 
   std::vector<float> run(const Scene& scene) {
     const Result<host::Plan> plan = scene.plan(target());

@@ -4,37 +4,45 @@
 namespace hexatile::tiles {
 namespace {
 
-using Packer = Shuffle<Direction::kPack>;
-using Unpacker = Shuffle<Direction::kUnpack>;
-
 struct Movers {
-  void (*pack)(const Packer::Rows&, uint32_t, uint32_t, std::byte*, Ahead) = nullptr;
-  void (*unpack)(const Unpacker::Rows&, uint32_t, uint32_t, const std::byte*, Ahead) = nullptr;
+  void (*pack)(const EightRows<const std::byte*>&, uint32_t, uint32_t, std::byte*, Ahead) = nullptr;
+  void (*unpack)(const EightRows<std::byte*>&, uint32_t, uint32_t, const std::byte*, Ahead) = nullptr;
 };
 
-constexpr auto kMovers = AllFormats::table<Movers>(
-    []<class Format>(Format) { return Movers{Packer::move<Format>, Unpacker::move<Format>}; });
+constexpr auto kMovers = AllFormats::table<Movers>([]<class Format>(Format) {
+  constexpr uint32_t kAlignment = block_alignment(type_of<Format>());
+  return Movers{Shuffle<Direction::kPack, kAlignment>::template move<Format>,
+                Shuffle<Direction::kUnpack, kAlignment>::template move<Format>};
+});
 
 const Movers& movers(Type type) { return kMovers[static_cast<uint8_t>(type)]; }
 
-// One slice of a row, in the widest type.
-using SliceRow = std::array<std::byte, row_bytes(Type::kF32, kSliceInputs)>;
-constexpr SliceRow kZeroRow{};
+// A panel is moved in pieces that stay in the first-level cache: slices, or less of a float panel, which
+// can be cut at any word.
+constexpr uint32_t piece_inputs(Type type) {
+  return is_float(type) ? 256 / info(type).block_bytes : kSliceInputs;
+}
 
-// Calls visit(offset in a row, inputs) for each slice. A slice of a panel stays in the first-level cache.
+// One piece of a row, in the widest type.
+using PieceRow = std::array<std::byte, row_bytes(Type::kQ8_0, kSliceInputs)>;
+alignas(float) constexpr PieceRow kZeroRow{};
+
+// Calls visit(offset in a row, inputs) for each piece.
 template <class Visit>
-void for_each_slice(Type type, uint32_t inputs, Visit visit) {
-  for (uint32_t first = 0; first < inputs; first += kSliceInputs) {
-    visit(size_t{row_bytes(type, first)}, inputs - first < kSliceInputs ? inputs - first : kSliceInputs);
+void for_each_piece(Type type, uint32_t inputs, Visit visit) {
+  const uint32_t step = piece_inputs(type);
+  for (uint32_t first = 0; first < inputs; first += step) {
+    visit(size_t{row_bytes(type, first)}, inputs - first < step ? inputs - first : step);
   }
 }
 
 // The eight rows that move together with `first_row`.
 template <class Address>
 auto eight_rows(uint32_t first_row, Address address) {
-  std::array<decltype(address(0)), 2 * kQuadRows> rows;
-  for (uint32_t i = 0; i < rows.size(); ++i)
+  EightRows<decltype(address(0))> rows;
+  for (uint32_t i = 0; i < rows.size(); ++i) {
     rows[i] = address(first_row + i / kQuadRows * kTileRows + i % kQuadRows);
+  }
   return rows;
 }
 
@@ -46,16 +54,16 @@ bool can_tile(Type type, uint32_t inputs) {
 
 void pack_panel(Type type, const std::byte* rows, size_t row_stride, uint32_t row_count, uint32_t inputs,
                 std::byte* panel) {
-  for_each_slice(type, inputs, [&](size_t offset, uint32_t count) {
+  for_each_piece(type, inputs, [&](size_t offset, uint32_t count) {
     const auto address = [&](uint32_t row) {
       return row < row_count ? rows + row * row_stride + offset : kZeroRow.data();
     };
     for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
-      // This call's share of the next panel's rows, and of the next slice of this one.
-      const size_t slice_bytes = panel_bytes(type, count);
-      const size_t share = kPanelRows * offset + slice_bytes / kTileRows * row;
+      // This call's share of the next panel's rows, and of the next piece of this one.
+      const size_t piece_bytes = panel_bytes(type, count);
+      const size_t share = kPanelRows * offset + piece_bytes / kTileRows * row;
       const Ahead ahead = {reinterpret_cast<uintptr_t>(rows) + kPanelRows * row_stride + share,
-                           reinterpret_cast<uintptr_t>(panel) + slice_bytes + share};
+                           reinterpret_cast<uintptr_t>(panel) + piece_bytes + share};
       movers(type).pack(eight_rows(row, address), row, count, panel + kPanelRows * offset, ahead);
     }
   });
@@ -63,7 +71,7 @@ void pack_panel(Type type, const std::byte* rows, size_t row_stride, uint32_t ro
 
 void unpack_panel(Type type, const std::byte* panel, uint32_t inputs, std::byte* rows) {
   const size_t row_stride = row_bytes(type, inputs);
-  for_each_slice(type, inputs, [&](size_t offset, uint32_t count) {
+  for_each_piece(type, inputs, [&](size_t offset, uint32_t count) {
     const auto address = [&](uint32_t row) { return rows + row * row_stride + offset; };
     for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
       movers(type).unpack(eight_rows(row, address), row, count, panel + kPanelRows * offset, {});
@@ -73,8 +81,8 @@ void unpack_panel(Type type, const std::byte* panel, uint32_t inputs, std::byte*
 
 void unpack_row(Type type, const std::byte* panel, uint32_t inputs, uint32_t row, std::byte* out) {
   const uint32_t first_row = round_down(row % kTileRows, kQuadRows);
-  SliceRow discarded;
-  for_each_slice(type, inputs, [&](size_t offset, uint32_t count) {
+  alignas(float) PieceRow discarded;
+  for_each_piece(type, inputs, [&](size_t offset, uint32_t count) {
     const auto address = [&](uint32_t other) { return other == row ? out + offset : discarded.data(); };
     movers(type).unpack(eight_rows(first_row, address), first_row, count, panel + kPanelRows * offset, {});
   });

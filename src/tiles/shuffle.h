@@ -12,6 +12,13 @@
 // baseline x86-64 and NEON both have.
 namespace hexatile::tiles {
 
+// The DSP does this in scalar code, which takes minutes to compile as one long block.
+#ifdef __hexagon__
+#define HEXATILE_SHUFFLE_STEP [[gnu::noinline]]
+#else
+#define HEXATILE_SHUFFLE_STEP [[gnu::always_inline]]
+#endif
+
 inline constexpr uint32_t kQuadRows = 4;
 
 // Addresses that a later call will read and write, eight bytes for each byte that this one moves of a row.
@@ -21,15 +28,23 @@ struct Ahead {
   uintptr_t destination = 0;
 };
 
+template <class Pointer>
+using EightRows = std::array<Pointer, 2 * kQuadRows>;
+
 enum class Direction : uint8_t { kPack, kUnpack };
 
-template <Direction kDirection>
+// The DSP has no unaligned loads or stores, so it gains by whatever alignment a type's blocks have.
+constexpr uint32_t block_alignment(Type type) {
+  return type == Type::kF32 ? 4 : 2 - info(type).block_bytes % 2;
+}
+
+template <Direction kDirection, uint32_t kAlignment>
 class Shuffle {
  public:
   static constexpr bool kPacking = kDirection == Direction::kPack;
   using RowBytes = std::conditional_t<kPacking, const std::byte*, std::byte*>;
   using PanelBytes = std::conditional_t<kPacking, std::byte*, const std::byte*>;
-  using Rows = std::array<RowBytes, 2 * kQuadRows>;
+  using Rows = EightRows<RowBytes>;
 
   // Moves the first `inputs` values of eight rows, of which the first is `first_row` of the panel.
   template <class Format>
@@ -37,7 +52,7 @@ class Shuffle {
     Shuffle shuffle(rows, first_row, panel, ahead);
     if constexpr (Quantised<Format>) {
       for (uint32_t block = 0; block < inputs / Format::kLayout.block_inputs(); ++block) {
-        shuffle.move_block<Format>(block);
+        shuffle.template move_block<Format>(block);
         shuffle.advance(info(type_of<Format>()).block_bytes);
       }
     } else {
@@ -51,6 +66,20 @@ class Shuffle {
 
   Shuffle(const Rows& rows, uint32_t first_row, PanelBytes panel, Ahead ahead)
       : rows_(rows), first_row_(first_row), panel_(panel), ahead_(ahead) {}
+
+  template <class T>
+  struct [[gnu::packed, gnu::may_alias, gnu::aligned(kAlignment)]] Stored {
+    T value;
+  };
+
+  template <class T>
+  static T read(const std::byte* from) {
+    return reinterpret_cast<const Stored<T>*>(from)->value;
+  }
+  template <class T>
+  static void write(std::byte* to, T value) {
+    reinterpret_cast<Stored<T>*>(to)->value = value;
+  }
 
   void advance(uint32_t row_bytes) {
     offset_ += row_bytes;
@@ -86,12 +115,12 @@ class Shuffle {
   }
 
   // Four words of four rows, as a vector for each word.
-  [[gnu::always_inline]] Quad read_rows(uint32_t half, uint32_t at) const {
+  HEXATILE_SHUFFLE_STEP Quad read_rows(uint32_t half, uint32_t at) const {
     return transposed({read<Words>(row(half, 0) + at), read<Words>(row(half, 1) + at),
                        read<Words>(row(half, 2) + at), read<Words>(row(half, 3) + at)});
   }
 
-  [[gnu::always_inline]] void write_rows(uint32_t half, uint32_t at, const Quad& words) const {
+  HEXATILE_SHUFFLE_STEP void write_rows(uint32_t half, uint32_t at, const Quad& words) const {
     const Quad rows = transposed(words);
     for (uint32_t i = 0; i < kQuadRows; ++i) write(row(half, i) + at, rows[i]);
   }
@@ -107,7 +136,7 @@ class Shuffle {
 
   // Between ggml's bytes, which mix distant inputs, and a plane's, which mix neighbouring groups and rows.
   template <uint32_t kWidth>
-  [[gnu::always_inline]] static void regroup(std::array<Quad, 2>& halves) {
+  HEXATILE_SHUFFLE_STEP static void regroup(std::array<Quad, 2>& halves) {
     for (Quad& words : halves) {
       if constexpr (kWidth == 2) {
         trade<2>(words[0], words[1]);
@@ -123,7 +152,7 @@ class Shuffle {
   }
 
   template <class Element>
-  [[gnu::always_inline]] void move_elements(uint32_t at, uint32_t plane) const {
+  HEXATILE_SHUFFLE_STEP void move_elements(uint32_t at, uint32_t plane) const {
     prefetch(at, 1);
     for (uint32_t half = 0; half < 2; ++half) {
       for (uint32_t i = 0; i < kQuadRows; ++i) {
@@ -137,7 +166,7 @@ class Shuffle {
     }
   }
 
-  [[gnu::always_inline]] void move_four_words(uint32_t at, uint32_t plane, uint32_t flip = 0) const {
+  HEXATILE_SHUFFLE_STEP void move_four_words(uint32_t at, uint32_t plane, uint32_t flip = 0) const {
     prefetch(at, 2);
     for (uint32_t half = 0; half < 2; ++half) {
       const PanelBytes first = lanes<uint32_t>(plane, half);
@@ -154,7 +183,7 @@ class Shuffle {
 
   // Sixteen bytes of a field, from `byte` on. `plane` is the field's plane in the block's first tiles.
   template <BitField kField>
-  [[gnu::always_inline]] void move_bits(uint32_t byte, uint32_t plane, uint32_t code_bytes) const {
+  HEXATILE_SHUFFLE_STEP void move_bits(uint32_t byte, uint32_t plane, uint32_t code_bytes) const {
     prefetch(kField.at + byte, 2);
     constexpr uint32_t kPerNibble = 4 / kField.width;
     const uint32_t first_input = kField.input_at(byte, 0);
@@ -192,7 +221,7 @@ class Shuffle {
   }
 
   // A word whose bit i belongs to input i. In a plane, bit 4 * g + b goes to 8 * b + g.
-  [[gnu::always_inline]] void move_bit_word(uint32_t at, uint32_t plane) const {
+  HEXATILE_SHUFFLE_STEP void move_bit_word(uint32_t at, uint32_t plane) const {
     std::array<Words, 2> halves{};
     if constexpr (kPacking) {
       for (uint32_t half = 0; half < 2; ++half) {
@@ -224,9 +253,12 @@ class Shuffle {
         move_four_words(kField.at + byte, plane + kPanelRows * byte, 0x80808080U);
       }
     } else if constexpr (kField.width != 0) {
+#ifndef __hexagon__
 #pragma GCC unroll 8
-      for (uint32_t byte = 0; byte < kBytes; byte += 16)
+#endif
+      for (uint32_t byte = 0; byte < kBytes; byte += 16) {
         move_bits<kField>(byte, plane, Format::kLayout.code_bytes());
+      }
     }
   }
 
@@ -251,7 +283,7 @@ class Shuffle {
   [[gnu::always_inline]] void move_floats(uint32_t bytes) {
     for (; bytes - offset_ >= 16; advance(16)) move_four_words(0, 0);
     for (; bytes - offset_ >= 4; advance(4)) move_elements<uint32_t>(0, 0);
-    if (offset_ != bytes) move_elements<uint16_t>(0, 0);
+    if (kAlignment == 2 && offset_ != bytes) move_elements<uint16_t>(0, 0);
   }
 
   Rows rows_;

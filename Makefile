@@ -60,6 +60,7 @@ bench-cpu: test-build
 	@scripts/setup.sh peer
 	@$(MAKE) --no-print-directory plugin GGML_PREFIX=.deps/peer/root/usr BUILD=build-peer
 	.deps/python/bin/python bench/cpu.py $(ARGS)
+	build/bin/bench-tiling
 
 clean:
 	rm -rf build build-asan build-tsan build-plugin build-peer

@@ -79,7 +79,7 @@ def _written(packet: Packet, only: str = "") -> set[int]:
 
 
 def stalls(before: Packet, packet: Packet) -> bool:
-    """A multiply, shift or permute waits for a vector from the packet just before, unless it accumulates to it."""
+    """A multiply, shift or permute waits for any vector from the packet just before but its accumulator."""
     loaded_here = _written(packet, ".cur") | _written(packet, ".tmp")
     fresh = _written(before) - _written(before, ".tmp") - loaded_here
     return any(

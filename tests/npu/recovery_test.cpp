@@ -20,20 +20,20 @@ using testing::IsEmpty;
 
 using Recovery = Npu;
 
-// Loses chosen batches, counted from 0, on their way to the DSP. With an error that looks like a crash, and
+// Loses the last batch of chosen graphs, counted from 0. With an error that looks like a crash, and
 // with none like a hang.
-class LostBatches {
+class LostGraphs {
  public:
-  static host::npu::Driver plant(host::npu::Driver driver, std::set<int> batches, int error) {
+  static host::npu::Driver plant(host::npu::Driver driver, std::set<int> graphs, int error) {
     real_ = driver;
-    batches_ = std::move(batches);
+    graphs_ = std::move(graphs);
     count_ = 0;
     error_ = error;
     driver.dspqueue_write = [](void* queue, uint32_t flags, uint32_t count, void* buffers, uint32_t bytes,
                                const uint8_t* message, uint32_t timeout) {
       rpc::Request request;
       std::memcpy(&request, message, sizeof(request));
-      if (request.kind == rpc::Kind::kRun && batches_.contains(count_++)) return error_;
+      if ((request.flags & rpc::kEndsGraph) != 0 && graphs_.contains(count_++)) return error_;
       return real_.dspqueue_write(queue, flags, count, buffers, bytes, message, timeout);
     };
     return driver;
@@ -41,13 +41,13 @@ class LostBatches {
 
  private:
   static inline host::npu::Driver real_;
-  static inline std::set<int> batches_;
+  static inline std::set<int> graphs_;
   static inline int count_;
   static inline int error_;
 };
 
 constexpr int kConnectionReset = 104;
-constexpr int kMatrixTrial = 2;  // the self-test's last batch
+constexpr int kMatrixTrial = 2;  // the self-test's last graph
 
 TEST_F(Recovery, ACrashOrAHangGoesOnInANewSessionOnEveryTransport) {
   const Logits unharmed = value_of(converse(*open("")));
@@ -95,7 +95,7 @@ TEST_F(Recovery, TheCpuEngineTakesOverWhenOneGraphFailsTwice) {
 TEST_F(Recovery, RepeatedRestartsAreLoggedOnceAndDoNotGoOnForEver) {
   const Settings settings = configure("");
   const auto engine = value_of(
-      open_npu_engine(settings, LostBatches::plant(driver(settings), {3, 5, 7, 9}, kConnectionReset)));
+      open_npu_engine(settings, LostGraphs::plant(driver(settings), {3, 5, 7, 9}, kConnectionReset)));
   expect_works(*engine, "HMX");
   expect_works(*engine, "CPU engine");
   EXPECT_THAT(log_, ElementsAre(HasSubstr("new session"), HasSubstr("keeps failing")));
@@ -149,7 +149,7 @@ TEST_F(Recovery, ASelfTestThatKillsOrHangsTheDspLeavesHvxAlone) {
     Settings settings = configure("");
     settings.timeout_ms = 400;
     expect_works(
-        *value_of(open_npu_engine(settings, LostBatches::plant(driver(settings), {kMatrixTrial}, error))),
+        *value_of(open_npu_engine(settings, LostGraphs::plant(driver(settings), {kMatrixTrial}, error))),
         "HVX only");
     EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("self-test"), HasSubstr(word))));
   }

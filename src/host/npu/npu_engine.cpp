@@ -147,6 +147,7 @@ Status NpuEngine::open_tested_session() {
   Status passed = compare_engines(*this, *cpu_, 1, 2);
   if (passed.ok() && npu_->session().target().hmx != 0) {
     passed = compare_engines(*this, *cpu_, kMatrixTrialTokens, 1);
+    if (passed.ok() && last_counters_.matrix_matmuls == 0) passed = Status::error("no matmul went to HMX");
   }
   is_self_testing_ = false;
   if (passed.ok()) return {};

@@ -52,11 +52,13 @@ TEST_F(Running, AHundredCompletionOrdersGiveIdenticalBits) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     const auto engine = open(fmt::format("seed={},vtcm=1M", seed));
     const Growth on_hmx("matmuls.hmx");
+    const Growth attentions_on_hmx("attentions.hmx");
     Network network(*engine, shape);
     network.fill_cache(960);
     Logits logits = value_of(network.step(32));
     std::ranges::copy(value_of(network.step(1)), std::back_inserter(logits));
     ASSERT_GT(*on_hmx, 0);
+    ASSERT_GT(*attentions_on_hmx, 0);
     if (seed == 0) first = logits;
     ASSERT_EQ(logits, first) << "seed " << seed;
   }
@@ -219,7 +221,8 @@ TEST_F(Running, AProfileHasEveryCommandAndItsTraceIsJson) {
   for (const auto& event : events) bytes += event.sample.counters.dma_read_bytes;
   EXPECT_EQ(bytes, *read);
   EXPECT_STREQ(events[0].unit(), "HVX");
-  EXPECT_STREQ(events[1].unit(), "HMX");
+  EXPECT_TRUE(
+      std::ranges::any_of(events, [](const auto& event) { return std::string_view(event.unit()) == "HMX"; }));
 
   ASSERT_TRUE(host::profile::write_trace(settings.profile, engine->description()).ok());
   const auto trace = nlohmann::json::parse(std::ifstream(settings.profile));

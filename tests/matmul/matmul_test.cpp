@@ -150,7 +150,7 @@ class Matmul : public ::testing::TestWithParam<std::tuple<size_t, Type>> {
   const Type type = std::get<1>(GetParam());
   const tiles::Layout* const layout = kLayouts[static_cast<uint8_t>(type)];
   const uint32_t block = info(type).block_values;
-  std::mt19937 random{7};
+  std::mt19937 random{7};  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
 };
 
 TEST_P(Matmul, RaggedSlicesAddToTheSums) {

@@ -6,7 +6,7 @@
 
 // Freestanding, because the guest of QEMU includes it too.
 namespace hexatile::kernels::hvx {
-extern const MatmulKernels kMatmulKernels;
+extern const MatmulKernels kMatmulKernels;  // NOLINT(bugprone-dynamic-static-initializers): constinit
 }
 
 namespace hexatile::testing {

@@ -123,7 +123,7 @@ INSTANTIATE_TEST_SUITE_P(All, Tiles, ::testing::ValuesIn(testing::tiled_types())
                          [](const auto& test) { return hexatile::info(test.param).name; });
 
 TEST(Encode, CacheTypesRoundAsGgmlDoes) {
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
   std::vector<float> values;
   for (const float spread : {1e-7F, 1e-3F, 1.0F, 300.0F, 1e5F}) {
     std::normal_distribution<float> normal(0, spread);

@@ -41,7 +41,7 @@ template <class Body>
 template <class T>
 T opaque(T value) {
 #ifdef __hexagon__
-  if constexpr (sizeof(T) == kVectorBytes) {
+  if constexpr (sizeof(T) == kVectorBytes) {  // NOLINT(bugprone-branch-clone): the constraints differ
     asm volatile("" : "+v"(value));
   } else {
     asm volatile("" : "+r"(value));

@@ -80,7 +80,7 @@ TEST(Matmul, OutputLayersOfAnySize) {
       std::iota(period.begin(), period.end(), -2000.0F);
       ggml_tensor* table = s.weights(GGML_TYPE_Q8_0, {32, rows, 1, 1}, period);
       ggml_tensor* last = s.indices({1, 1, 1, 1}, {static_cast<float>(rows - 1)});
-      return std::vector{ggml_mul_mat(s, table, s.input({32, tokens, 1, 1}, {1, -0.5, 0.25})),
+      return std::vector{ggml_mul_mat(s, table, s.input({32, tokens, 1, 1}, {1, 0.31F, 0.73F})),
                          ggml_get_rows(s, table, last)};
     })) << rows;
   }

@@ -16,18 +16,12 @@ constexpr device::Target kCpu{0, 2, 64 * kMiB, 64 * kMiB, 0};
 constexpr device::Target kHvx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 0};
 constexpr device::Target kHmx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 1};
 
-device::View matrix(uint16_t buffer, Type type, uint32_t inputs, uint32_t rows, uint8_t flags = 0) {
-  return {
-      {0, buffer, type, flags, {inputs, rows, 1, 1}, {info(type).block_bytes, row_bytes(type, inputs), 0, 0}},
-      nullptr};
-}
-
 // Whether a prompt's matmul with tiled weights is planned for the target's best unit.
 const char* plans(Type type, const device::Target& target) {
   device::Operands operands{.params = wire::Params::of(wire::Matmul{})};
-  operands.views[wire::Matmul::kOut] = matrix(0, Type::kF32, 2048, 512);
-  operands.views[wire::Matmul::kWeights] = matrix(1, type, 2048, 2048, wire::kTiled);
-  operands.views[wire::Matmul::kInput] = matrix(2, Type::kF32, 2048, 512);
+  operands.views[wire::Matmul::kOut] = host::plain_matrix(0, 0, Type::kF32, 2048, 512);
+  operands.views[wire::Matmul::kWeights] = host::plain_matrix(1, 0, type, 2048, 2048);
+  operands.views[wire::Matmul::kInput] = host::plain_matrix(2, 0, Type::kF32, 2048, 512);
   const bool runs = host::tune(wire::Op::kMatmul, operands, target).ok();
   return runs && device::MatmulOperands(operands).may_use_hmx() == (target.hmx != 0) ? "yes" : "no";
 }

@@ -130,11 +130,12 @@ class Lowering {
     });
   }
 
-  // A fused step must run, and must not push a matmul off HMX.
+  // A fused step must run. One that overwrites its input needs all tokens in VTCM at once, which must not
+  // cost it HMX.
   bool pays(wire::Op op, device::Operands alone, device::Operands fused) const {
     if (!tune(op, fused, target_).ok()) return false;
-    if (op != wire::Op::kMatmul || target_.hmx == 0 || device::MatmulOperands(fused).may_use_hmx())
-      return true;
+    const device::MatmulOperands matmul(fused);
+    if (op != wire::Op::kMatmul || !matmul.shape().in_place || matmul.may_use_hmx()) return true;
     return !tune(op, alone, target_).ok() || !device::MatmulOperands(alone).may_use_hmx();
   }
 

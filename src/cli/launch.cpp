@@ -29,10 +29,8 @@ void prefer_attention_defaults(const ModelFile& model, LlamaArguments& arguments
   arguments.prefer({{"--cache-type-v", "-ctv"}, "LLAMA_ARG_CACHE_TYPE_V"}, "q8_0");
 }
 
-bool is_ours(const Device& device) { return device.description.starts_with("Hexatile"); }
-
 bool is_gpu(const Device& device) {
-  return !is_ours(device) && device.name != "BLAS" && !device.name.starts_with("HTP");
+  return !device.is_ours() && device.name != "BLAS" && !device.name.starts_with("HTP");
 }
 
 // Names the devices in `arguments`, and tells the user.
@@ -44,7 +42,8 @@ ExitCode select_devices(const std::filesystem::path& program, bool gpu, LlamaArg
   }
   Result<DeviceList> list = list_devices(program);
   if (!list.ok()) return fail(kNotInstalled, list.status());
-  std::erase_if(list->devices, std::not_fn(gpu ? is_gpu : is_ours));
+  std::erase_if(list->devices,
+                [&](const Device& device) { return !(gpu ? is_gpu(device) : device.is_ours()); });
   if (list->devices.empty()) {
     if (gpu) return fail(kNoDevice, Status::error("{} finds no GPU", program.string()));
     return fail(kNotInstalled, Status::error("{} did not load the plugin{}{}", program.string(),

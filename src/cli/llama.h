@@ -13,6 +13,8 @@ namespace hexatile::cli {
 struct Device {
   std::string name;
   std::string description;
+
+  bool is_ours() const { return description.starts_with("Hexatile"); }
 };
 
 struct DeviceList {

@@ -33,6 +33,9 @@ struct Chip {
   uint32_t address_space_mib;  // for the mappings of one session
   uint32_t buffer_limit_mib;
   uint32_t sessions;
+  // The CPU's, from llama.cpp's published decode and prefill speeds on Qwen3-4B in Q4_0.
+  Figure cpu_mb_per_s;
+  Figure cpu_gmac_per_s;
 };
 
 namespace chip_table {
@@ -42,19 +45,19 @@ constexpr Figure guess(uint32_t value) { return {value, Basis::kAssumed}; }
 
 // clang-format off
 inline constexpr std::array kChips{
-  //    name        title                           v   HVX       VTCM       MHz          DRAM            DMA           HMX          space buffer sessions
-  Chip{"sm8550",   "Snapdragon 8 Gen 2",           73, known(4), known(8),  known(1400), known(67200),   known(46000), known(4800), 3000, 1024, 1},
-  Chip{"sm8635",   "Snapdragon 8s Gen 3",          73, guess(4), known(4),  guess(1400), guess(67200),   known(50000), guess(4800), 3000, 1024, 1},
-  Chip{"sm8650",   "Snapdragon 8 Gen 3",           75, known(4), known(8),  guess(1400), known(76800),   known(60000), known(6000), 3200, 1024, 4},
-  Chip{"sm8750",   "Snapdragon 8 Elite",           79, known(6), known(8),  known(2000), known(84800),   guess(60000), guess(6000), 3200, 1024, 4},
-  Chip{"sm8845",   "Snapdragon 8 Gen 5",           81, known(6), known(8),  guess(2000), guess(76800),   guess(53700), guess(6000), 3200, 1024, 4},
-  Chip{"sm8850",   "Snapdragon 8 Elite Gen 5",     81, known(8), known(8),  guess(2000), known(84800),   known(53700), guess(6000), 3200, 1024, 4},
-  Chip{"x1e80100", "Snapdragon X Elite",           73, known(4), known(8),  guess(1400), known(135000),  guess(46000), guess(4800), 3000, 1024, 2},
-  Chip{"qcs9075",  "Dragonwing IQ-9075",           73, known(4), known(8),  guess(1400), known(76800),   guess(46000), guess(4800), 3000, 1024, 2},
-  Chip{"qcs6490",  "Dragonwing QCS6490",           68, guess(2), known(2),  guess(1400), guess(25600),   guess(20000), guess(1500), 3000, 1024, 1},
-  Chip{"sm8475",   "Snapdragon 8+ Gen 1",          69, guess(4), known(8),  known(1500), guess(51200),   guess(35000), known(3070), 3000, 1024, 1},
-  Chip{"small",    "an imagined mid-range chip",   73, guess(2), guess(2),  guess(1000), guess(25600),   guess(18000), guess(1500), 3000, 256,  1},
-  Chip{"future",   "an imagined later chip",       85, guess(8), guess(16), guess(2400), guess(152000),  guess(110000), guess(12000), 3200, 1024, 4},
+  //    name        title                           v   HVX       VTCM       MHz          DRAM            DMA           HMX          space buffer sessions  CPU MB/s  CPU GMAC/s
+  Chip{"sm8550",   "Snapdragon 8 Gen 2",           73, known(4), known(8),  known(1400), known(67200),   known(46000), known(4800), 3000, 1024, 1, guess(38000), guess(250)},
+  Chip{"sm8635",   "Snapdragon 8s Gen 3",          73, guess(4), known(4),  guess(1400), guess(67200),   known(50000), guess(4800), 3000, 1024, 1, guess(36000), guess(230)},
+  Chip{"sm8650",   "Snapdragon 8 Gen 3",           75, known(4), known(8),  guess(1400), known(76800),   known(60000), known(6000), 3200, 1024, 4, guess(43000), guess(320)},
+  Chip{"sm8750",   "Snapdragon 8 Elite",           79, known(6), known(8),  known(2000), known(84800),   guess(60000), guess(6000), 3200, 1024, 4, known(50600), known(400)},
+  Chip{"sm8845",   "Snapdragon 8 Gen 5",           81, known(6), known(8),  guess(2000), guess(76800),   guess(53700), guess(6000), 3200, 1024, 4, guess(46000), guess(400)},
+  Chip{"sm8850",   "Snapdragon 8 Elite Gen 5",     81, known(8), known(8),  guess(2000), known(84800),   known(53700), guess(6000), 3200, 1024, 4, guess(50600), guess(480)},
+  Chip{"x1e80100", "Snapdragon X Elite",           73, known(4), known(8),  guess(1400), known(135000),  guess(46000), guess(4800), 3000, 1024, 2, known(52000), known(620)},
+  Chip{"qcs9075",  "Dragonwing IQ-9075",           73, known(4), known(8),  guess(1400), known(76800),   guess(46000), guess(4800), 3000, 1024, 2, guess(38000), guess(250)},
+  Chip{"qcs6490",  "Dragonwing QCS6490",           68, guess(2), known(2),  guess(1400), guess(25600),   guess(20000), guess(1500), 3000, 1024, 1, guess(14000), guess(80)},
+  Chip{"sm8475",   "Snapdragon 8+ Gen 1",          69, guess(4), known(8),  known(1500), guess(51200),   guess(35000), known(3070), 3000, 1024, 1, guess(28000), guess(180)},
+  Chip{"small",    "an imagined mid-range chip",   73, guess(2), guess(2),  guess(1000), guess(25600),   guess(18000), guess(1500), 3000, 256,  1, guess(20000), guess(100)},
+  Chip{"future",   "an imagined later chip",       85, guess(8), guess(16), guess(2400), guess(152000),  guess(110000), guess(12000), 3200, 1024, 4, guess(70000), guess(900)},
 };
 // clang-format on
 

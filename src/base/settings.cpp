@@ -19,6 +19,7 @@ constexpr uint32_t kLongestTimeoutMs = 3'600'000;
 
 // In the order of their enums.
 constexpr std::array<std::string_view, 4> kComputeNames = {"auto", "npu", "hybrid", "cpu"};
+constexpr std::array<std::string_view, 4> kPlacementNames = {"auto", "npu", "cpu", "both"};
 constexpr std::array<std::string_view, 2> kSimEngineNames = {"native", "qemu"};
 
 Status wrong_value(std::string_view text, std::string_view accepted) {
@@ -68,6 +69,17 @@ std::optional<std::string> chip_name(const std::string& word) {
   return find_chip(word) != nullptr ? std::optional(word) : std::nullopt;
 }
 
+Setting placement(std::string_view name, std::string_view help, Placement Settings::* field) {
+  return keyword(name, help, "auto (default), npu, cpu, both, or the NPU's share of the rows from 1 to 99",
+                 field, [](const std::string& word) -> std::optional<Placement> {
+                   const auto* const found = std::ranges::find(kPlacementNames, word);
+                   if (found != kPlacementNames.end())
+                     return Placement{static_cast<Placement::Kind>(found - kPlacementNames.begin())};
+                   const std::optional<uint32_t> percent = count_up_to(word, 99);
+                   return percent ? std::optional(Placement{Placement::Kind::kBoth, *percent}) : std::nullopt;
+                 });
+}
+
 Status parse_sim_fault(std::string_view text, Settings& settings) {
   if (const Result<Faults> faults = parse_faults(text); !faults.ok()) return faults.status();
   settings.sim_fault = trimmed(text);
@@ -77,6 +89,8 @@ Status parse_sim_fault(std::string_view text, Settings& settings) {
 std::vector<Setting> make_table() {
   return {
       choice("compute", "Where the model runs", kComputeNames, &Settings::compute),
+      placement("prefill", "Where hybrid runs batches of more than 8 tokens", &Settings::prefill),
+      placement("decode", "Where hybrid runs smaller batches", &Settings::decode),
       keyword("simulate", "Simulate this chip's NPU", chip_names(), &Settings::simulate, chip_name),
       choice("sim-engine", "How the simulator runs the device program", kSimEngineNames,
              &Settings::sim_engine),

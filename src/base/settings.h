@@ -13,6 +13,12 @@ namespace hexatile {
 enum class Compute : uint8_t { kAuto, kNpu, kHybrid, kCpu };
 enum class SimEngine : uint8_t { kNative, kQemu };
 
+// Where one phase of hybrid execution runs.
+struct Placement {
+  enum class Kind : uint8_t { kAuto, kNpu, kCpu, kBoth } kind = Kind::kAuto;
+  uint32_t npu_percent = 0;  // with kBoth, the NPU's share of each matmul's rows; 0 to go by speed
+};
+
 struct Settings {
   Compute compute = Compute::kAuto;
   std::string simulate;  // a chip's name, or empty for real hardware
@@ -21,8 +27,10 @@ struct Settings {
   uint32_t sessions = 0;  // 0 is "auto"
   uint32_t timeout_ms = 10'000;
   std::string cpu_kernels;  // empty for the best that this CPU runs
-  std::string stats;        // path
-  std::string profile;      // path
+  Placement prefill;
+  Placement decode;
+  std::string stats;    // path
+  std::string profile;  // path
 };
 
 // One row yields the flag (--NAME), the variable (HEXATILE_NAME), the help and the documentation.

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "ggml/device.h"
+#include "host/hybrid/hybrid_engine.h"
 #include "host/profile.h"
 #include "host/stats.h"
 
@@ -76,13 +77,19 @@ class Registry {
     devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(engine));
   }
 
+  Result<std::unique_ptr<host::Engine>> open_engine(const Settings& settings) const {
+    Result<std::unique_ptr<host::Engine>> engine = host::open_engine(settings);
+    if (!engine.ok() || settings_.compute == Compute::kNpu || !(*engine)->target({}).is_npu()) return engine;
+    return host::hybrid::add_cpu_engine(std::move(*engine), settings_);
+  }
+
   void open_devices(Settings settings) {
-    add_device(host::open_engine(settings));
+    add_device(open_engine(settings));
     const host::Engine* first = devices_.front().engine();
     if (first == nullptr || !first->target({}).is_npu()) return;
-    if (settings.compute == Compute::kAuto) settings.compute = Compute::kNpu;
+    settings.compute = Compute::kNpu;  // a further session is no use on the CPU
     while (devices_.size() < settings.sessions) {
-      Result<std::unique_ptr<host::Engine>> engine = host::open_engine(settings);
+      Result<std::unique_ptr<host::Engine>> engine = open_engine(settings);
       if (!engine.ok()) {
         return warn("going on with {} of {} sessions: {}", devices_.size(), settings.sessions,
                     engine.status().message());

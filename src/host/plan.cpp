@@ -46,6 +46,18 @@ Status Plan::status_of(const wire::Outcome& outcome) const {
   return Status::error("{} failed: {}", labels[outcome.command], reason);
 }
 
+device::View plain_matrix(uint16_t buffer, uint32_t offset, Type type, uint32_t width, uint32_t rows) {
+  const uint32_t stride = row_bytes(type, width);
+  const uint8_t flags = is_quantised(type) ? wire::kTiled : 0;
+  return {{offset,
+           buffer,
+           type,
+           flags,
+           {width, rows, 1, 1},
+           {info(type).block_bytes, stride, stride * rows, stride * rows}},
+          nullptr};
+}
+
 wire::Outcome tune(wire::Op op, device::Operands& operands, const device::Target& target) {
   const device::OpRules& rules = device::rules_of(op);
   if (rules.tune != nullptr && rules.check(operands) == nullptr)
@@ -59,7 +71,7 @@ uint16_t PlanBuilder::add_buffer(Buffer* buffer, bool lasting) {
   const auto index = static_cast<size_t>(std::ranges::find(plan_.buffers, buffer) - plan_.buffers.begin());
   if (index == plan_.buffers.size()) {
     plan_.buffers.push_back(buffer);
-    lasting_.push_back(lasting);
+    plan_.lasting.push_back(lasting);
   }
   return static_cast<uint16_t>(index);
 }
@@ -98,7 +110,7 @@ Plan PlanBuilder::finish() && {
   for (wire::Tensor& tensor : plan_.tensors) {
     if (!written[tensor.buffer]) tensor.flags |= wire::kConstant;
   }
-  find_replay_hazards(plan_, lasting_);
+  find_replay_hazards(plan_);
   plan_.id = next_plan_id();
   return std::move(plan_);
 }

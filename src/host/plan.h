@@ -24,6 +24,7 @@ struct Plan {
   std::vector<wire::Command> commands;
   std::vector<wire::Tensor> tensors;
   std::vector<Buffer*> buffers;
+  std::vector<bool> lasting;        // for each buffer: whether it outlives the graph
   std::vector<std::string> labels;  // for each command: ggml's ops and the name of its result
 
   // What the graph reads and later overwrites. Save these before a run that may have to be repeated.
@@ -38,6 +39,9 @@ struct Plan {
   // An error that names the op.
   Status status_of(const wire::Outcome& outcome) const;
 };
+
+// A contiguous matrix, tiled if it is quantised. For plans that are made by hand.
+device::View plain_matrix(uint16_t buffer, uint32_t offset, Type type, uint32_t width, uint32_t rows);
 
 // Fills in a command's tuning for a target, and checks the result.
 wire::Outcome tune(wire::Op op, device::Operands& operands, const device::Target& target);
@@ -55,7 +59,6 @@ class PlanBuilder {
 
  private:
   Plan plan_;
-  std::vector<bool> lasting_;
 };
 
 // The same commands, tuned for another target.

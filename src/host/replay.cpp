@@ -1,49 +1,12 @@
 #include "host/replay.h"
 
 #include <algorithm>
-#include <map>
 
 #include "device/executor.h"
+#include "host/range_set.h"
 
 namespace hexatile::host {
 namespace {
-
-// Disjoint ranges of bytes.
-class RangeSet {
- public:
-  void insert(Interval range) {
-    auto next = ends_.upper_bound(range.begin);
-    if (next != ends_.begin() && std::prev(next)->second >= range.begin) --next;
-    while (next != ends_.end() && next->first <= range.end) {
-      range = {std::min(range.begin, next->first), std::max(range.end, next->second)};
-      next = ends_.erase(next);
-    }
-    ends_[range.begin] = range.end;
-  }
-
-  // The parts of `range` that are in the set, in order.
-  std::vector<Interval> within(Interval range) const {
-    std::vector<Interval> parts;
-    auto next = ends_.upper_bound(range.begin);
-    if (next != ends_.begin()) --next;
-    for (; next != ends_.end() && next->first < range.end; ++next) {
-      const Interval part = {std::max(range.begin, next->first), std::min(range.end, next->second)};
-      if (part.begin < part.end) parts.push_back(part);
-    }
-    return parts;
-  }
-
-  void insert_all_but(Interval range, const RangeSet& except) {
-    for (const Interval& hole : except.within(range)) {
-      if (range.begin < hole.begin) insert({range.begin, hole.begin});
-      range.begin = hole.end;
-    }
-    if (range.size() != 0) insert(range);
-  }
-
- private:
-  std::map<uint32_t, uint32_t> ends_;
-};
 
 struct History {
   RangeSet defined;      // wholly written by the graph, so what was there before no longer matters
@@ -64,7 +27,7 @@ bool fills(const wire::Command& command, const device::View& out) {
 
 }  // namespace
 
-void find_replay_hazards(Plan& plan, const std::vector<bool>& lasting) {
+void find_replay_hazards(Plan& plan) {
   std::vector<History> histories(plan.buffers.size());
   for (uint32_t index = 0; index < plan.commands.size(); ++index) {
     const wire::Command& command = plan.commands[index];
@@ -80,7 +43,7 @@ void find_replay_hazards(Plan& plan, const std::vector<bool>& lasting) {
       if (!view) continue;
       History& history = histories[view.buffer];
       for (const Interval& lost : history.inputs.within(range_of(view))) {
-        if (lasting[view.buffer]) {
+        if (plan.lasting[view.buffer]) {
           plan.first_irreversible = std::min(plan.first_irreversible, index);
         } else {
           history.overwritten.insert(lost);
@@ -90,7 +53,7 @@ void find_replay_hazards(Plan& plan, const std::vector<bool>& lasting) {
     }
   }
   for (uint32_t buffer = 0; buffer < histories.size(); ++buffer) {
-    for (const Interval& range : histories[buffer].overwritten.within({0, UINT32_MAX})) {
+    for (const Interval& range : histories[buffer].overwritten.all()) {
       plan.overwritten_inputs.push_back({buffer, range.begin, range.size()});
     }
   }

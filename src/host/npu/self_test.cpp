@@ -28,18 +28,6 @@ std::vector<float> noise(uint32_t count, uint32_t seed) {
   return values;
 }
 
-device::View matrix(uint16_t buffer, uint32_t offset, Type type, uint32_t width, uint32_t rows) {
-  const uint32_t stride = row_bytes(type, width);
-  const uint8_t flags = is_quantised(type) ? wire::kTiled : 0;
-  return {{offset,
-           buffer,
-           type,
-           flags,
-           {width, rows, 1, 1},
-           {info(type).block_bytes, stride, stride * rows, stride * rows}},
-          nullptr};
-}
-
 void fill_weights(Buffer& weights) {
   std::vector<std::byte> rows(weights.size());
   tiles::encode_row(kWeightType, noise(kRows * kInputs, 1).data(), kRows * kInputs, rows.data());
@@ -53,18 +41,19 @@ void fill_weights(Buffer& weights) {
 // The activations' buffer holds the input, then the matmul's result, then the activation's.
 Result<Plan> build_plan(const device::Target& target, Buffer& weights, Buffer& activations, uint32_t tokens) {
   PlanBuilder builder(target);
-  const device::View matrix_view = matrix(builder.add_buffer(&weights, true), 0, kWeightType, kInputs, kRows);
+  const device::View matrix_view =
+      plain_matrix(builder.add_buffer(&weights, true), 0, kWeightType, kInputs, kRows);
   const uint16_t buffer = builder.add_buffer(&activations);
-  const device::View input = matrix(buffer, 0, Type::kF32, kInputs, tokens);
-  const device::View product = matrix(buffer, input.extent(), Type::kF32, kRows, tokens);
-  const device::View gated = matrix(buffer, product.offset + product.extent(), Type::kF32, kRows, 1);
+  const device::View input = plain_matrix(buffer, 0, Type::kF32, kInputs, tokens);
+  const device::View product = plain_matrix(buffer, input.extent(), Type::kF32, kRows, tokens);
+  const device::View gated = plain_matrix(buffer, product.offset + product.extent(), Type::kF32, kRows, 1);
 
   device::Operands norm{.views = {input, input},
                         .params = wire::Params::of(wire::Norm{wire::Norm::Kind::kRms, 1e-6F})};
   device::Operands matmul{.views = {product}, .params = wire::Params::of(wire::Matmul{})};
   matmul.views[wire::Matmul::kWeights] = matrix_view;
   matmul.views[wire::Matmul::kInput] = input;
-  device::Operands silu{.views = {gated, matrix(buffer, product.offset, Type::kF32, kRows, 1)},
+  device::Operands silu{.views = {gated, plain_matrix(buffer, product.offset, Type::kF32, kRows, 1)},
                         .params = wire::Params::of(wire::Unary{wire::Unary::Kind::kSilu, 1})};
 
   wire::Outcome outcome = builder.add(wire::Op::kNorm, norm, "the norm");

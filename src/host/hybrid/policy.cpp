@@ -1,0 +1,87 @@
+#include "host/hybrid/policy.h"
+
+#include "device/executor.h"
+#include "device/matmul/operands.h"
+#include "host/hybrid/stages.h"
+
+namespace hexatile::host::hybrid {
+namespace {
+
+using Kind = Placement::Kind;
+
+constexpr uint32_t kMostDecodeTokens = 8;
+
+// The NPU draws less power and leaves the cores to the user, so work leaves it only for a real gain.
+constexpr double kLeastGainShare = 0.03;
+constexpr double kLeastGainSeconds = 500e-6;
+
+double values_of(const device::View& view) { return 1.0 * view.shape[0] * view.rows(); }
+double bytes_of(const device::View& view) { return 1.0 * view.bytes_per_row() * view.rows(); }
+
+// Matmuls and attention are nearly all of it.
+Work work_of(wire::Op op, const device::Operands& operands) {
+  Work work;
+  if (op == wire::Op::kAttention) {
+    const device::View& keys = operands[wire::Attention::kKeys];
+    work.bytes = bytes_of(keys) + bytes_of(operands[wire::Attention::kValues]);
+    work.multiplies =
+        (values_of(operands[wire::Attention::kQuery]) + values_of(operands[wire::Attention::kOut])) *
+        keys.shape[1];
+  } else if (op == wire::Op::kMatmul) {
+    const device::MatmulOperands matmul(operands);
+    const double products = matmul.out().rows();
+    for (uint32_t i = 0; i < matmul.count(); ++i) {
+      const device::View& weights = matmul.weights(i);
+      work.bytes +=
+          bytes_of(weights) * (matmul.expert_ids() ? std::min(1.0, products / weights.shape[2]) : 1);
+      work.multiplies += products * weights.shape[0] * weights.shape[1];
+    }
+  }
+  return work;
+}
+
+}  // namespace
+
+bool is_prefill(const Plan& plan) {
+  return std::ranges::any_of(plan.commands, [&](const wire::Command& command) {
+    if (command.op != wire::Op::kMatmul) return false;
+    const device::Operands operands = device::operands_of(command, plan.tensors);
+    return device::MatmulOperands(operands).shape().tokens > kMostDecodeTokens;
+  });
+}
+
+Choice choose(const Plan& plan, const Speeds& speeds, const Placement& wanted) {
+  Choice choice{wanted.kind};
+  double on_npu = speeds.hand_over_seconds;
+  double on_cpu = 0;
+  double on_both = speeds.hand_over_seconds;
+  for (const wire::Command& command : plan.commands) {
+    const device::Operands operands = device::operands_of(command, plan.tensors);
+    const Work work = work_of(command.op, operands);
+    const double npu = speeds.npu.seconds_for(work);
+    const double cpu = speeds.cpu.seconds_for(work);
+    double share = 1;
+    double both = npu;
+    if (can_split(command.op, operands)) {
+      const double balanced = cpu / (npu + cpu);
+      // One trip ends the commands before the matmul, and another the matmul.
+      const double split =
+          std::max(npu * balanced, work.bytes / speeds.joint_bytes_per_second) + 2 * speeds.hand_over_seconds;
+      if (split < npu || wanted.kind == Kind::kBoth) {
+        share = wanted.npu_percent != 0 ? wanted.npu_percent / 100.0 : balanced;
+        both = split;
+      }
+    }
+    choice.npu_shares.push_back(share);
+    on_npu += npu;
+    on_cpu += cpu;
+    on_both += both;
+  }
+  if (wanted.kind != Kind::kAuto) return choice;
+  const double gain = on_npu - std::min(on_cpu, on_both);
+  const bool worth_leaving = gain > kLeastGainSeconds && gain > kLeastGainShare * on_npu;
+  choice.kind = !worth_leaving ? Kind::kNpu : on_cpu <= on_both ? Kind::kCpu : Kind::kBoth;
+  return choice;
+}
+
+}  // namespace hexatile::host::hybrid

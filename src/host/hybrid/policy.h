@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "host/hybrid/speeds.h"
+
+namespace hexatile::host::hybrid {
+
+// Whether a plan works on more tokens than the decode kernels take at once.
+bool is_prefill(const Plan& plan);
+
+struct Choice {
+  Placement::Kind kind = Placement::Kind::kNpu;
+  // With kBoth, for each command: the NPU's share of a matmul's rows, or 1 if it is not split.
+  std::vector<double> npu_shares;
+};
+
+// The fastest placement by the speeds, unless the user has fixed one.
+Choice choose(const Plan& plan, const Speeds& speeds, const Placement& wanted);
+
+}  // namespace hexatile::host::hybrid

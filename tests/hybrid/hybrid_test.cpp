@@ -1,0 +1,117 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "host/cpu_engine.h"
+#include "host/hybrid/hybrid_engine.h"
+#include "host/hybrid/policy.h"
+#include "host/stats.h"
+#include "npu/network.h"
+
+namespace hexatile::host::hybrid {
+namespace {
+
+using Kind = Placement::Kind;
+
+// The matmuls of a 1B model, in buffers with no memory behind them.
+Plan billion_weights(uint32_t tokens, uint32_t output_rows = 128256) {
+  static Buffer weights(nullptr, kGiB);
+  static Buffer activations(nullptr, kGiB);
+  PlanBuilder builder({73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 1});
+  builder.add_buffer(&weights, true);
+  builder.add_buffer(&activations);
+  const auto add = [&](uint32_t inputs, uint32_t rows, uint32_t count) {
+    device::Operands matmul{.views = {plain_matrix(1, 64 * kMiB, Type::kF32, rows, count)},
+                            .params = wire::Params::of(wire::Matmul{})};
+    matmul.views[wire::Matmul::kWeights] = plain_matrix(0, 0, Type::kQ4_0, inputs, rows);
+    matmul.views[wire::Matmul::kInput] = plain_matrix(1, 0, Type::kF32, inputs, count);
+    EXPECT_TRUE(builder.add(wire::Op::kMatmul, matmul, "matmul").ok());
+  };
+  for (int layer = 0; layer < 16; ++layer) {
+    add(2048, 5120, tokens);
+    add(2048, 16384, tokens);
+    add(8192, 2048, tokens);
+  }
+  add(2048, output_rows, 1);
+  return std::move(builder).finish();
+}
+
+Kind automatic(uint32_t tokens, const Speeds& speeds) {
+  return choose(billion_weights(tokens), speeds, {}).kind;
+}
+
+TEST(Policy, AFastNpuDoesAllAndASlowOneLeavesDecodeToTheCpu) {
+  const Speeds phone = speeds_of(*find_chip("sm8650"));
+  EXPECT_EQ(automatic(512, phone), Kind::kNpu);
+  EXPECT_EQ(automatic(1, phone), Kind::kNpu);
+  const Speeds laptop = speeds_of(*find_chip("x1e80100"));
+  EXPECT_NE(automatic(512, laptop), Kind::kCpu);
+  EXPECT_EQ(automatic(1, laptop), Kind::kCpu);
+}
+
+TEST(Policy, RowsAreSplitBySpeedWhereThatRepaysTheHandOver) {
+  Speeds speeds{{40e9, 4e12}, {20e9, 1e9 * 400}, 100e9, 200e-6};
+  const Choice choice = choose(billion_weights(1), speeds, {});
+  EXPECT_EQ(choice.kind, Kind::kBoth);
+  EXPECT_EQ(choice.npu_shares.front(), 1);
+  EXPECT_NEAR(choice.npu_shares.back(), 2.0 / 3, 1e-9);
+
+  speeds.joint_bytes_per_second = 40e9;
+  EXPECT_EQ(automatic(1, speeds), Kind::kNpu);
+}
+
+TEST(Policy, TheUserHasTheLastWord) {
+  const Speeds phone = speeds_of(*find_chip("sm8650"));
+  EXPECT_EQ(choose(billion_weights(512), phone, {Kind::kCpu}).kind, Kind::kCpu);
+  const Choice choice = choose(billion_weights(1, 64), phone, {Kind::kBoth, 25});
+  EXPECT_EQ(choice.npu_shares.front(), 0.25);
+  EXPECT_EQ(choice.npu_shares.back(), 1) << "one panel cannot be split";
+  EXPECT_FALSE(is_prefill(billion_weights(8)));
+  EXPECT_TRUE(is_prefill(billion_weights(9)));
+}
+
+std::unique_ptr<Engine> opened(Result<std::unique_ptr<Engine>> engine) {
+  if (!engine.ok()) throw std::runtime_error(engine.status().message());
+  return std::move(*engine);
+}
+
+TEST(Speeds, AreMeasuredOnBothEnginesAndNotCounted) {
+  const auto npu = opened(open_engine({.compute = Compute::kNpu, .simulate = "sm8650"}));
+  const uint64_t commands = stats::value("commands");
+  const Result<Speeds> speeds = measure_speeds(*npu, *opened(open_cpu_engine({})), {2}, 256 * kKiB);
+  ASSERT_TRUE(speeds.ok()) << speeds.status().message();
+  for (const double figure :
+       {speeds->npu.bytes_per_second, speeds->npu.multiplies_per_second, speeds->cpu.bytes_per_second,
+        speeds->cpu.multiplies_per_second, speeds->joint_bytes_per_second, speeds->hand_over_seconds}) {
+    EXPECT_TRUE(std::isfinite(figure) && figure > 0) << figure;
+  }
+  EXPECT_EQ(stats::value("commands"), commands);
+}
+
+// The logits after the cache has changed hands in both directions.
+std::vector<float> converse(Engine& engine) {
+  test::Network network(engine, {});
+  std::vector<float> logits;
+  for (const uint32_t tokens : {16, 1, 1, 16, 1}) {
+    Result<std::vector<float>> step = network.step(tokens);
+    if (!step.ok()) throw std::runtime_error(step.status().message());
+    logits = std::move(*step);
+  }
+  return logits;
+}
+
+TEST(HybridEngine, EveryPairOfPlacementsAgreesWithTheCpuEngine) {
+  const std::vector<float> expected = converse(*opened(open_cpu_engine({})));
+  const float largest = std::abs(std::ranges::max(expected, {}, [](float value) { return std::abs(value); }));
+  for (const Kind prefill : {Kind::kNpu, Kind::kCpu, Kind::kBoth}) {
+    for (const Kind decode : {Kind::kNpu, Kind::kCpu, Kind::kBoth}) {
+      const Settings settings{
+          .compute = Compute::kNpu, .simulate = "sm8750", .prefill = {prefill}, .decode = {decode}};
+      const auto engine = opened(add_cpu_engine(opened(open_engine(settings)), settings));
+      EXPECT_THAT(converse(*engine), testing::Pointwise(testing::FloatNear(0.03F * largest), expected));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hexatile::host::hybrid

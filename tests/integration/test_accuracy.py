@@ -18,7 +18,8 @@ TOKENS = 64
 
 def check(build: Build, model: Path, variables: Variables, *options: object) -> Finished:
     checker = build.folder / "bin/check-accuracy"
-    return run(checker, model, "--tokens", TOKENS, "--threads", 2, *options, variables=variables)
+    tokens = () if "--tokens" in options else ("--tokens", TOKENS)
+    return run(checker, model, *options, *tokens, variables=variables)
 
 
 def units_within_bound(build: Build, model: Path, engine: str, *options: object) -> set[str]:
@@ -35,7 +36,9 @@ def all_units(engine: str) -> set[str]:
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_decode(build: Build, engine: str) -> None:
-    assert units_within_bound(build, build.model(), engine, "--ubatch", 1) == all_units(engine) - {"hmx"}
+    tokens = 24 if engine == "qemu" else TOKENS  # each takes a third of a second there
+    used = units_within_bound(build, build.model(), engine, "--ubatch", 1, "--tokens", tokens)
+    assert used == all_units(engine) - {"hmx"}
 
 
 @pytest.mark.parametrize("engine", ENGINES)

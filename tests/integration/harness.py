@@ -15,7 +15,12 @@ Variables = Mapping[str, str | Path]
 ENGINES: dict[str, Variables] = {
     "cpu": {"HEXATILE_COMPUTE": "cpu"},
     "native": {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": "sm8650"},
-    "qemu": {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": "sm8550", "HEXATILE_SIM_ENGINE": "qemu"},
+    "qemu": {
+        "HEXATILE_COMPUTE": "npu",
+        "HEXATILE_SIMULATE": "sm8550",
+        "HEXATILE_SIM_ENGINE": "qemu",
+        "HEXATILE_TIMEOUT_MS": "120000",  # on a busy machine, emulation can pass for a hang
+    },
 }
 
 

@@ -28,7 +28,9 @@ def test_placements_hold_the_bound(
     stats = tmp_path / "stats.json"
     variables = {**SIMULATED, "HEXATILE_PREFILL": prefill, "HEXATILE_DECODE": decode, "HEXATILE_STATS": stats}
     options = ("--tokens", 70, "--threads", 2, "--ubatch", "cycle,34", "--cache", "q8_0")
-    finished = run(build.folder / "bin/check-accuracy", build.model(architecture), *options, variables=variables)
+    finished = run(
+        build.folder / "bin/check-accuracy", build.model(architecture), *options, variables=variables
+    )
     assert "decode runs on" in succeeded(finished).stderr
     assert units <= units_used(stats)
 
@@ -36,7 +38,9 @@ def test_placements_hold_the_bound(
 def test_a_split_survives_a_crash(build: Build) -> None:
     variables = {**SIMULATED, "HEXATILE_DECODE": "50", "HEXATILE_SIM_FAULT": "die-after=5"}
     options = ("--tokens", 16, "--threads", 2, "--ubatch", 4)
-    finished = succeeded(run(build.folder / "bin/check-accuracy", build.model(), *options, variables=variables))
+    finished = succeeded(
+        run(build.folder / "bin/check-accuracy", build.model(), *options, variables=variables)
+    )
     assert "new session" in finished.stderr
 
 

@@ -18,6 +18,7 @@ target_compile_options(hexatile_sim_options INTERFACE -O2 -fno-sanitize=all -fno
                                                       -U_FORTIFY_SOURCE)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(hexatile_sim_options INTERFACE -march=x86-64-v3)
+  set_source_files_properties(${model}/hmx_arithmetic.cpp PROPERTIES COMPILE_OPTIONS -march=x86-64-v3)
 endif()
 
 # Device code reports its accesses to the model: see platform/model/shadow.h and accesses.cpp.
@@ -55,8 +56,15 @@ function(hexatile_sim_program name folder)
 endfunction()
 
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
-add_library(hexatile-sim SHARED ${driver_sources} ${model}/os_native_waiting.cpp)
+add_library(hexatile-sim SHARED ${driver_sources} ${model}/os_native_waiting.cpp ${model}/hmx_arithmetic.cpp)
+set(qemu qemu-hexagon)
+if(HEXAGON_QEMU)
+  cmake_path(GET HEXAGON_QEMU FILENAME qemu)
+endif()
+set_source_files_properties(driver/handles.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_QEMU="${qemu}")
 target_link_libraries(hexatile-sim PRIVATE hexatile_base Threads::Threads ${CMAKE_DL_LIBS})
+# Callers declare its functions with record types of their own.
+target_compile_options(hexatile-sim PRIVATE -fno-sanitize=function)
 # Its threads watch the sessions, so it must not be unloaded under them.
 target_link_options(hexatile-sim PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
 

@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "platform/model/dram.h"
+#include "platform/model/hmx_errand.h"
 #include "platform/model/machine.h"
 #include "platform/model/os.h"
 
@@ -42,6 +43,9 @@ struct Argument {
   void* data;
   size_t bytes;
 };
+
+inline constexpr uint32_t kOpenScalars = 0x00020001;
+inline constexpr uint32_t kCloseScalars = 0x01000010;
 
 inline uint32_t input_count(uint32_t scalars) { return scalars >> 16 & 0xFF; }
 inline uint32_t buffer_count(uint32_t scalars) { return input_count(scalars) + (scalars >> 8 & 0xFF); }
@@ -191,6 +195,7 @@ struct Channel {
   uint32_t size;  // as the host sees it
   model::Setup setup;
   model::Report report;
+  model::hmx::Errand errand;
   std::array<Grant, 2048> grants;
   std::array<Call, kCalls> calls;
   std::array<Queue, kQueues> queues;

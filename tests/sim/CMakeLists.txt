@@ -9,6 +9,8 @@ hexatile_sim_program(scenarios ${CMAKE_CURRENT_BINARY_DIR}/programs
 
 hexatile_test(sim SOURCES *.cpp LINKS hexatile-sim hexatile_base LABELS threads)
 target_compile_definitions(test_sim PRIVATE HEXATILE_SCENARIOS="${CMAKE_CURRENT_BINARY_DIR}/programs")
+set_source_files_properties(models_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                            HEXATILE_MANUAL="${PROJECT_SOURCE_DIR}/docs/simulator.md")
 add_dependencies(test_sim scenarios-native)
 if(HEXAGON_FOUND AND HEXAGON_QEMU)
   add_dependencies(test_sim scenarios-qemu)

@@ -89,8 +89,8 @@ float apply_bias(float sum, uint32_t low, uint32_t high) {
 }  // namespace
 
 void accumulate(Accumulator& sums, const uint16_t* activations, const uint16_t* weights, uint32_t tiles) {
-  static Matrix wide_activations;
-  static Matrix wide_weights;
+  Matrix wide_activations;
+  Matrix wide_weights;
   for (uint32_t tile = 0; tile < tiles; ++tile) {
     widen(activations + tile * kTileValues, wide_activations);
     widen(weights + tile * kTileValues, wide_weights);

@@ -3,7 +3,7 @@
 #include "platform/hmx.h"
 #include "platform/model/claims.h"
 #include "platform/model/crashes.h"
-#include "platform/model/hmx_arithmetic.h"
+#include "platform/model/hmx_errand.h"
 #include "platform/model/machine.h"
 #include "platform/model/threads.h"
 #include "platform/model/vtcm.h"
@@ -41,6 +41,11 @@ Accumulator sums;
 BiasBlock bias;
 std::array<uint16_t, kTileValues> converted;
 
+void run_multiply(const uint16_t* activations, const uint16_t* weights, uint32_t tiles) {
+  if (errand != nullptr) return errand->request(sums, activations, weights, tiles);
+  accumulate(sums, activations, weights, tiles);
+}
+
 void run_convert(uint32_t control) {
   if (setup.faults.bad_hmx != 0) {
     for (float& cell : sums.cells) cell = static_cast<float>(random_below(2001)) - 1000;
@@ -60,7 +65,7 @@ void complete_oldest() {
       __builtin_memcpy(bias.data(), instruction.operand(0), bytes);
       break;
     case Opcode::kMultiply:
-      accumulate(sums, instruction.operand(0), instruction.operand(1), bytes / kTileBytes);
+      run_multiply(instruction.operand(0), instruction.operand(1), bytes / kTileBytes);
       break;
     case Opcode::kConvert:
       run_convert(instruction.control);
@@ -121,6 +126,8 @@ void issue_multiply(const void* activations, uint32_t activation_range, const vo
 }
 
 }  // namespace
+
+Errand* errand = nullptr;
 
 void set_powered(bool powered) { has_power = powered; }
 

@@ -11,9 +11,6 @@
 namespace hexatile::sim {
 namespace {
 
-constexpr uint32_t kOpenScalars = 0x00020001;
-constexpr uint32_t kCloseScalars = 0x01000010;
-
 // The device programs lie beside this library.
 std::vector<std::string> command_for(const Driver& state) {
   Dl_info self{};
@@ -23,7 +20,7 @@ std::vector<std::string> command_for(const Driver& state) {
           .replace_filename(state.qemu ? "hexatile-sim-qemu" : "hexatile-sim-native");
   const std::string program = state.program.empty() ? ours.string() : state.program;
   // The oldest model that qemu-hexagon offers is the only one that every release has.
-  if (state.qemu) return {"qemu-hexagon", "-cpu", "v67", program};
+  if (state.qemu) return {HEXATILE_QEMU, "-cpu", "v67", program};
   return {program};
 }
 

@@ -14,9 +14,6 @@ namespace {
 
 using namespace model;
 
-constexpr uint32_t kOpenScalars = 0x00020001;
-constexpr uint32_t kCloseScalars = 0x01000010;
-
 void on_fault(uintptr_t address) {
   if (const Thread* thread = overflowed_at(address)) {
     fail("stack overflow: the stack has {} bytes", {thread->declared_stack_bytes});
@@ -97,6 +94,7 @@ int run() {
   report = &channel->report;
   hvx::model::set_version(setup.chip_version);
   vtcm::reserve();
+  if (!kSeesAccesses) hmx::errand = &channel->errand;
   for (Call& call : channel->calls) {
     if (create_thread("fastrpc", setup.rpc_stack_bytes, serve_calls, &call) == nullptr) return 2;
   }

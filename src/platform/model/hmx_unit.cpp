@@ -11,7 +11,6 @@
 namespace hexatile::platform::model::hmx {
 namespace {
 
-using hexatile::hmx::kBiasBytes;
 using hexatile::hmx::kMaxDeepTiles;
 using hexatile::hmx::kTileBytes;
 

@@ -69,7 +69,9 @@ bool back(std::byte* address, uint32_t bytes, int fd) {
   return mmap(address, bytes, kReadWrite, fd < 0 ? kPrivate : MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
 }
 
-void unback(std::byte* address, uint32_t bytes) { (void)mmap(address, bytes, PROT_NONE, kPrivate, -1, 0); }
+void unback(std::byte* address, uint32_t bytes) {
+  if (mmap(address, bytes, PROT_NONE, kPrivate, -1, 0) == MAP_FAILED) exit(2);
+}
 
 void protect(std::byte* address, uint32_t bytes, bool accessible) {
   mprotect(address, bytes, accessible ? kReadWrite : PROT_NONE);

@@ -20,7 +20,8 @@ constexpr uint64_t kPoison = 0x7FD5FEAB7FEAFF57;
 
 uint32_t poisoned_words(const std::byte* data, uint32_t bytes) {
   const auto* words = reinterpret_cast<const uint64_t*>(data);
-  return static_cast<uint32_t>(std::count(words, words + bytes / sizeof(kPoison), kPoison));
+  const uint32_t count = bytes / sizeof(kPoison);
+  return static_cast<uint32_t>(std::count(words, words + count, kPoison));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test asan tsan fuzz lint format plugin bench bench-cpu clean
+.PHONY: all demo test-build test asan tsan fuzz lint format plugin bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -53,7 +53,7 @@ plugin:
 	cmake --preset plugin -B "$(BUILD)" -DGGML_PREFIX="$$(realpath "$$GGML_PREFIX")"
 	cmake --build "$(BUILD)"
 
-bench: bench-cpu
+bench: bench-cpu bench-npu
 
 # Both sides run in the peer's own llama-bench, so the plugin is built again for its ggml.
 bench-cpu: test-build
@@ -61,6 +61,9 @@ bench-cpu: test-build
 	@$(MAKE) --no-print-directory plugin GGML_PREFIX=.deps/peer/root/usr BUILD=build-peer
 	.deps/python/bin/python bench/cpu.py $(ARGS)
 	build/bin/bench-tiling
+
+bench-npu: test-build
+	PYTHONPATH=scripts .deps/python/bin/python bench/npu.py $(NPU_ARGS)
 
 clean:
 	rm -rf build build-asan build-tsan build-plugin build-peer

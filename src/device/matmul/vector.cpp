@@ -178,7 +178,7 @@ class VectorProjection {
                       Interval tokens) const {
     float* first_sums = context_.scratch<float>(layout_.sums + worker.index * 2 * kSumsBytes);
     const bool is_up = projection_.glu && at.matrix() == 1;
-    float* sums = is_up ? first_sums + kSumsBytes / sizeof(float) : first_sums;
+    float* sums = is_up ? first_sums + size_t{kMaxPanelTokens} * kPanelRows : first_sums;
     if (at.first_input() == 0) {
       context_.kernels().rows->unary({wire::Unary::Kind::kFill}, sums, tokens.size() * kPanelRows, sums);
     }

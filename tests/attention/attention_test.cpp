@@ -171,6 +171,19 @@ TEST_P(AttentionTest, DeepCachesAndLargeMasksLoseNothing) {
                16);
 }
 
+// More rows than 2 MiB of VTCM holds at once.
+TEST_P(AttentionTest, LongBatchesTakeSeveralPasses) {
+  expect_right({.tokens = 330,
+                .cells = 330,
+                .used = 330,
+                .heads = 8,
+                .key_size = 256,
+                .value_size = 256,
+                .key_type = Type::kQ8_0,
+                .window = 40},
+               11);
+}
+
 TEST_P(AttentionTest, HiddenBlocksAndRowsStayFinite) {
   for (const uint32_t size : {256, 512}) {
     expect_right_at_both_sizes({.cells = 512,

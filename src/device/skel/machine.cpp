@@ -11,6 +11,12 @@ namespace rpc = wire::rpc;
 constexpr uint32_t kBeatUs = 10'000;
 constexpr uint32_t kVtcmWaitUs = 20'000;
 
+#ifdef HEXATILE_MODEL
+constexpr uint32_t kStepsPerLookAtClock = 1;  // an emulated step can take seconds
+#else
+constexpr uint32_t kStepsPerLookAtClock = 8;
+#endif
+
 alignas(2 * kKiB) std::array<std::byte, kNpuWorkspaceBytes> workspace;
 
 uint32_t vector_units(uint32_t reported_by_driver) {
@@ -102,7 +108,7 @@ void Machine::yield() {
 // This is called for every block of a pipeline, which is too often to read the clock.
 bool Machine::on_progress(void* machine) {
   auto& self = *static_cast<Machine*>(machine);
-  if (++self.progress_ % 8 == 0) self.beat();
+  if (++self.progress_ % kStepsPerLookAtClock == 0) self.beat();
   return true;
 }
 

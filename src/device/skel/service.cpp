@@ -101,6 +101,8 @@ rpc::Reply Service::answer(const rpc::Request& request) {
     default:
       reply.outcome = malformed("unknown request");
   }
+  reply.counters.flushed_bytes += flushed_bytes_;
+  flushed_bytes_ = 0;
   return reply;
 }
 
@@ -185,8 +187,6 @@ void Service::run(const rpc::Request& request, rpc::Reply& reply) {
   Context& context = machine_.context();
   if (is_over || yields) context.cache().flush_dirty();
   reply.counters += context.take_counters();
-  reply.counters.flushed_bytes += flushed_bytes_;
-  flushed_bytes_ = 0;
   if (yields) machine_.yield();
 }
 

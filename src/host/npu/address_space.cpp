@@ -70,7 +70,9 @@ Status AddressSpace::unmap(const SharedMemory& memory) {
   mapped_bytes_ -= memory.size();
   if (Status sent = session_.send({.kind = rpc::Kind::kUnmap, .buffer = memory.slot()}); !sent.ok())
     return sent;
-  if (const Result<rpc::Reply> reply = session_.drain(); !reply.ok()) return reply.status();
+  const Result<rpc::Reply> reply = session_.drain();
+  if (!reply.ok()) return reply.status();
+  stats::add(reply->counters, true);
   const int error = session_.process().unshare(memory);
   return error == 0 ? Status()
                     : session_.fail(Status::error("cannot unmap a buffer: {}", describe_error(error)));

@@ -64,6 +64,7 @@ def test_dying_inside_each_command_in_turn(build: Build) -> None:
 def test_the_shipped_code_recovers_under_qemu(build: Build) -> None:
     finished = succeeded(check(build, build.model(), "die-in-command=9", "--ubatch", 512, engine="qemu"))
     assert "new session" in finished.stderr
+    assert "CPU engine" not in finished.stderr
 
 
 def test_lost_recurrent_state_is_an_error(build: Build) -> None:

@@ -15,9 +15,10 @@ void Context::attach(const Resources& resources) {
   cache_.attach(target().is_npu() ? resources.queue : nullptr);
 }
 
-void Context::beat(const Worker& worker) {
-  if (worker.index != 0 || resources_.heartbeat == nullptr) return;
+void Context::beat(const Worker& /*worker*/) {
+  if (resources_.heartbeat == nullptr || __atomic_exchange_n(&beating_, 1, __ATOMIC_ACQUIRE) != 0) return;
   if (!resources_.heartbeat(resources_.heartbeat_argument)) fail(wire::Error::kCancelled, "cancelled");
+  __atomic_store_n(&beating_, 0, __ATOMIC_RELEASE);
 }
 
 void Context::fail(wire::Error error, const char* reason) {

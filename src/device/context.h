@@ -48,7 +48,8 @@ struct Resources {
   std::byte* scratch = nullptr;    // target.scratch_bytes
   std::byte* workspace = nullptr;  // target.workspace_bytes, 128-byte aligned
   HmxQueue* hmx = nullptr;         // started, if target.hmx
-  // Optional. Called on thread 0 many times a second while work advances. False cancels the run.
+  // Optional. Called by one thread at a time, many times a second, while work advances. False cancels the
+  // run.
   bool (*heartbeat)(void* argument) = nullptr;
   void* heartbeat_argument = nullptr;
 };
@@ -107,6 +108,7 @@ class Context {
   Resources resources_;
   std::byte* op_scratch_ = nullptr;
   CacheTracker cache_;
+  uint32_t beating_ = 0;
   uint32_t error_ = 0;
   const char* reason_ = nullptr;
 };

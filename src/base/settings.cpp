@@ -15,6 +15,8 @@ namespace hexatile {
 namespace {
 
 constexpr uint32_t kMostSessions = 16;
+// What takes a chip microseconds takes the emulator seconds.
+constexpr uint32_t kQemuTimeoutMs = 120'000;
 constexpr uint32_t kLongestTimeoutMs = 3'600'000;
 
 // In the order of their enums.
@@ -100,11 +102,14 @@ std::vector<Setting> make_table() {
               fmt::format("auto (default), or 1 to {}", kMostSessions), &Settings::sessions,
               [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMostSessions); }),
       keyword("timeout-ms", "How long the NPU may show no progress before it counts as hung",
-              fmt::format("1 to {} milliseconds (default {})", kLongestTimeoutMs, Settings{}.timeout_ms),
+              fmt::format("1 to {} milliseconds (default {}, or {} under qemu)", kLongestTimeoutMs,
+                          Settings{}.timeout_ms, kQemuTimeoutMs),
               &Settings::timeout_ms,
               [](const std::string& word) { return count_up_to(word, kLongestTimeoutMs); }),
       keyword("cpu-kernels", "The CPU engine's kernels",
               "a kernel set's name (default: the best for this CPU)", &Settings::cpu_kernels, any_word),
+      keyword("decline", "Ops to leave to llama.cpp's CPU backend, to find one that goes wrong",
+              "a comma list of the ops in docs/support.md", &Settings::decline, any_word),
       file("stats", "Write counters to this file as JSON, at exit", &Settings::stats),
       file("profile", "Write each op's time and traffic to this file, at exit", &Settings::profile),
   };
@@ -131,6 +136,10 @@ Result<Settings> settings_from_environment() {
     if (const Status status = setting.parse(text, settings); !status.ok()) {
       return Status::error("{}: {}", setting.variable(), status.message());
     }
+  }
+  const char* timeout = std::getenv("HEXATILE_TIMEOUT_MS");
+  if (settings.sim_engine == SimEngine::kQemu && (timeout == nullptr || trimmed(timeout).empty())) {
+    settings.timeout_ms = kQemuTimeoutMs;
   }
   return settings;
 }

@@ -27,6 +27,7 @@ struct Settings {
   uint32_t sessions = 0;  // 0 is "auto"
   uint32_t timeout_ms = 10'000;
   std::string cpu_kernels;  // empty for the best that this CPU runs
+  std::string decline;      // a comma list of ggml's ops
   Placement prefill;
   Placement decode;
   std::string stats;    // path

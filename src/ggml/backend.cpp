@@ -34,7 +34,17 @@ Status compute(Device& device, const ggml_cgraph& graph, const host::RunOptions&
                              .home = [&](const ggml_tensor* tensor) { return home_of(tensor, device); }},
                             device.engine()->target(options));
   if (!plan.ok()) return plan.status();
-  return (*plan)->commands.empty() ? Status{} : device.engine()->run(**plan, options);
+  if ((*plan)->commands.empty()) return {};
+
+  const auto report_foreign_access = [&](void (host::Buffer::*report)(size_t, size_t)) {
+    for (size_t i = 0; device.has_foreign_writers() && i < (*plan)->buffers.size(); ++i) {
+      if (!(*plan)->lasting[i]) ((*plan)->buffers[i]->*report)(0, (*plan)->buffers[i]->size());
+    }
+  };
+  report_foreign_access(&host::Buffer::after_host_write);
+  Status status = device.engine()->run(**plan, options);
+  report_foreign_access(&host::Buffer::before_host_access);
+  return status;
 }
 
 ggml_status graph_compute(ggml_backend_t backend, ggml_cgraph* graph) {

@@ -57,12 +57,14 @@ std::string without_numbers(std::string_view name) {
 
 }  // namespace
 
-Device::Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<host::Engine>> engine)
+Device::Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<host::Engine>> engine,
+               std::set<std::string_view> declined)
     : handle_{kTable, registry, this},
       buffer_type_{buffer_type_table(), &handle_, this},
       name_(std::move(name)),
       failure_(engine.status()),
-      engine_(engine.ok() ? std::move(*engine) : nullptr) {}
+      engine_(engine.ok() ? std::move(*engine) : nullptr),
+      declined_(std::move(declined)) {}
 
 const char* Device::description() {
   const std::string text = engine_ ? engine_->description() : "unavailable: " + failure_.message();
@@ -83,9 +85,15 @@ void Device::close_if_idle() {
 }
 
 bool Device::supports(const ggml_tensor& node) {
-  if (!engine_) return false;
-  const Status status = host::check_node(node, engine_->target({}));
+  // So that loading the model fails. llama-cli crashes if only making the context does.
+  if (!engine_) return true;
+  // ggml aborts if no device will write a tensor that already has its place, as a KV cache has.
+  const bool is_placed = node.view_src != nullptr && node.view_src->buffer != nullptr;
+  const Status status = !is_placed && declined_.contains(ggml_op_desc(&node))
+                            ? Status::error("--decline names it")
+                            : host::check_node(node, engine_->target({}));
   if (status.ok()) return true;
+  if (node.view_src != nullptr) has_foreign_writers_ = true;
 
   // Weights that stay behind cost much of the speed, so the user is told. llama.cpp asks as it loads each.
   const bool has_weights = (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) &&

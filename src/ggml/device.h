@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -15,7 +16,8 @@ namespace hexatile::plugin {
 // offered nothing would leave llama.cpp running on the CPU as if all were well.
 class Device {
  public:
-  Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<host::Engine>> engine);
+  Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<host::Engine>> engine,
+         std::set<std::string_view> declined = {});
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
@@ -34,6 +36,9 @@ class Device {
   void close_if_idle();
 
   bool supports(const ggml_tensor& node);
+  // Whether it has declined an op that works in place. ggml then has its CPU backend store straight into our
+  // memory, and tells no one.
+  bool has_foreign_writers() const { return has_foreign_writers_; }
 
   // Guards the plans, the count of users, and the layout and contents of every buffer.
   std::mutex mutex;
@@ -48,6 +53,10 @@ class Device {
   std::string name_;
   Status failure_;
   std::unique_ptr<host::Engine> engine_;
+
+  std::set<std::string_view> declined_;  // ops, by the user's wish
+
+  std::atomic<bool> has_foreign_writers_ = false;
 
   std::mutex text_mutex_;
   std::set<std::string> descriptions_;  // ggml keeps the pointers

@@ -1,10 +1,15 @@
 // The plugin's entry point: it checks the host's ggml, and opens the devices.
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <deque>
 #include <string_view>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "ggml/device.h"
+#include "host/graph/translate.h"
 #include "host/hybrid/hybrid_engine.h"
 #include "host/profile.h"
 #include "host/stats.h"
@@ -41,6 +46,20 @@ bool is_name_taken(const char* name) {
   return symbol != nullptr && reinterpret_cast<decltype(&ggml_backend_dev_by_name)>(symbol)(name) != nullptr;
 }
 
+Result<std::set<std::string_view>> find_ops(std::string_view list) {
+  const std::vector<std::string_view> known = host::translated_ops();
+  std::set<std::string_view> ops;
+  while (!list.empty()) {
+    const std::string_view word = list.substr(0, list.find(','));
+    list.remove_prefix(std::min(word.size() + 1, list.size()));
+    const auto found = std::ranges::find(known, lower_case(trimmed(word)), lower_case);
+    if (found == known.end())
+      return Status::error("HEXATILE_DECLINE: '{}' is not valid: use {}", word, fmt::join(known, ", "));
+    ops.insert(*found);
+  }
+  return ops;
+}
+
 void* get_proc_address(ggml_backend_reg_t /*registry*/, const char* name) {
   return std::string_view(name) == "ggml_backend_set_n_threads" ? reinterpret_cast<void*>(set_thread_count)
                                                                 : nullptr;
@@ -64,17 +83,20 @@ class Registry {
           "llama.cpp's own Hexagon backend has the name HTP0, so ours is HXT0: select it with --device HXT0");
     prefix_ = taken ? "HXT" : "HTP";
     const Result<Settings> settings = settings_from_environment();
-    if (!settings.ok()) {
-      add_device(settings.status());
+    const auto declined = settings.ok() ? find_ops(settings->decline) : settings.status();
+    if (!declined.ok()) {
+      add_device(declined.status());
       return;
     }
+    declined_ = *declined;
     settings_ = *settings;
     open_devices(*settings);
     std::atexit([] { instance().finish(); });
   }
 
   void add_device(Result<std::unique_ptr<host::Engine>> engine) {
-    devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(engine));
+    devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(engine),
+                          declined_);
   }
 
   Result<std::unique_ptr<host::Engine>> open_engine(const Settings& settings) const {
@@ -118,6 +140,7 @@ class Registry {
   std::string_view prefix_;
   std::deque<Device> devices_;
   Settings settings_;
+  std::set<std::string_view> declined_;
 };
 
 }  // namespace

@@ -2,7 +2,9 @@
 #include <numeric>
 
 #include "graph/rig.h"
+#include "host/graph/step.h"
 #include "host/stats.h"
+#include "tiles/tiles.h"
 
 namespace hexatile::testing {
 namespace {
@@ -102,8 +104,27 @@ TEST(Matmul, SiblingsOfAnyTypesShareOneCommand) {
   }
 }
 
+TEST(Matmul, EveryPairOfTypesSharesAnInput) {
+  std::vector<ggml_type> types;
+  for (int index = 0; index < GGML_TYPE_COUNT; ++index) {
+    const std::optional<Type> ours = host::type_of(static_cast<ggml_type>(index));
+    if (ours && tiles::can_tile(*ours, 256)) types.push_back(static_cast<ggml_type>(index));
+  }
+  ASSERT_EQ(types.size(), 16);
+  for (size_t i = 0; i < types.size(); ++i) {
+    for (size_t j = i + 1; j < types.size(); ++j) {
+      EXPECT_EQ(1, commands_of(kRounded,
+                               [&](Scene& s) {
+                                 ggml_tensor* x = s.input({256, 2, 1, 1});
+                                 return std::vector{linear(s, types[i], x, 64), linear(s, types[j], x, 64)};
+                               }))
+          << ggml_type_name(types[i]) << " " << ggml_type_name(types[j]);
+    }
+  }
+}
+
 TEST(Matmul, AFeedForwardBlockIsThreeCommands) {
-  for (const int64_t tokens : {1, 5, 150}) {
+  for (const int64_t tokens : {1, 5, 1500}) {
     EXPECT_EQ(
         3, commands_of(kGated, [&](Scene& s) {
           ggml_tensor* x = s.input({128, tokens, 1, 1});

@@ -19,7 +19,6 @@ ENGINES: dict[str, Variables] = {
         "HEXATILE_COMPUTE": "npu",
         "HEXATILE_SIMULATE": "sm8550",
         "HEXATILE_SIM_ENGINE": "qemu",
-        "HEXATILE_TIMEOUT_MS": "120000",  # on a busy machine, emulation can pass for a hang
     },
 }
 

@@ -79,3 +79,22 @@ def test_the_checker_refuses_other_logits_and_more_splits(build: Build, tmp_path
     reference.write_bytes(logits[:-row] + logits[:row])  # one token in 64 is wrong
     finished = check(*options)
     assert (finished.returncode, finished.stdout.split()[-1]) == (1, "INACCURATE")
+
+
+@pytest.mark.parametrize("chip", ["sm8550", "sm8635", "sm8750", "sm8850", "small", "future"])
+def test_other_chips(build: Build, chip: str) -> None:
+    succeeded(check(build, build.model(), {**ENGINES["native"], "HEXATILE_SIMULATE": chip}))
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        *("MUL_MAT", "RMS_NORM", "MUL", "ADD", "ROPE", "FLASH_ATTN_EXT", "SWIGLU", "GET_ROWS", "SET_ROWS,CPY"),
+        *("CONCAT", "SSM_CONV", "SILU", "sigmoid, softplus", "GATED_DELTA_NET", "GATED_DELTA_NET,SET"),
+    ],
+)
+def test_each_op_may_run_on_the_cpu_backend(build: Build, op: str) -> None:
+    """Without GATED_DELTA_NET, llama.cpp builds the delta net from plain ops, of which SET works in place."""
+    variables = {**ENGINES["native"], "HEXATILE_DECLINE": op}
+    finished = succeeded(check(build, build.model("qwen35"), variables, "--ubatch", 21, "--max-splits", 999))
+    assert op == "SET_ROWS,CPY" or "splits 2 " not in finished.stdout

@@ -47,7 +47,7 @@ class TestStockPrograms:
 
 
 def refusal(build: Build, variables: Variables) -> str:
-    finished = build.run_llama("llama-completion", "-st", *GENERATE, variables=variables)
+    finished = build.run_llama("llama-cli", "-st", *GENERATE, variables=variables)
     assert finished.returncode == 1
     return finished.stderr
 

@@ -151,9 +151,12 @@ Status check_node(const ggml_tensor& node, const device::Target& target) {
   const Result<std::vector<Step>> steps = translate(node);
   if (!steps.ok()) return steps.status();
   for (const Step& step : *steps) {
-    Result<device::Operands> operands = operands_of(step, [](uint32_t slot, wire::Tensor& tensor) {
+    Result<device::Operands> operands = operands_of(step, [&](uint32_t slot, wire::Tensor& tensor) {
       tensor.buffer = static_cast<uint16_t>(slot);
-      return Status{};
+      // A tensor lies in one buffer, and no larger one is known to work on every driver.
+      return target.is_npu() && wire::extent(tensor) > kGiB
+                 ? Status::error("tensors on the NPU are limited to 1 GiB")
+                 : Status{};
     });
     if (!operands.ok()) return operands.status();
     if (Status tuned = status_of(tune(step.op, *operands, target)); !tuned.ok()) return tuned;

@@ -159,7 +159,12 @@ Step copy_step(Operand out, Operand input) {
   return step(Op::kCopy, {out, input});
 }
 
-Steps copy(Node node) { return std::vector{copy_step(&node, node.src[0])}; }
+Steps copy(Node node) {
+  // Its few digits put many values exactly between two codes, and ggml rounds those differently on each CPU.
+  if (node.src[0]->type == GGML_TYPE_BF16 && node.type == GGML_TYPE_Q8_0)
+    return Status::error("BF16 does not convert to Q8_0");
+  return std::vector{copy_step(&node, node.src[0])};
+}
 
 Steps concat(Node node) {
   std::vector<Step> steps;
@@ -184,6 +189,17 @@ Steps pad(Node node) {
   }
   return std::vector{step(Op::kUnary, {&node, &node}, wire::Unary{wire::Unary::Kind::kFill}),
                      copy_step(inside, node.src[0])};
+}
+
+// The first source, with the second written over a window of it.
+Steps set(Node node) {
+  Operand window = &node;
+  window.offset = count_param(node, 3);
+  window.shape = Operand(node.src[1]).shape;
+  window.stride = {node.nb[0], count_param(node, 0), count_param(node, 1), count_param(node, 2)};
+  std::vector steps = {copy_step(window, node.src[1])};
+  if (node.view_src == nullptr) steps.insert(steps.begin(), copy_step(&node, node.src[0]));
+  return steps;
 }
 
 template <Op Kind>
@@ -276,6 +292,7 @@ constexpr auto kTranslations = std::to_array<Translation>({
     {"CONT", copy, 1, 0},
     {"DUP", copy, 1, 0},
     {"CONCAT", concat, 2, 1},
+    {"SET", set, 2, 5},
     {"PAD", pad, 1, 9},
     {"GET_ROWS", indexed<Op::kGetRows>, 2, 0},
     {"SET_ROWS", indexed<Op::kSetRows>, 3, 0},

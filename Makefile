@@ -59,7 +59,7 @@ bench: bench-cpu bench-npu
 bench-cpu: test-build
 	@scripts/setup.sh peer
 	@$(MAKE) --no-print-directory plugin GGML_PREFIX=.deps/peer/root/usr BUILD=build-peer
-	.deps/python/bin/python bench/cpu.py $(ARGS)
+	.deps/python/bin/python bench/cpu.py $(or $(ARGS),--chart docs/speed.svg)
 	build/bin/bench-tiling
 
 bench-npu: test-build

@@ -10,6 +10,7 @@ import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import chart
 import gguf
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -163,6 +164,16 @@ def print_table(results: dict[str, Comparison], options: argparse.Namespace) -> 
             print(f"| {ROWS[name].title} | {' | '.join(cells(result, phase))} |")
 
 
+def draw_chart(results: dict[str, Comparison], options: argparse.Namespace) -> str:
+    pairs = [
+        chart.Pair(f"{ROWS[name].title}: {phase}", result.ours.median(phase), result.peer.median(phase))
+        for name, result in results.items()
+        for phase in result.ours.speeds
+    ]
+    engine = next(iter(results.values())).ours.engine
+    return chart.draw(f"Tokens/s, measured on {options.threads} threads. {engine}", pairs)
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--row", action="append", choices=ROWS, help="may be repeated (default: all)")
@@ -172,6 +183,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--generate", type=int, default=64, help="tokens of decode; 0 skips it")
     parser.add_argument("--layers", type=int, help="shorten the models, for a quick look")
     parser.add_argument("--json", type=Path, help="also write every sample here")
+    parser.add_argument("--chart", type=Path, help="also draw the medians here, as SVG")
     parser.add_argument("--llama-bench", type=Path, default=ROOT / ".deps/peer/bin/llama-bench")
     parser.add_argument("--plugin", type=Path, default=ROOT / "build-peer/lib/libggml-hexatile.so")
     parser.add_argument("--tools", type=Path, default=ROOT / "build/bin", help="where make-model is")
@@ -186,6 +198,8 @@ def main() -> None:
     options = parse_options()
     results = {name: compare(ROWS[name], options) for name in options.row or ROWS}
     print_table(results, options)
+    if options.chart:
+        options.chart.write_text(draw_chart(results, options))
     if options.json:
         samples = {name: asdict(result) for name, result in results.items()}
         options.json.write_text(json.dumps(samples, indent=2) + "\n")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 
 #include "host/graph/lower.h"
 #include "host/stats.h"
@@ -37,6 +38,7 @@ void describe(const Graph& graph, std::vector<uint64_t>& words) {
 }  // namespace
 
 Result<const Plan*> PlanCache::plan_for(const Graph& graph, const device::Target& target) {
+  const auto start = std::chrono::steady_clock::now();
   const auto find = [&](auto matches) {
     return std::ranges::find_if(
         entries_, [&](const Entry& entry) { return entry.plan.target == target && matches(entry); });
@@ -51,6 +53,7 @@ Result<const Plan*> PlanCache::plan_for(const Graph& graph, const device::Target
     found->graph_id = graph.id;
     entries_.splice(entries_.begin(), entries_, found);
     stats::add("plans.reused");
+    stats::add("plans.reuse_nanoseconds", std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
     return &entries_.front().plan;
   }
 

@@ -26,8 +26,13 @@ COMMANDS = [
     "Q, K, V",
     "RoPE Q",
     "RoPE K",
+    "rotate Q",
+    "rotate K",
+    "rotate V",
+    "store K",
     "store V",
     "attention",
+    "rotate back",
     "output",
     "norm",
     "gate, up",
@@ -150,7 +155,7 @@ def report_chips(models: list[Model]) -> None:
 
 
 def report_targets(models: list[Model]) -> bool:
-    rows = []
+    rows: list[list[object]] = []
     met = True
     for model in models:
         chip = model.estimator.chip

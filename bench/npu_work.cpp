@@ -69,7 +69,8 @@ class Counter {
                                      .vocabulary = 2048,
                                      .cells = round_up(depth + tokens, kCellStep),
                                      .most_tokens = tokens,
-                                     .cache = Type::kQ8_0});
+                                     .cache = Type::kQ8_0,
+                                     .rotated = true});
     network.fill_cache(depth);
     const host::Plan& plan = network.plan(tokens);
     network.feed(tokens);

@@ -164,11 +164,19 @@ class Network::Planner {
                                             .frequency_scale = 1,
                                             .magnitude = 1});
     add(wire::Op::kRope, {{by_head(x_.query), by_head(x_.query), x_.positions}, rope});
-    add(wire::Op::kRope, {{keys, by_head(x_.key), x_.positions, View{}, x_.cells}, rope});
+    const auto rotate = [&](const View& rows) { add(wire::Op::kHadamard, {{by_head(rows), by_head(rows)}}); };
+    if (shape_.rotated) {
+      add(wire::Op::kRope, {{by_head(x_.key), by_head(x_.key), x_.positions}, rope});
+      for (const View& rows : {x_.query, x_.key, x_.value}) rotate(rows);
+      add(wire::Op::kSetRows, {{keys, x_.key, x_.cells}});
+    } else {
+      add(wire::Op::kRope, {{keys, by_head(x_.key), x_.positions, View{}, x_.cells}, rope});
+    }
     add(wire::Op::kSetRows, {{values, x_.value, x_.cells}});
     add(wire::Op::kAttention,
         {{by_head(x_.normed), head_major(x_.query), head_major(keys), head_major(values), x_.mask},
          Params::of(wire::Attention{.scale = 0.125F})});
+    if (shape_.rotated) rotate(x_.normed);
     multiply({x_.stream}, {matrix(weights, shape_.width, shape_.width)}, x_.normed, x_.stream);
   }
 

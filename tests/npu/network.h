@@ -22,6 +22,7 @@ struct NetworkShape {
   bool recurrent = false;     // adds a state that each step overwrites
   bool zero_weights = false;  // for tests that only count
   Type cache = Type::kF16;
+  bool rotated = false;  // adds the Hadamard transforms that llama.cpp puts around a quantised cache
 };
 
 // A Llama-like transformer, planned by hand as the plugin would: fused ops, a buffer of weights for each

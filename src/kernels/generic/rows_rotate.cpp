@@ -3,6 +3,10 @@
 
 #include "kernels/generic/rows_internal.h"
 
+#ifdef HEXATILE_ISA_HVX
+#include "kernels/hvx/hadamard.h"
+#endif
+
 namespace hexatile::kernels::HEXATILE_ISA::rows {
 namespace {
 
@@ -67,8 +71,15 @@ void hadamard(const float* x, uint32_t count, float* out) {
     }
     return value * scale;
   };
-  map(count, out, within_vector, x);
-  for (uint32_t distance = kLanes; distance < count; distance *= 2) {
+  uint32_t done = kLanes;
+#ifdef HEXATILE_ISA_HVX
+  if (count >= kHadamardBlock) {
+    done = kHadamardBlock;
+    for (uint32_t first = 0; first < count; first += done) hadamard_block(x + first, scale, out + first);
+  }
+#endif
+  if (done == kLanes) map(count, out, within_vector, x);
+  for (uint32_t distance = done; distance < count; distance *= 2) {
     for (uint32_t first = 0; first < count; first += kLanes) {
       if ((first & distance) != 0) continue;
       const Floats a = load(out + first);

@@ -15,7 +15,7 @@ void Context::attach(const Resources& resources) {
   cache_.attach(target().is_npu() ? resources.queue : nullptr);
 }
 
-void Context::beat(const Worker& /*worker*/) {
+void Context::beat() {
   if (resources_.heartbeat == nullptr || __atomic_exchange_n(&beating_, 1, __ATOMIC_ACQUIRE) != 0) return;
   if (!resources_.heartbeat(resources_.heartbeat_argument)) fail(wire::Error::kCancelled, "cancelled");
   __atomic_store_n(&beating_, 0, __ATOMIC_RELEASE);

@@ -95,7 +95,7 @@ class Context {
   }
 
   // Long loops call this from any thread, every few milliseconds of work, so that the host sees progress.
-  void beat(const Worker& worker);
+  void beat();
 
   // From any thread. The first failure stands, and ends the run after this command.
   void fail(wire::Error error, const char* reason);

@@ -93,7 +93,7 @@ wire::Outcome execute(Context& context, const wire::Program& program, std::span<
     }
 
     ++context.counters().commands;
-    context.beat(context.main_worker());
+    context.beat();
     outcome = context.take_failure(index);
     if (observer.after != nullptr) observer.after(observer.argument, index);
   }

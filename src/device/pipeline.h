@@ -75,7 +75,7 @@ void stream(Context& context, Worker& worker, const Ring& ring, uint32_t count, 
       const Block block = describe(i);
       consume(i, Staged{block.data, block.stride});
     }
-    context.beat(worker);
+    context.beat();
   }
 }
 

@@ -1,6 +1,7 @@
 # The platform layer runs on the host here, over a firmware that records its calls.
+set(layer ${PROJECT_SOURCE_DIR}/src/platform/hexagon)
 hexatile_test(hexagon_platform SOURCES platform_test.cpp dma_test.cpp fake_firmware.cpp
-                                       ${PROJECT_SOURCE_DIR}/src/platform/hexagon/*.cpp)
+                                       ${layer}/cache.cpp ${layer}/dma.cpp ${layer}/threads.cpp)
 target_compile_definitions(test_hexagon_platform PRIVATE HEXATILE_MODEL)
 
 if(NOT HEXAGON_FOUND)

@@ -128,11 +128,11 @@ class Pass {
     problem_.prefetch_queries({rows, end});
   }
 
-  void summarise(const Worker& worker, uint32_t tile) const {
+  void summarise(uint32_t tile) const {
     MaskSummary* spans = summaries(tile / heads_);
     for (uint32_t span = 0; span < layout_.spans; ++span) {
       spans[span] = problem_.summarise(kernels_, record(tile).rows, span);
-      context_.beat(worker);
+      context_.beat();
     }
     // The cells past the end must be hidden too.
     if (problem_.cells % kMaskBlock != 0)
@@ -146,7 +146,7 @@ class Pass {
     if (share.size() != 0) describe(share.begin);
     for (uint32_t tile = share.begin; tile < share.end; ++tile) {
       if (tile + 1 < share.end) describe(tile + 1);
-      if (new_mask && tile % heads_ == 0) summarise(worker, tile);
+      if (new_mask && tile % heads_ == 0) summarise(tile);
       const QueryTile rows = rows_of(tile);
       kernels_.start(rows, static_cast<bool>(problem_.sinks));
       tile_kernels_.pack_queries(rows, queries(tile), alarm(worker));
@@ -224,7 +224,7 @@ class Pass {
       }
       before = current;
       current = after;
-      context_.beat(worker);
+      context_.beat();
     }
   }
 

@@ -120,7 +120,7 @@ class Walk {
   }
 
   MaskSummary summarise(uint32_t span) const {
-    job_.context.beat(worker_);
+    job_.context.beat();
     return problem_.summarise(job_.kernels, {tile_.row, mask_rows_}, span);
   }
 

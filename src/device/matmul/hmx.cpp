@@ -47,7 +47,7 @@ class Lane {
            .tiles = context_.scratch(layout_.activations + token / kTileTokens * activation_stride_ +
                                      pair % (kTileTokens / 2) * kVectorBytes),
            .factors = context_.scratch(layout_.token_factors + token * kVectorBytes)});
-      context_.beat(worker_);
+      context_.beat();
     }
     worker_.dma.drain();
   }
@@ -66,7 +66,7 @@ class Lane {
       if (starts_from_residual(slice)) fetch_residual(slice, slice.sums);
       if (previous) collect(previous, multiplied);
       multiplied = ticket;
-      context_.beat(worker_);
+      context_.beat();
     }
     if (previous) collect(previous, multiplied);
     worker_.dma.drain();

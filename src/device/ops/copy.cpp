@@ -106,7 +106,7 @@ void copy_by_dma(Context& context, const View& input, const View& out) {
   context.cache().before_dma_read(input.data, bytes);
   context.cache().before_dma_write(out.data, bytes);
   Worker& worker = context.main_worker();
-  for (uint32_t done = 0; done < bytes; context.beat(worker)) {
+  for (uint32_t done = 0; done < bytes; context.beat()) {
     const uint32_t piece = std::min(bytes - done, 8 * kMiB);
     worker.dma.wait(
         worker.dma.push({.destination = out.data + done, .source = input.data + done, .row_bytes = piece}));
@@ -127,7 +127,7 @@ void run(Context& context, const Operands& operands) {
   const kernels::RowKernels& kernels = *context.kernels().rows;
   const bool dense = input.has_dense_rows() && out.has_dense_rows();
   const uint32_t length = run_length(out, input);
-  share_out(context, value_count(out) / length, length, [&](const Worker& worker, Interval runs) {
+  share_out(context, value_count(out) / length, length, [&](Interval runs) {
     Cursor from(input, runs.begin * length);
     Cursor to(out, runs.begin * length);
     for (uint32_t index = runs.begin; index < runs.end; ++index) {
@@ -142,7 +142,7 @@ void run(Context& context, const Operands& operands) {
         to.advance(count);
         left -= count;
       }
-      if (index % 64 == 63) context.beat(worker);
+      if (index % 64 == 63) context.beat();
     }
   });
   context.cache().wrote(out.data, out.extent());

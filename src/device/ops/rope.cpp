@@ -161,11 +161,11 @@ void run(Context& context, const Operands& operands) {
   const bool direct = input.type == Type::kF32 && out_type == Type::kF32 && rope.rotated == size;
   const Frequencies frequencies(rope, operands[Rope::kFrequencyDivisors]);
 
-  share_out(context, input.rows(), size, [&](const Worker& worker, Interval rows) {
+  share_out(context, input.rows(), size, [&](Interval rows) {
     Rotation rotation(kernels, rope);
     Chunk values;
     uint32_t token = wire::kAbsent;
-    walk_rows(context, worker, input.shape, rows, {&input}, [&](const RowIndex& at) {
+    walk_rows(context, input.shape, rows, {&input}, [&](const RowIndex& at) {
       if (std::exchange(token, at.i2) != at.i2) {
         rotation.turn_to(frequencies, operands[Rope::kPositions].row<int32_t>(0) + token, input.shape[2]);
       }

@@ -62,21 +62,21 @@ inline bool are_float_twins(const View& a, const View& b) {
   return a.is(Type::kF32) && b.is(Type::kF32) && a.shape == b.shape;
 }
 
-// Calls body(Worker&, Interval) with each thread's share of `count` items, or once with all of them when
+// Calls body(Interval) with each thread's share of `count` items, or once with all of them when
 // there is too little work to be worth waking the threads.
 template <class Body>
 void share_out(Context& context, uint32_t count, uint32_t values_each, Body&& body) {
   constexpr uint32_t kWorthSharing = 8192;
   if (count == 1 || uint64_t{count} * values_each < kWorthSharing) {
-    return body(context.main_worker(), Interval{0, count});
+    return body(Interval{0, count});
   }
-  context.parallel([&](Worker& worker) { body(worker, share_of(count, worker.index, context.threads())); });
+  context.parallel([&](const Worker& worker) { body(share_of(count, worker.index, context.threads())); });
 }
 
 // Calls body(RowIndex) for some rows of `shape`. On the NPU it prefetches the next rows of `inputs`, which
 // have those rows too.
 template <class Body>
-void walk_rows(Context& context, const Worker& worker, const std::array<uint32_t, 4>& shape, Interval rows,
+void walk_rows(Context& context, const std::array<uint32_t, 4>& shape, Interval rows,
                std::initializer_list<const View*> inputs, Body&& body) {
   const bool prefetching = context.target().is_npu();
   RowIndex at = RowIndex::of(rows.begin, shape);
@@ -89,7 +89,7 @@ void walk_rows(Context& context, const Worker& worker, const std::array<uint32_t
       }
     }
     body(at);
-    if (row % 64 == 63) context.beat(worker);
+    if (row % 64 == 63) context.beat();
     at = next;
   }
 }
@@ -98,8 +98,8 @@ void walk_rows(Context& context, const Worker& worker, const std::array<uint32_t
 template <class Body>
 void for_each_row(Context& context, const std::array<uint32_t, 4>& shape,
                   std::initializer_list<const View*> inputs, Body&& body) {
-  share_out(context, shape[1] * shape[2] * shape[3], shape[0], [&](const Worker& worker, Interval rows) {
-    walk_rows(context, worker, shape, rows, inputs, body);
+  share_out(context, shape[1] * shape[2] * shape[3], shape[0], [&](Interval rows) {
+    walk_rows(context, shape, rows, inputs, body);
   });
 }
 

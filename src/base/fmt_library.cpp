@@ -1,5 +1,5 @@
-// fmt's own code, compiled once. Debian ships it only as a shared library, which the plugin must not need, and
-// in header-only form it triples the time to compile each file.
+// fmt's own code, compiled once. Debian ships it only as a shared library, which the plugin must not need,
+// and in header-only form it triples the time to compile each file.
 #include <fmt/format-inl.h>
 
 #ifndef FMT_HEADER_ONLY

@@ -89,7 +89,17 @@ def test_other_chips(build: Build, chip: str) -> None:
 @pytest.mark.parametrize(
     "op",
     [
-        *("MUL_MAT", "RMS_NORM", "MUL", "ADD", "ROPE", "FLASH_ATTN_EXT", "SWIGLU", "GET_ROWS", "SET_ROWS,CPY"),
+        *(
+            "MUL_MAT",
+            "RMS_NORM",
+            "MUL",
+            "ADD",
+            "ROPE",
+            "FLASH_ATTN_EXT",
+            "SWIGLU",
+            "GET_ROWS",
+            "SET_ROWS,CPY",
+        ),
         *("CONCAT", "SSM_CONV", "SILU", "sigmoid, softplus", "GATED_DELTA_NET", "GATED_DELTA_NET,SET"),
     ],
 )

@@ -176,14 +176,15 @@ class Lane {
   }
 
   HmxQueue::Ticket start_product(const Slice& slice) {
-    const kernels::HmxProduct product{.bias_block = context_.scratch(layout_.bias_block),
-                          .activations = context_.scratch(
-                              layout_.activations + slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
-                          .activation_stride = activation_stride_,
-                          .token_tiles = ceil_div(tokens_.size(), kTileTokens),
-                          .weights = memory_ + layout_.strips[slice.turn],
-                          .input_tiles = ceil_div(slice.inputs, tiles::kTileInputs),
-                          .out = memory_ + layout_.products[slice.turn]};
+    const kernels::HmxProduct product{
+        .bias_block = context_.scratch(layout_.bias_block),
+        .activations =
+            context_.scratch(layout_.activations + slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
+        .activation_stride = activation_stride_,
+        .token_tiles = ceil_div(tokens_.size(), kTileTokens),
+        .weights = memory_ + layout_.strips[slice.turn],
+        .input_tiles = ceil_div(slice.inputs, tiles::kTileInputs),
+        .out = memory_ + layout_.products[slice.turn]};
     return context_.hmx().push(context_.kernels().hmx->multiply, product);
   }
 

@@ -98,9 +98,8 @@ void walk_rows(Context& context, const std::array<uint32_t, 4>& shape, Interval 
 template <class Body>
 void for_each_row(Context& context, const std::array<uint32_t, 4>& shape,
                   std::initializer_list<const View*> inputs, Body&& body) {
-  share_out(context, shape[1] * shape[2] * shape[3], shape[0], [&](Interval rows) {
-    walk_rows(context, shape, rows, inputs, body);
-  });
+  share_out(context, shape[1] * shape[2] * shape[3], shape[0],
+            [&](Interval rows) { walk_rows(context, shape, rows, inputs, body); });
 }
 
 // Floats that an op keeps on its stack at a time: whole blocks of every type.

@@ -53,7 +53,8 @@ Result<const Plan*> PlanCache::plan_for(const Graph& graph, const device::Target
     found->graph_id = graph.id;
     entries_.splice(entries_.begin(), entries_, found);
     stats::add("plans.reused");
-    stats::add("plans.reuse_nanoseconds", std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
+    stats::add("plans.reuse_nanoseconds",
+               std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
     return &entries_.front().plan;
   }
 

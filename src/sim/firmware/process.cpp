@@ -96,7 +96,10 @@ int run() {
   vtcm::reserve();
   if (!kSeesAccesses) hmx::errand = &channel->errand;
   for (Call& call : channel->calls) {
-    if (create_thread("fastrpc", setup.rpc_stack_bytes, serve_calls, &call) == nullptr) return 2;
+    Thread* server = create_thread("fastrpc", setup.rpc_stack_bytes, serve_calls, &call);
+    if (server == nullptr) return 2;
+    // Kept out of the draw, or the order would depend on how soon the host's first call came.
+    server->urgent = true;
   }
   run_threads(&channel->dsp_bell);
 }

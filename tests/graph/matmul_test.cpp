@@ -124,9 +124,11 @@ TEST(Matmul, EveryPairOfTypesSharesAnInput) {
 }
 
 TEST(Matmul, AFeedForwardBlockIsThreeCommands) {
-  for (const int64_t tokens : {1, 5, 1500}) {
+  for (const int64_t tokens : {1, 5, 150, 1500}) {
+    // ggml puts the GLU's result over its matmuls' input, so it fuses only if HMX takes all tokens at once.
+    const int commands = on_npu() && tokens == 1500 ? 4 : 3;
     EXPECT_EQ(
-        3, commands_of(kGated, [&](Scene& s) {
+        commands, commands_of(kGated, [&](Scene& s) {
           ggml_tensor* x = s.input({128, tokens, 1, 1});
           ggml_tensor* normed =
               ggml_mul(s, ggml_rms_norm(s, x, 1e-5F), s.weights(GGML_TYPE_F32, {128, 1, 1, 1}));

@@ -47,6 +47,7 @@ def stats(build: Build) -> Any:
 def test_fault(build: Build, faults: str, units: str, logged: str) -> None:
     finished = succeeded(check(build, build.model(), faults))
     lines = [line for line in finished.stderr.splitlines() if line.startswith("hexatile:")]
+    lines = [line for line in lines if not line.endswith("runs on the NPU")]  # hybrid's choice
     assert [logged in line for line in lines] == ([True] if logged else [])
     assert {unit for unit, count in stats(build)["matmuls"].items() if count > 0} == set(units.split())
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import Build, run, succeeded, units_used
+from harness import Build, Variables, run, succeeded, units_used
 
 SIMULATED = {"HEXATILE_SIMULATE": "x1e80100"}
 
@@ -26,7 +26,12 @@ def test_placements_hold_the_bound(
 ) -> None:
     """Batches of 1 to 8 tokens, then of 9 to 11, then a short last one: the cache changes hands twice."""
     stats = tmp_path / "stats.json"
-    variables = {**SIMULATED, "HEXATILE_PREFILL": prefill, "HEXATILE_DECODE": decode, "HEXATILE_STATS": stats}
+    variables: Variables = {
+        **SIMULATED,
+        "HEXATILE_PREFILL": prefill,
+        "HEXATILE_DECODE": decode,
+        "HEXATILE_STATS": stats,
+    }
     options = ("--tokens", 70, "--threads", 2, "--ubatch", "cycle,34", "--cache", "q8_0")
     finished = run(
         build.folder / "bin/check-accuracy", build.model(architecture), *options, variables=variables

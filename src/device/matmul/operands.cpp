@@ -40,10 +40,8 @@ const char* MatmulOperands::check_matrix(uint32_t matrix) const {
   const View& w = weights(matrix);
   if (!w.has_dense_rows()) return "the weights are transposed";
   if (w.shape[0] != input().shape[0]) return "weights and activations differ in row length";
-  if (w.tiled() ? !is_valid_tiling(w)
-                : !tiles::can_tile(w.type, w.shape[0]) && !(is_float(w.type) && is_plain())) {
+  if (!(w.tiled() ? is_valid_tiling(w) : tiles::can_tile(w.type, w.shape[0])))
     return "these weights have no tiled layout";
-  }
   if (w.shape[2] != weights().shape[2] || w.shape[3] != weights().shape[3])
     return "the matrices differ in batch";
 
@@ -88,7 +86,8 @@ bool MatmulOperands::overwrites_input() const {
 bool MatmulOperands::stays_untiled() const {
   const View& w = weights();
   if (!is_float(w.type) || w.tiled() || !is_plain()) return false;
-  return !tiles::can_tile(w.type, w.shape[0]) || (is_batched() && input().shape[1] < kTokensWorthPacking);
+  // Attention without flash attention sees its cache as batches of rows with gaps between them.
+  return is_batched() && w.stride[1] != w.bytes_per_row() && input().shape[1] < kTokensWorthPacking;
 }
 
 ProjectionShape MatmulOperands::shape() const {

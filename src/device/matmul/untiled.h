@@ -5,8 +5,8 @@
 
 namespace hexatile::device {
 
-// A plain matmul of float rows as they lie: for rows that are not whole tiles, and for attention without
-// flash attention, whose matrices change with every token.
+// A plain matmul of float rows as they lie: for decoding without flash attention, where the matrices are the
+// KV cache and change with every token.
 void multiply_untiled(Context& context, const View& weights, const View& input, const View& out);
 
 }  // namespace hexatile::device

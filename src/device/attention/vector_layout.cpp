@@ -101,12 +101,11 @@ VectorTiling solve_vector_tiling(const Problem& problem, const Target& target) {
     const bool workspace_fits = needs.workspace_bytes <= target.workspace_bytes;
     if (workspace_fits && needs.scratch_bytes <= target.op_scratch_bytes()) return tiling;
     // Fewer rows come last where they can, because each tile of rows reads the cache again.
-    if (tiling.cells > 2 * kMaskBlock) {
+    const bool only_cells_help = tiling.heads == 1 && target.is_npu() && workspace_fits;
+    if (tiling.cells > 2 * kMaskBlock || (only_cells_help && tiling.cells > (tiling.rows > 16 ? 32 : 1))) {
       tiling.cells /= 2;
     } else if (tiling.heads > 1) {
       tiling.heads = ceil_div(tiling.heads, 2U);
-    } else if (target.is_npu() && workspace_fits && tiling.cells > (tiling.rows > 16 ? 32 : 1)) {
-      tiling.cells /= 2;
     } else if (tiling.rows > 1) {
       tiling.rows = tiling.rows > kWideRows ? round_down(tiling.rows - 1, kWideRows) : tiling.rows / 2;
     } else {

@@ -54,9 +54,9 @@ class SimulatorTally {
 
 class NpuEngine final : public Engine {
  public:
-  NpuEngine(Settings settings, Driver driver, std::unique_ptr<Engine> cpu)
+  NpuEngine(Settings settings, const Driver& driver, std::unique_ptr<Engine> cpu)
       : settings_(std::move(settings)),
-        driver_(std::move(driver)),
+        driver_(driver),
         cpu_(std::move(cpu)),
         pool_(driver_, [this](const SharedMemory& memory) { forget(memory); }),
         options_{.timeout = std::chrono::milliseconds(settings_.timeout_ms),

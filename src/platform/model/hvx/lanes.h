@@ -54,6 +54,7 @@ Lanes<T> lanes(V vector) {
 template <class T, class Lane>
 [[gnu::always_inline]] inline Vector make(Lane lane) {
   std::array<T, kCount<T>> result;
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): signed bytes are numbers here
   for (int i = 0; i < kCount<T>; ++i) result[i] = static_cast<T>(lane(i));
   return std::bit_cast<Vector>(result);
 }

@@ -45,7 +45,6 @@ void add(const wire::Counters& counters, bool on_npu) {
   const std::scoped_lock lock(all.mutex);
   all.add("commands", counters.commands);
   all.add(on_npu ? "matmuls.hvx" : "matmuls.cpu", counters.vector_matmuls);
-  all.add("untiled_matmuls", counters.row_matmuls);
   all.add(on_npu ? "attentions.hvx" : "attentions.cpu", counters.vector_attentions);
   if (!on_npu) return;
   all.add("matmuls.hmx", counters.matrix_matmuls);

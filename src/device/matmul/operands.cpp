@@ -10,8 +10,6 @@ using Shape = std::array<uint32_t, 4>;
 
 // Prepared activations count their bytes in 32 bits.
 constexpr uint32_t kMaxInputs = 1U << 24;
-// From this many tokens, packing a float matrix on the way costs less than the tiled kernels save.
-constexpr uint32_t kTokensWorthPacking = 16;
 
 }  // namespace
 
@@ -31,8 +29,7 @@ const char* MatmulOperands::check() const {
     if (matrix >= outputs() && out(matrix)) return "there are more outputs than matrices";
   }
   if (residual() && !are_float_twins(residual(), out())) return "the residual does not match the output";
-  if (overwrites_input() && (expert_ids() || is_batched() || stays_untiled()))
-    return "an output overlaps the input";
+  if (overwrites_input() && (expert_ids() || is_batched())) return "an output overlaps the input";
   return expert_ids() ? check_experts() : nullptr;
 }
 
@@ -81,13 +78,6 @@ const char* MatmulOperands::check_experts() const {
 
 bool MatmulOperands::overwrites_input() const {
   return out(0).overlaps(input()) || out(1).overlaps(input()) || out(2).overlaps(input());
-}
-
-bool MatmulOperands::stays_untiled() const {
-  const View& w = weights();
-  if (!is_float(w.type) || w.tiled() || !is_plain()) return false;
-  // Attention without flash attention sees its cache as batches of rows with gaps between them.
-  return is_batched() && w.stride[1] != w.bytes_per_row() && input().shape[1] < kTokensWorthPacking;
 }
 
 ProjectionShape MatmulOperands::shape() const {

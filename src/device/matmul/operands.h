@@ -35,8 +35,6 @@ class MatmulOperands {
   // Why they cannot run, or null. The rest may be asked only of operands that can.
   const char* check() const;
 
-  // Whether multiply_untiled is the way, rather than projections.
-  bool stays_untiled() const;
   ProjectionShape shape() const;
   MatmulTiling tiling() const { return operands_.tuning.as<MatmulTiling>(); }
   bool may_use_hmx() const { return tiling().on_hmx(shape().tokens); }
@@ -46,7 +44,6 @@ class MatmulOperands {
  private:
   const char* check_matrix(uint32_t matrix) const;
   const char* check_experts() const;
-  bool is_plain() const { return count() == 1 && !bias() && !residual() && !expert_ids(); }
   bool is_batched() const { return input().shape[2] * input().shape[3] != 1; }
   bool overwrites_input() const;
 

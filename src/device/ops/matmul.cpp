@@ -3,7 +3,6 @@
 #include "device/matmul/experts.h"
 #include "device/matmul/hmx.h"
 #include "device/matmul/operands.h"
-#include "device/matmul/untiled.h"
 #include "device/matmul/vector.h"
 
 namespace hexatile::device {
@@ -19,7 +18,6 @@ const char* check(const Operands& operands) { return MatmulOperands(operands).ch
 
 wire::Tuning tune(const Operands& operands, const Target& target) {
   const MatmulOperands matmul(operands);
-  if (matmul.stays_untiled()) return {};
   Target rest = target;
   rest.workspace_bytes -=
       static_cast<uint32_t>(std::min<uint64_t>(table_bytes(matmul), target.workspace_bytes));
@@ -30,7 +28,6 @@ wire::Tuning tune(const Operands& operands, const Target& target) {
 
 Footprint footprint(const Operands& operands, const Target& target) {
   const MatmulOperands matmul(operands);
-  if (matmul.stays_untiled()) return {};
   const auto tiling = matmul.tiling();
   const ProjectionShape shape = matmul.shape();
   Footprint most;
@@ -129,10 +126,6 @@ bool run_experts(Context& context, const MatmulOperands& matmul, const MatmulTil
 
 void run(Context& context, const Operands& operands) {
   const MatmulOperands matmul(operands);
-  if (matmul.stays_untiled()) {
-    ++context.counters().row_matmuls;
-    return multiply_untiled(context, matmul.weights(), matmul.input(), matmul.out());
-  }
   for (uint32_t i = 0; i < matmul.count(); ++i) {
     const View& weights = matmul.weights(i);
     if ((weights.flags & wire::kConstant) == 0)
@@ -146,7 +139,7 @@ void look_ahead(Context& context, const Operands& operands) {
   const MatmulOperands matmul(operands);
   const auto tiling = matmul.tiling();
   // Which experts are needed is not known yet.
-  if (matmul.stays_untiled() || matmul.expert_ids() || matmul.may_use_hmx()) return;
+  if (matmul.expert_ids() || matmul.may_use_hmx()) return;
   for (uint32_t i = 0; i < matmul.count(); ++i) {
     if ((matmul.weights(i).flags & wire::kConstant) == 0) return;
   }

@@ -16,8 +16,7 @@ const char* check(const Operands& operands) {
 void run(Context& context, const Operands& operands) {
   const View& input = operands[OneInput::kInput];
   for_each_row(context, input.shape, {&input}, [&](const RowIndex& at) {
-    *row_at(operands[OneInput::kOut], at) =
-        context.kernels().rows->dot(row_at(input, at), nullptr, input.shape[0]);
+    *row_at(operands[OneInput::kOut], at) = context.kernels().rows->total(row_at(input, at), input.shape[0]);
   });
 }
 

@@ -50,7 +50,7 @@ void binary(wire::Binary::Kind kind, const float* a, const float* b, bool scalar
 void unary(const wire::Unary& unary, const float* x, uint32_t count, float* out);
 void glu(const wire::Glu& glu, const float* gate, const float* up, uint32_t count, float* out);
 
-float dot(const float* a, const float* b, uint32_t count);
+float total(const float* x, uint32_t count);
 void norm(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count,
           float* out);
 void softmax(const SoftmaxRow& row);

@@ -32,8 +32,8 @@ Ints sort_keys(Floats values, Ints flip) {
 
 }  // namespace
 
-float dot(const float* a, const float* b, uint32_t count) {
-  return first_lane(b != nullptr ? sum(count, product, a, b) : sum(count, [](Floats x) { return x; }, a));
+float total(const float* x, uint32_t count) {
+  return first_lane(sum(count, [](Floats value) { return value; }, x));
 }
 
 void norm(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count,
@@ -74,8 +74,8 @@ void softmax(const SoftmaxRow& row) {
     return select(greater(highest, score), exp(score - highest), splat(1));
   };
   map(row.count, row.out, weight, row.out);
-  const Floats total = sum(row.count, [](Floats value) { return value; }, row.out) + weight(sink);
-  const Floats inverse = reciprocal(max(total, splat(1)));
+  const Floats weights = sum(row.count, [](Floats value) { return value; }, row.out) + weight(sink);
+  const Floats inverse = reciprocal(max(weights, splat(1)));
   const auto share = [=](Floats value) {
     return select(greater(value, splat(0)), value * inverse, splat(0));
   };

@@ -135,7 +135,8 @@ Result<host::Plan> Scene::plan(const device::Target& target) const {
 std::vector<float> Scene::output() const {
   const device::View& out = operands_[Attention::kOut];
   buffer_->before_host_access(out.offset, out.extent());
-  return {out.row<float>(0), out.row<float>(0) + out.extent() / sizeof(float)};
+  const size_t count = size_t{out.shape[0]} * out.rows();
+  return {out.row<float>(0), out.row<float>(0) + count};
 }
 
 std::vector<double> Scene::weights(uint32_t sequence, uint32_t token, uint32_t head) const {

@@ -113,7 +113,7 @@ TEST_P(HmxMatmul, ATokenOfZerosGivesZeros) {
 }
 
 TEST_P(HmxMatmul, FusedOpsUnderRandomChunks) {
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): tests repeat
   const auto up_to = [&](uint32_t limit) { return static_cast<uint32_t>(1 + random() % limit); };
   for (uint32_t i = 0; i < 48; ++i) {
     Scene scene{

@@ -194,8 +194,8 @@ class Run {
   }
 
   const Scene& scene_;
-  uint32_t uses_;  // of each token
-  std::mt19937 random_{5};
+  uint32_t uses_;           // of each token
+  std::mt19937 random_{5};  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::vector<std::byte> memory_;
   device::Operands operands_{};
   std::vector<float> input_;

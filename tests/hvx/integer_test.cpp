@@ -36,7 +36,7 @@ TEST(IntegerModel, EveryIntrinsicGivesQemusBits) {
 #endif
   constexpr uint32_t kCases = 48;
   const std::vector<const char*> names = intrinsic_names();
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::vector<Request> requests;
   for (uint32_t i = 0; i < names.size() * kCases; ++i) {
     requests.push_back(random_request(random, i % 3));

@@ -19,7 +19,7 @@ float nearest_half(float value) { return half_to_float(float_to_half(value)); }
 // Calls check(a, b) on normal numbers of nearby magnitudes, so that sums often cancel.
 template <class Check>
 void for_random_pairs(int range, Check check) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): tests repeat
   const auto draw = [&] {
     const float significand = std::uniform_real_distribution<float>(1, 2)(random);
     return std::ldexp(random() % 2 == 0 ? significand : -significand,

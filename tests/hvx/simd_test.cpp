@@ -58,7 +58,7 @@ class SimdTest : public ::testing::TestWithParam<ProbeEngine> {
     });
   }
 
-  std::mt19937 random_{3};
+  std::mt19937 random_{3};  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::vector<Request> requests_;
 };
 

@@ -251,7 +251,7 @@ void expect_product(const Setting& setting, const Column& column, uint64_t contr
   constexpr uint32_t kDepth = kProductTiles * 32;
   Device device(setting);
   auto* halves = reinterpret_cast<uint16_t*>(device.words);
-  std::minstd_rand random(1);
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::generate_n(halves, kBiasOffset / 2,
                   [&] { return float_to_half(static_cast<float>(random() % 9) - 4); });
   std::fill_n(device.words + kBiasOffset / 4, 32, column.low);

@@ -12,7 +12,7 @@ include(cmake/hexagon.cmake)
 include(cmake/device_program.cmake)
 
 # Lowest layer first: a layer may use only those before it.
-foreach(layer base tiles wire platform kernels device host sim ggml cli)
+foreach(layer base tiles wire platform kernels device host sim ggml probe cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()

@@ -1,0 +1,1 @@
+hexatile_library(probe SOURCES *.cpp LINKS hexatile_host)

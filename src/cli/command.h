@@ -5,14 +5,13 @@
 #include <vector>
 
 #include "cli/exit_code.h"
+#include "cli/process.h"
 
 namespace CLI {
 class App;
 }
 
 namespace hexatile::cli {
-
-using Arguments = std::vector<std::string>;
 
 // A subcommand is one file in commands/, a declaration below and a row in main.cpp.
 struct Command {

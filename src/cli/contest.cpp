@@ -1,7 +1,6 @@
 #include "cli/contest.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -62,10 +61,10 @@ Status Contest::add_ours(const std::string& compute) {
 
 void Contest::select(const Entrant& entrant) const {
   if (entrant.compute.empty()) {
-    unsetenv("GGML_BACKEND_PATH");
+    unset_variable("GGML_BACKEND_PATH");
   } else {
-    setenv("GGML_BACKEND_PATH", plugin_.c_str(), 1);
-    setenv("HEXATILE_COMPUTE", entrant.compute.c_str(), 1);
+    set_variable("GGML_BACKEND_PATH", plugin_.string());
+    set_variable("HEXATILE_COMPUTE", entrant.compute);
   }
 }
 
@@ -74,12 +73,7 @@ void Contest::time(Entrant& entrant, LlamaArguments arguments) const {
   arguments.prefer({{"-dev"}}, entrant.devices);
   arguments.prefer({{"-r"}}, "1");
   arguments.prefer({{"-o"}}, "jsonl");
-  const Result<Finished> finished = run_in_child(
-      [&] {
-        fmt::print(stderr, "{}\n", execute(program_, arguments.all()).message());
-        return 1;
-      },
-      kDeadline);
+  const Result<Finished> finished = run_program(program_, arguments.all(), kDeadline);
   if (!finished.ok()) {
     entrant.failure = "failed: " + finished.status().message();
     return;

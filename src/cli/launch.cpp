@@ -1,7 +1,6 @@
 #include "cli/launch.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/settings.h"
 #include "base/text.h"
@@ -38,7 +37,7 @@ ExitCode select_devices(const std::filesystem::path& program, bool gpu, LlamaArg
   if (!gpu) {
     const auto plugin = find_plugin();
     if (!plugin.ok()) return fail(kNotInstalled, plugin.status());
-    setenv("GGML_BACKEND_PATH", plugin->c_str(), 1);
+    set_variable("GGML_BACKEND_PATH", plugin->string());
   }
   Result<DeviceList> list = list_devices(program);
   if (!list.ok()) return fail(kNotInstalled, list.status());
@@ -66,9 +65,8 @@ ExitCode select_devices(const std::filesystem::path& program, bool gpu, LlamaArg
 bool names_gpu(std::string_view compute) { return lower_case(trimmed(compute)) == "gpu"; }
 
 ExitCode launch(std::string_view program_name, const std::string& model_path, LlamaArguments arguments) {
-  const char* compute = std::getenv("HEXATILE_COMPUTE");
-  const bool gpu = compute != nullptr && names_gpu(compute);
-  if (gpu) unsetenv("HEXATILE_COMPUTE");
+  const bool gpu = names_gpu(variable("HEXATILE_COMPUTE"));
+  if (gpu) unset_variable("HEXATILE_COMPUTE");
   if (const Result<Settings> settings = settings_from_environment(); !settings.ok()) {
     return fail(kBadUsage, settings.status());
   }

@@ -1,6 +1,5 @@
 #include "cli/llama.h"
 
-#include <cstdlib>
 #include <sstream>
 
 #include "base/text.h"
@@ -14,16 +13,12 @@ namespace fs = std::filesystem;
 // Listing runs the plugin's self-test, which is slow under emulation.
 constexpr std::chrono::seconds kListDeadline{120};
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // "  HTP0: description (4096 MiB, 2048 MiB free)"
 std::optional<Device> parse_device(std::string_view line) {
   const size_t colon = line.find(": ");
   const size_t memory = line.rfind(" (");
-  if (!line.ends_with(" free)") || memory == std::string_view::npos || colon >= memory) return std::nullopt;
+  if (!trimmed(line).ends_with(" free)") || memory == std::string_view::npos || colon >= memory)
+    return std::nullopt;
   return Device{std::string(trimmed(line.substr(0, colon))),
                 std::string(trimmed(line.substr(colon + 1, memory - colon)))};
 }
@@ -32,39 +27,29 @@ std::optional<Device> parse_device(std::string_view line) {
 
 Result<fs::path> find_llama_program(std::string_view name) {
   if (const fs::path folder = variable("HEXATILE_LLAMA_DIR"); !folder.empty()) {
-    if (is_executable(folder / name)) return folder / name;
+    if (const auto program = find_program(folder, name)) return *program;
     return Status::error("HEXATILE_LLAMA_DIR is {}, which has no {}", folder.string(), name);
   }
-  std::vector<fs::path> folders = {own_folder(), fs::path(HEXATILE_GGML_PREFIX) / "bin"};
-  std::istringstream path(variable("PATH"));
-  for (std::string folder; std::getline(path, folder, ':');) {
-    if (!folder.empty()) folders.emplace_back(folder);
-  }
+  std::vector<fs::path> folders = search_path();
+  folders.insert(folders.begin(), {own_folder(), fs::path(HEXATILE_GGML_PREFIX) / "bin"});
   for (const fs::path& folder : folders) {
-    if (is_executable(folder / name)) return folder / name;
+    if (const auto program = find_program(folder, name)) return *program;
   }
   return Status::error("cannot find {}: install llama.cpp, or set HEXATILE_LLAMA_DIR to its folder", name);
 }
 
 Result<fs::path> find_plugin() {
-  constexpr std::string_view kName = "libggml-hexatile.so";
-  const fs::path usual = own_folder().parent_path() / "lib" / kName;
-  for (const fs::path& path : {usual, own_folder() / kName}) {
+  const fs::path usual = own_folder().parent_path() / "lib" / kPluginFile;
+  for (const fs::path& path : {usual, own_folder() / kPluginFile}) {
     if (std::error_code error; fs::is_regular_file(path, error)) return path;
   }
   return Status::error("cannot find the plugin, {}", usual.string());
 }
 
 Result<DeviceList> list_devices(const fs::path& program) {
-  const Result<Finished> listing = run_in_child(
-      [&] {
-        // These files are for the real run.
-        unsetenv("HEXATILE_STATS");
-        unsetenv("HEXATILE_PROFILE");
-        fmt::print(stderr, "{}\n", execute(program, {"--list-devices"}).message());
-        return 1;
-      },
-      kListDeadline);
+  // These files are for the real run.
+  const Variables no_files = {{"HEXATILE_STATS", ""}, {"HEXATILE_PROFILE", ""}};
+  const Result<Finished> listing = run_program(program, {"--list-devices"}, kListDeadline, no_files);
   if (!listing.ok())
     return Status::error("{} --list-devices: {}", program.string(), listing.status().message());
 

@@ -43,6 +43,7 @@ Arguments take_foreign(const CLI::App& options, Arguments& arguments) {
 }
 
 int run(Arguments arguments) {
+  if (const std::optional<int> code = ChildJob::start_process(arguments)) return *code;
   CLI::App app("Runs GGUF language models on Qualcomm's Hexagon NPU, through llama.cpp.", "hexatile");
   app.set_version_flag("--version", "hexatile " HEXATILE_VERSION);
   const std::array commands = {add_run(app), add_bench(app), add_profile(app), add_settings(app)};

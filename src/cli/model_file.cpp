@@ -51,14 +51,14 @@ gguf_context_ptr read_header(const std::string& path) {
 
 // On a damaged header ggml's reader can abort, or allocate whatever a length field says. So a child tries
 // first.
+const ChildJob kTryHeader("header", [](const Arguments& path) {
+  limit_memory(kHeaderMemory);
+  ggml_set_abort_callback([](const char*) {});  // the default starts a debugger
+  return read_header(path.at(0)) ? 0 : 1;
+});
+
 Status try_header(const std::string& path) {
-  const Result<Finished> trial = run_in_child(
-      [&] {
-        limit_memory(kHeaderMemory);
-        ggml_set_abort_callback([](const char*) {});  // the default starts a debugger
-        return read_header(path) ? 0 : 1;
-      },
-      kHeaderDeadline);
+  const Result<Finished> trial = kTryHeader.run({path}, kHeaderDeadline);
   if (!trial.ok()) return Status::error("cannot read the header: {}", trial.status().message());
   if (trial->exit_code == 0) return {};
 

@@ -1,6 +1,4 @@
 // `hexatile bench`: one model on each of our engines and on llama.cpp's own backends, through llama-bench.
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <memory>
 
@@ -28,7 +26,7 @@ struct BenchOptions {
 void show_progress(size_t done, size_t total, std::string_view name) {
   constexpr size_t kWidth = 24;
   const size_t filled = kWidth * done / total;
-  if (isatty(STDERR_FILENO) == 0) {
+  if (!is_terminal(Stream::kError)) {
     if (done < total) fmt::print(stderr, "{}/{} {}\n", done + 1, total, name);
   } else if (done < total) {
     fmt::print(stderr, "\r\x1b[K[{}{}] {}/{} {}", std::string(filled, '#'), std::string(kWidth - filled, '.'),

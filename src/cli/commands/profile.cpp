@@ -1,8 +1,5 @@
 // `hexatile profile`: runs a prompt and a few tokens, and shows where the time went.
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
-#include <cstdlib>
 #include <fstream>
 #include <memory>
 
@@ -29,14 +26,19 @@ struct ProfileOptions {
       "Explain, step by step and in plain words, why the sky is blue by day and red at sunset.";
 };
 
+// Takes the model, then llama.cpp's arguments.
+const ChildJob kProfiledRun("profile", [](const Arguments& job) -> int {
+  return launch("llama-completion", job.at(0), LlamaArguments({job.begin() + 1, job.end()}));
+});
+
 ExitCode profile(const ProfileOptions& options, const Arguments& passed_on) {
-  const char* chosen = std::getenv("HEXATILE_PROFILE");
-  const std::string trace = chosen != nullptr && *chosen != '\0' ? chosen : kDefaultTrace;
+  const std::string chosen = variable("HEXATILE_PROFILE");
+  const std::string trace = chosen.empty() ? kDefaultTrace : chosen;
   // An earlier trace stays until this run has made a whole one.
-  const std::string unfinished = fmt::format("{}.{}", trace, getpid());
+  const std::string unfinished = fmt::format("{}.{}", trace, process_id());
   if (!std::ofstream(unfinished))
     return fail(kBadUsage, Status::error("cannot write the trace to {}", trace));
-  setenv("HEXATILE_PROFILE", unfinished.c_str(), 1);
+  set_variable("HEXATILE_PROFILE", unfinished);
 
   LlamaArguments arguments(passed_on);
   arguments.prefer({{"-p", "-f", "--file"}}, options.prompt);
@@ -45,8 +47,9 @@ ExitCode profile(const ProfileOptions& options, const Arguments& passed_on) {
   arguments.prefer({{"-lv", "--verbosity", "-v", "--verbose"}}, "1");
   for (const char* flag : {"--no-escape", "--no-warmup", "--ignore-eos", "-no-cnv"})
     arguments.prefer({{flag}});
-  const Result<Finished> finished =
-      run_in_child([&] { return launch("llama-completion", options.model, arguments); }, kDeadline);
+  Arguments job = arguments.all();
+  job.insert(job.begin(), options.model);
+  const Result<Finished> finished = kProfiledRun.run(job, kDeadline);
 
   const bool ran = finished.ok() && finished->exit_code == 0;
   const Result<std::string> table = ran ? profile_table(unfinished) : finished.status();

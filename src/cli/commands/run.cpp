@@ -1,6 +1,4 @@
 // `hexatile run`: answers a prompt, or chats.
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <memory>
 #include <optional>
@@ -35,8 +33,10 @@ ExitCode run(const RunOptions& options, const Arguments& passed_on) {
   const LlamaOption prompt_file{{"-f", "--file", "-bf", "--binary-file"}};
   if (options.prompt) {
     arguments.prefer({{"-p"}}, options.prompt);
-  } else if (isatty(STDIN_FILENO) == 0) {
-    arguments.prefer(prompt_file, "/dev/stdin");
+  } else if (!is_terminal(Stream::kInput)) {
+    const Result<std::string> input = standard_input_file();
+    if (!input.ok()) return fail(kBadUsage, input.status());
+    arguments.prefer(prompt_file, *input);
   } else if (!arguments.find(prompt_file)) {
     return launch("llama-cli", options.model, arguments);
   }

@@ -2,7 +2,6 @@
 #include "base/settings.h"
 
 #include <CLI/CLI.hpp>
-#include <cstdlib>
 
 #include "cli/command.h"
 #include "cli/launch.h"
@@ -28,7 +27,7 @@ void apply(const Setting& setting, const std::string& text) {
   const Status status =
       setting.name == "compute" && names_gpu(text) ? Status{} : setting.parse(text, checked);
   if (!status.ok()) throw CLI::ValidationError(fmt::format("--{}", setting.name), status.message());
-  setenv(setting.variable().c_str(), text.c_str(), 1);
+  set_variable(setting.variable(), text);
 }
 
 }  // namespace

@@ -42,7 +42,14 @@ struct Start {
 };
 
 enum class StartError : uint32_t { kNone, kProtocol, kNoMapping, kNoThread, kNoVectorUnit, kNoVtcm };
-enum Vote : uint32_t { kClockVote = 1, kVectorVote = 2, kMatrixVote = 4 };
+enum Vote : uint32_t {
+  kClockVote = 1,  // in every form
+  kVectorVote = 2,
+  kMatrixVote = 4,
+  kClassVote = 8,       // power request 3
+  kNewClockVote = 16,   // 12
+  kNewMatrixVote = 32,  // 14
+};
 
 struct Started {
   StartError error = StartError::kNone;

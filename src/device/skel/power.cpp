@@ -84,14 +84,15 @@ bool Power::vote_for_clocks(bool fast) {
 
 uint32_t Power::raise(uint32_t hexagon_version, bool hmx) {
   // The first accepted vote cancels the default high clock, so the clock goes first.
-  fast_ = vote_for_clocks(true);
-  if (fast_) vote(request_of(kClientClass, kComputeClass));
+  uint32_t refused = vote(dcvs_v3(kMaxCorner)) ? 0U : wire::rpc::kNewClockVote;
+  fast_ = refused == 0 || vote_for_clocks(true);
+  if (fast_ && !vote(request_of(kClientClass, kComputeClass))) refused |= wire::rpc::kClassVote;
   vector_on_ = vote(request_of(kHvx, 1));
   for (const RequestType type : {kHmxWithClock, kHmx}) {
     const bool exists = type == kHmx || hexagon_version >= 75;
     if (hmx && exists && matrix_request_ == 0 && vote(hmx_power(type, true))) matrix_request_ = type;
   }
-  uint32_t refused = 0;
+  if (hmx && matrix_request_ != kHmxWithClock) refused |= wire::rpc::kNewMatrixVote;
   if (!fast_) refused |= wire::rpc::kClockVote;
   if (!vector_on_) refused |= wire::rpc::kVectorVote;
   if (hmx && matrix_request_ == 0) refused |= wire::rpc::kMatrixVote;

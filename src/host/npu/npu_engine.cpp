@@ -69,6 +69,9 @@ class NpuEngine final : public Engine {
   }
 
   Status start();
+  void start_bare(std::unique_ptr<Session> session) {
+    npu_ = std::make_unique<Dispatcher>(driver_, pool_, std::move(session));
+  }
 
   std::string description() const override;
 
@@ -97,7 +100,7 @@ class NpuEngine final : public Engine {
 
   const Settings settings_;
   const Driver driver_;
-  const std::unique_ptr<Engine> cpu_;
+  const std::unique_ptr<Engine> cpu_;  // null in a bare engine
   BufferPool pool_;
   SessionOptions options_;
   uint32_t chip_version_ = 0;
@@ -184,7 +187,7 @@ std::string NpuEngine::description() const {
 Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
   const std::scoped_lock lock(mutex_);
   if (!unusable_.ok()) return unusable_;
-  if (is_self_testing_) return run_on_npu(plan);
+  if (is_self_testing_ || cpu_ == nullptr) return run_on_npu(plan);
   if (npu_ != nullptr) inputs_.save(plan);
   for (bool is_second_try = false; npu_ != nullptr; is_second_try = true) {
     Status status = run_on_npu(plan);
@@ -266,6 +269,13 @@ Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const 
   if (!cpu.ok()) return cpu.status();
   auto engine = std::make_unique<NpuEngine>(settings, driver, std::move(*cpu));
   if (Status started = engine->start(); !started.ok()) return started;
+  return engine;
+}
+
+std::unique_ptr<Engine> bare_npu_engine(const Settings& settings, const Driver& driver,
+                                        std::unique_ptr<Session> session) {
+  auto engine = std::make_unique<NpuEngine>(settings, driver, nullptr);
+  engine->start_bare(std::move(session));
   return engine;
 }
 

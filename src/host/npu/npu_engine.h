@@ -11,4 +11,11 @@ namespace hexatile::host::npu {
 // used at all. After a crash or a hang the engine goes on in a new session, or on the CPU engine.
 Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const Driver& driver);
 
+class Session;
+
+// For diagnosis: an engine in this session and no other, with no self-test. Every fault is an error, and
+// nothing falls back to the CPU.
+std::unique_ptr<Engine> bare_npu_engine(const Settings& settings, const Driver& driver,
+                                        std::unique_ptr<Session> session);
+
 }  // namespace hexatile::host::npu

@@ -79,6 +79,7 @@ Status Session::start(const SessionOptions& options) {
                          explain(started->error));
   }
   link_ = started->link;
+  refused_votes_ = started->refused_votes;
   transport_ = process_.transport(link_);
   target_ = {.hexagon_version = options.library_version,
              .threads = started->threads,

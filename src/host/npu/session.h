@@ -33,6 +33,8 @@ class Session {
   const device::Target& target() const { return target_; }
   // What it has to do without, in words for the user.
   const std::vector<std::string>& shortcomings() const { return shortcomings_; }
+  wire::rpc::Link link() const { return link_; }
+  uint32_t refused_votes() const { return refused_votes_; }
   Process& process() { return process_; }
 
   // These fail only when the session has. From then on it is good for nothing but close().
@@ -59,6 +61,7 @@ class Session {
   Process process_;
   std::unique_ptr<Transport> transport_;
   wire::rpc::Link link_ = wire::rpc::Link::kCalls;
+  uint32_t refused_votes_ = 0;
   device::Target target_;
   std::vector<std::string> shortcomings_;
 

@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test asan tsan fuzz lint format plugin bench bench-cpu bench-npu clean
+.PHONY: all demo test-build test asan tsan fuzz lint format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -53,6 +53,11 @@ plugin:
 	cmake --preset plugin -B "$(BUILD)" -DGGML_PREFIX="$$(realpath "$$GGML_PREFIX")"
 	cmake --build "$(BUILD)"
 
+# Takes TARGETS, LLAMA_SOURCE, LLAMA_OPTIONS and BASE_URL: see docs/install.md.
+dist:
+	@scripts/setup.sh compiler
+	python3 -B packaging/dist.py $(TARGETS)
+
 bench: bench-cpu bench-npu
 
 # Both sides run in the peer's own llama-bench, so the plugin is built again for its ggml.
@@ -66,4 +71,4 @@ bench-npu: test-build
 	PYTHONPATH=scripts .deps/python/bin/python bench/npu.py $(NPU_ARGS)
 
 clean:
-	rm -rf build build-asan build-tsan build-plugin build-peer
+	rm -rf build build-asan build-tsan build-plugin build-peer build-*-x64 build-*-arm64 dist

@@ -6,6 +6,12 @@ file(REAL_PATH ${GGML_INCLUDE_DIR}/.. ggml_root)
 set(GGML_LIBRARY_DIRS ${ggml_root}/lib ${ggml_root}/lib64 ${ggml_root}/lib/${CMAKE_LIBRARY_ARCHITECTURE})
 find_library(GGML_BASE_LIBRARY ggml-base PATHS ${GGML_LIBRARY_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
 
+# Where the tool looks for llama.cpp, from its own folder.
+set(LLAMA_PREFIX ${ggml_root})
+if(HEXATILE_BUNDLED)
+  set(LLAMA_PREFIX ..)
+endif()
+
 # No header holds the version, but the library's real name does.
 file(REAL_PATH ${GGML_BASE_LIBRARY} ggml_base_file)
 if(NOT GGML_VERSION AND ggml_base_file MATCHES "([0-9]+\\.[0-9]+\\.[0-9]+)[^/]*$")
@@ -24,5 +30,5 @@ foreach(header ${ggml_headers})
 endforeach()
 
 add_library(ggml::base SHARED IMPORTED)
-set_target_properties(ggml::base PROPERTIES IMPORTED_LOCATION ${GGML_BASE_LIBRARY})
+set_target_properties(ggml::base PROPERTIES IMPORTED_LOCATION ${GGML_BASE_LIBRARY} IMPORTED_IMPLIB ${GGML_BASE_LIBRARY})
 target_include_directories(ggml::base INTERFACE ${PROJECT_BINARY_DIR}/ggml-include)

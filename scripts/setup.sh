@@ -6,6 +6,7 @@
 set -euo pipefail
 
 readonly LLAMA_BUILD=9222
+readonly ZIG_VERSION=0.15.2
 root=$(realpath "$(dirname "$0")/..")
 cache=${HEXATILE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hexatile}
 mkdir -p "$cache" "$root/.deps"
@@ -54,11 +55,14 @@ llama_from_conda() {
   "$1" create --yes --quiet --prefix "$2" --override-channels --channel conda-forge "llama.cpp=$LLAMA_BUILD=cpu*"
 }
 
-llama_from_source() {
+clone_llama() {
   packages git ca-certificates
+  git -c advice.detachedHead=false clone --depth 1 --branch "b$LLAMA_BUILD" https://github.com/ggml-org/llama.cpp "$1"
+}
+
+llama_from_source() {
   say "building llama.cpp b$LLAMA_BUILD in $1, which takes several minutes"
-  git -c advice.detachedHead=false clone --depth 1 --branch "b$LLAMA_BUILD" \
-    https://github.com/ggml-org/llama.cpp "$1/source"
+  clone_llama "$1/source"
   cmake -S "$1/source" -B "$1/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_COMPILER=clang-22 \
     -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_INSTALL_PREFIX="$1" -DCMAKE_INSTALL_LIBDIR=lib \
     -DCMAKE_INSTALL_RPATH="$1/lib" -DBUILD_SHARED_LIBS=ON -DGGML_OPENMP=OFF -DLLAMA_OPENSSL=OFF \
@@ -121,6 +125,23 @@ setup_peer() {
   link peer "$folder"
 }
 
+setup_upstream() {
+  once "$cache/llama-upstream-$LLAMA_BUILD" clone_llama
+  link llama-upstream "$cache/llama-upstream-$LLAMA_BUILD"
+}
+
+install_zig() {
+  packages python3-venv
+  say "installing with pip in $1: ziglang==$ZIG_VERSION"
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --target "$1/packages" "ziglang==$ZIG_VERSION"
+}
+
+setup_zig() {
+  once "$cache/ziglang-$ZIG_VERSION" install_zig
+  link zig "$cache/ziglang-$ZIG_VERSION/packages/ziglang"
+}
+
 for part; do
   case $part in
     compiler)
@@ -133,7 +154,8 @@ for part; do
       [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu
       ;;
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;
-    llama | python | model | peer) "setup_$part" ;;
-    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model or peer" ;;
+    arm64) [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu ;;
+    llama | python | model | peer | upstream | zig) "setup_$part" ;;
+    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model, peer, arm64, upstream or zig" ;;
   esac
 done

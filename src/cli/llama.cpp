@@ -31,7 +31,7 @@ Result<fs::path> find_llama_program(std::string_view name) {
     return Status::error("HEXATILE_LLAMA_DIR is {}, which has no {}", folder.string(), name);
   }
   std::vector<fs::path> folders = search_path();
-  folders.insert(folders.begin(), {own_folder(), fs::path(HEXATILE_GGML_PREFIX) / "bin"});
+  folders.insert(folders.begin(), {own_folder(), own_folder() / HEXATILE_GGML_PREFIX / "bin"});
   for (const fs::path& folder : folders) {
     if (const auto program = find_program(folder, name)) return *program;
   }

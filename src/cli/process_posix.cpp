@@ -78,13 +78,7 @@ void set_variable(const std::string& name, const std::string& value) {
 
 bool is_terminal(Stream stream) { return isatty(static_cast<int>(stream)) != 0; }
 
-Result<std::string> standard_input_file() {
-#ifdef __ANDROID__
-  return "/proc/self/fd/0";
-#else
-  return "/dev/stdin";
-#endif
-}
+Result<std::string> standard_input_file() { return "/dev/stdin"; }
 
 Result<Finished> run_program(const std::filesystem::path& program, const Arguments& arguments,
                              std::chrono::seconds deadline, const Variables& variables) {

@@ -7,7 +7,9 @@ target_compile_definitions(hexatile_plugin PUBLIC HEXATILE_GGML_MAJOR=${ggml_maj
 
 add_library(ggml-hexatile MODULE registry.cpp)
 target_link_libraries(ggml-hexatile PRIVATE hexatile_plugin)
-if(NOT WIN32)
+if(WIN32)
+  set_target_properties(ggml-hexatile PROPERTIES PREFIX "")
+else()
   # ggml unloads its backends while their threads may still exist.
   target_link_options(ggml-hexatile PRIVATE LINKER:-z,nodelete)
 endif()

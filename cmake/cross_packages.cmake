@@ -1,0 +1,20 @@
+# fmt, CLI11 and nlohmann/json are used as headers only, so a cross build takes this machine's. They are copied
+# because the folder that holds them also holds this machine's C library.
+set(HEXATILE_HOST_INCLUDE /usr/include CACHE PATH "Where fmt/, CLI/ and nlohmann/ are")
+
+function(hexatile_borrow_headers package target folder)
+  file(COPY ${HEXATILE_HOST_INCLUDE}/${folder} DESTINATION ${PROJECT_BINARY_DIR}/borrowed)
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE ${PROJECT_BINARY_DIR}/borrowed)
+  file(TOUCH ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/${package}Config.cmake)
+endfunction()
+
+hexatile_borrow_headers(fmt fmt::fmt-header-only fmt)
+hexatile_borrow_headers(CLI11 CLI11::CLI11 CLI)
+hexatile_borrow_headers(nlohmann_json nlohmann_json::nlohmann_json nlohmann)
+
+target_compile_definitions(fmt::fmt-header-only INTERFACE FMT_HEADER_ONLY)
+file(STRINGS ${HEXATILE_HOST_INCLUDE}/fmt/core.h fmt_is_9 REGEX "define FMT_VERSION 9")
+if(fmt_is_9)
+  file(WRITE ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/fmtConfig.cmake "set(fmt_VERSION_MAJOR 9)")
+endif()

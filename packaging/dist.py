@@ -1,0 +1,168 @@
+"""Build the release archives in dist/, and a catalog of them. See docs/install.md."""
+
+import argparse
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from archive import TARGETS, Target, faults, files_in, pack
+from catalog import ROOT, VERSION, base_url, release_date, write_catalog
+
+USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+CACHE = Path(os.environ.get("HEXATILE_CACHE") or USER_CACHE / "hexatile").resolve()
+SETUP = ROOT / "scripts/setup.sh"
+NDK = os.environ.get("ANDROID_NDK_HOME", "")
+
+
+def say(message: str) -> None:
+    print(f"dist: {message}", file=sys.stderr)
+
+
+def run(*command: str | Path, quiet: bool = False) -> None:
+    # Relative paths let every target take the DSP's objects from the compiler's cache.
+    variables = {"CCACHE_BASEDIR": str(ROOT), "CCACHE_NOHASHDIR": "1", **os.environ}
+    output = subprocess.DEVNULL if quiet else None
+    if subprocess.run(command, cwd=ROOT, env=variables, stdout=output).returncode != 0:
+        sys.exit(f"dist: this failed: {shlex.join(map(str, command))}")
+
+
+def llama_source() -> tuple[Path, list[str]]:
+    """The tree, and the options that give it its version."""
+    if given := os.environ.get("LLAMA_SOURCE"):
+        source = Path(given).expanduser().resolve()
+        if not (source / "ggml/CMakeLists.txt").exists() or not (source / "tools/server").exists():
+            sys.exit(f"dist: LLAMA_SOURCE is {given}, which is not llama.cpp's source tree")
+        return source, []
+    run(SETUP, "upstream")
+    source = (ROOT / ".deps/llama-upstream").resolve()
+    # A shallow clone cannot count its commits.
+    return source, [f"-DLLAMA_BUILD_NUMBER={source.name.rpartition('-')[2]}"]
+
+
+def ggml_version(source: Path) -> str:
+    """Also refuses a version that the plugin does not know, before llama.cpp's long build."""
+    parts = re.findall(r"set\(GGML_VERSION_\w+ (\d+)\)", (source / "ggml/CMakeLists.txt").read_text())[:3]
+    if len(parts) != 3:
+        sys.exit(f"dist: {source}/ggml/CMakeLists.txt does not give ggml's version")
+    flags = [
+        f"-I{source}/ggml/include",
+        f"-DHEXATILE_GGML_MAJOR={parts[0]}",
+        f"-DHEXATILE_GGML_MINOR={parts[1]}",
+    ]
+    trial = subprocess.run(
+        ["clang++-22", "-E", *flags, f"{ROOT}/src/ggml/abi.h"], capture_output=True, text=True
+    )
+    if reason := re.search(r'error: "(.*)"', trial.stderr):
+        sys.exit(f"dist: {source} has ggml {'.'.join(parts)}. {reason[1]}")
+    return ".".join(parts)
+
+
+def build_llama(target: Target, source: Path, options: list[str], prefix: Path) -> None:
+    build = CACHE / "dist" / f"llama-{target.name}"
+    options = [*options, f"-DLLAMA_SOURCE={source}", "-DCMAKE_BUILD_TYPE=Release", "-GNinja", "--fresh"]
+    options += [f"--toolchain={ROOT}/cmake/toolchains/{target.name}.cmake"]
+    options += shlex.split(os.environ.get("LLAMA_OPTIONS", ""))
+    run("cmake", "-S", "packaging/llama", "-B", build, *options, quiet=True)
+    run("cmake", "--build", build)
+    shutil.rmtree(prefix, ignore_errors=True)
+    run("cmake", "--install", build, "--prefix", prefix, quiet=True)
+
+
+def licences(target: Target, source: Path) -> dict[str, Path]:
+    def debian(package: str) -> Path:
+        return Path("/usr/share/doc") / package / "copyright"
+
+    found = {
+        "hexatile": ROOT / "LICENSE",
+        "llama.cpp": source / "LICENSE",
+        "cpp-httplib": source / "vendor/cpp-httplib/LICENSE",
+        "cli11": debian("libcli11-dev"),
+        "fmt": debian("libfmt-dev"),
+        "nlohmann-json": debian("nlohmann-json3-dev"),
+        "llvm": debian("libc++-22-dev"),
+        "apache-2.0": Path("/usr/share/common-licenses/Apache-2.0"),
+    }
+    for fetched in CACHE.glob(f"dist/llama-{target.name}/_deps/*-src/LICENSE"):
+        found[fetched.parent.name.removesuffix("-src")] = fetched
+    if target.is_windows:
+        return found | {
+            "zig": ROOT / ".deps/zig/LICENSE",
+            "mingw-w64": ROOT / ".deps/zig/lib/libc/mingw/COPYING",
+        }
+    if target.name.startswith("android"):
+        return found | {"android-ndk": Path(NDK) / "NOTICE.toolchain"}
+    return found | {"libstdc++": debian("libstdc++6")}
+
+
+def assemble(target: Target, source: Path, build: Path) -> Path:
+    tree = build / "archive" / target.folder(VERSION)
+    shutil.rmtree(tree.parent, ignore_errors=True)
+    only_for_building = shutil.ignore_patterns("include", "*.a")
+    shutil.copytree(build / "llama", tree, symlinks=True, ignore=only_for_building)
+    run("cmake", "--install", build, "--prefix", tree, quiet=True)
+    (tree / "licenses").mkdir()
+    for name, text in licences(target, source).items():
+        shutil.copyfile(text, tree / "licenses" / f"{name}.txt")
+    for path in files_in(tree):
+        # The DSP libraries stay byte for byte as they passed their checks.
+        if not path.is_symlink() and "-htp-" not in path.name and path.read_bytes().startswith(b"\x7fELF"):
+            run("llvm-strip-22", path)
+    return tree
+
+
+def make_archive(target: Target, source: Path, options: list[str], folder: Path) -> None:
+    ggml = ggml_version(source)
+    say(f"building for {target.name}, with ggml {ggml}")
+    if part := {"linux-arm64": "arm64", "windows-arm64": "zig"}.get(target.name):
+        run(SETUP, part)
+    build = ROOT / f"build-{target.name}"
+    build_llama(target, source, options, build / "llama")
+    run("cmake", "--preset", target.name, f"-DGGML_VERSION={ggml}", quiet=True)
+    run("cmake", "--build", build)
+    tree = assemble(target, source, build)
+    # With a slash, so that a short name such as /src is not found in ordinary text.
+    private = [f"{path}/" for path in (ROOT, CACHE, source)]
+    if found := list(faults(tree, target, private)):
+        sys.exit("\n".join(f"dist: {target.name}: {fault}" for fault in found))
+    archive = folder / target.file(VERSION)
+    pack(tree, archive, release_date())
+    say(f"wrote {archive.relative_to(ROOT)}, {archive.stat().st_size / 1e6:.1f} MB")
+
+
+def obstacle(name: str) -> str | None:
+    if name not in TARGETS:
+        return f"no target '{name}': use {', '.join(TARGETS)}"
+    if name == "android-arm64" and not NDK:
+        return "android-arm64 needs an NDK: set ANDROID_NDK_HOME"
+    if name == "linux-x64" and platform.machine() != "x86_64":
+        return "linux-x64 is built on an x86-64 machine only"
+    return None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", help=f"{', '.join(TARGETS)}; by default all that can be built")
+    asked = " ".join(parser.parse_args().targets).replace(",", " ").lower().split()
+    for reason in filter(None, map(obstacle, asked or TARGETS)):
+        if asked:
+            sys.exit(f"dist: {reason}")
+        say(f"left out: {reason}")
+    base_url()  # refuses a wrong one now, not after the builds
+    source, options = llama_source()
+    folder = ROOT / "dist"
+    folder.mkdir(exist_ok=True)
+    for name in asked or [name for name in TARGETS if not obstacle(name)]:
+        make_archive(TARGETS[name], source, options, folder)
+    write_catalog(folder)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OSError as error:
+        sys.exit(f"dist: {error}")

@@ -87,8 +87,6 @@ def licences(target: Target, source: Path) -> dict[str, Path]:
         "llvm": debian("libc++-22-dev"),
         "apache-2.0": Path("/usr/share/common-licenses/Apache-2.0"),
     }
-    for fetched in CACHE.glob(f"dist/llama-{target.name}/_deps/*-src/LICENSE"):
-        found[fetched.parent.name.removesuffix("-src")] = fetched
     if target.is_windows:
         return found | {
             "zig": ROOT / ".deps/zig/LICENSE",
@@ -130,6 +128,7 @@ def make_archive(target: Target, source: Path, options: list[str], folder: Path)
     if found := list(faults(tree, target, private)):
         sys.exit("\n".join(f"dist: {target.name}: {fault}" for fault in found))
     archive = folder / target.file(VERSION)
+    folder.mkdir(exist_ok=True)
     pack(tree, archive, release_date())
     say(f"wrote {archive.relative_to(ROOT)}, {archive.stat().st_size / 1e6:.1f} MB")
 
@@ -155,7 +154,6 @@ def main() -> None:
     base_url()  # refuses a wrong one now, not after the builds
     source, options = llama_source()
     folder = ROOT / "dist"
-    folder.mkdir(exist_ok=True)
     for name in asked or [name for name in TARGETS if not obstacle(name)]:
         make_archive(TARGETS[name], source, options, folder)
     write_catalog(folder)

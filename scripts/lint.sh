@@ -27,6 +27,11 @@ check() {
 check layers python3 scripts/check_layers.py src
 check clang-format clang-format-22 --dry-run --Werror "${cpp[@]}"
 check shellcheck shellcheck "${shell[@]}"
+if command -v actionlint >/dev/null; then
+  check actionlint actionlint
+else
+  echo "lint: actionlint is not installed, so the workflows are not checked"
+fi
 check ruff ruff check --quiet
 check "ruff format" ruff format --quiet --diff
 check mypy mypy "${python[@]}"

@@ -1,1 +1,11 @@
-hexatile_library(probe SOURCES *.cpp LINKS hexatile_host)
+find_package(nlohmann_json REQUIRED)
+
+set(catalog_file ${PROJECT_SOURCE_DIR}/packaging/runtime-catalog.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${catalog_file})
+file(READ ${catalog_file} catalog)
+file(CONFIGURE OUTPUT runtime_catalog.inc CONTENT "R\"json(@catalog@)json\"\n" @ONLY)
+
+hexatile_library(probe SOURCES *.cpp LINKS hexatile_host $<$<PLATFORM_ID:Windows>:setupapi>)
+target_include_directories(hexatile_probe PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+# Nothing here is hot.
+target_compile_options(hexatile_probe PRIVATE -O1)

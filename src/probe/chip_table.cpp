@@ -76,6 +76,14 @@ constexpr std::array kSocs{
 };
 // clang-format on
 
+std::string bare_name(std::string_view name) {
+  std::string bare = lower_case(trimmed(name));
+  if (bare.starts_with("qcom,")) bare.erase(0, bare.find(',') + 1);
+  // A hyphen is part of a laptop's SKU. Elsewhere it starts a speed bin or a board's name.
+  if (bare.starts_with('x')) std::erase(bare, '-');
+  return bare.substr(0, bare.find('-'));
+}
+
 const Soc* find_exactly(std::string_view name) {
   for (const Soc& soc : kSocs) {
     for (const std::string_view pattern : split(soc.names, " ")) {
@@ -90,14 +98,17 @@ const Soc* find_exactly(std::string_view name) {
 std::span<const Soc> soc_table() { return kSocs; }
 
 const Soc* find_soc(std::string_view name) {
-  std::string bare = lower_case(trimmed(name));
-  if (bare.starts_with("qcom,")) bare.erase(0, bare.find(',') + 1);
-  // A hyphen is part of a laptop's SKU. Elsewhere it starts a speed bin or a board's name.
-  if (bare.starts_with('x')) std::erase(bare, '-');
-  bare = bare.substr(0, bare.find('-'));
+  const std::string bare = bare_name(name);
   if (const Soc* soc = find_exactly(bare)) return soc;
   // A final P marks a variant with the same NPU.
   return bare.ends_with('p') ? find_exactly(bare.substr(0, bare.size() - 1)) : nullptr;
+}
+
+std::string part_number(std::string_view name) {
+  const std::string bare = bare_name(name);
+  const Soc* soc = find_soc(name);
+  const bool is_code_name = soc != nullptr && bare.find_first_of("0123456789") == std::string::npos;
+  return upper_case(is_code_name ? soc->part() : bare);
 }
 
 }  // namespace hexatile::probe

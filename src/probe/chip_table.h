@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "base/chips.h"
@@ -27,5 +28,8 @@ std::span<const Soc> soc_table();
 
 // Takes "SM8750", "SM8750-AC", "qcom,kaanapali" or "X1E-78-100", in any letter case. Null if it is unknown.
 const Soc* find_soc(std::string_view name);
+
+// "SM8750" for "qcom,sm8750-mtp", and "SM8850" for its code name.
+std::string part_number(std::string_view name);
 
 }  // namespace hexatile::probe

@@ -85,11 +85,16 @@ struct Hardware {
 struct DetectOptions {
   Settings settings;              // under `simulate`, the NPU is what the simulated driver reports
   std::filesystem::path sysroot;  // a device's file tree to read instead of this machine
+  std::filesystem::path capture;  // a new folder that gets what was read, to serve as a sysroot
   bool wants_vulkan = true;       // starting a Vulkan driver takes a moment
 };
 
 // Drivers are loaded in a child process with a deadline, so call this before starting threads. It fails only
-// for a sysroot that cannot be read or a simulator that does not start.
+// for a sysroot or a capture that cannot be read or written, or a simulator that does not start.
 Result<Hardware> detect_hardware(const DetectOptions& options = {});
+
+// Windows has no fork, so that child is this program again. Its main calls this first: in the child it does
+// not return, and elsewhere it does nothing.
+void serve_as_detection_child();
 
 }  // namespace hexatile::probe

@@ -153,10 +153,13 @@ Capabilities query_capabilities(const Driver& driver) {
   };
   // The attributes for HMX and for unsigned code read 0 on chips that have both, so only trying tells.
   constexpr uint32_t kVectorUnits = 3;
+  constexpr uint32_t kVtcmPageBytes = 4;
+  constexpr uint32_t kVtcmPages = 5;
   constexpr uint32_t kArchitecture = 6;
   const uint32_t digits = attribute(kArchitecture);
   return {.hexagon_version = ((digits >> 4) & 15) * 10 + (digits & 15),
-          .vector_units = attribute(kVectorUnits)};
+          .vector_units = attribute(kVectorUnits),
+          .vtcm_bytes = attribute(kVtcmPageBytes) * attribute(kVtcmPages)};
 }
 
 uint32_t library_version_for(uint32_t hexagon_version) {

@@ -69,6 +69,7 @@ Result<Driver> load_first_driver(std::span<const std::filesystem::path> candidat
 struct Capabilities {
   uint32_t hexagon_version = 0;
   uint32_t vector_units = 0;
+  uint32_t vtcm_bytes = 0;
 };
 
 // It may block on the DSP.

@@ -21,6 +21,7 @@ struct Command {
 };
 
 Command add_run(CLI::App& app);
+Command add_detect(CLI::App& app);
 Command add_bench(CLI::App& app);
 Command add_profile(CLI::App& app);
 Command add_settings(CLI::App& app);

@@ -41,6 +41,12 @@ inline std::string upper_case(std::string_view text) {
   return upper;
 }
 
+// Text from a file must not break a line or steer a terminal.
+inline std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' || letter == 0x7F; }, '?');
+  return text;
+}
+
 // What stands before and after the first `separator`, trimmed.
 inline std::pair<std::string_view, std::string_view> halves(std::string_view line, char separator) {
   const size_t at = line.find(separator);

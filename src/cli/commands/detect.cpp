@@ -1,0 +1,72 @@
+// `hexatile detect`: what this device has, and which build to run on it.
+#include <CLI/CLI.hpp>
+#include <memory>
+
+#include "cli/command.h"
+#include "cli/launch.h"
+#include "probe/report.h"
+
+namespace hexatile::cli {
+namespace {
+
+constexpr const char* kExamples =
+    "Examples:\n"
+    "  hexatile detect\n"
+    "  hexatile detect --json --model model.gguf\n"
+    "  hexatile detect --capture my-phone     # then, anywhere: hexatile detect --sysroot my-phone";
+
+struct Options {
+  bool json = false;
+  std::string sysroot;
+  std::string capture;
+  std::string catalog;
+  std::string preferred;
+  std::string model;
+};
+
+Result<probe::Report> examine(const Options& options, const Settings& settings) {
+  if (!options.sysroot.empty() && !settings.simulate.empty()) {
+    return Status::error("--sysroot loads no driver, so it cannot go with --simulate or HEXATILE_SIMULATE");
+  }
+  const Result<probe::Catalog> catalog =
+      options.catalog.empty() ? probe::built_in_catalog() : probe::read_catalog(options.catalog);
+  if (!catalog.ok()) return catalog.status();
+  const Result<probe::Hardware> hardware =
+      probe::detect_hardware({.settings = settings, .sysroot = options.sysroot, .capture = options.capture});
+  if (!hardware.ok()) return hardware.status();
+  const Result<probe::Recommendation> recommendation = probe::recommend(*catalog, *hardware, options.preferred);
+  if (!recommendation.ok()) return recommendation.status();
+  return probe::Report{HEXATILE_VERSION, *hardware, *recommendation};
+}
+
+ExitCode detect(const Options& options) {
+  if (names_gpu(variable("HEXATILE_COMPUTE"))) set_variable("HEXATILE_COMPUTE", "");
+  const Result<Settings> settings = settings_from_environment();
+  if (!settings.ok()) return fail(kBadUsage, settings.status());
+  Result<probe::Report> report = examine(options, *settings);
+  if (!report.ok()) return fail(kBadUsage, report.status());
+  fmt::print("{}", options.json ? probe::json_report(*report) : probe::text_report(*report));
+  return kSuccess;
+}
+
+}  // namespace
+
+Command add_detect(CLI::App& app) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand("detect", "Report this device's chip, NPU and the build to run on it");
+  command->add_flag("--json", options->json, "Print JSON that npu-optimize's clients can read");
+  const auto add = [&](const char* flag, std::string& value, const char* type, const char* help) {
+    command->add_option(flag, value, help)->type_name(type)->check([](const std::string& text) {
+      return text.empty() ? "it is empty" : "";
+    });
+  };
+  add("--sysroot", options->sysroot, "DIR", "Read a device's file tree instead of this machine");
+  add("--capture", options->capture, "DIR", "Save what was read in a new folder, for --sysroot");
+  add("--catalog", options->catalog, "FILE", "Choose from this runtime catalog instead of the built-in one");
+  add("--prefer-backend", options->preferred, "NAME", "hexagon, vulkan, cpu, or another in the catalog");
+  add_setting_flags(*command);
+  command->footer(kExamples);
+  return {command, false, [options](const Arguments&) { return detect(*options); }};
+}
+
+}  // namespace hexatile::cli

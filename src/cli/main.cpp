@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cli/command.h"
+#include "probe/hardware.h"
 
 namespace hexatile::cli {
 namespace {
@@ -43,10 +44,12 @@ Arguments take_foreign(const CLI::App& options, Arguments& arguments) {
 }
 
 int run(Arguments arguments) {
+  probe::serve_as_detection_child();
   if (const std::optional<int> code = ChildJob::start_process(arguments)) return *code;
   CLI::App app("Runs GGUF language models on Qualcomm's Hexagon NPU, through llama.cpp.", "hexatile");
   app.set_version_flag("--version", "hexatile " HEXATILE_VERSION);
-  const std::array commands = {add_run(app), add_bench(app), add_profile(app), add_settings(app)};
+  const std::array commands = {add_run(app), add_detect(app), add_bench(app), add_profile(app),
+                               add_settings(app)};
   app.require_subcommand(0, 1)->footer(std::string(kExamples) + kExitCodeHelp);
 
   const auto chosen = std::ranges::find_if(commands, [&](const Command& command) {

@@ -7,5 +7,6 @@ file(CONFIGURE OUTPUT runtime_catalog.inc CONTENT "R\"json(@catalog@)json\"\n" @
 
 hexatile_library(probe SOURCES *.cpp LINKS hexatile_host $<$<PLATFORM_ID:Windows>:setupapi>)
 target_include_directories(hexatile_probe PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+set_source_files_properties(json_report.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot.
 target_compile_options(hexatile_probe PRIVATE -O1)

@@ -144,7 +144,8 @@ Result<Catalog> read_catalog(const std::filesystem::path& path) {
   if (!text.ok()) return text.status();
   Result<Catalog> catalog = parse_catalog(*text);
   if (catalog.ok()) return catalog;
-  return Status::error("{} is not a runtime catalog: {}", path.string(), printable(catalog.status().message()));
+  return Status::error("{} is not a runtime catalog: {}", path.string(),
+                       printable(catalog.status().message()));
 }
 
 }  // namespace hexatile::probe

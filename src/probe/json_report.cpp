@@ -30,9 +30,9 @@ std::string now() {
 // FNV-1a of what stays the same from run to run. All devices of a model share it.
 std::string fingerprint(const Hardware& hardware) {
   uint64_t hash = 0xcbf29ce484222325;
-  for (const char letter : fmt::format("{}|{}|{}|{}|{}|{}", name_of(hardware.platform), hardware.npu.soc,
-                                       hardware.cpu.name, hardware.cpu.threads, hardware.vulkan.device,
-                                       hardware.ram_total_bytes / kMiB)) {
+  for (const char letter :
+       fmt::format("{}|{}|{}|{}|{}|{}", name_of(hardware.platform), hardware.npu.soc, hardware.cpu.name,
+                   hardware.cpu.threads, hardware.vulkan.device, hardware.ram_total_bytes / kMiB)) {
     hash = (hash ^ static_cast<uint8_t>(letter)) * 0x100000001b3;
   }
   return fmt::format("{:016x}", hash);
@@ -59,12 +59,13 @@ Json describe(const Npu& npu) {
 Json describe(const Hardware& hardware) {
   const Cpu& cpu = hardware.cpu;
   const Vulkan& vulkan = hardware.vulkan;
-  Json result = {{"platform", name_of(hardware.platform)},
-                 {"arch", hardware.arch},
-                 {"cpu", {{"name", cpu.name}, {"cores", cpu.cores}, {"threads", cpu.threads}, {"isa", cpu.isa}}},
-                 {"ram_total_mb", hardware.ram_total_bytes / kMiB},
-                 {"ram_free_mb", hardware.ram_available_bytes / kMiB},
-                 {"npu", describe(hardware.npu)}};
+  Json result = {
+      {"platform", name_of(hardware.platform)},
+      {"arch", hardware.arch},
+      {"cpu", {{"name", cpu.name}, {"cores", cpu.cores}, {"threads", cpu.threads}, {"isa", cpu.isa}}},
+      {"ram_total_mb", hardware.ram_total_bytes / kMiB},
+      {"ram_free_mb", hardware.ram_available_bytes / kMiB},
+      {"npu", describe(hardware.npu)}};
   if (vulkan.usable) {
     const Json backend = {{"name", "vulkan"}, {"version", vulkan.version}, {"detected_lib", vulkan.library}};
     result["gpu"] = {{"vendor", vulkan.vendor},
@@ -113,15 +114,13 @@ void add_model(Json& document, const ModelAdvice& model, const Cpu& cpu, int off
     recommended["n_experts_used"] = model.experts_used;
   }
   if (!model.fits) recommended["reason"] = model.refusal;
-  document["inference_params"] = {{"n_gpu_layers", offloaded_layers},
-                                  {"threads", cpu.cores != 0 ? static_cast<int>(cpu.cores) : -1},
-                                  {"n_batch", model.batch},
-                                  {"n_ubatch", model.micro_batch},
-                                  {"ctx_size", model.context},
-                                  {"flash_attn", model.flash_attention},
-                                  {"cache_type_k", model.key_type},
-                                  {"cache_type_v", model.value_type}};
-  document["backend_params"]["llama.cpp"] = {{"no_mmap", !model.maps_file}, {"mlock", false}, {"cpu_moe", false}};
+  document["inference_params"] = {
+      {"n_gpu_layers", offloaded_layers}, {"threads", cpu.cores != 0 ? static_cast<int>(cpu.cores) : -1},
+      {"n_batch", model.batch},           {"n_ubatch", model.micro_batch},
+      {"ctx_size", model.context},        {"flash_attn", model.flash_attention},
+      {"cache_type_k", model.key_type},   {"cache_type_v", model.value_type}};
+  document["backend_params"]["llama.cpp"] = {
+      {"no_mmap", !model.maps_file}, {"mlock", false}, {"cpu_moe", false}};
 }
 
 }  // namespace
@@ -132,7 +131,7 @@ std::string json_report(const Report& report) {
   Json document = {{"$schema", report.model ? kNpuOptimizeSchema : kOwnSchema},
                    {"version", 3},
                    {"generated_at", now()},
-                   {"tool_version", report.tool_version},
+                   {"tool_version", HEXATILE_VERSION},
                    {"backend", "llama.cpp"},
                    {"mode_used", offloads ? "gpu-only" : "cpu"},
                    {"viable", runtime && (!report.model || report.model->fits)},

@@ -35,7 +35,6 @@ struct ModelAdvice {
 };
 
 struct Report {
-  std::string tool_version;
   Hardware hardware;
   Recommendation recommendation;
   std::optional<ModelAdvice> model;

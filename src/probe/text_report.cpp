@@ -23,10 +23,11 @@ std::string chip_line(const Npu& npu) {
 
 std::string npu_line(const Npu& npu) {
   if (!npu.present) return "none";
-  return fmt::format("{}{}: {}", npu.simulated ? "simulated " : "",
-                     listed({"Hexagon" + counted(npu.version, " v", ""), counted(npu.vtcm_mib, "", " MiB of VTCM"),
-                             counted(npu.hvx_units, "", " HVX units")}),
-                     npu.usable ? "usable" : "unusable");
+  return fmt::format(
+      "{}{}: {}", npu.simulated ? "simulated " : "",
+      listed({"Hexagon" + counted(npu.version, " v", ""), counted(npu.vtcm_mib, "", " MiB of VTCM"),
+              counted(npu.hvx_units, "", " HVX units")}),
+      npu.usable ? "usable" : "unusable");
 }
 
 std::string vulkan_line(const Vulkan& vulkan) {
@@ -55,7 +56,8 @@ std::string text_report(const Report& report) {
   for (const std::string& warning : hardware.warnings) row("Warning", warning);
 
   const std::optional<Runtime>& runtime = report.recommendation.runtime;
-  row("Runtime", runtime ? listed({fmt::format("{} from {}", runtime->id, runtime->source), runtime->version}) : "none");
+  row("Runtime",
+      runtime ? listed({fmt::format("{} from {}", runtime->id, runtime->source), runtime->version}) : "none");
   row("Because", report.recommendation.reason);
   if (runtime) row("Download", listed({runtime->download_url}, "the catalog has no address for it"));
   if (const std::optional<ModelAdvice>& model = report.model) {
@@ -65,8 +67,10 @@ std::string text_report(const Report& report) {
   }
 
   text += "\nEvidence\n";
-  for (const Evidence& item : hardware.evidence) row("  " + item.topic + " ", item.source + ": " + item.finding);
-  if (hardware.npu.usable) text += "\nOnly a session proves that the NPU works: `hexatile doctor` opens one.\n";
+  for (const Evidence& item : hardware.evidence)
+    row("  " + item.topic + " ", item.source + ": " + item.finding);
+  if (hardware.npu.usable)
+    text += "\nOnly a session proves that the NPU works: `hexatile doctor` opens one.\n";
   return text;
 }
 

@@ -34,9 +34,10 @@ Result<probe::Report> examine(const Options& options, const Settings& settings) 
   const Result<probe::Hardware> hardware =
       probe::detect_hardware({.settings = settings, .sysroot = options.sysroot, .capture = options.capture});
   if (!hardware.ok()) return hardware.status();
-  const Result<probe::Recommendation> recommendation = probe::recommend(*catalog, *hardware, options.preferred);
+  const Result<probe::Recommendation> recommendation =
+      probe::recommend(*catalog, *hardware, options.preferred);
   if (!recommendation.ok()) return recommendation.status();
-  return probe::Report{HEXATILE_VERSION, *hardware, *recommendation};
+  return probe::Report{*hardware, *recommendation};
 }
 
 ExitCode detect(const Options& options) {
@@ -53,7 +54,8 @@ ExitCode detect(const Options& options) {
 
 Command add_detect(CLI::App& app) {
   const auto options = std::make_shared<Options>();
-  CLI::App* command = app.add_subcommand("detect", "Report this device's chip, NPU and the build to run on it");
+  CLI::App* command =
+      app.add_subcommand("detect", "Report this device's chip, NPU and the build to run on it");
   command->add_flag("--json", options->json, "Print JSON that npu-optimize's clients can read");
   const auto add = [&](const char* flag, std::string& value, const char* type, const char* help) {
     command->add_option(flag, value, help)->type_name(type)->check([](const std::string& text) {

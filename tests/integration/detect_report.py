@@ -1,0 +1,31 @@
+"""Reads what `hexatile detect --json` prints."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from harness import ROOT, Finished, succeeded
+from jsonschema import Draft202012Validator
+
+Report = dict[str, Any]
+
+
+def validate(report: Report, schema: Path = ROOT / "docs/detect.schema.json") -> None:
+    Draft202012Validator(json.loads(schema.read_bytes())).validate(report)
+
+
+def checked(finished: Finished) -> Report:
+    """NPU_OPTIMIZE_SCHEMA may name that project's v3.json, which a report on a model must also satisfy."""
+    report: Report = json.loads(succeeded(finished).stdout)
+    validate(report)
+    if "recommended" in report and (theirs := os.environ.get("NPU_OPTIMIZE_SCHEMA")):
+        validate(report, Path(theirs))
+    return report
+
+
+def verdict(report: Report) -> tuple[str | None, str | None, str, str]:
+    """The fields of a Device."""
+    npu = report["hardware"]["npu"]
+    state = "usable" if npu["usable"] else npu["problem"]["code"] if npu["present"] else "absent"
+    return npu["soc"], npu["arch"], state, report["runtime_recommendation"]["id"]

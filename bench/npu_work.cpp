@@ -77,8 +77,8 @@ class Counter {
     // The last two commands are the final norm and a slice of the output layer, which prefill runs for one
     // token only.
     const size_t count = plan.commands.size() - (tokens == 1 ? 0 : 2);
-    std::vector<std::string> commands;
-    for (size_t i = 0; i < count; ++i) commands.push_back(count_alone(plan, i, depth + tokens));
+    std::vector<std::string> commands(count);
+    for (size_t i = 0; i < count; ++i) commands[i] = count_alone(plan, i, depth + tokens);
     std::string together = "null";
     if (tokens == 1) together = fmt::format("{{{}}}", run(plan));
     fmt::print(R"({{"tokens":{},"depth":{},"together":{},"commands":[{}]}})"

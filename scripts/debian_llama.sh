@@ -39,7 +39,7 @@ private_apt() { apt-get --config-file "$state/apt.conf" -qq "$@"; }
 unpack() {
   local package
   private_apt update
-  private_apt install --download-only llama.cpp-tools llama.cpp-tools-extra
+  private_apt install --download-only llama.cpp-tools llama.cpp-tools-extra libggml0-backend-rpc
   # Without their dependencies, which are compilers and test data.
   (cd "$state/archives" && private_apt download libggml-dev libllama-dev llama.cpp-tests)
   mkdir -p "$folder"/{root,bin}
@@ -51,8 +51,8 @@ write_launchers() {
   [[ $architecture == "$native" ]] || start=("qemu-$machine")
   start+=("$libraries"/ld-linux-*.so.? --library-path "$libraries:$libraries/llama")
   # The running executable is then the dynamic loader, and ggml searches that folder for backends.
-  find "$libraries/ggml" -name 'libggml-cpu*' -exec ln -sf -t "$libraries" {} +
-  find "$folder/root/usr"/{bin,libexec} -type f \( -name 'llama-*' -o -name test-backend-ops \) -print0 |
+  find "$libraries/ggml" -name 'libggml-*.so' -exec ln -sf -t "$libraries" {} +
+  find "$folder/root/usr"/{bin,libexec} -type f \( -name 'llama-*' -o -name test-backend-ops -o -name '*rpc-server' \) -print0 |
     while IFS= read -r -d '' program; do
       printf '#!/usr/bin/env bash\nexec %s "$@"\n' "${start[*]@Q} ${program@Q}" |
         install /dev/stdin "$folder/bin/$(basename "$program")"

@@ -14,6 +14,7 @@
 namespace hexatile {
 namespace {
 
+constexpr uint32_t kLargestWindowKib = 1024 * 1024;
 constexpr uint32_t kMostSessions = 16;
 // What takes a chip microseconds takes the emulator seconds.
 constexpr uint32_t kQemuTimeoutMs = 120'000;
@@ -101,6 +102,9 @@ std::vector<Setting> make_table() {
       keyword("sessions", "NPU sessions to open; they show as HTP0, HTP1, ...",
               fmt::format("auto (default), or 1 to {}", kMostSessions), &Settings::sessions,
               [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMostSessions); }),
+      keyword("window-kib", "The size of the driver's allocations that hold a model, and take turns if it is large",
+              fmt::format("1 to {} KiB (default {})", kLargestWindowKib, Settings{}.window_kib),
+              &Settings::window_kib, [](const std::string& word) { return count_up_to(word, kLargestWindowKib); }),
       keyword("timeout-ms", "How long the NPU may show no progress before it counts as hung",
               fmt::format("1 to {} milliseconds (default {}, or {} under qemu)", kLongestTimeoutMs,
                           Settings{}.timeout_ms, kQemuTimeoutMs),

@@ -25,6 +25,8 @@ struct Settings {
   SimEngine sim_engine = SimEngine::kNative;
   std::string sim_fault;  // a comma list
   uint32_t sessions = 0;  // 0 is "auto"
+  // Windows are mapped whole, so smaller ones waste less when they take turns. Some drivers allocate no more.
+  uint32_t window_kib = 256 * 1024;
   uint32_t timeout_ms = 10'000;
   std::string cpu_kernels;  // empty for the best that this CPU runs
   std::string decline;      // a comma list of ggml's ops

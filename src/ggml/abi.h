@@ -40,7 +40,7 @@ struct BufferTypeTable {
 struct BufferTable {
   void (*free_buffer)(ggml_backend_buffer_t);
   void* (*get_base)(ggml_backend_buffer_t);
-  Unused init_tensor;
+  ggml_status (*init_tensor)(ggml_backend_buffer_t, ggml_tensor*);
   void (*memset_tensor)(ggml_backend_buffer_t, ggml_tensor*, uint8_t value, size_t offset, size_t size);
   void (*set_tensor)(ggml_backend_buffer_t, ggml_tensor*, const void* data, size_t offset, size_t size);
   void (*get_tensor)(ggml_backend_buffer_t, const ggml_tensor*, void* data, size_t offset, size_t size);

@@ -62,16 +62,14 @@ constexpr BufferTable kBufferTable = {
 
 ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size) {
   Device& device = device_of(type);
-  host::Engine* engine = device.engine_or_complain();
+  const host::Engine* engine = device.engine_or_complain();
   if (engine == nullptr) return nullptr;
-  Result<std::unique_ptr<host::Buffer>> buffer = engine->allocate(size);
-  if (!buffer.ok()) {
-    warn("{}: {}", device.name(), buffer.status().message());
-    return nullptr;
-  }
-  const std::scoped_lock lock(device.mutex);
-  ++device.users;
-  return ggml_backend_buffer_init(type, kBufferTable, new host::TensorStore(std::move(*buffer)), size);
+  const Result<ggml_backend_buffer_t> buffer = allocate_whole(device, size);
+  if (buffer.ok()) return *buffer;
+  // ggml goes beyond the size that it was given only for a single tensor.
+  if (size > engine->max_buffer_bytes() && size <= UINT32_MAX) return make_spanning_buffer(device, size);
+  warn("{}: {}", device.name(), buffer.status().message());
+  return nullptr;
 }
 
 size_t get_max_size(ggml_backend_buffer_type_t type) {
@@ -80,6 +78,15 @@ size_t get_max_size(ggml_backend_buffer_type_t type) {
 }
 
 }  // namespace
+
+Result<ggml_backend_buffer_t> allocate_whole(Device& device, size_t size) {
+  Result<std::unique_ptr<host::Buffer>> buffer = device.engine()->allocate(size);
+  if (!buffer.ok()) return buffer.status();
+  const std::scoped_lock lock(device.mutex);
+  ++device.users;
+  return ggml_backend_buffer_init(device.buffer_type(), kBufferTable, new host::TensorStore(std::move(*buffer)),
+                                  size);
+}
 
 BufferTypeTable buffer_type_table() {
   return {.get_name = [](ggml_backend_buffer_type_t type) { return device_of(type).name().c_str(); },
@@ -90,8 +97,8 @@ BufferTypeTable buffer_type_table() {
 
 host::Home home_of(const ggml_tensor* tensor, Device& device) {
   ggml_backend_buffer_t buffer = tensor->view_src != nullptr ? tensor->view_src->buffer : tensor->buffer;
-  if (buffer == nullptr || buffer->type != device.buffer_type() || buffer->table.free_buffer != free_buffer)
-    return {};
+  if (buffer == nullptr || buffer->type != device.buffer_type()) return {};
+  if (buffer->table.free_buffer != free_buffer) return {.pieces = pieces_in(buffer)};
   return {&store_of(buffer), buffer->usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE};
 }
 

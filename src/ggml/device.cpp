@@ -13,10 +13,12 @@ namespace {
 const char* get_name(ggml_backend_dev_t device) { return Device::of(device).name().c_str(); }
 const char* get_description(ggml_backend_dev_t device) { return Device::of(device).description(); }
 
-void get_memory(ggml_backend_dev_t /*device*/, size_t* free, size_t* total) {
+// All sessions draw on the system's memory, and llama.cpp adds up what its devices report.
+void get_memory(ggml_backend_dev_t device, size_t* free, size_t* total) {
   const host::SystemMemory memory = host::system_memory();
-  *free = memory.available;
-  *total = memory.total;
+  const size_t sessions = device->registry->table.get_device_count(device->registry);
+  *free = memory.available / sessions;
+  *total = memory.total / sessions;
 }
 
 // llama.cpp gives whole layers only to what it takes for a GPU.
@@ -91,7 +93,7 @@ bool Device::supports(const ggml_tensor& node) {
   const bool is_placed = node.view_src != nullptr && node.view_src->buffer != nullptr;
   const Status status = !is_placed && declined_.contains(ggml_op_desc(&node))
                             ? Status::error("--decline names it")
-                            : host::check_node(node, engine_->target({}));
+                            : host::check_node(node, engine_->target({}), [this](size_t bytes) { return fits_one_buffer(bytes); });
   if (status.ok()) return true;
   if (node.view_src != nullptr) has_foreign_writers_ = true;
 
@@ -102,6 +104,15 @@ bool Device::supports(const ggml_tensor& node) {
   host::profile::record_fallback(ggml_op_desc(&node), tensor, status.message());
   if (has_weights) say_once(fmt::format("{} runs on llama.cpp's CPU backend: {}", tensor, status.message()));
   return false;
+}
+
+// No query tells a driver's limit, so it is found by trying.
+bool Device::fits_one_buffer(size_t bytes) {
+  if (bytes <= std::max(engine_->max_buffer_bytes(), largest_granted_.load())) return true;
+  if (bytes >= smallest_refused_) return false;
+  const bool granted = engine_->allocate(bytes).ok();
+  (granted ? largest_granted_ : smallest_refused_) = bytes;
+  return granted;
 }
 
 void Device::say_once(const std::string& line) {

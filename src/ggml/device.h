@@ -47,6 +47,7 @@ class Device {
 
  private:
   void say_once(const std::string& line);
+  bool fits_one_buffer(size_t bytes);
 
   ggml_backend_device handle_;
   ggml_backend_buffer_type buffer_type_;
@@ -58,6 +59,9 @@ class Device {
 
   std::atomic<bool> has_foreign_writers_ = false;
 
+  std::atomic<size_t> largest_granted_ = 0;
+  std::atomic<size_t> smallest_refused_ = SIZE_MAX;
+
   std::mutex text_mutex_;
   std::set<std::string> descriptions_;  // ggml keeps the pointers
   std::set<std::string> said_;
@@ -65,7 +69,12 @@ class Device {
 
 // buffer.cpp
 BufferTypeTable buffer_type_table();
+Result<ggml_backend_buffer_t> allocate_whole(Device& device, size_t size);
 host::Home home_of(const ggml_tensor* tensor, Device& device);
+
+// spanning_buffer.cpp
+ggml_backend_buffer_t make_spanning_buffer(Device& device, size_t size);
+std::span<const ggml_tensor> pieces_in(ggml_backend_buffer_t buffer);  // none if it is of another kind
 
 // backend.cpp
 ggml_backend_t open_backend(ggml_backend_dev_t device, const char* params);

@@ -25,7 +25,10 @@ class Engine {
   // What to lower for. run() also takes a plan for an earlier target, as after a fall-back.
   virtual device::Target target(const RunOptions& options) const = 0;
 
+  // What ggml is asked to keep its buffers within. A single tensor may be larger.
   virtual size_t max_buffer_bytes() const = 0;
+  // How much of its buffers the engine reaches without remapping. It shrinks if the system grants less.
+  virtual uint64_t address_space_bytes() const { return UINT64_MAX; }
   virtual Result<std::unique_ptr<Buffer>> allocate(size_t bytes) = 0;
 
   // Returns when the results can be read.

@@ -33,6 +33,14 @@ struct Plan {
   // shift), or wire::kAbsent. Once it may have started, the run cannot be repeated.
   uint32_t first_irreversible = wire::kAbsent;
 
+  // Visits the tensors in a command's first `slots` slots.
+  template <class Visit>
+  void for_each_tensor(uint32_t command, Visit visit, uint32_t slots = wire::kSlots) const {
+    for (const uint32_t tensor : std::span(commands[command].tensors).first(slots)) {
+      if (tensor != wire::kAbsent) visit(tensors[tensor]);
+    }
+  }
+
   wire::Program program() const { return {commands, tensors}; }
   std::vector<std::byte> serialise() const;
   std::vector<wire::Memory> host_memory() const;

@@ -153,6 +153,9 @@ struct OneInput {
 // AddRows: out[:, i, j] = addend[:, i, j] + table[:, indices[i, j]].
 struct Indexed {
   enum Slot : uint32_t { kOut, kTable, kIndices, kAddend };
+  // kGetRows: the table is a piece of one with this many more rows, whose outputs are left as they are.
+  uint32_t rows_before = 0;
+  uint32_t rows_after = 0;
 };
 
 // The indices of each row's first out.shape[0] values in sorted order. Equal values keep their order.

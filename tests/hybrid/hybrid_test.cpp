@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <deque>
 
 #include "host/cpu_engine.h"
 #include "host/hybrid/hybrid_engine.h"
@@ -70,6 +71,37 @@ TEST(Policy, TheUserHasTheLastWord) {
   EXPECT_TRUE(is_prefill(billion_weights(9)));
 }
 
+// 28 windows of 256 MiB, each read whole by one matmul.
+Plan seven_gigabytes(uint32_t tokens) {
+  static std::deque<Buffer> buffers;
+  while (buffers.size() < 29) buffers.emplace_back(nullptr, 256 * kMiB);
+  PlanBuilder builder({73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 1});
+  builder.add_buffer(&buffers[0]);
+  for (size_t window = 1; window < buffers.size(); ++window) {
+    device::Operands matmul{.views = {plain_matrix(0, 16 * kMiB, Type::kF32, 116480, tokens)},
+                            .params = wire::Params::of(wire::Matmul{})};
+    matmul.views[wire::Matmul::kWeights] =
+        plain_matrix(builder.add_buffer(&buffers[window], true), 0, Type::kQ4_0, 4096, 116480);
+    matmul.views[wire::Matmul::kInput] = plain_matrix(0, 0, Type::kF32, 4096, tokens);
+    EXPECT_TRUE(builder.add(wire::Op::kMatmul, matmul, "matmul").ok());
+  }
+  return std::move(builder).finish();
+}
+
+TEST(Policy, WhatOverflowsTheAddressSpaceDecodesOnTheCpuUnlessRemappingIsCheap) {
+  constexpr uint64_t kSpace = uint64_t{3000} * kMiB;
+  Speeds speeds{{50e9, 4e12}, {35e9, 250e9}, 50e9, 200e-6, 20e9};
+  const Choice slow = choose(seven_gigabytes(1), speeds, {}, kSpace);
+  EXPECT_EQ(slow.kind, Kind::kBoth);
+  std::vector<double> shares(28, 0);
+  std::fill_n(shares.begin(), 10, 1);
+  EXPECT_EQ(slow.npu_shares, shares);
+  EXPECT_EQ(choose(seven_gigabytes(512), speeds, {}, kSpace).kind, Kind::kNpu);
+
+  speeds.remap_bytes_per_second = 200e9;
+  EXPECT_EQ(choose(seven_gigabytes(1), speeds, {}, kSpace).kind, Kind::kNpu);
+}
+
 std::unique_ptr<Engine> opened(Result<std::unique_ptr<Engine>> engine) {
   if (!engine.ok()) throw std::runtime_error(engine.status().message());
   return std::move(*engine);
@@ -82,7 +114,8 @@ TEST(Speeds, AreMeasuredOnBothEnginesAndNotCounted) {
   ASSERT_TRUE(speeds.ok()) << speeds.status().message();
   for (const double figure :
        {speeds->npu.bytes_per_second, speeds->npu.multiplies_per_second, speeds->cpu.bytes_per_second,
-        speeds->cpu.multiplies_per_second, speeds->joint_bytes_per_second, speeds->hand_over_seconds}) {
+        speeds->cpu.multiplies_per_second, speeds->joint_bytes_per_second, speeds->hand_over_seconds,
+        speeds->remap_bytes_per_second}) {
     EXPECT_TRUE(std::isfinite(figure) && figure > 0) << figure;
   }
   EXPECT_EQ(stats::value("commands"), commands);
@@ -111,6 +144,28 @@ TEST(HybridEngine, EveryPairOfPlacementsAgreesWithTheCpuEngine) {
       EXPECT_THAT(converse(*engine), testing::Pointwise(testing::FloatNear(0.03F * largest), expected));
     }
   }
+}
+
+TEST(HybridEngine, WithTheOverflowOnTheCpuDecodeRemapsNothing) {
+  const Settings settings{.compute = Compute::kNpu,
+                          .simulate = "sm8550",
+                          .sim_fault = "address-space=512K",
+                          .prefill = {Kind::kNpu},
+                          .decode = {Kind::kBoth}};
+  const auto hybrid = opened(add_cpu_engine(opened(open_engine(settings)), settings));
+  const auto cpu = opened(open_cpu_engine({}));
+  test::Network ours(*hybrid, {.layers = 8});
+  test::Network reference(*cpu, {.layers = 8});
+  uint64_t mapped = 0;
+  for (const uint32_t tokens : {16, 1, 1, 1, 1, 1, 1}) {
+    mapped = stats::value("npu.mapped_bytes");
+    const Result<std::vector<float>> logits = ours.step(tokens);
+    ASSERT_TRUE(logits.ok()) << logits.status().message();
+    const std::vector<float> expected = *reference.step(tokens);
+    EXPECT_THAT(*logits, testing::Pointwise(testing::FloatNear(0.03F * std::ranges::max(expected)), expected));
+  }
+  EXPECT_EQ(stats::value("npu.mapped_bytes"), mapped);
+  EXPECT_TRUE(hybrid->target({}).is_npu());
 }
 
 }  // namespace

@@ -174,11 +174,20 @@ TEST_F(Running, BuffersTakeTurnsInASmallAddressSpaceAndNoBitChanges) {
   ASSERT_GT(total, kSpace + 3 * window);
   for (int warm_up = 0; warm_up < 2; ++warm_up) value_of(network.step(1));
   const Growth mapped("sim.mapped_bytes");
+  const Growth ahead("npu.mapped_ahead_bytes");
   constexpr uint64_t kSteps = 8;
   for (uint64_t step = 0; step < kSteps; ++step) value_of(network.step(1));
   EXPECT_GT(*mapped, 0);
   EXPECT_LE(*mapped / kSteps, total - kSpace + 2 * window);
+  EXPECT_GE(*ahead, *mapped * 9 / 10);
   EXPECT_THAT(log_, IsEmpty());
+}
+
+TEST_F(Running, WindowsTakeTurnsOnEveryLink) {
+  const NetworkShape shape{.layers = 8};
+  const Logits roomy = value_of(converse(*open(""), shape));
+  for (const std::string link : {"no-queue", "callbacks-only"})
+    EXPECT_EQ(value_of(converse(*open("address-space=512K," + link), shape)), roomy) << link;
 }
 
 TEST_F(Running, AnOpWhoseBuffersCannotAllBeMappedGoesToTheCpuEngine) {
@@ -199,6 +208,7 @@ TEST_F(Running, SeveralThreadsShareOneEngine) {
   std::array<Logits, 3> results;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(results.size());
     for (Logits& result : results) threads.emplace_back([&] { result = value_of(converse(*engine)); });
   }
   EXPECT_THAT(results, testing::Each(alone));

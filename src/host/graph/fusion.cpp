@@ -190,6 +190,7 @@ bool changes_a_source(const ggml_tensor& node, std::span<ggml_tensor* const> rea
 
 std::optional<Step> fuse(const Step& first, const Step& second, const Graph& graph) {
   if (first.op != Op::kMatmul && first.op != Op::kNorm && first.op != Op::kRope) return std::nullopt;
+  if (first.is_partial || second.is_partial) return std::nullopt;
   Step fused = first;
   const bool merged = first.op == Op::kMatmul ? MatmulFusion(fused, graph).absorb(second)
                       : first.op == Op::kNorm ? fuse_norm(fused, second, graph)

@@ -13,6 +13,8 @@ namespace hexatile::host {
 struct Home {
   TensorStore* store = nullptr;  // null if it is not on this device
   bool lasting = false;          // weights, caches and state, as against a graph's working memory
+  // Of a tensor that spans several buffers, and so has no store: successive runs of its matrices' rows.
+  std::span<const ggml_tensor> pieces;
 };
 
 // A ggml graph, with what only the backend's own tables can tell about it.

@@ -2,6 +2,7 @@
 
 #include "device/matmul/operands.h"
 #include "host/graph/fusion.h"
+#include "host/graph/pieces.h"
 #include "host/graph/translate.h"
 
 namespace hexatile::host {
@@ -19,14 +20,6 @@ std::string label_of(std::span<const ggml_tensor* const> nodes) {
 
 Status failure_at(std::span<const ggml_tensor* const> nodes, const Status& reason) {
   return Status::error("{} cannot run: {}", label_of(nodes), reason.message());
-}
-
-bool is_matmul_weights(wire::Op op, uint32_t slot) {
-  return op == wire::Op::kMatmul && slot >= wire::Matmul::kWeights && slot < wire::Matmul::kBias;
-}
-
-bool reads_tiles(wire::Op op, uint32_t slot) {
-  return is_matmul_weights(op, slot) || (op == wire::Op::kGetRows && slot == wire::Indexed::kTable);
 }
 
 // Calls place(slot, tensor) to fill in each tensor's buffer, offset and flags.
@@ -53,7 +46,10 @@ class Lowering {
       if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) continue;
       Result<std::vector<Step>> steps = translate(*node);
       if (!steps.ok()) return failure_at({&node, 1}, steps.status());
-      std::ranges::move(*steps, std::back_inserter(steps_));
+      for (Step& step : *steps) {
+        if (Status added = append_by_pieces(std::move(step), graph_, steps_); !added.ok())
+          return failure_at({&node, 1}, added);
+      }
     }
     return {};
   }
@@ -64,14 +60,14 @@ class Lowering {
     for_each_lasting_operand(
         [&](const Step& step, uint32_t slot, TensorStore& store, const wire::Tensor& placed) {
           const ggml_tensor& tensor = *step.slots[slot].tensor;
-          if (!is_matmul_weights(step.op, slot) || tensor.op != GGML_OP_NONE || tensor.view_src != nullptr)
+          if (step.op != wire::Op::kMatmul || !holds_weights(step.op, slot) || tensor.op != GGML_OP_NONE || tensor.view_src != nullptr)
             return;
           if (const auto matrices = as_matrices(tensor, placed.offset))
             changed |= store.tile(*matrices, true);
         });
     for_each_lasting_operand(
         [&](const Step& step, uint32_t slot, TensorStore& store, const wire::Tensor& placed) {
-          if (!reads_tiles(step.op, slot) || !store.is_tiled(placed))
+          if (!holds_weights(step.op, slot) || !store.is_tiled(placed))
             changed |= store.untile(placed.offset, wire::extent(placed));
         });
     return changed;
@@ -147,16 +143,19 @@ class Lowering {
 
 }  // namespace
 
-Status check_node(const ggml_tensor& node, const device::Target& target) {
+Status check_node(const ggml_tensor& node, const device::Target& target, const FitsOneBuffer& fits) {
   const Result<std::vector<Step>> steps = translate(node);
   if (!steps.ok()) return steps.status();
   for (const Step& step : *steps) {
     Result<device::Operands> operands = operands_of(step, [&](uint32_t slot, wire::Tensor& tensor) {
       tensor.buffer = static_cast<uint16_t>(slot);
-      // A tensor lies in one buffer, and no larger one is known to work on every driver.
-      return target.is_npu() && wire::extent(tensor) > kGiB
-                 ? Status::error("tensors on the NPU are limited to 1 GiB")
-                 : Status{};
+      const ggml_tensor& whole = *step.slots[slot].tensor;
+      const bool is_placed = (whole.view_src != nullptr ? whole.view_src : &whole)->buffer != nullptr;
+      if (is_placed || can_span(step, slot)) return Status{};
+      return fits(ggml_nbytes(&whole))
+                 ? Status{}
+                 : Status::error("a tensor of {} MiB does not fit one of the driver's buffers",
+                                 ggml_nbytes(&whole) / kMiB);
     });
     if (!operands.ok()) return operands.status();
     if (Status tuned = status_of(tune(step.op, *operands, target)); !tuned.ok()) return tuned;

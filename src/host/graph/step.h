@@ -49,6 +49,13 @@ struct Step {
   wire::Params params;
   std::array<Operand, wire::kSlots> slots;
   std::vector<const ggml_tensor*> nodes;  // that it computes
+  bool is_partial = false;                // other steps compute the rest of its node
 };
+
+// Whether a slot's tensor may be tiled, and may span several buffers.
+constexpr bool holds_weights(wire::Op op, uint32_t slot) {
+  return op == wire::Op::kMatmul ? slot >= wire::Matmul::kWeights && slot < wire::Matmul::kBias
+                                 : op == wire::Op::kGetRows && slot == wire::Indexed::kTable;
+}
 
 }  // namespace hexatile::host

@@ -34,6 +34,7 @@ class HybridEngine final : public Engine {
   }
   device::Target target(const RunOptions& options) const override { return npu_->target(options); }
   size_t max_buffer_bytes() const override { return npu_->max_buffer_bytes(); }
+  uint64_t address_space_bytes() const override { return npu_->address_space_bytes(); }
   Result<std::unique_ptr<Buffer>> allocate(size_t bytes) override { return npu_->allocate(bytes); }
 
   Status run(const Plan& plan, const RunOptions& options) override {
@@ -53,6 +54,7 @@ class HybridEngine final : public Engine {
   struct Schedule {
     uint64_t plan_id;
     uint32_t cpu_threads;
+    uint64_t address_space_bytes;
     std::vector<Stage> stages;  // none when the NPU runs the plan as it is
   };
 
@@ -77,7 +79,7 @@ class HybridEngine final : public Engine {
     Choice choice{wanted.kind};
     if (wanted.kind == Kind::kAuto || wanted.kind == Kind::kBoth) {
       const Speeds* known = speeds(options);
-      choice = known != nullptr ? choose(plan, *known, wanted) : Choice{};
+      choice = known != nullptr ? choose(plan, *known, wanted, address_space_bytes()) : Choice{};
     }
     if (shown_.emplace(prefill, choice.kind).second)
       warn("{} runs on {}", prefill ? "prefill" : "decode", name_of(choice.kind));
@@ -85,15 +87,16 @@ class HybridEngine final : public Engine {
   }
 
   Result<const Schedule*> schedule_for(const Plan& plan, const RunOptions& options) {
+    const uint64_t room = address_space_bytes();
     const auto found = std::ranges::find_if(schedules_, [&](const Schedule& schedule) {
-      return schedule.plan_id == plan.id && schedule.cpu_threads == options.cpu_threads;
+      return schedule.plan_id == plan.id && schedule.cpu_threads == options.cpu_threads && schedule.address_space_bytes == room;
     });
     if (found != schedules_.end()) {
       schedules_.splice(schedules_.begin(), schedules_, found);
       return &schedules_.front();
     }
 
-    Schedule schedule{plan.id, options.cpu_threads};
+    Schedule schedule{plan.id, options.cpu_threads, room};
     const Choice choice = choose_for(plan, options);
     if (choice.kind == Kind::kCpu) {
       Result<Plan> tuned = retarget(plan, cpu_->target(options));

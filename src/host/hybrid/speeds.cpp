@@ -13,6 +13,8 @@ namespace {
 constexpr double kTypicalHandOverSeconds = 200e-6;
 // The share of its ceiling that DRAM is assumed to sustain.
 constexpr double kSustainedShare = 0.8;
+// No figure is published. This assumes 200 ns for each page.
+constexpr double kAssumedRemapBytesPerSecond = 20e9;
 
 constexpr Type kType = Type::kQ4_0;
 constexpr uint32_t kInputs = 2048;
@@ -51,6 +53,9 @@ class Trial {
     return engine_.run(plan_, options_);
   }
 
+  // Unmaps and frees the buffers.
+  void release() { buffers_.clear(); }
+
   Work work;
 
  private:
@@ -64,9 +69,9 @@ class Trial {
 class Stopwatch {
  public:
   template <class Run>
-  double best_of_rounds(Run run) {
+  double best_of_rounds(Run run, int rounds = kRounds) {
     std::chrono::duration<double> best = std::chrono::hours(1);
-    for (int round = 0; round < kRounds && status.ok(); ++round) {
+    for (int round = 0; round < rounds && status.ok(); ++round) {
       const auto start = std::chrono::steady_clock::now();
       status = run();
       best = std::min<std::chrono::duration<double>>(best, std::chrono::steady_clock::now() - start);
@@ -89,6 +94,15 @@ class Stopwatch {
     return {trial.work.bytes / token, multiplies_per_second};
   }
 
+  // What a first run takes more than a later one, and then the release.
+  double time_mapping(Trial& trial, uint32_t rows) {
+    if (status.ok()) status = trial.prepare(rows, 1);
+    const auto run = [&] { return trial.run(); };
+    const double first = best_of_rounds(run, 1);
+    const double mapping = std::max(first - best_of_rounds(run), 0.0);
+    return mapping + best_of_rounds([&] { trial.release(); return Status{}; }, 1);
+  }
+
   Status status;
 };
 
@@ -98,7 +112,8 @@ Speeds speeds_of(const Chip& chip) {
   return {.npu = {chip.dma_mb_per_s.value * 1e6, chip.hmx_gmac_per_s.value * 1e9},
           .cpu = {chip.cpu_mb_per_s.value * 1e6, chip.cpu_gmac_per_s.value * 1e9},
           .joint_bytes_per_second = chip.dram_mb_per_s.value * 1e6 * kSustainedShare,
-          .hand_over_seconds = kTypicalHandOverSeconds};
+          .hand_over_seconds = kTypicalHandOverSeconds,
+          .remap_bytes_per_second = kAssumedRemapBytesPerSecond};
 }
 
 Result<Speeds> measure_speeds(Engine& npu, Engine& cpu, const RunOptions& options, uint32_t weight_bytes) {
@@ -114,6 +129,7 @@ Result<Speeds> measure_speeds(Engine& npu, Engine& cpu, const RunOptions& option
     const Status own = on_cpu.run();
     return own.ok() ? other.get() : own;
   });
+  speeds.remap_bytes_per_second = on_npu.work.bytes / watch.time_mapping(on_npu, rows);
   if (!watch.status.ok()) return watch.status;
   return speeds;
 }

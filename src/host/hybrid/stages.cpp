@@ -83,25 +83,27 @@ Result<std::vector<Stage>> split(const Plan& plan, std::span<const double> npu_s
                                  const device::Target& cpu) {
   std::vector<Stage> stages;
   const auto count = static_cast<uint32_t>(plan.commands.size());
-  for (uint32_t begin = 0, index = 0; index <= count; ++index) {
-    if (index < count && npu_shares[index] == 1) continue;
-    if (begin < index) {
-      Result<Plan> before = excerpt(plan, {begin, index}, plan.target, std::identity{});
-      if (!before.ok()) return before.status();
-      stages.push_back({.npu = std::move(*before)});
+  for (uint32_t index = 0, end = 0; index < count; index = end) {
+    const double share = npu_shares[index];
+    end = index + 1;
+    if (share == 0 || share == 1) {
+      while (end < count && npu_shares[end] == share) ++end;
+      Result<Plan> whole = excerpt(plan, {index, end}, share == 1 ? plan.target : cpu, std::identity{});
+      if (!whole.ok()) return whole.status();
+      Stage& stage = stages.emplace_back();
+      (share == 1 ? stage.npu : stage.cpu) = std::move(*whole);
+      continue;
     }
-    if (index == count) break;
     const auto side = [&](bool for_npu) {
       return excerpt(
           plan, {index, index + 1}, for_npu ? plan.target : cpu,
-          [&](const device::Operands& whole) { return part_of(whole, npu_shares[index], for_npu); });
+          [&](const device::Operands& whole) { return part_of(whole, share, for_npu); });
     };
     Result<Plan> first = side(true);
     Result<Plan> second = side(false);
     if (!first.ok() || !second.ok()) return first.ok() ? second.status() : first.status();
     narrow_overwritten_inputs(*first);
     stages.push_back({std::move(*first), std::move(*second)});
-    begin = index + 1;
   }
   return stages;
 }

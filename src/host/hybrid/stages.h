@@ -17,7 +17,8 @@ struct Stage {
 // Whether two engines can each take some of this command's rows.
 bool can_split(wire::Op op, const device::Operands& operands);
 
-// Cuts a plan for the NPU at each command whose share is below 1, and gives the CPU that matmul's last rows.
+// Cuts a plan for the NPU at each command whose share is below 1. The CPU gets all of one at 0, and else that
+// matmul's last rows.
 Result<std::vector<Stage>> split(const Plan& plan, std::span<const double> npu_shares,
                                  const device::Target& cpu);
 

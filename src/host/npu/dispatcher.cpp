@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "host/npu/itinerary.h"
 #include "host/profile.h"
 #include "host/stats.h"
 
@@ -16,14 +17,6 @@ constexpr size_t kImageStep = 16 * size_t{kKiB};
 
 uint32_t samples_offset(uint32_t image_bytes) { return round_up(image_bytes, kVectorBytes); }
 
-// Calls visit(index into Plan::buffers) for a command's first `slots` operands.
-template <class Visit>
-void for_each_buffer(const Plan& plan, uint32_t command, uint32_t slots, Visit visit) {
-  for (const uint32_t tensor : std::span(plan.commands[command].tensors).first(slots)) {
-    if (tensor != wire::kAbsent) visit(plan.tensors[tensor].buffer);
-  }
-}
-
 }  // namespace
 
 Result<wire::Counters> Dispatcher::run(const Plan& plan, uint32_t flags) {
@@ -35,27 +28,9 @@ Result<wire::Counters> Dispatcher::run(const Plan& plan, uint32_t flags) {
   Program& program = **found;
   if (Status loaded = load(plan, program); !loaded.ok()) return loaded;
 
+  if (Status sent = send_commands(plan, program, flags); !sent.ok()) return sent;
   wire::Counters counters;
-  const auto count = static_cast<uint32_t>(plan.commands.size());
-  for (uint32_t begin = 0; begin < count;) {
-    const uint32_t end = end_of_batch(plan, program, begin);
-    if (end == begin) {
-      if (Status done = collect(plan, counters); !done.ok()) return done;
-      if (Status mapped = map_for(plan, program, begin); !mapped.ok()) return mapped;
-      continue;
-    }
-    rpc::Request request{.kind = rpc::Kind::kRun,
-                         .program = program.image->slot(),
-                         .run = run_,
-                         .flags = flags,
-                         .begin = begin,
-                         .end = end};
-    if (begin == 0) pool_.hand_over_writes(request);
-    if (begin == plan.first_irreversible) request.flags |= rpc::kIrreversible;
-    if (end == count) request.flags |= rpc::kEndsGraph;
-    if (Status sent = session_->send(request); !sent.ok()) return sent;
-    begin = end;
-  }
+  const size_t count = plan.commands.size();
   if (Status done = collect(plan, counters); !done.ok()) return done;
 
   if (profiled) {
@@ -73,38 +48,42 @@ Status Dispatcher::collect(const Plan& plan, wire::Counters& counters) {
   return reply->outcome.ok() ? Status() : plan.status_of(reply->outcome);
 }
 
-// A batch ends before the first irreversible command, and before one whose buffers are not all mapped.
-uint32_t Dispatcher::end_of_batch(const Plan& plan, const Program& program, uint32_t begin) const {
-  uint32_t limit = std::min(begin + kBatchCommands, static_cast<uint32_t>(plan.commands.size()));
-  if (begin < plan.first_irreversible) limit = std::min(limit, plan.first_irreversible);
-  const auto is_mapped = [&](const SharedMemory* memory) { return space_.holds(*memory); };
-  if (std::ranges::all_of(program.buffers, is_mapped)) return limit;
-
-  for (uint32_t command = begin; command < limit; ++command) {
-    bool ready = true;
-    for_each_buffer(plan, command, wire::kSlots,
-                    [&](uint32_t i) { ready = ready && is_mapped(program.buffers[i]); });
-    if (!ready) return command;
-  }
-  return limit;
-}
-
-// Graphs repeat, so distances wrap around. Unmapping the furthest then remaps the fewest buffers.
-Status Dispatcher::map_for(const Plan& plan, const Program& program, uint32_t command) {
-  std::vector<uint32_t> distances(rpc::kBufferSlots, UINT32_MAX);
-  distances[program.image->slot()] = 0;
+Status Dispatcher::send_commands(const Plan& plan, const Program& program, uint32_t flags) {
+  space_.note_use(program.buffers);
+  space_.note_use(std::array<const SharedMemory*, 1>{program.image.get()});
+  const Itinerary itinerary(plan, program.buffers, *program.image, space_);
   const auto count = static_cast<uint32_t>(plan.commands.size());
-  for (uint32_t ahead = count; ahead-- > 0;) {
-    for_each_buffer(plan, (command + ahead) % count, wire::kSlots,
-                    [&](uint32_t i) { distances[program.buffers[i]->slot()] = ahead; });
-  }
-  for (const SharedMemory* memory : program.buffers) {
-    if (distances[memory->slot()] != 0) continue;
-    if (Status mapped = space_.map(*memory, [&](uint32_t slot) { return distances[slot]; }); !mapped.ok()) {
-      return mapped;
+  for (uint32_t begin = 0; begin < count;) {
+    for (const SharedMemory* window : itinerary.missing_for(begin)) {
+      if (Status mapped = space_.map(*window, itinerary.distances({begin, begin + 1})); !mapped.ok())
+        return mapped;
     }
+    // The batch that leads up to the next missing window hides the cost of bringing that in.
+    const uint32_t stop = itinerary.first_with_missing(begin);
+    const uint32_t lead = stop == count ? count : itinerary.lead_up_to({begin, stop});
+    uint32_t end = std::min(begin + kBatchCommands, begin < lead ? lead : stop);
+    if (begin < plan.first_irreversible) end = std::min(end, plan.first_irreversible);
+    const rpc::Request request = batch(plan, program, {begin, end}, flags);
+    Status sent = begin < lead ? session_->send(request)
+                               : space_.send_and_prepare(request, itinerary.missing_for(stop),
+                                                         itinerary.distances({begin, stop + 1}));
+    if (!sent.ok()) return sent;
+    begin = end;
   }
   return {};
+}
+
+rpc::Request Dispatcher::batch(const Plan& plan, const Program& program, Interval commands, uint32_t flags) {
+  rpc::Request request{.kind = rpc::Kind::kRun,
+                       .program = program.image->slot(),
+                       .run = run_,
+                       .flags = flags,
+                       .begin = commands.begin,
+                       .end = commands.end};
+  if (commands.begin == 0) pool_.hand_over_writes(request);
+  if (commands.begin == plan.first_irreversible) request.flags |= rpc::kIrreversible;
+  if (commands.end == plan.commands.size()) request.flags |= rpc::kEndsGraph;
+  return request;
 }
 
 Result<Dispatcher::Program*> Dispatcher::find_or_upload(const Plan& plan, bool profiled) {
@@ -135,8 +114,12 @@ Status Dispatcher::upload(const Plan& plan, bool profiled, Program& program) {
     header.buffers[header.buffer_count++] = {own->memory().slot(), static_cast<uint32_t>(own->size())};
   }
   for (uint32_t command = 0; command < plan.commands.size(); ++command) {
-    for_each_buffer(plan, command, device::rules_of(plan.commands[command].op).outputs,
-                    [&](uint32_t i) { static_cast<NpuBuffer*>(plan.buffers[i])->expect_device_writes(); });
+    plan.for_each_tensor(
+        command,
+        [&](const wire::Tensor& out) {
+          static_cast<NpuBuffer*>(plan.buffers[out.buffer])->expect_device_writes();
+        },
+        device::rules_of(plan.commands[command].op).outputs);
   }
 
   const size_t needed = header.samples_offset + (profiled ? plan.commands.size() * sizeof(rpc::Sample) : 0);
@@ -163,9 +146,9 @@ Status Dispatcher::load(const Plan& plan, Program& program) {
   // The DSP forgets a program whose image is unmapped.
   if (program.is_loaded && space_.holds(*program.image)) return {};
   program.is_loaded = false;
-  const auto other_programs_first = [](uint32_t slot) { return slot < rpc::kProgramSlots ? 2U : 1U; };
-  if (Status mapped = space_.map(*program.image, other_programs_first); !mapped.ok()) return mapped;
   const uint32_t slot = program.image->slot();
+  const auto other_programs_first = [](uint32_t other) { return other < rpc::kProgramSlots ? 2U : 1U; };
+  if (Status mapped = space_.map(*program.image, other_programs_first); !mapped.ok()) return mapped;
   Status status = session_->send(
       {.kind = rpc::Kind::kLoad, .buffer = slot, .bytes = program.image_bytes, .program = slot});
   wire::Counters none;

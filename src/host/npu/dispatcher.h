@@ -23,6 +23,7 @@ class Dispatcher {
   ~Dispatcher() { session_->close(); }
 
   Session& session() const { return *session_; }
+  uint64_t address_space_bytes() const { return space_.budget(); }
 
   // The plan must be for the session's target. `flags` are wire::rpc::RunFlags for every batch.
   Result<wire::Counters> run(const Plan& plan, uint32_t flags);
@@ -45,8 +46,8 @@ class Dispatcher {
   Result<Program*> find_or_upload(const Plan& plan, bool profiled);
   Status upload(const Plan& plan, bool profiled, Program& program);
   Status load(const Plan& plan, Program& program);
-  Status map_for(const Plan& plan, const Program& program, uint32_t command);
-  uint32_t end_of_batch(const Plan& plan, const Program& program, uint32_t begin) const;
+  Status send_commands(const Plan& plan, const Program& program, uint32_t flags);
+  wire::rpc::Request batch(const Plan& plan, const Program& program, Interval commands, uint32_t flags);
   Status collect(const Plan& plan, wire::Counters& counters);
 
   const Driver& driver_;

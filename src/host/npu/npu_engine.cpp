@@ -22,10 +22,6 @@ namespace {
 constexpr uint32_t kMostRecentFaults = 3;
 constexpr uint32_t kCalmGraphs = 256;
 
-// Buffers are mapped whole, so smaller ones waste less when they must take turns in the address space.
-// Some drivers also allocate nothing larger.
-constexpr size_t kPreferredBufferBytes = 256 * size_t{kMiB};
-
 constexpr size_t kRetargetedPlans = 8;
 
 std::atomic<bool> default_session_is_taken = false;
@@ -80,7 +76,11 @@ class NpuEngine final : public Engine {
     return npu_ != nullptr ? npu_->session().target() : cpu_->target(options);
   }
 
-  size_t max_buffer_bytes() const override { return kPreferredBufferBytes; }
+  size_t max_buffer_bytes() const override { return size_t{settings_.window_kib} * kKiB; }
+  uint64_t address_space_bytes() const override {
+    const std::scoped_lock lock(mutex_);
+    return npu_ != nullptr ? npu_->address_space_bytes() : UINT64_MAX;
+  }
   Result<std::unique_ptr<Buffer>> allocate(size_t bytes) override { return pool_.allocate(bytes); }
 
   Status run(const Plan& plan, const RunOptions& options) override;

@@ -142,12 +142,24 @@ Status Session::receive(std::chrono::milliseconds timeout) {
   return {};
 }
 
-Result<rpc::Reply> Session::drain() {
-  if (has_failed()) return failure_;
-  while (received_ != sent_) {
+Status Session::wait(uint32_t in_flight) {
+  while (!has_failed() && sent_ - received_ > in_flight) {
     if (Status received = receive(timeout_); !received.ok()) return received;
   }
+  return failure_;
+}
+
+Result<rpc::Reply> Session::drain() {
+  if (Status done = wait(); !done.ok()) return done;
   return std::exchange(total_, {});
+}
+
+Result<bool> Session::ask(const rpc::Request& request) {
+  if (Status sent = send(request); !sent.ok()) return sent;
+  if (Status next = wait(1); !next.ok()) return next;
+  const wire::Outcome earlier = std::exchange(total_.outcome, {});
+  if (Status answered = wait(); !answered.ok()) return answered;
+  return std::exchange(total_.outcome, earlier).ok();
 }
 
 rpc::Pulse Session::pulse() const {

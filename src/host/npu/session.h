@@ -41,6 +41,12 @@ class Session {
   Status send(wire::rpc::Request request);
   // Waits for every reply. The result has the sum of their counters, and the first failure among them.
   Result<wire::rpc::Reply> drain();
+  // Waits until at most `in_flight` replies are still to come. drain() reports what the others said.
+  Status wait(uint32_t in_flight = 0);
+  // Plain calls take turns with all other calls to the driver, whose deadlines know nothing of the pulse.
+  Status wait_for_driver() { return link_ == wire::rpc::Link::kCalls ? wait() : failure_; }
+  // Sends a request and waits for it. Returns whether it was granted; a refusal is kept from drain().
+  Result<bool> ask(const wire::rpc::Request& request);
 
   // Records that the session has failed, and returns the first cause.
   Status fail(Status cause);

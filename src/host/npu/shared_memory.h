@@ -13,8 +13,8 @@ namespace hexatile::host::npu {
 class SharedMemory {
  public:
   static constexpr uint32_t kPageBytes = 4 * kKiB;
-  // Older drivers and firmware take sizes as int.
-  static constexpr size_t kMaxBytes = 2 * size_t{kGiB} - kPageBytes;
+  // No larger one is known to work on every driver.
+  static constexpr size_t kMaxBytes = kGiB;
 
   // `slot` is the number by which sessions will know it. The driver must outlive it.
   static Result<std::unique_ptr<SharedMemory>> allocate(const Driver& driver, size_t bytes, uint32_t slot);

@@ -1,0 +1,127 @@
+// Tensors that are larger than the driver's buffers.
+#include <rapidcheck.h>
+
+#include "base/log.h"
+#include "ggml/device.h"
+#include "graph/rig.h"
+
+namespace hexatile::testing {
+namespace {
+
+constexpr size_t kLimit = 256 * kKiB;
+
+// The engine that the variables choose, behind a driver that refuses large buffers.
+class Capped final : public host::Engine {
+ public:
+  explicit Capped(host::Engine& engine) : engine_(engine) {}
+
+  std::string description() const override { return engine_.description(); }
+  device::Target target(const host::RunOptions& options) const override { return engine_.target(options); }
+  size_t max_buffer_bytes() const override { return kLimit; }
+  Result<std::unique_ptr<host::Buffer>> allocate(size_t bytes) override {
+    return bytes <= kLimit ? engine_.allocate(bytes) : Status::error("too large");
+  }
+  Status run(const host::Plan& plan, const host::RunOptions& options) override {
+    return engine_.run(plan, options);
+  }
+
+ private:
+  host::Engine& engine_;
+};
+
+ggml_backend_t capped_backend() {
+  static auto* const device = new plugin::Device(
+      nullptr, "HTP1",
+      std::unique_ptr<host::Engine>(new Capped(*plugin::Device::of(our_backend()->device).engine())));
+  static ggml_backend_t backend = ggml_backend_dev_init(device->handle(), nullptr);
+  return backend;
+}
+
+using Single = std::function<ggml_tensor*(Scene&)>;
+
+// Returns how many commands the pieces took.
+uint64_t expect_same_bits_in_pieces(const Single& build) {
+  const auto result_on = [&](ggml_backend_t backend) {
+    Scene s(backend);
+    ggml_tensor* result = build(s);
+    s.prepare({result});
+    EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
+    return bytes_of(result);
+  };
+  const std::vector<std::byte> whole = result_on(our_backend());
+  return growth_of("commands", [&] { EXPECT_TRUE(result_on(capped_backend()) == whole); });
+}
+
+TEST(Spanning, AMatmulTakesACommandForEachPiece) {
+  for (const int64_t tokens : {1, 5, 16}) {
+    EXPECT_EQ(3, expect_same_bits_in_pieces([&](Scene& s) {
+                ggml_tensor* weights = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
+                return ggml_mul_mat(s, weights, s.input({512, tokens, 1, 1}));
+              }));
+  }
+}
+
+TEST(Spanning, WhatFollowsIsNotFusedIntoOnePiece) {
+  EXPECT_EQ(3, expect_same_bits_in_pieces([&](Scene& s) {
+              ggml_tensor* weights = s.weights(GGML_TYPE_Q8_0, {512, 700, 1, 1});
+              ggml_tensor* input = s.input({512, 1, 1, 1});
+              ggml_tensor* product = ggml_mul_mat(s, weights, input);
+              return ggml_add(s, product, s.input({700, 1, 1, 1}));
+            }));
+}
+
+TEST(Spanning, EachPieceHasRowsOfEveryExpert) {
+  EXPECT_EQ(2, expect_same_bits_in_pieces([&](Scene& s) {
+              ggml_tensor* experts = s.weights(GGML_TYPE_Q4_0, {256, 500, 6, 1});
+              ggml_tensor* input = s.input({256, 1, 3, 1});
+              return ggml_mul_mat_id(s, experts, input, s.indices({2, 3, 1, 1}, {5, 0, 2, 5, 1, 4}));
+            }));
+}
+
+TEST(Spanning, ATiedEmbeddingIsLookedUpAcrossPieces) {
+  EXPECT_EQ(6, expect_same_bits_in_pieces([&](Scene& s) {
+              ggml_tensor* table = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
+              ggml_tensor* tokens = s.indices({7, 1, 1, 1}, {1300, 0, 447, 448, 895, 896, 1280});
+              return ggml_mul_mat(s, table, ggml_get_rows(s, table, tokens));
+            }));
+}
+
+TEST(Spanning, AnyWriteReadsBackAsWritten) {
+  Scene s(capped_backend());
+  ggml_tensor* tensor = s.weights(GGML_TYPE_Q4_0, {256, 700, 3, 1});
+  std::vector<std::byte> expected = bytes_of(tensor);
+  Scene whole(our_backend());
+  ASSERT_TRUE(expected == bytes_of(whole.weights(GGML_TYPE_Q4_0, {256, 700, 3, 1})));
+  EXPECT_TRUE(rc::check([&](uint8_t seed, bool fills) {
+    const size_t offset = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, expected.size()));
+    const size_t size = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, expected.size() - offset)) + 1;
+    for (size_t i = 0; i < size; ++i) expected[offset + i] = static_cast<std::byte>(fills ? seed : seed + i % 251);
+    if (fills) {
+      ggml_backend_tensor_memset(tensor, seed, offset, size);
+    } else {
+      ggml_backend_tensor_set(tensor, &expected[offset], offset, size);
+    }
+    RC_ASSERT(bool{bytes_of(tensor) == expected});
+  }));
+}
+
+TEST(Spanning, WhatCannotSpanIsDeclinedOrNamed) {
+  std::vector<std::string> lines;
+  set_log_sink([&](std::string_view line) { lines.emplace_back(line); });
+  Scene s(capped_backend());
+  ggml_tensor* table = ggml_set_name(s.weights(GGML_TYPE_F32, {256, 300, 1, 1}), "table");
+  EXPECT_TRUE(ggml_backend_supports_op(capped_backend(), ggml_mul_mat(s, table, s.input({256, 200, 1, 1}))));
+  EXPECT_FALSE(ggml_backend_supports_op(capped_backend(), ggml_mul_mat(s, table, s.input({256, 250, 1, 1}))));
+  s.prepare({ggml_sum_rows(s, table)});
+  EXPECT_EQ(s.run(), GGML_STATUS_FAILED);
+
+  const ggml_context_ptr caches(ggml_init({ggml_tensor_overhead(), nullptr, true}));
+  ggml_set_name(ggml_new_tensor_2d(caches.get(), GGML_TYPE_F16, 512, 1024), "cache_k_l0");
+  EXPECT_EQ(ggml_backend_alloc_ctx_tensors(caches.get(), capped_backend()), nullptr);
+  set_log_sink(nullptr);
+  EXPECT_THAT(lines, ::testing::ElementsAre(::testing::HasSubstr("table is too large for one of the driver's"),
+                                            "HTP1: cannot allocate 1 MiB for cache_k_l0: use a shorter context"));
+}
+
+}  // namespace
+}  // namespace hexatile::testing

@@ -1,0 +1,71 @@
+"""Tiny models in tiny address spaces: windows, pieces and sessions, through llama.cpp."""
+
+import json
+from pathlib import Path
+
+import pytest
+from harness import ROOT, Build, Variables, run, succeeded
+
+SIMULATED = {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": "sm8850"}
+WINDOW_KIB = 256
+
+
+def logits(build: Build, model: Path, folder: Path, variables: Variables, *options: object):
+    """Of a prompt and then of single tokens, as llama.cpp saves them, and the counters."""
+    saved, stats = folder / "logits", folder / "stats.json"
+    variables = {**SIMULATED, "GGML_BACKEND_PATH": build.plugin, "HEXATILE_STATS": stats, **variables}
+    text = ("-f", ROOT / "LICENSE", "-c", 20, "-b", 20, "-ub", 18, "--chunks", 2, "-t", 2, "--no-warmup")
+    command = (build.llama / "llama-perplexity", "-m", model, *text, "--save-all-logits", saved)
+    finished = succeeded(run(*command, *(options or ("-dev", "HTP0")), variables=variables))
+    return saved.read_bytes(), json.loads(stats.read_text()), finished.stderr
+
+
+@pytest.fixture(scope="module")
+def deep(build: Build) -> Path:
+    path = build.models / "deep.gguf"
+    succeeded(run(build.folder / "bin/make-model", "llama", "q4_0", path, 12))
+    return path
+
+
+def test_remapping_changes_no_bit(build: Build, deep: Path, tmp_path: Path) -> None:
+    windows = {"HEXATILE_WINDOW_KIB": str(WINDOW_KIB)}
+    roomy, once, _ = logits(build, deep, tmp_path, windows)
+    small = {**windows, "HEXATILE_SIM_FAULT": f"address-space={8 * WINDOW_KIB}K"}
+    cramped, often, _ = logits(build, deep, tmp_path, small)
+    assert cramped == roomy
+    assert often["npu"]["mapped_bytes"] > 2 * once["npu"]["mapped_bytes"]
+    assert often["npu"]["mapped_ahead_bytes"] > once["npu"]["mapped_bytes"]
+    assert (often["matmuls"]["cpu"], often["npu"]["faults"]) == (0, 0)
+
+
+def test_sessions_share_the_layers_and_change_no_bit(build: Build, deep: Path, tmp_path: Path) -> None:
+    alone, _, _ = logits(build, deep, tmp_path, {})
+    split, _, log = logits(build, deep, tmp_path, {"HEXATILE_SESSIONS": "3"}, "-dev", "HTP0,HTP1,HTP2", "-v")
+    assert split == alone
+    assert all(f"HTP{session} model buffer" in log for session in range(3))
+
+
+def test_sessions_report_the_memory_once_between_them(build: Build) -> None:
+    def totals(sessions: int) -> list[int]:
+        variables = {**SIMULATED, "GGML_BACKEND_PATH": build.plugin, "HEXATILE_SESSIONS": str(sessions)}
+        listed = succeeded(run(build.llama / "llama-completion", "--list-devices", variables=variables))
+        lines = [line for line in listed.stdout.splitlines() if "HTP" in line]
+        return [int(line.rsplit("(", 1)[1].split()[0]) for line in lines]
+
+    (whole,) = totals(1)
+    assert whole == int(Path("/proc/meminfo").read_text().split()[1]) // 1024
+    assert totals(2) == [whole // 2] * 2
+    assert len(totals(6)) == 4  # the chip grants no more
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt-oss"])
+def test_tensors_beyond_the_drivers_limit_hold_the_bound(
+    build: Build, tmp_path: Path, architecture: str
+) -> None:
+    stats = tmp_path / "stats.json"
+    command = (build.folder / "bin/check-accuracy", build.model(architecture, "f32"), "--tokens", 24)
+    commands = []
+    for limit in ({}, {"HEXATILE_WINDOW_KIB": "320", "HEXATILE_SIM_FAULT": "buffer-limit=320K"}):
+        succeeded(run(*command, "--ubatch", "1,12", variables={**SIMULATED, "HEXATILE_STATS": stats, **limit}))
+        commands.append(json.loads(stats.read_text())["commands"])
+    assert commands[1] > commands[0]

@@ -150,7 +150,7 @@ for part; do
       ;;
     emulator) packages qemu-user ;;
     testing)
-      packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libclang-rt-22-dev libsimde-dev
+      packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libclang-rt-22-dev libsimde-dev zsh fish
       [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu
       ;;
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;

@@ -25,6 +25,13 @@ Command add_detect(CLI::App& app);
 Command add_bench(CLI::App& app);
 Command add_profile(CLI::App& app);
 Command add_settings(CLI::App& app);
+Command add_doctor(CLI::App& app);
+Command add_completion(CLI::App& app);
+
+extern const char* const kVersion;
+
+// Prints what may follow these words on a command line. The last is the one being typed, after a plus.
+ExitCode complete(const CLI::App& app, Arguments words);
 
 // Adds a flag for each row of the settings table. A flag sets its variable, which is how the plugin hears of
 // it.

@@ -6,12 +6,17 @@
 #include "probe/hardware.h"
 
 namespace hexatile::cli {
+
+const char* const kVersion = HEXATILE_VERSION;
+
 namespace {
 
 constexpr const char* kExamples =
     "Examples:\n"
-    "  hexatile run model.gguf -p \"Why is the sky blue?\"\n"
-    "  hexatile run --help\n\n";
+    "  hexatile doctor                                      see whether the NPU works\n"
+    "  hexatile run model.gguf -p \"Why is the sky blue?\"    answer once\n"
+    "  hexatile serve model.gguf                            serve OpenAI's API\n"
+    "  hexatile help run                                    a command's options\n\n";
 
 bool is_option(const std::string& argument) { return argument.size() > 1 && argument[0] == '-'; }
 
@@ -48,13 +53,23 @@ int run(Arguments arguments) {
   if (const std::optional<int> code = ChildJob::start_process(arguments)) return *code;
   CLI::App app("Runs GGUF language models on Qualcomm's Hexagon NPU, through llama.cpp.", "hexatile");
   app.set_version_flag("--version", "hexatile " HEXATILE_VERSION);
-  const std::array commands = {add_run(app), add_detect(app), add_bench(app), add_profile(app),
-                               add_settings(app)};
+  const std::array commands = {add_run(app),     add_detect(app),   add_doctor(app),    add_bench(app),
+                               add_profile(app), add_settings(app), add_completion(app)};
   app.require_subcommand(0, 1)->footer(std::string(kExamples) + kExitCodeHelp);
 
+  const std::string first = arguments.empty() ? "" : arguments[0];
+  if (first == "__complete") return complete(app, {arguments.begin() + 1, arguments.end()});
+  if (first == "help")
+    arguments = arguments.size() > 1 ? Arguments{arguments[1], "--help"} : Arguments{"--help"};
   const auto chosen = std::ranges::find_if(commands, [&](const Command& command) {
     return !arguments.empty() && command.options->get_name() == arguments[0];
   });
+  if (chosen == commands.end() && !arguments.empty() && !is_option(arguments[0])) {
+    std::string names;
+    for (const Command& command : commands)
+      names += (names.empty() ? "" : ", ") + command.options->get_name();
+    return fail(kBadUsage, Status::error("'{}' is not a command: use {}", arguments[0], names));
+  }
   Arguments foreign;
   if (chosen != commands.end() && chosen->passes_arguments_on)
     foreign = take_foreign(*chosen->options, arguments);

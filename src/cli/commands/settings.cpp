@@ -33,7 +33,9 @@ void apply(const Setting& setting, const std::string& text) {
 }  // namespace
 
 Command add_settings(CLI::App& app) {
-  return {app.add_subcommand("settings", "List every setting, as a Markdown table"), false, print_table};
+  CLI::App* command = app.add_subcommand("settings", "List every setting, as a Markdown table");
+  command->footer("Examples:\n  hexatile settings");
+  return {command, false, print_table};
 }
 
 void add_setting_flags(CLI::App& options) {

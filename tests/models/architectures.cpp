@@ -1,13 +1,11 @@
 #include "models/architectures.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
 namespace hexatile::models {
 namespace {
-
-// Shorter than the tests' prompts, so that the window slides.
-constexpr uint32_t kWindow = 24;
 
 // RoPE divides each frequency by one of these.
 constexpr Spread kFrequencyFactors{2, 0.25F};
@@ -38,40 +36,38 @@ void normed_queries(Builder& b, uint32_t norm_size) {
 void qwen3(Builder& b) { normed_queries(b, b.shape().head_size); }
 void olmoe(Builder& b) { normed_queries(b, b.shape().width); }
 
-constexpr uint32_t kDeltaState = 64;
-constexpr uint32_t kDeltaKeyHeads = 2;
-constexpr uint32_t kDeltaValueHeads = 4;
 constexpr uint32_t kDeltaTaps = 4;
 
 void gated_delta_net(Builder& b) {
-  const uint32_t width = b.shape().width;
-  const uint32_t values = kDeltaState * kDeltaValueHeads;
-  const uint32_t channels = 2 * kDeltaState * kDeltaKeyHeads + values;
+  const Shape& s = b.shape();
+  const uint32_t width = s.width;
+  const uint32_t values = s.delta_state * 2 * s.delta_heads;
+  const uint32_t channels = 2 * s.delta_state * s.delta_heads + values;
   b.norm("attn_norm", width);
   b.matrix("attn_qkv", width, channels);
   b.matrix("attn_gate", width, values);
   b.floats("ssm_conv1d.weight", {kDeltaTaps, channels}, {0, 0.5F});
-  b.bias("ssm_dt", kDeltaValueHeads);
-  b.floats("ssm_a", {kDeltaValueHeads}, {-0.2F, 0.04F});
-  b.matrix("ssm_alpha", width, kDeltaValueHeads);
-  b.matrix("ssm_beta", width, kDeltaValueHeads);
-  b.norm("ssm_norm", kDeltaState);
+  b.bias("ssm_dt", 2 * s.delta_heads);
+  b.floats("ssm_a", {2 * s.delta_heads}, {-0.2F, 0.04F});
+  b.matrix("ssm_alpha", width, 2 * s.delta_heads);
+  b.matrix("ssm_beta", width, 2 * s.delta_heads);
+  b.norm("ssm_norm", s.delta_state);
   b.matrix("ssm_out", values, width);
 }
 
 void qwen35(Builder& b) {
   const Shape& s = b.shape();
-  b.count("full_attention_interval", 2);
+  b.count("full_attention_interval", s.period);
   b.count("rope.dimension_count", 32);
   b.counts("rope.dimension_sections", {6, 5, 5, 0});
   b.count("ssm.conv_kernel", kDeltaTaps);
-  b.count("ssm.state_size", kDeltaState);
-  b.count("ssm.group_count", kDeltaKeyHeads);
-  b.count("ssm.time_step_rank", kDeltaValueHeads);
-  b.count("ssm.inner_size", kDeltaState * kDeltaValueHeads);
+  b.count("ssm.state_size", s.delta_state);
+  b.count("ssm.group_count", s.delta_heads);
+  b.count("ssm.time_step_rank", 2 * s.delta_heads);
+  b.count("ssm.inner_size", s.delta_state * 2 * s.delta_heads);
   b.embeddings(true);
   b.each_layer([&](uint32_t layer) {
-    if (layer % 2 == 0) {
+    if ((layer + 1) % s.period != 0) {
       gated_delta_net(b);
     } else {
       b.attention(s.head_size, 2);  // a gate comes with each query
@@ -90,37 +86,36 @@ void gemma_layer(Builder& b, uint32_t head_size, float query_gain) {
 }
 
 void gemma3(Builder& b) {
-  b.count("attention.sliding_window", kWindow);
-  b.count("attention.sliding_window_pattern", 2);
+  b.count("attention.sliding_window", b.shape().window);
+  b.count("attention.sliding_window_pattern", b.shape().period);
   b.embeddings(true);
   b.each_layer([&](uint32_t) { gemma_layer(b, b.shape().head_size, 1); });
 }
 
-// Per-layer embeddings, smaller heads in windowed layers, and a second half that reuses the first's cache.
+// Per-layer embeddings, smaller heads in windowed layers, and last layers that reuse earlier ones' cache.
 void gemma4(Builder& b) {
-  constexpr uint32_t kPerLayer = 64;
   const Shape& s = b.shape();
   std::vector<uint8_t> windowed(s.layers);
-  for (uint32_t layer = 0; layer < s.layers; layer += 2) windowed[layer] = 1;
+  for (uint32_t layer = 0; layer < s.layers; ++layer) windowed[layer] = (layer + 1) % s.period != 0 ? 1 : 0;
   b.flags("attention.sliding_window_pattern", windowed);
-  b.count("attention.sliding_window", kWindow);
-  b.count("attention.shared_kv_layers", s.layers / 2);
+  b.count("attention.sliding_window", b.shape().window);
+  b.count("attention.shared_kv_layers", std::min(s.shared_layers, s.layers - std::min(s.layers, s.period)));
   for (const char* key :
        {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"}) {
     b.count(key, s.head_size / 2);
   }
-  b.count("embedding_length_per_layer_input", kPerLayer);
+  b.count("embedding_length_per_layer_input", s.per_layer_width);
   b.real("final_logit_softcapping", 30);
   b.embeddings(true);
   b.floats("rope_freqs.weight", {s.head_size / 2}, kFrequencyFactors);
-  b.matrix("per_layer_token_embd", kPerLayer * s.layers, s.vocabulary);
-  b.matrix("per_layer_model_proj", s.width, kPerLayer * s.layers);
-  b.norm("per_layer_proj_norm", kPerLayer);
+  b.matrix("per_layer_token_embd", s.per_layer_width * s.layers, s.vocabulary);
+  b.matrix("per_layer_model_proj", s.width, s.per_layer_width * s.layers);
+  b.norm("per_layer_proj_norm", s.per_layer_width);
   b.each_layer([&](uint32_t layer) {
     const uint32_t head_size = windowed[layer] != 0 ? s.head_size / 2 : s.head_size;
     gemma_layer(b, head_size, 1 / std::sqrt(static_cast<float>(head_size)));  // attention itself is unscaled
-    b.matrix("inp_gate", s.width, kPerLayer);
-    b.matrix("proj", kPerLayer, s.width);
+    b.matrix("inp_gate", s.width, s.per_layer_width);
+    b.matrix("proj", s.per_layer_width, s.width);
     b.norm("post_norm", s.width);
     b.floats("layer_output_scale.weight", {1}, {0.9F, 0.05F});
   });
@@ -178,7 +173,7 @@ void lfm2(Builder& b) {
 // Biases everywhere, attention sinks, YaRN and a sliding window in every other layer.
 void gpt_oss(Builder& b) {
   const Shape& s = b.shape();
-  b.count("attention.sliding_window", kWindow);
+  b.count("attention.sliding_window", b.shape().window);
   b.text("rope.scaling.type", "yarn");
   b.real("rope.scaling.factor", 4);
   b.count("rope.scaling.original_context_length", s.context / 4);
@@ -223,6 +218,16 @@ constexpr auto kModels = std::to_array<Model>({
     {"olmoe-1b-7b", "olmoe", olmoe,
      {.layers = 16, .width = 2048, .heads = 16, .kv_heads = 16, .head_size = 128, .hidden = 1024, .experts = 64,
       .experts_used = 8, .vocabulary = 50304}},
+    {"gemma3-12b", "gemma3", gemma3,
+     {.layers = 48, .width = 3840, .heads = 16, .kv_heads = 8, .head_size = 256, .hidden = 15360,
+      .vocabulary = 262144, .context = 131072, .window = 1024, .period = 6}},
+    {"gemma4-e4b", "gemma4", gemma4,
+     {.layers = 42, .width = 2560, .heads = 8, .kv_heads = 2, .head_size = 512, .hidden = 10240,
+      .vocabulary = 262144, .context = 131072, .window = 512, .period = 6, .shared_layers = 18,
+      .per_layer_width = 256}},
+    {"qwen35-4b", "qwen35", qwen35,
+     {.layers = 32, .width = 2560, .heads = 16, .kv_heads = 4, .head_size = 256, .hidden = 9216,
+      .vocabulary = 248320, .context = 262144, .period = 4, .delta_state = 128, .delta_heads = 16}},
 });
 // clang-format on
 

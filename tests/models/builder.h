@@ -19,6 +19,12 @@ struct Shape {
   uint32_t experts_used = 0;
   uint32_t vocabulary = 301;
   uint32_t context = 4096;
+  uint32_t window = 24;  // shorter than the tests' prompts, so that it slides
+  uint32_t period = 2;   // the last of this many layers has full attention
+  uint32_t shared_layers = 2;
+  uint32_t per_layer_width = 64;
+  uint32_t delta_state = 64;
+  uint32_t delta_heads = 2;  // of keys; values have twice as many
 };
 
 // The types of a file's matrices. llama-quantize gives some tensors more bits than the rest.

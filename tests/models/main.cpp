@@ -26,15 +26,18 @@ Status usage() {
   std::string names;
   for (const Model& model : all_models()) names += fmt::format(" {}", model.name);
   return Status::error(
-      "usage: make-model MODEL FORMAT FILE [LAYERS]\n"
+      "usage: make-model MODEL FORMAT FILE [LAYERS] [--sparse]\n"
       "  MODEL:{}\n"
       "  FORMAT: a ggml type for all matrices (q4_0, q6_k, f16, ...), or llama-quantize's mixes q4_0_mix, "
       "q4_k_m\n"
-      "  LAYERS: 1 to {}",
+      "  LAYERS: 1 to {}\n"
+      "  --sparse: the weights are a hole in the file, and read as zeros",
       names, kMostLayers);
 }
 
 Status make_model(std::span<char*> arguments) {
+  const bool sparse = !arguments.empty() && arguments.back() == std::string_view("--sparse");
+  if (sparse) arguments = arguments.first(arguments.size() - 1);
   if (arguments.size() < 3 || arguments.size() > 4) return usage();
   const auto model = std::ranges::find(all_models(), lower_case(arguments[0]), &Model::name);
   const std::optional<Format> format = find_format(lower_case(arguments[1]));
@@ -45,7 +48,7 @@ Status make_model(std::span<char*> arguments) {
 
   Builder builder(model->architecture, shape, *format);
   model->build(builder);
-  return builder.write(arguments[2]);
+  return builder.write(arguments[2], sparse);
 }
 
 }  // namespace

@@ -113,22 +113,26 @@ void Writer::tensor(const std::string& name, ggml_type type, std::initializer_li
   spreads_.push_back(spread);
 }
 
-Status Writer::write(const std::string& path) const {
+Status Writer::write(const std::string& path, bool sparse) const {
   // A file of the final name is always whole, so that callers can cache it.
   const std::string partial = path + ".part";
   if (!gguf_write_to_file(header_.get(), partial.c_str(), true))
     return Status::error("cannot write {}", path);
   std::ofstream out(partial, std::ios::binary | std::ios::app);
+  uint64_t size = gguf_get_meta_size(header_.get());
   uint32_t index = 0;
   for (ggml_tensor* tensor = ggml_get_first_tensor(tensors_.get()); tensor != nullptr;
        tensor = ggml_get_next_tensor(tensors_.get(), tensor), ++index) {
+    size += round_up(ggml_nbytes(tensor), GGUF_DEFAULT_ALIGNMENT);
+    if (sparse) continue;
     std::mt19937 random(index);
     write_values(out, *tensor, spreads_[index], random);
     out << std::string(round_up(ggml_nbytes(tensor), GGUF_DEFAULT_ALIGNMENT) - ggml_nbytes(tensor), '\0');
   }
   out.close();
   std::error_code error;
-  if (out) std::filesystem::rename(partial, path, error);
+  std::filesystem::resize_file(partial, size, error);
+  if (out && !error) std::filesystem::rename(partial, path, error);
   return out && !error ? Status{} : Status::error("cannot write {}", path);
 }
 

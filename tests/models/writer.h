@@ -37,7 +37,8 @@ class Writer {
 
   void tensor(const std::string& name, ggml_type type, std::initializer_list<int64_t> extents, Spread spread);
 
-  Status write(const std::string& path) const;
+  // A sparse file has a hole for its weights, which read as zeros and take no disk.
+  Status write(const std::string& path, bool sparse = false) const;
 
  private:
   std::string full(const std::string& key) const { return architecture_ + "." + key; }

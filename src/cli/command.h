@@ -21,6 +21,8 @@ struct Command {
 };
 
 Command add_run(CLI::App& app);
+Command add_serve(CLI::App& app);
+Command add_plan(CLI::App& app);
 Command add_detect(CLI::App& app);
 Command add_bench(CLI::App& app);
 Command add_profile(CLI::App& app);
@@ -36,5 +38,16 @@ ExitCode complete(const CLI::App& app, Arguments words);
 // Adds a flag for each row of the settings table. A flag sets its variable, which is how the plugin hears of
 // it.
 void add_setting_flags(CLI::App& options);
+
+struct ModelOptions;
+struct ModelCommand {
+  const char* name;
+  const char* summary;
+  const char* footer;
+  bool launches = true;
+};
+
+// Adds a subcommand that plans for a model, with the options and settings that all of those have.
+CLI::App* add_model_command(CLI::App& app, const ModelCommand& about, ModelOptions& options);
 
 }  // namespace hexatile::cli

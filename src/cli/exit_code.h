@@ -13,6 +13,7 @@ enum ExitCode : int {
   kBadModel = 3,
   kNotInstalled = 4,
   kNoDevice = 5,
+  kDoesNotFit = 6,
   kProbeFailed = 7,
 };
 
@@ -24,6 +25,7 @@ inline constexpr const char* kExitCodeHelp =
     "  3  the model is missing, truncated or not a GGUF file\n"
     "  4  llama.cpp or the plugin is missing, or they do not fit each other\n"
     "  5  the device asked for is not available\n"
+    "  6  the model does not fit in memory\n"
     "  7  doctor opened a session on the NPU, but a probe failed";
 
 inline ExitCode fail(ExitCode code, const Status& error) {

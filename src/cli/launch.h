@@ -1,18 +1,39 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "cli/exit_code.h"
+#include "cli/hub.h"
 #include "cli/llama_arguments.h"
+#include "cli/plan/plan.h"
 
 namespace hexatile::cli {
 
 // "gpu" is a value of --compute for the tool alone: the plugin is then not loaded.
 bool names_gpu(std::string_view compute);
 
-// Checks the settings and the model, says which engine will run it, and replaces this process with one of
-// llama.cpp's programs. It returns only on an error, which it has reported.
-ExitCode launch(std::string_view program_name, const std::string& model_path, LlamaArguments arguments);
+// What `plan`, `run` and `serve` have in common.
+struct ModelOptions {
+  std::string model;  // a file or a repository
+  std::optional<std::string> chip;
+  std::optional<std::string> ram;
+  std::optional<std::string> context;
+  bool force = false;
+};
+
+struct Preparation {
+  plan::Plan plan;
+  std::optional<HubModel> to_download;
+};
+
+// Checks the settings and the model, and makes the plan. It reports any error.
+ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArguments& arguments,
+                 Preparation& prepared);
+
+// Prepares, says which engine will run the model, and replaces this process with one of llama.cpp's programs.
+// It returns only on an error, which it has reported.
+ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArguments arguments);
 
 }  // namespace hexatile::cli

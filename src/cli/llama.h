@@ -15,6 +15,7 @@ struct Device {
   std::string description;
 
   bool is_ours() const { return description.starts_with("Hexatile"); }
+  bool is_cpu_engine() const { return description.starts_with("Hexatile: CPU engine"); }
 };
 
 struct DeviceList {

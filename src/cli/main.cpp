@@ -53,7 +53,8 @@ int run(Arguments arguments) {
   if (const std::optional<int> code = ChildJob::start_process(arguments)) return *code;
   CLI::App app("Runs GGUF language models on Qualcomm's Hexagon NPU, through llama.cpp.", "hexatile");
   app.set_version_flag("--version", "hexatile " HEXATILE_VERSION);
-  const std::array commands = {add_run(app),     add_detect(app),   add_doctor(app),    add_bench(app),
+  const std::array commands = {add_run(app),     add_serve(app),    add_plan(app),
+                               add_detect(app),  add_doctor(app),   add_bench(app),
                                add_profile(app), add_settings(app), add_completion(app)};
   app.require_subcommand(0, 1)->footer(std::string(kExamples) + kExitCodeHelp);
 

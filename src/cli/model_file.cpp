@@ -15,6 +15,7 @@ namespace {
 
 // The largest real headers have a few thousand tensors, and take under 100 MiB to read.
 constexpr uint64_t kMostEntries = 16384;
+constexpr uint64_t kMostModelBytes = uint64_t{1} << 44;
 constexpr uint64_t kHeaderMemory = 256 * uint64_t{kMiB};
 constexpr std::chrono::seconds kHeaderDeadline{30};
 
@@ -45,8 +46,16 @@ Result<uint64_t> check_preamble(const std::string& path) {
   return std::filesystem::file_size(path, error);
 }
 
-gguf_context_ptr read_header(const std::string& path) {
-  return gguf_context_ptr(gguf_init_from_file(path.c_str(), {true, nullptr}));
+struct Part {
+  gguf_context_ptr header;
+  ggml_context_ptr tensors;
+};
+
+Part read_header(const std::string& path) {
+  ggml_context* tensors = nullptr;
+  gguf_context_ptr header(gguf_init_from_file(path.c_str(), {true, &tensors}));
+  if (!header) return {};
+  return {std::move(header), ggml_context_ptr(tensors)};
 }
 
 // On a damaged header ggml's reader can abort, or allocate whatever a length field says. So a child tries
@@ -54,7 +63,7 @@ gguf_context_ptr read_header(const std::string& path) {
 const ChildJob kTryHeader("header", [](const Arguments& path) {
   limit_memory(kHeaderMemory);
   ggml_set_abort_callback([](const char*) {});  // the default starts a debugger
-  return read_header(path.at(0)) ? 0 : 1;
+  return read_header(path.at(0)).header ? 0 : 1;
 });
 
 Status try_header(const std::string& path) {
@@ -70,11 +79,12 @@ Status try_header(const std::string& path) {
                         : Status::error("truncated or damaged header ({:.160})", reason);
 }
 
-Result<gguf_context_ptr> read_whole(const std::string& path) {
+Result<Part> read_checked(const std::string& path, ModelFile::Extent extent) {
   const Result<uint64_t> size = check_preamble(path);
   if (!size.ok()) return size.status();
   if (Status status = try_header(path); !status.ok()) return status;
-  gguf_context_ptr header = read_header(path);
+  Part part = read_header(path);
+  const gguf_context_ptr& header = part.header;
   if (!header) return Status::error("the file changed while it was read");
 
   uint64_t data_bytes = 0;
@@ -83,88 +93,97 @@ Result<gguf_context_ptr> read_whole(const std::string& path) {
                                                      gguf_get_tensor_size(header.get(), index)));
   }
   const uint64_t needed = saturating_add(gguf_get_data_offset(header.get()), data_bytes);
-  if (data_bytes > 0 && *size < needed) {
+  if (extent == ModelFile::Extent::kWhole && data_bytes > 0 && *size < needed) {
     return Status::error("truncated: the file has {} bytes, and its tensors need {}", *size, needed);
   }
-  return header;
+  if (needed > kMostModelBytes) return Status::error("damaged header: its tensors need {} bytes", needed);
+  return part;
 }
 
-Result<gguf_context_ptr> read_part(const std::string& path) {
-  Result<gguf_context_ptr> header = read_whole(path);
-  if (!header.ok()) return Status::error("{}: {}", path, header.status().message());
-  return header;
+// Adds the part's tensors to `tensors`.
+Result<gguf_context_ptr> read_part(const std::string& path, ModelFile::Extent extent,
+                                   std::vector<ggml_tensor>& tensors) {
+  Result<Part> part = read_checked(path, extent);
+  if (!part.ok()) return Status::error("{}: {}", path, part.status().message());
+  for (const ggml_tensor* tensor = ggml_get_first_tensor(part->tensors.get()); tensor != nullptr;
+       tensor = ggml_get_next_tensor(part->tensors.get(), const_cast<ggml_tensor*>(tensor))) {
+    tensors.push_back(*tensor);
+  }
+  if (tensors.size() > kMostEntries)
+    return Status::error("{}: the parts have more than {} tensors", path, kMostEntries);
+  return std::move(part->header);
 }
 
 template <class T>
-uint64_t largest(const void* data, size_t count) {
+std::vector<uint64_t> widened(const void* data, size_t count) {
   const auto* values = static_cast<const T*>(data);
-  return count == 0 ? 0 : *std::max_element(values, values + count);
+  return {values, values + std::min<size_t>(count, kMostEntries)};
 }
 
-std::optional<uint64_t> find_count(const gguf_context* header, const std::string& key) {
+std::vector<uint64_t> find_counts(const gguf_context* header, const std::string& key) {
   const int64_t id = gguf_find_key(header, key.c_str());
-  if (id < 0) return std::nullopt;
+  if (id < 0) return {};
   const bool array = gguf_get_kv_type(header, id) == GGUF_TYPE_ARRAY;
   const auto data = [&] { return array ? gguf_get_arr_data(header, id) : gguf_get_val_data(header, id); };
-  const auto count = [&] { return array ? gguf_get_arr_n(header, id) : 1; };
+  const size_t count = array ? gguf_get_arr_n(header, id) : 1;
   switch (array ? gguf_get_arr_type(header, id) : gguf_get_kv_type(header, id)) {
+    case GGUF_TYPE_BOOL:
+      return widened<uint8_t>(data(), count);
     case GGUF_TYPE_UINT16:
-      return largest<uint16_t>(data(), count());
+      return widened<uint16_t>(data(), count);
     case GGUF_TYPE_UINT32:
     case GGUF_TYPE_INT32:
-      return largest<uint32_t>(data(), count());
+      return widened<uint32_t>(data(), count);
     case GGUF_TYPE_UINT64:
     case GGUF_TYPE_INT64:
-      return largest<uint64_t>(data(), count());
+      return widened<uint64_t>(data(), count);
     default:
-      return std::nullopt;
+      return {};
   }
 }
 
-Status check_other_parts(const gguf_context* header, const std::string& path) {
-  const uint64_t parts = find_count(header, "split.count").value_or(1);
+std::optional<uint64_t> largest(const std::vector<uint64_t>& values) {
+  return values.empty() ? std::nullopt : std::optional(std::ranges::max(values));
+}
+
+Status read_other_parts(const gguf_context* header, const std::string& path, ModelFile::Extent extent,
+                        std::vector<ggml_tensor>& tensors) {
+  const uint64_t parts = largest(find_counts(header, "split.count")).value_or(1);
   if (parts <= 1) return {};
   const auto ending = [parts](uint64_t part) { return fmt::format("-{:05}-of-{:05}.gguf", part, parts); };
-  if (find_count(header, "split.no").value_or(0) != 0 || !path.ends_with(ending(1))) {
+  if (largest(find_counts(header, "split.no")).value_or(0) != 0 || !path.ends_with(ending(1))) {
     return Status::error("{}: one of {} parts: give the first, whose name ends in {}", path, parts,
                          ending(1));
   }
   const std::string stem = path.substr(0, path.size() - ending(1).size());
   for (uint64_t part = 2; part <= parts; ++part) {
-    if (const auto other = read_part(stem + ending(part)); !other.ok()) return other.status();
+    if (const auto other = read_part(stem + ending(part), extent, tensors); !other.ok())
+      return other.status();
   }
   return {};
 }
 
 }  // namespace
 
-Result<ModelFile> ModelFile::open(const std::string& path) {
-  Result<gguf_context_ptr> header = read_part(path);
+Result<ModelFile> ModelFile::open(const std::string& path, Extent needed) {
+  ModelFile model;
+  Result<gguf_context_ptr> header = read_part(path, needed, model.tensors_);
   if (!header.ok()) return header.status();
-  if (Status status = check_other_parts(header->get(), path); !status.ok()) return status;
+  if (Status status = read_other_parts(header->get(), path, needed, model.tensors_); !status.ok())
+    return status;
   const int64_t id = gguf_find_key(header->get(), "general.architecture");
   if (id < 0 || gguf_get_kv_type(header->get(), id) != GGUF_TYPE_STRING) {
     return Status::error("{}: not a model: it names no architecture", path);
   }
-  ModelFile model;
   model.architecture_ = gguf_get_val_str(header->get(), id);
   model.header_ = std::move(*header);
   return model;
 }
 
-std::optional<uint64_t> ModelFile::count(std::string_view key) const {
-  return find_count(header_.get(), fmt::format("{}.{}", architecture_, key));
+std::vector<uint64_t> ModelFile::counts(std::string_view key) const {
+  return find_counts(header_.get(), fmt::format("{}.{}", architecture_, key));
 }
 
-std::vector<uint64_t> ModelFile::head_sizes() const {
-  const uint64_t heads = count("attention.head_count").value_or(0);
-  if (heads == 0) return {};
-  std::vector<uint64_t> sizes;
-  for (const std::string key : {"attention.key_length", "attention.value_length"}) {
-    sizes.push_back(count(key).value_or(count("embedding_length").value_or(0) / heads));
-    if (const auto windowed = count(key + "_swa")) sizes.push_back(*windowed);
-  }
-  return sizes;
-}
+std::optional<uint64_t> ModelFile::count(std::string_view key) const { return largest(counts(key)); }
 
 }  // namespace hexatile::cli

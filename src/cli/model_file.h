@@ -12,20 +12,27 @@
 
 namespace hexatile::cli {
 
-// The header of a GGUF model whose parts are all there, and whole.
+// The header of a GGUF model whose parts are all there.
 class ModelFile {
  public:
-  static Result<ModelFile> open(const std::string& path);
+  enum class Extent : uint8_t { kWhole, kHeaderOnly };
 
-  // A number under the architecture's name, such as "block_count". Of one per layer, the largest.
+  static Result<ModelFile> open(const std::string& path, Extent needed = Extent::kWhole);
+
+  const std::string& architecture() const { return architecture_; }
+
+  // The numbers or flags under the architecture's name, such as "block_count": one, one per layer, or none.
+  std::vector<uint64_t> counts(std::string_view key) const;
+  // The largest of them.
   std::optional<uint64_t> count(std::string_view key) const;
 
-  // Of keys and values, in every kind of layer. Empty for a model without attention.
-  std::vector<uint64_t> head_sizes() const;
+  // Of all parts, without data.
+  const std::vector<ggml_tensor>& tensors() const { return tensors_; }
 
  private:
   gguf_context_ptr header_;
   std::string architecture_;
+  std::vector<ggml_tensor> tensors_;
 };
 
 }  // namespace hexatile::cli

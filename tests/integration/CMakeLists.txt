@@ -4,6 +4,12 @@ if(NOT HEXATILE_PYTEST)
   message(STATUS "The integration tests need pytest, and will fail: pass -DHEXATILE_PYTEST, or use `make test`")
 endif()
 
+# llama.cpp loads a backend of this name from its working folder.
+add_library(decoy-backend MODULE decoy_backend.cpp)
+target_link_libraries(decoy-backend PRIVATE hexatile_plugin)
+set_target_properties(decoy-backend PROPERTIES OUTPUT_NAME ggml-hexagon CXX_VISIBILITY_PRESET default
+                                               LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/decoy)
+
 file(GLOB suites CONFIGURE_DEPENDS test_*.py)
 foreach(suite ${suites})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "integration_\\1" name ${suite})

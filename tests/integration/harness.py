@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -23,11 +25,15 @@ ENGINES: dict[str, Variables] = {
 }
 
 
-def run(*command: object, variables: Variables | None = None, stdin: str = "") -> Finished:
-    foreign = ("HEXATILE_", "LLAMA_", "GGML_")
+def clean_environment(variables: Variables | None = None) -> dict[str, str]:
+    foreign = ("HEXATILE_", "LLAMA_", "GGML_", "HF_")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     environment["OMP_WAIT_POLICY"] = "passive"  # suites run side by side, so llama.cpp must not spin
-    environment |= {name: str(value) for name, value in (variables or {}).items()}
+    return environment | {name: str(value) for name, value in (variables or {}).items()}
+
+
+def run(*command: object, variables: Variables | None = None, stdin: str = "") -> Finished:
+    environment = clean_environment(variables)
     words = [str(word) for word in command]
     return subprocess.run(words, env=environment, input=stdin, capture_output=True, text=True, timeout=600)
 
@@ -35,6 +41,17 @@ def run(*command: object, variables: Variables | None = None, stdin: str = "") -
 def succeeded(finished: Finished) -> Finished:
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return finished
+
+
+def assert_refused(finished: Finished, code: int, text: str) -> None:
+    assert (finished.returncode, finished.stdout) == (code, ""), finished.stderr
+    assert re.fullmatch(r"hexatile: [^\n]+\n", finished.stderr), finished.stderr
+    assert text in finished.stderr, finished.stderr
+
+
+def values(arguments: list[str], *names: str) -> list[str]:
+    """What follows each of these options."""
+    return [arguments[index + 1] for index, word in enumerate(arguments) if word in names]
 
 
 def units_used(stats: Path) -> set[str]:
@@ -61,6 +78,21 @@ class Build:
         if not path.exists():
             succeeded(run(self.folder / "bin/make-model", name, weights, path))
         return path
+
+    def sparse_model(self, name: str, layers: int | None = None, weights: str = "q4_0_mix") -> Path:
+        """Real shapes, with a hole for weights."""
+        path = self.models / f"{name}-{layers}-{weights}-sparse.gguf"
+        if not path.exists():
+            depth = [layers] if layers else []
+            succeeded(run(self.folder / "bin/make-model", name, weights, path, *depth, "--sparse"))
+        return path
+
+    def plan(self, *arguments: object, variables: Variables | None = None) -> Any:
+        finished = run(self.tool, "plan", *arguments, "--json", variables=variables)
+        assert finished.returncode in (0, 6), finished.stderr
+        plan = json.loads(finished.stdout)
+        assert plan["fits"] == (finished.returncode == 0)
+        return plan
 
     def run_llama(self, program: str, *arguments: object, variables: Variables) -> Finished:
         """On the tiny Llama and our device."""

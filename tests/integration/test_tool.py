@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import ROOT, Build, Finished, Variables, run, succeeded
+from harness import ROOT, Build, Finished, Variables, assert_refused, run, succeeded, values
 
 STAND_IN = """#!{python} -IS
 import json, os, sys
@@ -45,21 +45,11 @@ class Tool:
 @pytest.fixture(scope="module")
 def tool(build: Build, tmp_path_factory: pytest.TempPathFactory) -> Tool:
     folder = tmp_path_factory.mktemp("an installation")
-    for name in ("llama-cli", "llama-completion"):
+    for name in ("llama-cli", "llama-completion", "llama-server"):
         (folder / name).write_text(STAND_IN.format(python=sys.executable))
         (folder / name).chmod(0o755)
     (folder / build.plugin.name).touch()
     return Tool(Path(shutil.copy(build.tool, folder)), build.model())
-
-
-def values(arguments: list[str], *names: str) -> list[str]:
-    return [arguments[index + 1] for index, word in enumerate(arguments) if word in names]
-
-
-def assert_refused(finished: Finished, code: int, text: str) -> None:
-    assert (finished.returncode, finished.stdout) == (code, "")
-    assert re.fullmatch(r"hexatile: [^\n]+\n", finished.stderr)
-    assert text in finished.stderr
 
 
 def test_version_and_help(tool: Tool) -> None:
@@ -92,6 +82,35 @@ def test_gpu_is_llama_cpps_own(tool: Tool) -> None:
     assert values(launched["arguments"], "--device") == ["Vulkan0"]
     assert "GGML_BACKEND_PATH" not in launched["variables"]
     assert_refused(tool.run(tool.model, "--compute", "gpu"), 5, "no GPU")
+
+
+def test_one_gpu_is_not_used_through_two_backends(tool: Tool) -> None:
+    devices = "HTP0: Hexagon;Vulkan0: Adreno;GPUOpenCL: Adreno"
+    arguments = tool.launched(tool.model, "--compute", "gpu", variables={"DEVICES": devices})["arguments"]
+    assert values(arguments, "--device") == ["GPUOpenCL"]
+    assert not {"--override-tensor", "--cache-type-k", "--fit"} & set(arguments)
+
+
+@pytest.mark.parametrize(("command", "program"), [("serve", "llama-server"), ("run", "llama-completion")])
+def test_launching_follows_the_plan(build: Build, tool: Tool, command: str, program: str) -> None:
+    given = (build.sparse_model("gemma3-12b"), "--simulate", "sm8850", "--ram", "12G")
+    devices = ";".join(f"HTP{index}: Hexatile: a test" for index in range(3))
+    launched = json.loads(succeeded(run(tool.program, command, *given, variables={"DEVICES": devices})).stdout)
+    planned = build.plan(*given, "--for", command)["command"]
+    assert Path(launched["arguments"][0]).name == program
+    assert launched["variables"]["HEXATILE_SESSIONS"] == planned["variables"]["HEXATILE_SESSIONS"] == "3"
+    for option in ("--device", "--tensor-split", "--ctx-size", "--ubatch-size", "--override-tensor"):
+        assert values(launched["arguments"], option) == values(planned["arguments"], option) != []
+    assert values(launched["arguments"], "--host") == (["127.0.0.1"] if command == "serve" else [])
+
+
+@pytest.mark.parametrize("command", ["run", "serve"])
+def test_what_cannot_fit_is_refused_unless_forced(build: Build, tool: Tool, command: str) -> None:
+    given = (tool.program, command, build.sparse_model("gemma3-12b"), "--ram", "6G")
+    assert_refused(run(*given), 6, "What would fit: a model of")
+    forced = succeeded(run(*given, "--force"))
+    assert "may freeze" in forced.stderr
+    assert "--force" not in json.loads(forced.stdout)["arguments"]
 
 
 @pytest.mark.parametrize(
@@ -169,6 +188,7 @@ def test_wrong_usage(tool: Tool) -> None:
     assert_refused(tool.run(tool.model, "-p"), 2, "--prompt")
     assert_refused(tool.run(tool.model, "-p", ""), 2, "empty")
     assert_refused(tool.run(tool.model, "-dev", "none"), 2, "--compute")
+    assert_refused(tool.run(tool.model, "-hf", "a/b"), 2, "in place of the model")
 
 
 def test_a_broken_installation(tool: Tool, tmp_path: Path) -> None:

@@ -22,13 +22,15 @@ constexpr std::chrono::hours kDeadline{1};
 
 struct ProfileOptions {
   std::string model;
+  bool force = false;
   std::string prompt =
       "Explain, step by step and in plain words, why the sky is blue by day and red at sunset.";
 };
 
-// Takes the model, then llama.cpp's arguments.
+// Takes the model, whether to force it, then llama.cpp's arguments.
 const ChildJob kProfiledRun("profile", [](const Arguments& job) -> int {
-  return launch("llama-completion", job.at(0), LlamaArguments({job.begin() + 1, job.end()}));
+  return launch(plan::Program::kAnswer, {.model = job.at(0), .force = job.at(1) == "force"},
+                LlamaArguments({job.begin() + 2, job.end()}));
 });
 
 ExitCode profile(const ProfileOptions& options, const Arguments& passed_on) {
@@ -48,7 +50,7 @@ ExitCode profile(const ProfileOptions& options, const Arguments& passed_on) {
   for (const char* flag : {"--no-escape", "--no-warmup", "--ignore-eos", "-no-cnv"})
     arguments.prefer({{flag}});
   Arguments job = arguments.all();
-  job.insert(job.begin(), options.model);
+  job.insert(job.begin(), {options.model, options.force ? "force" : "check"});
   const Result<Finished> finished = kProfiledRun.run(job, kDeadline);
 
   const bool ran = finished.ok() && finished->exit_code == 0;
@@ -62,7 +64,7 @@ ExitCode profile(const ProfileOptions& options, const Arguments& passed_on) {
   std::filesystem::remove(unfinished, error);
   if (ran || !finished.ok()) return fail(kLlamaFailed, table.status());
   fmt::print(stderr, "{}", finished->output);
-  return finished->exit_code <= kNoDevice ? static_cast<ExitCode>(finished->exit_code) : kLlamaFailed;
+  return finished->exit_code <= kDoesNotFit ? static_cast<ExitCode>(finished->exit_code) : kLlamaFailed;
 }
 
 }  // namespace
@@ -73,6 +75,7 @@ Command add_profile(CLI::App& app) {
       app.add_subcommand("profile", "Show each op's time, unit and traffic, and what fell back");
   command->add_option("MODEL,-m,--model", options->model, "A GGUF file")->required();
   command->add_option("-p,--prompt", options->prompt, "The prompt to process");
+  command->add_flag("--force", options->force, "Run even if the model does not fit");
   add_setting_flags(*command);
   command->footer(std::string(kFooter) + kExitCodeHelp);
   return {command, true, [options](const Arguments& passed_on) { return profile(*options, passed_on); }};

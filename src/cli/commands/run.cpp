@@ -10,15 +10,15 @@ namespace hexatile::cli {
 namespace {
 
 constexpr const char* kFooter =
-    "Other arguments go to llama.cpp, such as -n TOKENS, -c CONTEXT, -t THREADS and --temp 0.\n\n"
+    "Other arguments go to llama.cpp, such as -n TOKENS, -t THREADS and --temp 0.\n\n"
     "Examples:\n"
     "  hexatile run model.gguf                             chat\n"
     "  hexatile run model.gguf -p \"Name a fruit.\" -n 32    answer once\n"
     "  hexatile run model.gguf < question.txt              the same, from a file\n"
+    "  hexatile run OWNER/NAME-GGUF                        from Hugging Face\n"
     "  hexatile run model.gguf --simulate sm8650           on a simulated NPU\n\n";
 
-struct RunOptions {
-  std::string model;
+struct RunOptions : ModelOptions {
   std::optional<std::string> prompt;
 };
 
@@ -38,24 +38,21 @@ ExitCode run(const RunOptions& options, const Arguments& passed_on) {
     if (!input.ok()) return fail(kBadUsage, input.status());
     arguments.prefer(prompt_file, *input);
   } else if (!arguments.find(prompt_file)) {
-    return launch("llama-cli", options.model, arguments);
+    return launch(plan::Program::kChat, options, arguments);
   }
   arguments.prefer({{"--single-turn", "-st"}});
   arguments.prefer({{"--jinja", "--no-jinja"}, "LLAMA_ARG_JINJA"});
   arguments.prefer({{"--no-display-prompt", "--display-prompt"}});
-  return launch("llama-completion", options.model, arguments);
+  return launch(plan::Program::kAnswer, options, arguments);
 }
 
 }  // namespace
 
 Command add_run(CLI::App& app) {
   const auto options = std::make_shared<RunOptions>();
-  CLI::App* command = app.add_subcommand("run", "Answer a prompt with a model, or chat with it");
-  command->add_option("MODEL,-m,--model", options->model, "A GGUF file, or the first part of a split one")
-      ->required();
+  CLI::App* command =
+      add_model_command(app, {"run", "Answer a prompt with a model, or chat with it", kFooter}, *options);
   command->add_option("-p,--prompt", options->prompt, "Answer this and exit");
-  add_setting_flags(*command);
-  command->footer(std::string(kFooter) + kExitCodeHelp);
   return {command, true, [options](const Arguments& passed_on) { return run(*options, passed_on); }};
 }
 

@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test asan tsan fuzz lint format plugin dist bench bench-cpu bench-npu clean
+.PHONY: all demo test-build test test-peer test-windows peer-plugin asan tsan fuzz lint format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -27,6 +27,15 @@ test-build:
 
 test: test-build
 	ctest --preset test $(ARGS)
+
+test-peer: peer-plugin
+	.deps/python/bin/pytest tests/integration/peer_*.py $(ARGS)
+
+test-windows:
+	@scripts/setup.sh compiler python wine
+	cmake -S tests/probe/windows -B build-wine -G Ninja -DCMAKE_BUILD_TYPE=MinSizeRel
+	cmake --build build-wine
+	.deps/python/bin/pytest tests/integration/wine_detect.py --build=build-wine $(ARGS)
 
 asan tsan:
 	@scripts/setup.sh compiler llama emulator testing
@@ -60,10 +69,12 @@ dist:
 
 bench: bench-cpu bench-npu
 
-# Both sides run in the peer's own llama-bench, so the plugin is built again for its ggml.
-bench-cpu: test-build
+# Debian's llama.cpp has another ggml, so it needs a plugin of its own.
+peer-plugin: test-build
 	@scripts/setup.sh peer
 	@$(MAKE) --no-print-directory plugin GGML_PREFIX=.deps/peer/root/usr BUILD=build-peer
+
+bench-cpu: peer-plugin
 	.deps/python/bin/python bench/cpu.py $(or $(ARGS),--chart docs/speed.svg)
 	build/bin/bench-tiling
 
@@ -71,4 +82,4 @@ bench-npu: test-build
 	PYTHONPATH=scripts .deps/python/bin/python bench/npu.py $(NPU_ARGS)
 
 clean:
-	rm -rf build build-asan build-tsan build-plugin build-peer build-*-x64 build-*-arm64 dist
+	rm -rf build build-asan build-tsan build-plugin build-peer build-wine build-*-x64 build-*-arm64 dist

@@ -150,12 +150,14 @@ for part; do
       ;;
     emulator) packages qemu-user ;;
     testing)
-      packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libclang-rt-22-dev libsimde-dev zsh fish
+      packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libclang-rt-22-dev libsimde-dev \
+        libvulkan-dev zsh fish
       [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu
       ;;
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;
+    wine) packages g++-mingw-w64-x86-64-posix wine wine64 ;;
     arm64) [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu ;;
     llama | python | model | peer | upstream | zig) "setup_$part" ;;
-    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model, peer, arm64, upstream or zig" ;;
+    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model, peer, wine, arm64, upstream or zig" ;;
   esac
 done

@@ -20,6 +20,7 @@ void free_buffer(ggml_backend_buffer_t buffer) {
   device.plans.clear();
   delete &store_of(buffer);
   --device.users;
+  device.after_free();
 }
 
 void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, uint8_t value, size_t offset,
@@ -84,8 +85,8 @@ Result<ggml_backend_buffer_t> allocate_whole(Device& device, size_t size) {
   if (!buffer.ok()) return buffer.status();
   const std::scoped_lock lock(device.mutex);
   ++device.users;
-  return ggml_backend_buffer_init(device.buffer_type(), kBufferTable, new host::TensorStore(std::move(*buffer)),
-                                  size);
+  return ggml_backend_buffer_init(device.buffer_type(), kBufferTable,
+                                  new host::TensorStore(std::move(*buffer)), size);
 }
 
 BufferTypeTable buffer_type_table() {

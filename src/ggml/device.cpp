@@ -93,7 +93,8 @@ bool Device::supports(const ggml_tensor& node) {
   const bool is_placed = node.view_src != nullptr && node.view_src->buffer != nullptr;
   const Status status = !is_placed && declined_.contains(ggml_op_desc(&node))
                             ? Status::error("--decline names it")
-                            : host::check_node(node, engine_->target({}), [this](size_t bytes) { return fits_one_buffer(bytes); });
+                            : host::check_node(node, engine_->target({}),
+                                               [this](size_t bytes) { return fits_one_buffer(bytes); });
   if (status.ok()) return true;
   if (node.view_src != nullptr) has_foreign_writers_ = true;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -35,6 +36,8 @@ class Device {
   // Ends the engine's session and threads, unless a buffer or a backend is still alive.
   void close_if_idle();
 
+  void say_once(const std::string& line);
+
   bool supports(const ggml_tensor& node);
   // Whether it has declined an op that works in place. ggml then has its CPU backend store straight into our
   // memory, and tells no one.
@@ -44,9 +47,10 @@ class Device {
   std::mutex mutex;
   host::PlanCache plans;
   int users = 0;
+  // Called when a buffer has been freed.
+  std::function<void()> after_free = [] {};
 
  private:
-  void say_once(const std::string& line);
   bool fits_one_buffer(size_t bytes);
 
   ggml_backend_device handle_;

@@ -91,6 +91,8 @@ class Registry {
     declined_ = *declined;
     settings_ = *settings;
     open_devices(*settings);
+    // A signal is the only way to end llama.cpp's RPC server, so its counters cannot wait for the exit.
+    for (Device& device : devices_) device.after_free = [this] { write_stats(); };
     std::atexit([] { instance().finish(); });
   }
 
@@ -120,14 +122,19 @@ class Registry {
     }
   }
 
+  void report(const Status& written) {
+    if (!written.ok()) devices_.front().say_once(written.message());
+  }
+
+  void write_stats() {
+    if (!settings_.stats.empty()) report(host::stats::write(settings_.stats));
+  }
+
   void finish() {
-    const auto report = [](const Status& written) {
-      if (!written.ok()) log_line(written.message());
-    };
     if (!settings_.profile.empty())
       report(host::profile::write_trace(settings_.profile, devices_.front().description()));
     for (Device& device : devices_) device.close_if_idle();
-    if (!settings_.stats.empty()) report(host::stats::write(settings_.stats));
+    write_stats();
   }
 
   ggml_backend_reg handle_ = {

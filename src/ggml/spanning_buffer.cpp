@@ -26,7 +26,8 @@ Result<Span> deal_out(Device& device, const ggml_tensor& tensor) {
   if (!ggml_is_contiguous(&tensor) || reinterpret_cast<uintptr_t>(tensor.data) != kBase)
     return Status::error("it is not a whole matrix");
   const size_t row_bytes = ggml_nbytes(&tensor) / tensor.ne[1];
-  const size_t most_panels = std::max<size_t>(device.engine()->max_buffer_bytes() / row_bytes / tiles::kPanelRows, 1);
+  const size_t most_panels =
+      std::max<size_t>(device.engine()->max_buffer_bytes() / row_bytes / tiles::kPanelRows, 1);
   const size_t panels = ceil_div<size_t>(tensor.ne[1], tiles::kPanelRows);
   const auto rows = static_cast<int64_t>(ceil_div(panels, ceil_div(panels, most_panels)) * tiles::kPanelRows);
 
@@ -34,7 +35,8 @@ Result<Span> deal_out(Device& device, const ggml_tensor& tensor) {
   for (int64_t first = 0; first < tensor.ne[1]; first += rows) {
     ggml_tensor& piece = span.pieces.emplace_back(tensor);
     piece.ne[1] = std::min(rows, tensor.ne[1] - first);
-    for (size_t axis = 2; axis < GGML_MAX_DIMS; ++axis) piece.nb[axis] = piece.nb[axis - 1] * piece.ne[axis - 1];
+    for (size_t axis = 2; axis < GGML_MAX_DIMS; ++axis)
+      piece.nb[axis] = piece.nb[axis - 1] * piece.ne[axis - 1];
     const Result<ggml_backend_buffer_t> buffer = allocate_whole(device, ggml_nbytes(&piece));
     if (!buffer.ok()) return buffer.status();
     piece.buffer = span.buffers.emplace_back(*buffer).get();
@@ -46,11 +48,12 @@ Result<Span> deal_out(Device& device, const ggml_tensor& tensor) {
 ggml_status init_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor) {
   if (tensor->view_src != nullptr) return GGML_STATUS_SUCCESS;
   Device& device = Device::of(buffer->type->device);
-  const bool is_vacant = Span::of(buffer).pieces.empty() && buffer->usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE;
+  const bool is_vacant =
+      Span::of(buffer).pieces.empty() && buffer->usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE;
   Result<Span> span = is_vacant ? deal_out(device, *tensor) : Status::error("use a smaller batch");
   if (!span.ok()) {
-    warn("{}: cannot allocate {} MiB for {}: {}", device.name(), ceil_div<size_t>(buffer->size, kMiB), tensor->name,
-         span.status().message());
+    warn("{}: cannot allocate {} MiB for {}: {}", device.name(), ceil_div<size_t>(buffer->size, kMiB),
+         tensor->name, span.status().message());
     return GGML_STATUS_ALLOC_FAILED;
   }
   Span::of(buffer) = std::move(*span);
@@ -98,7 +101,8 @@ void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, uint8_t va
 }
 
 void clear(ggml_backend_buffer_t buffer, uint8_t value) {
-  for (const ggml_backend_buffer_ptr& part : Span::of(buffer).buffers) ggml_backend_buffer_clear(part.get(), value);
+  for (const ggml_backend_buffer_ptr& part : Span::of(buffer).buffers)
+    ggml_backend_buffer_clear(part.get(), value);
 }
 
 void free_buffer(ggml_backend_buffer_t buffer) { delete &Span::of(buffer); }

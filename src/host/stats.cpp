@@ -15,7 +15,7 @@ struct Table {
   std::mutex mutex;
   // These are there even when nothing ran.
   std::map<std::string, uint64_t, std::less<>> values{
-      {"matmuls.hvx", 0}, {"matmuls.hmx", 0}, {"matmuls.cpu", 0}};
+      {"matmuls.hvx", 0}, {"matmuls.hmx", 0}, {"matmuls.cpu", 0}, {"npu.faults", 0}};
 
   void add(std::string_view name, uint64_t amount) {
     const auto found = values.find(name);
@@ -63,13 +63,11 @@ uint64_t value(std::string_view name) {
 
 Status write(const std::string& path) {
   nlohmann::json document;
-  {
-    const std::scoped_lock lock(table().mutex);
-    for (const auto& [name, count] : table().values) {
-      std::string pointer = "/" + name;
-      std::ranges::replace(pointer, '.', '/');
-      document[nlohmann::json::json_pointer(pointer)] = count;
-    }
+  const std::scoped_lock lock(table().mutex);
+  for (const auto& [name, count] : table().values) {
+    std::string pointer = "/" + name;
+    std::ranges::replace(pointer, '.', '/');
+    document[nlohmann::json::json_pointer(pointer)] = count;
   }
   std::ofstream file(path);
   file << document.dump(2) << '\n';

@@ -71,11 +71,13 @@ void survey_kernel_chip_names(Survey& survey) {
       survey.files.find_first({"/sys/firmware/devicetree/base/compatible", "/proc/device-tree/compatible"});
   const std::string compatible = path.empty() ? "" : survey.files.read(path);
   // The list goes from the board to the chip's family, and a board may be named after a relative of its chip.
-  std::vector<std::string_view> names = strings_in(compatible);
-  std::ranges::stable_partition(
-      names, [](std::string_view name) { return name.find('-') == std::string_view::npos; });
-  for (const std::string_view name : names) {
-    if (name.starts_with("qcom,") && find_soc(name) != nullptr) survey.name_chip(path, name);
+  const std::vector<std::string_view> names = strings_in(compatible);
+  for (const bool of_board : {false, true}) {
+    for (const std::string_view name : names) {
+      const bool is_boards = name.find('-') != std::string_view::npos;
+      if (is_boards == of_board && name.starts_with("qcom,") && find_soc(name) != nullptr)
+        survey.name_chip(path, name);
+    }
   }
   // Older kernels: "Qualcomm Technologies, Inc SM8250".
   const std::string& hardware = survey.hardware.cpu.name;
@@ -83,7 +85,7 @@ void survey_kernel_chip_names(Survey& survey) {
     const std::string_view last_word = split(hardware, " ").back();
     if (find_soc(last_word) != nullptr) survey.name_chip("/proc/cpuinfo", last_word);
   }
-  if (!names.empty()) survey.name_chip(path, strings_in(compatible).back());
+  if (!names.empty()) survey.name_chip(path, names.back());
 }
 
 void survey_remote_processors(Survey& survey) {

@@ -66,6 +66,20 @@ TEST(Plans, SeveralGraphsAreEachLoweredOnceAndSeeNewData) {
             }));
 }
 
+TEST(Plans, AFirstGraphIsLoweredOnceAndTouchesNoWeight) {
+  Scene s(our_backend());
+  ggml_tensor* x = s.input({256, 1, 1, 1});
+  EXPECT_EQ(growth_of("tiles.packed_bytes",
+                      [&] {
+                        for (int layer = 0; layer < 8; ++layer)
+                          x = ggml_mul_mat(s, s.weights(GGML_TYPE_Q4_0, {256, 256, 1, 1}), x);
+                      }),
+            8 * 256 * ggml_row_size(GGML_TYPE_Q4_0, 256));
+  s.prepare({x});
+  const auto run = [&] { EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS); };
+  EXPECT_EQ(1, growth_of("plans.lowered", [&] { EXPECT_EQ(0, growth_of("tiles.packed_bytes", run)); }));
+}
+
 TEST(Plans, AChangedParameterIsAnotherGraph) {
   Scene s(our_backend());
   ggml_tensor* result = ggml_scale(s, s.input({1, 1, 1, 1}, {3}), 2);

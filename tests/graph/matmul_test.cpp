@@ -75,8 +75,13 @@ TEST(Matmul, BatchesBroadcastAndRaggedFloatRows) {
 }
 
 TEST(Matmul, OutputLayersOfAnySize) {
-  for (const auto [rows, tokens] : {std::array<int64_t, 2>{50257, 5}, {50257, 16}, {128256, 1}, {151936, 1},
-                                    {201088, 1}, {248320, 1}, {262144, 1}}) {
+  for (const auto [rows, tokens] : {std::array<int64_t, 2>{50257, 5},
+                                    {50257, 16},
+                                    {128256, 1},
+                                    {151936, 1},
+                                    {201088, 1},
+                                    {248320, 1},
+                                    {262144, 1}}) {
     EXPECT_TRUE(matches_reference(kRounded, [&](Scene& s) {
       Values period(32 * 131);
       std::iota(period.begin(), period.end(), -2000.0F);

@@ -95,6 +95,22 @@ TEST(Ops, AWhollyMaskedRowGivesZeros) {
   EXPECT_THAT(values_of(result), ::testing::Each(0.0F));
 }
 
+TEST(Masks, TheFarEndOfALargeOneCounts) {
+  constexpr int64_t kTokens = 128;
+  for (const int64_t mib : {1, 4, 16}) {
+    const int64_t cells = (mib << 20) / kTokens / 2;
+    Values mask(cells * kTokens, -INFINITY);
+    for (int64_t token = 0; token < kTokens; ++token)
+      mask[token * cells + token] = mask[token * cells + cells - 1 - token] = 0;
+    EXPECT_TRUE(matches_reference(0.01, [&](Scene& s) {
+      ggml_tensor* queries = s.input({32, kTokens, 1, 1});
+      ggml_tensor* cache = s.state(GGML_TYPE_F16, {32, cells, 1, 1});
+      return ggml_flash_attn_ext(s, queries, cache, cache,
+                                 s.state(GGML_TYPE_F16, {cells, kTokens, 1, 1}, mask), 0.2F, 0, 0);
+    })) << mib;
+  }
+}
+
 TEST(Ops, RopeInEveryLayout) {
   for (const int mode :
        {GGML_ROPE_TYPE_NORMAL, GGML_ROPE_TYPE_NEOX, GGML_ROPE_TYPE_MROPE, GGML_ROPE_TYPE_IMROPE}) {

@@ -95,7 +95,8 @@ TEST(Spanning, AnyWriteReadsBackAsWritten) {
   EXPECT_TRUE(rc::check([&](uint8_t seed, bool fills) {
     const size_t offset = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, expected.size()));
     const size_t size = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, expected.size() - offset)) + 1;
-    for (size_t i = 0; i < size; ++i) expected[offset + i] = static_cast<std::byte>(fills ? seed : seed + i % 251);
+    for (size_t i = 0; i < size; ++i)
+      expected[offset + i] = static_cast<std::byte>(fills ? seed : seed + i % 251);
     if (fills) {
       ggml_backend_tensor_memset(tensor, seed, offset, size);
     } else {
@@ -119,8 +120,9 @@ TEST(Spanning, WhatCannotSpanIsDeclinedOrNamed) {
   ggml_set_name(ggml_new_tensor_2d(caches.get(), GGML_TYPE_F16, 512, 1024), "cache_k_l0");
   EXPECT_EQ(ggml_backend_alloc_ctx_tensors(caches.get(), capped_backend()), nullptr);
   set_log_sink(nullptr);
-  EXPECT_THAT(lines, ::testing::ElementsAre(::testing::HasSubstr("table is too large for one of the driver's"),
-                                            "HTP1: cannot allocate 1 MiB for cache_k_l0: use a shorter context"));
+  EXPECT_THAT(lines,
+              ::testing::ElementsAre(::testing::HasSubstr("table is too large for one of the driver's"),
+                                     "HTP1: cannot allocate 1 MiB for cache_k_l0: use a shorter context"));
 }
 
 }  // namespace

@@ -162,7 +162,8 @@ TEST(HybridEngine, WithTheOverflowOnTheCpuDecodeRemapsNothing) {
     const Result<std::vector<float>> logits = ours.step(tokens);
     ASSERT_TRUE(logits.ok()) << logits.status().message();
     const std::vector<float> expected = *reference.step(tokens);
-    EXPECT_THAT(*logits, testing::Pointwise(testing::FloatNear(0.03F * std::ranges::max(expected)), expected));
+    EXPECT_THAT(*logits,
+                testing::Pointwise(testing::FloatNear(0.03F * std::ranges::max(expected)), expected));
   }
   EXPECT_EQ(stats::value("npu.mapped_bytes"), mapped);
   EXPECT_TRUE(hybrid->target({}).is_npu());

@@ -18,24 +18,26 @@ ggml_backend_dev_t device() {
   static ggml_backend_buffer_type buffer_type = {
       .table = {.get_name = [](ggml_backend_buffer_type_t) { return "HTP0"; }, .alloc_buffer = quit}};
   static ggml_backend_device handle = {
-      .table = {.get_name = [](ggml_backend_dev_t) { return "HTP0"; },
-                .get_description = [](ggml_backend_dev_t) { return "Hexagon"; },
-                .get_memory = [](ggml_backend_dev_t, size_t* free, size_t* total) { *free = *total = 1 << 30; },
-                .get_type = [](ggml_backend_dev_t) { return GGML_BACKEND_DEVICE_TYPE_GPU; },
-                .get_props = [](ggml_backend_dev_t, ggml_backend_dev_props* props) { props->name = "HTP0"; },
-                .init_backend = quit,
-                .get_buffer_type = [](ggml_backend_dev_t) { return &buffer_type; },
-                .supports_op = quit,
-                .supports_buft = quit},
+      .table = {
+          .get_name = [](ggml_backend_dev_t) { return "HTP0"; },
+          .get_description = [](ggml_backend_dev_t) { return "Hexagon"; },
+          .get_memory = [](ggml_backend_dev_t, size_t* free, size_t* total) { *free = *total = 1 << 30; },
+          .get_type = [](ggml_backend_dev_t) { return GGML_BACKEND_DEVICE_TYPE_GPU; },
+          .get_props = [](ggml_backend_dev_t, ggml_backend_dev_props* props) { props->name = "HTP0"; },
+          .init_backend = quit,
+          .get_buffer_type = [](ggml_backend_dev_t) { return &buffer_type; },
+          .supports_op = quit,
+          .supports_buft = quit},
       .registry = registry()};
   return &handle;
 }
 
 ggml_backend_reg_t registry() {
-  static ggml_backend_reg handle = {.api_version = hexatile::plugin::kApiVersion,
-                                    .table = {.get_name = [](ggml_backend_reg_t) { return "HTP"; },
-                                              .get_device_count = [](ggml_backend_reg_t) -> size_t { return 1; },
-                                              .get_device = [](ggml_backend_reg_t, size_t) { return device(); }}};
+  static ggml_backend_reg handle = {
+      .api_version = hexatile::plugin::kApiVersion,
+      .table = {.get_name = [](ggml_backend_reg_t) { return "HTP"; },
+                .get_device_count = [](ggml_backend_reg_t) -> size_t { return 1; },
+                .get_device = [](ggml_backend_reg_t, size_t) { return device(); }}};
   return &handle;
 }
 

@@ -72,7 +72,9 @@ class Measurement:
         return sum(map(float, sizes)) * MIB
 
 
-def measure(build: Build, *arguments: object, requests: int = REQUESTS, longest: int | None = None) -> Measurement:
+def measure(
+    build: Build, *arguments: object, requests: int = REQUESTS, longest: int | None = None
+) -> Measurement:
     """Every slot gets a prompt of `longest` tokens, by default a little over a batch. The others are short."""
     plan = build.plan(*arguments)
     words = random.Random(1)
@@ -89,8 +91,16 @@ def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     result = measure(Build(ROOT / "build", ROOT / ".deps/llama/bin", Path()), *sys.argv[1:])
-    figures = {"planned": result.plan["memory_bytes"], "peak": result.peak, "loading": result.loading_peak, "bound": result.bound}
-    print(", ".join(f"{name} {size / MIB:.0f} MiB" for name, size in figures.items()) + f", error {result.error:+.1%}")
+    figures = {
+        "planned": result.plan["memory_bytes"],
+        "peak": result.peak,
+        "loading": result.loading_peak,
+        "bound": result.bound,
+    }
+    print(
+        ", ".join(f"{name} {size / MIB:.0f} MiB" for name, size in figures.items())
+        + f", error {result.error:+.1%}"
+    )
 
 
 if __name__ == "__main__":

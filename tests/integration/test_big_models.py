@@ -66,6 +66,26 @@ def test_tensors_beyond_the_drivers_limit_hold_the_bound(
     command = (build.folder / "bin/check-accuracy", build.model(architecture, "f32"), "--tokens", 24)
     commands = []
     for limit in ({}, {"HEXATILE_WINDOW_KIB": "320", "HEXATILE_SIM_FAULT": "buffer-limit=320K"}):
-        succeeded(run(*command, "--ubatch", "1,12", variables={**SIMULATED, "HEXATILE_STATS": stats, **limit}))
+        succeeded(
+            run(*command, "--ubatch", "1,12", variables={**SIMULATED, "HEXATILE_STATS": stats, **limit})
+        )
         commands.append(json.loads(stats.read_text())["commands"])
     assert commands[1] > commands[0]
+
+
+def test_a_521_mb_output_layer_runs_on_the_npu_under_a_cap_of_256_mib(build: Build, tmp_path: Path) -> None:
+    stats = tmp_path / "stats.json"
+    options = (
+        "--simulate",
+        "sm8850",
+        "--compute",
+        "npu",
+        "--sim-fault",
+        "buffer-limit=256M",
+        "--stats",
+        stats,
+    )
+    generate = ("-p", "H", "-n", 1, "-no-cnv", "-c", 256, "-ub", 8, "--no-warmup", "-lv", 4)
+    log = succeeded(run(build.tool, "run", build.sparse_model("qwen35-4b", 1), *options, *generate)).stderr
+    assert "CPU backend:" not in log
+    assert json.loads(stats.read_text())["dma"]["read_bytes"] > 2560 * 248320 * 210 // 256

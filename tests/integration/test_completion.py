@@ -55,7 +55,11 @@ def test_values(build: Build, words: list[str], expected: set[str]) -> None:
 
 
 def test_a_wrong_command_or_shell_is_told_the_right_ones(build: Build) -> None:
-    for arguments, said in [(["doktor"], "doctor"), (["help", "walk"], "run"), (["completion", "csh"], "fish")]:
+    for arguments, said in [
+        (["doktor"], "doctor"),
+        (["help", "walk"], "run"),
+        (["completion", "csh"], "fish"),
+    ]:
         finished = run(build.tool, *arguments)
         assert (finished.returncode, finished.stdout) == (2, "")
         assert re.fullmatch(f"hexatile: .*{arguments[-1]}.*{said}.*\n", finished.stderr)
@@ -78,7 +82,9 @@ def press_tab(shell: list[str], set_up: str, variables: Variables) -> list[str]:
     ours, theirs = pty.openpty()
     environment = {name: str(value) for name, value in variables.items()} | {"TERM": "dumb", "PS1": "ready"}
     output = b""
-    with subprocess.Popen(shell, stdin=theirs, stdout=theirs, stderr=theirs, env=environment, start_new_session=True):
+    with subprocess.Popen(
+        shell, stdin=theirs, stdout=theirs, stderr=theirs, env=environment, start_new_session=True
+    ):
         while b"ready" not in output and select.select([ours], [], [], 60)[0]:
             output += os.read(ours, 4096)
         os.write(ours, keys.encode())
@@ -119,7 +125,9 @@ def in_powershell(variables: Variables) -> list[str]:
 NEEDS_POWERSHELL = pytest.mark.skipif(shutil.which("pwsh") is None, reason="Debian has no PowerShell")
 
 
-@pytest.mark.parametrize("shell", [in_bash, in_zsh, in_fish, pytest.param(in_powershell, marks=NEEDS_POWERSHELL)])
+@pytest.mark.parametrize(
+    "shell", [in_bash, in_zsh, in_fish, pytest.param(in_powershell, marks=NEEDS_POWERSHELL)]
+)
 def test_tab_completes(
     build: Build, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, shell: Callable[[Variables], list[str]]
 ) -> None:

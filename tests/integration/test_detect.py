@@ -62,7 +62,10 @@ def test_what_only_a_session_needs_is_a_warning(build: Build, tmp_path: Path) ->
     files = without(board(IQ9), "fastrpc_shell") | {"dev/dma_heap/system": DENIED}
     report = detect(build, "--sysroot", write_tree(tmp_path / "lacking", files))
     assert report["hardware"]["npu"]["usable"]
-    assert [text.split()[0] for text in report["warnings"]] == ["fastrpc_shell_unsigned_3", "/dev/dma_heap/system"]
+    assert [text.split()[0] for text in report["warnings"]] == [
+        "fastrpc_shell_unsigned_3",
+        "/dev/dma_heap/system",
+    ]
 
 
 def test_the_schema_rejects_a_wrong_report(build: Build, tree: Path) -> None:
@@ -125,6 +128,24 @@ def test_a_preferred_backend_goes_first(build: Build, tree: Path, tmp_path: Path
     chosen = detect(build, "--sysroot", pc, "--prefer-backend", "hexagon")["runtime_recommendation"]
     assert chosen["backend"] == "cpu"
     assert "no hexagon build for linux x64" in chosen["reason"]
+
+
+def test_a_model_gets_the_settings_of_its_plan(build: Build, tree: Path) -> None:
+    model = build.model("olmoe")
+    report = detect(build, "--sysroot", tree, "--model", model)
+    plan = build.plan(model, "--chip", "sm8650")
+    assert (report["viable"], report["runtime_recommendation"]["backend"]) == (True, "hexagon")
+    wanted = {"architecture_type": "moe", "n_layers": 2, "ctx_max_estimate": plan["largest_context"]}
+    assert report["recommended"].items() >= wanted.items()
+    wanted = {"ctx_size": plan["context"], "n_gpu_layers": -1, "flash_attn": True, "cache_type_k": "q8_0"}
+    assert report["inference_params"].items() >= wanted.items()
+
+
+def test_a_model_beyond_the_free_memory_is_not_viable(build: Build, tree: Path) -> None:
+    report = detect(build, "--sysroot", tree, "--model", build.sparse_model("gemma3-12b"))
+    assert (report["viable"], report["recommended"]["fits_in_vram"]) == (False, False)
+    assert "What would fit" in report["recommended"]["reason"]
+    assert_refused(run(build.tool, "detect", "--model", tree / "vendor/build.prop"), "not a GGUF", 3)
 
 
 def test_no_address_is_made_up(build: Build, tree: Path) -> None:
@@ -212,7 +233,9 @@ def test_a_library_that_does_not_load_is_reported(build: Build, tmp_path: Path) 
 
 
 def test_a_sysroot_loads_nothing(build: Build, tree: Path) -> None:
-    (tree / "vendor/lib64/libcdsprpc.so").write_bytes((build.folder / "stand-ins/libcdsprpc.so.1").read_bytes())
+    (tree / "vendor/lib64/libcdsprpc.so").write_bytes(
+        (build.folder / "stand-ins/libcdsprpc.so.1").read_bytes()
+    )
     report = with_stand_ins(build, "--sysroot", tree, vulkan="discrete")
     assert (verdict(report)[1], report["hardware"]["gpu"]["integrated"]) == ("v75", True)
 
@@ -231,7 +254,10 @@ def test_vulkan_counts_only_with_a_gpu_that_llama_cpp_can_use(build: Build) -> N
         (["future"], {"arch": "v85", "vtcm_mb": 16, "name": None, "usable": True}),
         (["sm8475"], {"arch": "v69", "arch_source": "driver", "usable": False}),
         (["sm8650", "--sim-fault", "vtcm=2M"], {"soc": "SM8650", "vtcm_mb": 2}),
-        (["sm8650", "--sim-fault", "no-capabilities"], {"arch": "v75", "arch_source": "table", "usable": True}),
+        (
+            ["sm8650", "--sim-fault", "no-capabilities"],
+            {"arch": "v75", "arch_source": "table", "usable": True},
+        ),
     ],
 )
 def test_the_simulated_driver_is_asked(build: Build, arguments: list[str], wanted: Report) -> None:

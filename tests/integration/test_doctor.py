@@ -69,7 +69,9 @@ def test_every_assumption_has_a_probe_of_its_own(whole: Examination) -> None:
 
 
 def test_no_simulated_time_passes_for_a_measurement(whole: Examination) -> None:
-    timed = [line for line in (whole.finished.stdout + whole.text).splitlines() if re.search(r"\d us|\w/s\b", line)]
+    timed = [
+        line for line in (whole.finished.stdout + whole.text).splitlines() if re.search(r"\d us|\w/s\b", line)
+    ]
     assert len(timed) >= 20
     assert all("no measurement of a chip" in line for line in timed)
 
@@ -136,7 +138,9 @@ def test_what_hexatile_can_live_with_is_no_failure(
     found = examine(build.tool, tmp_path, "--sim-fault", faults, "--only", only)
     succeeded(found.finished)
     assert (found.named("warning"), found.named("skipped")) == (warned, set())
-    measured = {name: value for probe in found.probes.values() for name, value in probe.get("figures", {}).items()}
+    measured = {
+        name: value for probe in found.probes.values() for name, value in probe.get("figures", {}).items()
+    }
     assert figures.items() <= measured.items()
 
 
@@ -155,7 +159,9 @@ def test_chips_that_are_too_old_or_newer_than_any_library(build: Build, tmp_path
     assert set(new.probes) == new.named("ok")
 
 
-def test_an_installed_tool_finds_its_libraries_and_reports_nothing_personal(build: Build, tmp_path: Path) -> None:
+def test_an_installed_tool_finds_its_libraries_and_reports_nothing_personal(
+    build: Build, tmp_path: Path
+) -> None:
     home = tmp_path / "Zelda Quux"
     installed = home / "my tools"
     (installed / "bin").mkdir(parents=True)
@@ -183,10 +189,12 @@ def test_an_installed_tool_finds_its_libraries_and_reports_nothing_personal(buil
 
 @pytest.mark.parametrize("body", ["abort();", "exit(0);"])
 def test_a_driver_that_ends_the_process_costs_one_probe(build: Build, tmp_path: Path, body: str) -> None:
-    source = f'#include <stdlib.h>\n__attribute__((constructor)) static void load() {{ {body} }}'
+    source = f"#include <stdlib.h>\n__attribute__((constructor)) static void load() {{ {body} }}"
     succeeded(run("g++", "-shared", "-xc++", "-", "-o", tmp_path / "libcdsprpc.so.1", stdin=source))
     report = tmp_path / "report.json"
-    finished = run(build.tool, "doctor", "--json", "--report", report, variables={"LD_LIBRARY_PATH": tmp_path})
+    finished = run(
+        build.tool, "doctor", "--json", "--report", report, variables={"LD_LIBRARY_PATH": tmp_path}
+    )
     found = Examination(finished, report.read_text())
     assert (finished.returncode, finished.stdout) == (NO_DEVICE, found.text)
     assert "crashed" in found.probes["driver"]["detail"]

@@ -29,7 +29,11 @@ class Hub(ThreadingHTTPServer):
         self.sent = 0
 
     def tool(self, *arguments: object, token: str = "") -> Finished:
-        variables = {"HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}", "HF_TOKEN": token, "no_proxy": "*"}
+        variables = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
+            "HF_TOKEN": token,
+            "no_proxy": "*",
+        }
         return run(self.build.tool, *arguments, variables={**variables, "HEXATILE_CACHE": self.cache})
 
     def chosen(self, name: str) -> str:
@@ -54,7 +58,9 @@ class Handler(BaseHTTPRequestHandler):
         body = content[first : last + 1][: hub.allowance - hub.sent]
         hub.sent += len(body)
         span = f"bytes {first}-{last}/{len(content)}"
-        self.answer(206 if "Range" in self.headers else 200, body, Content_Length=last + 1 - first, Content_Range=span)
+        self.answer(
+            206 if "Range" in self.headers else 200, body, Content_Length=last + 1 - first, Content_Range=span
+        )
 
     def do_GET(self) -> None:
         hub = self.server
@@ -142,7 +148,9 @@ def test_a_gated_repository_needs_its_token_which_is_not_kept(hub: Hub) -> None:
     assert not any(b"made-up" in path.read_bytes() for path in hub.cache.rglob("*") if path.is_file())
 
 
-@pytest.mark.parametrize("listing", [b"<html>", b"{}", b"[1]", b'[{"path": 1}]', b"[" * 100_000], ids=range(5))
+@pytest.mark.parametrize(
+    "listing", [b"<html>", b"{}", b"[1]", b'[{"path": 1}]', b"[" * 100_000], ids=range(5)
+)
 def test_a_malformed_listing(hub: Hub, listing: bytes) -> None:
     hub.listing = listing
     assert_refused(hub.tool("run", REPOSITORY), 3, "malformed")

@@ -32,7 +32,9 @@ def test_a_12b_model_fits_a_12_gb_phone_in_one_session(build: Build, big: Path) 
     assert plan["memory_bytes"] == sum(plan["memory"].values()) <= 9 * GIB
     assert plan["memory"]["weights"] == pytest.approx(big.stat().st_size, rel=0.001)  # tied, yet one copy
     assert plan["remapped_bytes_per_token"] == plan["session_bytes"][0] - (3000 - 2 * 256) * MIB
-    assert plan["decode"]["ceiling_tokens_per_second"] == pytest.approx(67.2e9 / big.stat().st_size, rel=0.001)
+    assert plan["decode"]["ceiling_tokens_per_second"] == pytest.approx(
+        67.2e9 / big.stat().st_size, rel=0.001
+    )
 
 
 def test_the_manual_shows_that_plan(build: Build, big: Path) -> None:
@@ -51,7 +53,10 @@ def test_a_refusal_says_what_would_fit_and_that_does(build: Build, big: Path) ->
     plan = build.plan(big, "--chip", "sm8550", "--ram", "6G")
     assert (plan["fits"], plan["largest_context"]) == (False, 0)
     size, ram = re.findall(r"a model of ([\d.]+) GiB.* with (\d+) GiB of RAM", plan["refusal"])[0]
-    assert [build.plan(big, "--chip", "sm8550", "--ram", int(ram) - less)["fits"] for less in (0, 1)] == [True, False]
+    assert [build.plan(big, "--chip", "sm8550", "--ram", int(ram) - less)["fits"] for less in (0, 1)] == [
+        True,
+        False,
+    ]
     smaller = build.sparse_model("gemma3-12b", weights="q2_k")
     assert smaller.stat().st_size < float(size) * GIB
     assert build.plan(smaller, "--chip", "sm8550", "--ram", "6G")["fits"]
@@ -113,13 +118,24 @@ def test_sizes_of_ram(build: Build, ram: str) -> None:
 
 @pytest.mark.parametrize(
     ("option", "value"),
-    [("--chip", "sm1"), ("--ram", "0"), ("--ram", "12X"), ("--ram", "1.2.3G"), ("--ctx", "-1"), ("--ctx", "99999999999"), ("-np", "0"), ("-ctk", "q9")],
+    [
+        ("--chip", "sm1"),
+        ("--ram", "0"),
+        ("--ram", "12X"),
+        ("--ram", "1.2.3G"),
+        ("--ctx", "-1"),
+        ("--ctx", "99999999999"),
+        ("-np", "0"),
+        ("-ctk", "q9"),
+    ],
 )
 def test_wrong_values(build: Build, option: str, value: str) -> None:
     assert_refused(run(build.tool, "plan", build.model(), option, value), 2, f"'{value}' is not")
 
 
-@pytest.mark.parametrize(("key", "value"), [("block_count", 2), ("embedding_length", 256), ("attention.key_length", 64)])
+@pytest.mark.parametrize(
+    ("key", "value"), [("block_count", 2), ("embedding_length", 256), ("attention.key_length", 64)]
+)
 @pytest.mark.parametrize("absurd", [1 << 20 | 1, 0xFFFFFFFF])
 def test_absurd_numbers(build: Build, tmp_path: Path, key: str, value: int, absurd: int) -> None:
     old, new = (key.encode() + struct.pack("<II", 4, number) for number in (value, absurd))

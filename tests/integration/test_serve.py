@@ -20,7 +20,9 @@ def chat_at_once(server: Server, streams: int = STREAMS) -> list[str]:
     together = threading.Barrier(streams)
 
     def chat(index: int) -> str:
-        with openai.OpenAI(base_url=f"http://127.0.0.1:{server.port}/v1", api_key="none", max_retries=0) as client:
+        with openai.OpenAI(
+            base_url=f"http://127.0.0.1:{server.port}/v1", api_key="none", max_retries=0
+        ) as client:
             model = client.models.list().data[0].id
             together.wait()
             chunks = list(
@@ -63,7 +65,9 @@ def test_the_servers_calls_replan_little_and_restore_state(build: Build, tmp_pat
     words = random.Random(1)
     chats = [[words.randrange(3, 300) for _ in range(20 + 7 * index)] for index in range(3)]
     rounds = 4
-    with serving(build, build.model(), "--compute", "cpu", "--stats", stats, "-np", 1, "--cache-ram", 8) as server:
+    with serving(
+        build, build.model(), "--compute", "cpu", "--stats", stats, "-np", 1, "--cache-ram", 8
+    ) as server:
         server.wait_until_ready()
         for turn in range(rounds):
             for chat in chats:
@@ -80,7 +84,20 @@ def test_the_servers_calls_replan_little_and_restore_state(build: Build, tmp_pat
 def test_sessions_are_chosen_by_trying(build: Build, tmp_path: Path, granted: int, devices: str) -> None:
     model = tmp_path / "deep.gguf"
     succeeded(run(build.folder / "bin/make-model", "llama", "f16", model, 12))
-    command = (build.tool, "run", model, "--simulate", "sm8850", "--compute", "npu", "-c", 256, "-ub", 8, *GENERATE)
+    command = (
+        build.tool,
+        "run",
+        model,
+        "--simulate",
+        "sm8850",
+        "--compute",
+        "npu",
+        "-c",
+        256,
+        "-ub",
+        8,
+        *GENERATE,
+    )
     finished = succeeded(run(*command, "--sim-fault", f"sessions={granted},address-space=6M", "-lv", 4))
     assert f"running on {devices} (" in finished.stderr
     assert finished.stderr.count("model buffer size") == len(devices.split(","))
@@ -88,13 +105,19 @@ def test_sessions_are_chosen_by_trying(build: Build, tmp_path: Path, granted: in
     assert finished.stdout == succeeded(run(*command)).stdout
 
 
-def test_llama_cpps_own_hexagon_backend_is_left_alone(build: Build, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_llama_cpps_own_hexagon_backend_is_left_alone(
+    build: Build, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
     monkeypatch.chdir(build.folder / "decoy")
     assert build.run_llama("llama-completion", *GENERATE, variables={}).returncode == 77  # the decoy bites
     stats = tmp_path / "stats.json"
-    finished = succeeded(run(build.tool, "run", build.model(), "--compute", "cpu", "--stats", stats, *GENERATE))
+    finished = succeeded(
+        run(build.tool, "run", build.model(), "--compute", "cpu", "--stats", stats, *GENERATE)
+    )
     assert "running on HXT0 (" in finished.stderr
     assert units_used(stats) == {"cpu"}
-    with serving(build, build.model(), "--compute", "cpu", "-md", build.model(), "--spec-type", "draft-simple") as server:
+    with serving(
+        build, build.model(), "--compute", "cpu", "-md", build.model(), "--spec-type", "draft-simple"
+    ) as server:
         server.wait_until_ready()
         server.complete([5, 6, 7], 8)

@@ -95,7 +95,9 @@ def test_one_gpu_is_not_used_through_two_backends(tool: Tool) -> None:
 def test_launching_follows_the_plan(build: Build, tool: Tool, command: str, program: str) -> None:
     given = (build.sparse_model("gemma3-12b"), "--simulate", "sm8850", "--ram", "12G")
     devices = ";".join(f"HTP{index}: Hexatile: a test" for index in range(3))
-    launched = json.loads(succeeded(run(tool.program, command, *given, variables={"DEVICES": devices})).stdout)
+    launched = json.loads(
+        succeeded(run(tool.program, command, *given, variables={"DEVICES": devices})).stdout
+    )
     planned = build.plan(*given, "--for", command)["command"]
     assert Path(launched["arguments"][0]).name == program
     assert launched["variables"]["HEXATILE_SESSIONS"] == planned["variables"]["HEXATILE_SESSIONS"] == "3"

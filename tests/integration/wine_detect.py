@@ -21,7 +21,11 @@ class Wine:
         return self.prefix / "drive_c" / WINDOWS_LIBRARY.replace("Windows/System32", "windows/system32")
 
     def run(self, *command: object, **variables: str) -> Finished:
-        quiet = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=", "DISPLAY": ""}
+        quiet = {
+            "WINEDEBUG": "-all",
+            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",
+            "DISPLAY": "",
+        }
         return run(*command, variables={"WINEPREFIX": self.prefix, **quiet, **variables})
 
     def restart(self) -> None:

@@ -30,7 +30,8 @@ TEST(ChipTable, KnowsChipsByEachKindOfName) {
     EXPECT_EQ(find_soc(name)->version.value, version) << name;
     EXPECT_EQ(part_number(name), part);
   }
-  for (const char* name : {"", "p", "-", "qcom,", "SM865", "SM86500", "sun", "pineapple", "Snapdragon", "X3E80100"}) {
+  for (const char* name :
+       {"", "p", "-", "qcom,", "SM865", "SM86500", "sun", "pineapple", "Snapdragon", "X3E80100"}) {
     EXPECT_EQ(find_soc(name), nullptr) << name;
   }
 }
@@ -55,7 +56,8 @@ TEST(Catalog, BuiltInIdsSayWhatTheyHold) {
     EXPECT_EQ(runtime.id, runtime.platform + "-" + runtime.backend + "-" + runtime.arch);
     if (runtime.backend == "hexagon") ours.insert(runtime.id);
   }
-  EXPECT_THAT(ours, testing::ElementsAre("android-hexagon-arm64", "linux-hexagon-arm64", "windows-hexagon-arm64"));
+  EXPECT_THAT(ours,
+              testing::ElementsAre("android-hexagon-arm64", "linux-hexagon-arm64", "windows-hexagon-arm64"));
 }
 
 constexpr std::string_view kExport = R"(Windows Registry Editor Version 5.00

@@ -32,7 +32,8 @@ int remote_handle_control(uint32_t request, uint32_t* query, uint32_t bytes) {
   if (is_told_to("exit")) std::_Exit(0);
   constexpr std::array<uint32_t, 7> kAttributes = {1, 1, 0, 6, 2 << 20, 4, 0x8C79};
   constexpr int kUnsupportedRequest = 0x6C;
-  if (is_told_to("refuse") || request != 2 || bytes != 12 || query[0] != 3 || query[1] >= kAttributes.size()) {
+  if (is_told_to("refuse") || request != 2 || bytes != 12 || query[0] != 3 ||
+      query[1] >= kAttributes.size()) {
     return kUnsupportedRequest;
   }
   query[2] = kAttributes[query[1]];

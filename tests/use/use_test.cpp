@@ -84,7 +84,8 @@ class Session {
       const llama_pos first = llama_memory_seq_pos_max(memory(), sequence) + 1;
       for (int i = 0; i < count; ++i) {
         const int at = batch.n_tokens++;
-        batch.token[at] = 3 + ((first + i) * 37 + sequence * 101) % 290;
+        batch.token[at] =
+            3 + ((first + i) * 37 + sequence * 101 + (first + i == changed_position ? 1 : 0)) % 290;
         batch.pos[at] = first + i;
         batch.n_seq_id[at] = 1;
         batch.seq_id[at][0] = sequence;
@@ -98,6 +99,8 @@ class Session {
     return {logits,
             logits + sequences.size() * llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(*this)))};
   }
+
+  llama_pos changed_position = -1;  // gets another token than usual
 
  private:
   llama_context_ptr context_;
@@ -149,6 +152,25 @@ TEST(Use, TokenByTokenEqualsTheWholePrompt) {
     Session stepwise(*model);
     for (int token = 0; token < 19; ++token) stepwise.feed(1);
     EXPECT_LT(difference(stepwise.feed(1), Session(*model).feed(20)), kRounding) << name;
+  }
+}
+
+TEST(Use, ATokenOfAnyPrefillChunkReachesTheLastLogits) {
+  constexpr int kChunk = 48;
+  constexpr int kChunks = 5;
+  const auto logits_changing = [](int position) {
+    return [position](llama_model& model) {
+      Session session(model, [](llama_context_params& params) { params.n_ubatch = kChunk; });
+      session.changed_position = position;
+      return session.feed(kChunk * kChunks);
+    };
+  };
+  const Values ours = on_device("llama", logits_changing(-1));
+  const Values theirs = on_cpu("llama", logits_changing(-1));
+  for (int chunk = 0; chunk < kChunks; ++chunk) {
+    const Scenario changed = logits_changing(chunk * kChunk + 7);
+    const double effect = difference(on_cpu("llama", changed), theirs);
+    EXPECT_NEAR(difference(on_device("llama", changed), ours), effect, effect / 4) << chunk;
   }
 }
 

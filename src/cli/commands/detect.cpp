@@ -1,5 +1,6 @@
 // `hexatile detect`: what this device has, and which build to run on it.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <memory>
 
 #include "cli/command.h"
@@ -14,6 +15,8 @@ constexpr const char* kExamples =
     "  hexatile detect\n"
     "  hexatile detect --json --model model.gguf\n"
     "  hexatile detect --capture my-phone     # then, anywhere: hexatile detect --sysroot my-phone";
+
+constexpr uint64_t kLlamaLogicalBatch = 2048;  // its default, which the plan leaves alone
 
 struct Options {
   bool json = false;
@@ -40,12 +43,45 @@ Result<probe::Report> examine(const Options& options, const Settings& settings) 
   return probe::Report{*hardware, *recommendation};
 }
 
+Result<probe::ModelAdvice> advise(const std::string& path, const plan::Machine& machine) {
+  LlamaArguments arguments({});
+  const Result<plan::Plan> plan = plan::make_plan(path, machine, plan::Program::kServer, arguments);
+  if (!plan.ok()) return plan.status();
+  const plan::Model& model = plan->model;
+  const plan::Setup& setup = plan->setup;
+  return probe::ModelAdvice{.file = path,
+                            .file_bytes = model.file_bytes,
+                            .architecture = model.architecture,
+                            .parameters = model.parameters,
+                            .layers = model.layers.size(),
+                            .kv_heads = model.kv_heads,
+                            .head_size = model.head_sizes.empty() ? 0 : std::ranges::max(model.head_sizes),
+                            .experts = model.experts,
+                            .experts_used = model.experts_used,
+                            .fits = plan->fits,
+                            .refusal = plan->refusal,
+                            .margin_bytes = machine.ram_bytes - machine.budget_bytes,
+                            .largest_context = plan->largest_context,
+                            .context = setup.context,
+                            .batch = kLlamaLogicalBatch,
+                            .micro_batch = setup.batch,
+                            .flash_attention = setup.flash_attention,
+                            .key_type = ggml_type_name(setup.key_type),
+                            .value_type = ggml_type_name(setup.value_type),
+                            .maps_file = setup.maps_file};
+}
+
 ExitCode detect(const Options& options) {
   if (names_gpu(variable("HEXATILE_COMPUTE"))) set_variable("HEXATILE_COMPUTE", "");
   const Result<Settings> settings = settings_from_environment();
   if (!settings.ok()) return fail(kBadUsage, settings.status());
   Result<probe::Report> report = examine(options, *settings);
   if (!report.ok()) return fail(kBadUsage, report.status());
+  if (!options.model.empty()) {
+    const auto advice = advise(options.model, plan::machine_of(report->hardware, *settings));
+    if (!advice.ok()) return fail(kBadModel, advice.status());
+    report->model = *advice;
+  }
   fmt::print("{}", options.json ? probe::json_report(*report) : probe::text_report(*report));
   return kSuccess;
 }
@@ -62,6 +98,7 @@ Command add_detect(CLI::App& app) {
       return text.empty() ? "it is empty" : "";
     });
   };
+  add("--model", options->model, "FILE", "Also say whether this GGUF model fits, and with which settings");
   add("--sysroot", options->sysroot, "DIR", "Read a device's file tree instead of this machine");
   add("--capture", options->capture, "DIR", "Save what was read in a new folder, for --sysroot");
   add("--catalog", options->catalog, "FILE", "Choose from this runtime catalog instead of the built-in one");

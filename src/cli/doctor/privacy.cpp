@@ -1,6 +1,7 @@
 #include "cli/doctor/privacy.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <fstream>
 #include <sstream>

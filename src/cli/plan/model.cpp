@@ -223,6 +223,7 @@ class Reader {
       layer.state_bytes = checked("the recurrent state", state_values(), kMostLayerValues) * sizeof(float);
     const uint64_t kv_heads = number_of_layer("attention.head_count_kv", index, model_.heads);
     if (parts.attention && kv_heads > 0) {
+      model_.kv_heads = std::max(model_.kv_heads, kv_heads);
       const uint64_t keys = kv_heads * head_size("attention.key_length", layer.windowed);
       const uint64_t values = kv_heads * head_size("attention.value_length", layer.windowed);
       if (index < caching_layers() && file_.count("attention.causal").value_or(1) != 0) {

@@ -32,6 +32,7 @@ struct Model {
   uint64_t vocabulary = 0;
   uint64_t width = 0;
   uint64_t heads = 0;
+  uint64_t kv_heads = 0;  // the most of any layer
   uint64_t window = 0;
   uint64_t experts = 0;
   uint64_t experts_used = 0;

@@ -60,7 +60,8 @@ class Lowering {
     for_each_lasting_operand(
         [&](const Step& step, uint32_t slot, TensorStore& store, const wire::Tensor& placed) {
           const ggml_tensor& tensor = *step.slots[slot].tensor;
-          if (step.op != wire::Op::kMatmul || !holds_weights(step.op, slot) || tensor.op != GGML_OP_NONE || tensor.view_src != nullptr)
+          if (step.op != wire::Op::kMatmul || !holds_weights(step.op, slot) || tensor.op != GGML_OP_NONE ||
+              tensor.view_src != nullptr)
             return;
           if (const auto matrices = as_matrices(tensor, placed.offset))
             changed |= store.tile(*matrices, true);

@@ -21,8 +21,8 @@ Step step_for(Step step, uint32_t slot, const ggml_tensor& piece, int64_t first_
 
 bool can_span(const Step& step, uint32_t slot) {
   const Operand& operand = step.slots[slot];
-  return holds_weights(step.op, slot) && operand.tensor->op == GGML_OP_NONE && operand.tensor->view_src == nullptr &&
-         operand.shape == Operand(operand.tensor).shape;
+  return holds_weights(step.op, slot) && operand.tensor->op == GGML_OP_NONE &&
+         operand.tensor->view_src == nullptr && operand.shape == Operand(operand.tensor).shape;
 }
 
 Status append_by_pieces(Step step, const Graph& graph, std::vector<Step>& steps) {
@@ -31,8 +31,9 @@ Status append_by_pieces(Step step, const Graph& graph, std::vector<Step>& steps)
     const std::span<const ggml_tensor> pieces = graph.home(step.slots[slot].tensor).pieces;
     if (pieces.empty()) continue;
     if (!can_span(step, slot)) {
-      return Status::error("{} is too large for one of the driver's buffers, and only weights can span several",
-                           step.slots[slot].tensor->name);
+      return Status::error(
+          "{} is too large for one of the driver's buffers, and only weights can span several",
+          step.slots[slot].tensor->name);
     }
     int64_t first_row = 0;
     for (const ggml_tensor& piece : pieces) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/sizes.h"
+#include "host/stats.h"
 #include "tiles/tiles.h"
 
 namespace hexatile::host {
@@ -20,6 +21,7 @@ size_t panel_bytes(const Matrices& matrices) { return tiles::panel_bytes(matrice
 void pack(const Matrices& matrices, const std::byte* rows, std::byte* panel) {
   tiles::pack_panel(matrices.type, rows, row_bytes(matrices.type, matrices.inputs), tiles::kPanelRows,
                     matrices.inputs, panel);
+  stats::add("tiles.packed_bytes", panel_bytes(matrices));
 }
 
 }  // namespace

@@ -89,7 +89,8 @@ class HybridEngine final : public Engine {
   Result<const Schedule*> schedule_for(const Plan& plan, const RunOptions& options) {
     const uint64_t room = address_space_bytes();
     const auto found = std::ranges::find_if(schedules_, [&](const Schedule& schedule) {
-      return schedule.plan_id == plan.id && schedule.cpu_threads == options.cpu_threads && schedule.address_space_bytes == room;
+      return schedule.plan_id == plan.id && schedule.cpu_threads == options.cpu_threads &&
+             schedule.address_space_bytes == room;
     });
     if (found != schedules_.end()) {
       schedules_.splice(schedules_.begin(), schedules_, found);

@@ -100,7 +100,12 @@ class Stopwatch {
     const auto run = [&] { return trial.run(); };
     const double first = best_of_rounds(run, 1);
     const double mapping = std::max(first - best_of_rounds(run), 0.0);
-    return mapping + best_of_rounds([&] { trial.release(); return Status{}; }, 1);
+    return mapping + best_of_rounds(
+                         [&] {
+                           trial.release();
+                           return Status{};
+                         },
+                         1);
   }
 
   Status status;

@@ -24,8 +24,8 @@ struct Rates {
 struct Speeds {
   Rates npu;
   Rates cpu;
-  double joint_bytes_per_second;  // when both read at once
-  double hand_over_seconds;       // one trip to the NPU and back
+  double joint_bytes_per_second;      // when both read at once
+  double hand_over_seconds;           // one trip to the NPU and back
   double remap_bytes_per_second = 0;  // to map a window and unmap another
 };
 

@@ -95,9 +95,8 @@ Result<std::vector<Stage>> split(const Plan& plan, std::span<const double> npu_s
       continue;
     }
     const auto side = [&](bool for_npu) {
-      return excerpt(
-          plan, {index, index + 1}, for_npu ? plan.target : cpu,
-          [&](const device::Operands& whole) { return part_of(whole, share, for_npu); });
+      return excerpt(plan, {index, index + 1}, for_npu ? plan.target : cpu,
+                     [&](const device::Operands& whole) { return part_of(whole, share, for_npu); });
     };
     Result<Plan> first = side(true);
     Result<Plan> second = side(false);

@@ -20,7 +20,8 @@ uint32_t Itinerary::first_with_missing(uint32_t begin) const {
   return begin;
 }
 
-// Half a window's worth of reading. A longer lead would still use the window before, which is the best to drop.
+// Half a window's worth of reading. A longer lead would still use the window before, which is the best to
+// drop.
 uint32_t Itinerary::lead_up_to(Interval commands) const {
   uint64_t wanted = 0;
   for (const SharedMemory* window : missing_for(commands.end)) wanted += window->size() / 2;

@@ -11,7 +11,8 @@ namespace hexatile::host::npu {
 class Itinerary {
  public:
   // `windows` are the plan's buffers, and `image` holds its program.
-  Itinerary(const Plan& plan, AddressSpace::Windows windows, const SharedMemory& image, const AddressSpace& space)
+  Itinerary(const Plan& plan, AddressSpace::Windows windows, const SharedMemory& image,
+            const AddressSpace& space)
       : plan_(plan), windows_(windows), image_(image), space_(space) {}
 
   std::vector<const SharedMemory*> missing_for(uint32_t command) const;

@@ -17,7 +17,8 @@ Result<std::unique_ptr<SharedMemory>> SharedMemory::allocate(const Driver& drive
                    : driver.rpcmem_alloc(kSystemHeap, kCached, static_cast<int>(size));
   if (data == nullptr) {
     return Status::error(
-        "the NPU's driver cannot allocate {} KiB: memory is short, or it needs a smaller --window-kib", size / kKiB);
+        "the NPU's driver cannot allocate {} KiB: memory is short, or it needs a smaller --window-kib",
+        size / kKiB);
   }
   std::unique_ptr<SharedMemory> memory(new SharedMemory(driver, data, size, slot));
   if (memory->fd() < 0) return Status::error("the NPU's driver gave a buffer that cannot be shared");

@@ -1,5 +1,6 @@
 #include "ggml/device.h"
 
+#include <algorithm>
 #include <cctype>
 
 #include "base/log.h"
@@ -91,10 +92,15 @@ bool Device::supports(const ggml_tensor& node) {
   if (!engine_) return true;
   // ggml aborts if no device will write a tensor that already has its place, as a KV cache has.
   const bool is_placed = node.view_src != nullptr && node.view_src->buffer != nullptr;
+  // To place a weight, llama.cpp gives it an empty buffer and asks about a batch of 512, which may never
+  // come.
+  const bool is_trial = std::ranges::any_of(node.src, [](const ggml_tensor* source) {
+    return source != nullptr && source->buffer != nullptr && source->buffer->size == 0;
+  });
+  const auto fits = [&](size_t bytes) { return is_trial || fits_one_buffer(bytes); };
   const Status status = !is_placed && declined_.contains(ggml_op_desc(&node))
                             ? Status::error("--decline names it")
-                            : host::check_node(node, engine_->target({}),
-                                               [this](size_t bytes) { return fits_one_buffer(bytes); });
+                            : host::check_node(node, engine_->target({}), fits);
   if (status.ok()) return true;
   if (node.view_src != nullptr) has_foreign_writers_ = true;
 

@@ -53,7 +53,9 @@ uint64_t expect_same_bits_in_pieces(const Single& build) {
 }
 
 TEST(Spanning, AMatmulTakesACommandForEachPiece) {
-  for (const int64_t tokens : {1, 5, 16}) {
+  // In between, the whole may be worth HMX where a piece is not, and the two units round differently.
+  for (const int64_t tokens : {1, 5, 96}) {
+    SCOPED_TRACE(tokens);
     EXPECT_EQ(3, expect_same_bits_in_pieces([&](Scene& s) {
                 ggml_tensor* weights = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
                 return ggml_mul_mat(s, weights, s.input({512, tokens, 1, 1}));

@@ -149,13 +149,14 @@ TEST(HybridEngine, EveryPairOfPlacementsAgreesWithTheCpuEngine) {
 TEST(HybridEngine, WithTheOverflowOnTheCpuDecodeRemapsNothing) {
   const Settings settings{.compute = Compute::kNpu,
                           .simulate = "sm8550",
-                          .sim_fault = "address-space=512K",
+                          .sim_fault = "address-space=6M",
                           .prefill = {Kind::kNpu},
                           .decode = {Kind::kBoth}};
   const auto hybrid = opened(add_cpu_engine(opened(open_engine(settings)), settings));
   const auto cpu = opened(open_cpu_engine({}));
-  test::Network ours(*hybrid, {.layers = 8});
-  test::Network reference(*cpu, {.layers = 8});
+  const test::NetworkShape shape{.width = 512, .hidden = 1024, .layers = 8};  // 10 MiB
+  test::Network ours(*hybrid, shape);
+  test::Network reference(*cpu, shape);
   uint64_t mapped = 0;
   for (const uint32_t tokens : {16, 1, 1, 1, 1, 1, 1}) {
     mapped = stats::value("npu.mapped_bytes");

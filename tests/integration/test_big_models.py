@@ -58,14 +58,14 @@ def test_sessions_report_the_memory_once_between_them(build: Build) -> None:
     assert len(totals(6)) == 4  # the chip grants no more
 
 
-@pytest.mark.parametrize("architecture", ["llama", "gpt-oss"])
+@pytest.mark.parametrize(("architecture", "kib"), [("llama", 320), ("gpt-oss", 512)])
 def test_tensors_beyond_the_drivers_limit_hold_the_bound(
-    build: Build, tmp_path: Path, architecture: str
+    build: Build, tmp_path: Path, architecture: str, kib: int
 ) -> None:
     stats = tmp_path / "stats.json"
     command = (build.folder / "bin/check-accuracy", build.model(architecture, "f32"), "--tokens", 24)
     commands = []
-    for limit in ({}, {"HEXATILE_WINDOW_KIB": "320", "HEXATILE_SIM_FAULT": "buffer-limit=320K"}):
+    for limit in ({}, {"HEXATILE_WINDOW_KIB": str(kib), "HEXATILE_SIM_FAULT": f"buffer-limit={kib}K"}):
         succeeded(
             run(*command, "--ubatch", "1,12", variables={**SIMULATED, "HEXATILE_STATS": stats, **limit})
         )
@@ -86,6 +86,6 @@ def test_a_521_mb_output_layer_runs_on_the_npu_under_a_cap_of_256_mib(build: Bui
         stats,
     )
     generate = ("-p", "H", "-n", 1, "-no-cnv", "-c", 256, "-ub", 8, "--no-warmup", "-lv", 4)
-    log = succeeded(run(build.tool, "run", build.sparse_model("qwen35-4b", 1), *options, *generate)).stderr
+    log = succeeded(run(build.tool, "run", build.sparse_model("qwen35-4b", 4), *options, *generate)).stderr
     assert "CPU backend:" not in log
     assert json.loads(stats.read_text())["dma"]["read_bytes"] > 2560 * 248320 * 210 // 256

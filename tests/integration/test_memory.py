@@ -16,7 +16,7 @@ def assert_as_planned(result: Measurement) -> None:
         assert memory[kind] == pytest.approx(result.allocated(logged), abs=MIB / 8)
 
 
-@pytest.mark.parametrize(("name", "layers"), [("llama-3.2-1b", 2), ("qwen35-4b", 1), ("olmoe-1b-7b", 1)])
+@pytest.mark.parametrize(("name", "layers"), [("llama-3.2-1b", 2), ("qwen35-4b", 4), ("olmoe-1b-7b", 1)])
 def test_the_peak_over_50_requests_is_as_planned(build: Build, name: str, layers: int) -> None:
     assert_as_planned(measure(build, build.sparse_model(name, layers, "q4_0"), "--compute", "cpu", *SMALL))
 

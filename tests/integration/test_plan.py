@@ -31,7 +31,7 @@ def test_a_12b_model_fits_a_12_gb_phone_in_one_session(build: Build, big: Path) 
     assert 4096 <= plan["context"] <= plan["largest_context"]
     assert plan["memory_bytes"] == sum(plan["memory"].values()) <= 9 * GIB
     assert plan["memory"]["weights"] == pytest.approx(big.stat().st_size, rel=0.001)  # tied, yet one copy
-    assert plan["remapped_bytes_per_token"] == plan["session_bytes"][0] - (3000 - 2 * 256) * MIB
+    assert plan["remapped_bytes_per_token"] == plan["session_bytes"][0] - (3000 - 3 * 256) * MIB
     assert plan["decode"]["ceiling_tokens_per_second"] == pytest.approx(
         67.2e9 / big.stat().st_size, rel=0.001
     )

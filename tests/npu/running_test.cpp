@@ -174,13 +174,29 @@ TEST_F(Running, BuffersTakeTurnsInASmallAddressSpaceAndNoBitChanges) {
   ASSERT_GT(total, kSpace + 3 * window);
   for (int warm_up = 0; warm_up < 2; ++warm_up) value_of(network.step(1));
   const Growth mapped("sim.mapped_bytes");
-  const Growth ahead("npu.mapped_ahead_bytes");
   constexpr uint64_t kSteps = 8;
   for (uint64_t step = 0; step < kSteps; ++step) value_of(network.step(1));
   EXPECT_GT(*mapped, 0);
   EXPECT_LE(*mapped / kSteps, total - kSpace + 2 * window);
-  EXPECT_GE(*ahead, *mapped * 9 / 10);
   EXPECT_THAT(log_, IsEmpty());
+}
+
+TEST_F(Running, WithRoomForManyWindowsEachComesAheadOfNeed) {
+  const NetworkShape shape{.layers = 24};
+  const Logits roomy = value_of(converse(*open(""), shape));
+  const auto engine = open("address-space=1280K");
+  EXPECT_EQ(value_of(converse(*engine, shape)), roomy);
+
+  Network network(*engine, shape);
+  for (int warm_up = 0; warm_up < 2; ++warm_up) value_of(network.step(1));
+  const Growth mapped("sim.mapped_bytes");
+  const Growth ahead("npu.mapped_ahead_bytes");
+  constexpr uint64_t kSteps = 8;
+  for (uint64_t step = 0; step < kSteps; ++step) value_of(network.step(1));
+  // Beside the cache, working memory and programs, which take under 600 KiB, 8 of the 24 layers stay mapped.
+  const uint64_t window = round_up<uint64_t>(network.plan(1).buffers[2]->size(), 4 * kKiB);
+  EXPECT_LE(*mapped / kSteps, (24 - 8 + 2) * window);
+  EXPECT_GT(*ahead, *mapped * 9 / 10);
 }
 
 TEST_F(Running, WindowsTakeTurnsOnEveryLink) {

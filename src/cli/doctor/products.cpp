@@ -56,9 +56,11 @@ void add_fused(Trial& trial, uint32_t tokens) {
              {Matmul::kResidual, trial.input(Type::kF32, result, [](uint32_t, float x) { return 64 * x; })}});
 }
 
-void add_experts(Trial& trial, uint32_t tokens) {
+// Each expert's own count of tokens decides its unit.
+void add_experts(Trial& trial, uint32_t tokens_each) {
   constexpr uint32_t kExperts = 3;
   constexpr uint32_t kUsed = 2;
+  const uint32_t tokens = tokens_each * kExperts / kUsed;
   const auto in_turn = [](uint32_t index, float) { return static_cast<float>(index % kExperts); };
   trial.add(wire::Op::kMatmul, Matmul{},
             {{Matmul::kOut, trial.output(Type::kF32, {kMatrix[1], kUsed, tokens}, kTolerance)},

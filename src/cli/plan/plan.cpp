@@ -60,8 +60,9 @@ std::vector<Session> split_among_sessions(const Footprint& footprint, const Mach
       });
   std::vector<Session> sessions = fill(footprint, limit, count);
   for (Session& session : sessions) {
+    // Up to a window of the space lies unused, and mapping ahead costs under two.
     if (session.bytes > space)
-      session.remapped_bytes = std::min(session.bytes, session.bytes - space + 2 * kWindowBytes);
+      session.remapped_bytes = std::min(session.bytes, session.bytes - space + 3 * kWindowBytes);
   }
   return sessions;
 }

@@ -156,7 +156,7 @@ Status check_node(const ggml_tensor& node, const device::Target& target, const F
       return fits(ggml_nbytes(&whole))
                  ? Status{}
                  : Status::error("a tensor of {} MiB does not fit one of the driver's buffers",
-                                 ggml_nbytes(&whole) / kMiB);
+                                 ceil_div<size_t>(ggml_nbytes(&whole), kMiB));
     });
     if (!operands.ok()) return operands.status();
     if (Status tuned = status_of(tune(step.op, *operands, target)); !tuned.ok()) return tuned;

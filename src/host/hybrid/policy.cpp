@@ -11,7 +11,7 @@ using Kind = Placement::Kind;
 
 constexpr uint32_t kMostDecodeTokens = 8;
 // Programs take up address space too.
-constexpr uint64_t kProgramsShare = 128;
+constexpr uint64_t kProgramBytes = 24 * uint64_t{kMiB};
 
 // The NPU draws less power and leaves the cores to the user, so work leaves it only for a real gain.
 constexpr double kLeastGainShare = 0.03;
@@ -50,7 +50,7 @@ std::vector<bool> find_overflow(const Plan& plan, uint64_t room) {
   std::vector<bool> stays(plan.buffers.size(), true);
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     if (!plan.lasting[i]) continue;
-    stays[i] = needed + plan.buffers[i]->size() <= room - room / kProgramsShare;
+    stays[i] = needed + plan.buffers[i]->size() <= room - std::min(room / 4, kProgramBytes);
     if (stays[i]) needed += plan.buffers[i]->size();
   }
 

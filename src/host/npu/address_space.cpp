@@ -10,6 +10,8 @@ namespace hexatile::host::npu {
 
 namespace rpc = wire::rpc;
 
+constexpr uint64_t kMostAheadShare = 8;
+
 AddressSpace::AddressSpace(Session& session)
     : session_(session), budget_(uint64_t{session.target().hexagon_version >= 75 ? 3200U : 3000U} * kMiB) {}
 
@@ -48,6 +50,8 @@ Status AddressSpace::unmap(const SharedMemory& memory) {
 Status AddressSpace::send_and_prepare(const rpc::Request& batch, Windows windows, const Distance& distance) {
   uint64_t wanted = shared_bytes_;
   for (const SharedMemory* memory : windows) wanted += bytes_to_share(*memory);
+  // Room made early is room for one window less, which a cramped space cannot spare.
+  if (wanted > budget_ && wanted - shared_bytes_ > budget_ / kMostAheadShare) return session_.send(batch);
   std::vector<const SharedMemory*> victims;
   const auto unless_chosen = [&](uint32_t slot) {
     return std::ranges::count(victims, slots_[slot].shared) != 0 ? 0 : distance(slot);

@@ -184,6 +184,11 @@ std::vector<uint64_t> ModelFile::counts(std::string_view key) const {
   return find_counts(header_.get(), fmt::format("{}.{}", architecture_, key));
 }
 
+uint64_t ModelFile::length_of(const char* key) const {
+  const int64_t id = gguf_find_key(header_.get(), key);
+  return id >= 0 && gguf_get_kv_type(header_.get(), id) == GGUF_TYPE_ARRAY ? gguf_get_arr_n(header_.get(), id) : 0;
+}
+
 std::optional<uint64_t> ModelFile::count(std::string_view key) const { return largest(counts(key)); }
 
 }  // namespace hexatile::cli

@@ -26,6 +26,9 @@ class ModelFile {
   // The largest of them.
   std::optional<uint64_t> count(std::string_view key) const;
 
+  // Of the array with this whole name; 0 if there is none.
+  uint64_t length_of(const char* key) const;
+
   // Of all parts, without data.
   const std::vector<ggml_tensor>& tensors() const { return tensors_; }
 

@@ -10,10 +10,11 @@ namespace {
 constexpr uint64_t kFloat = sizeof(float);
 constexpr uint64_t kHalf = 2;
 
-// Measured with bench/memory.py.
-constexpr uint64_t kProcessBytes = 40 * uint64_t{kMiB};
-constexpr uint64_t kSessionBytes = 4 * uint64_t{kMiB};
-constexpr uint64_t kBytesPerWord = 130;        // the tokenizer's tables
+// Measured with tests/integration/measure_memory.py.
+constexpr uint64_t kProcessBytes = 12 * uint64_t{kMiB};
+constexpr uint64_t kSessionBytes = 2 * uint64_t{kMiB};
+constexpr uint64_t kBytesPerWord = 160;  // the tokenizer's tables
+constexpr uint64_t kBytesPerMerge = 160;
 constexpr uint64_t kBytesPerWordAndSlot = 16;  // logits and the sampler's candidates
 constexpr uint64_t kBytesPerCell = 48;         // a cache's positions and sequences
 
@@ -98,7 +99,7 @@ Footprint footprint_of(const Model& model, const Setup& setup, Engine engine) {
     memory.prompt_cache = saturating_add(std::max(setup.prompt_cache_bytes, entry), entry);
   }
   memory.program +=
-      model.vocabulary * (kBytesPerWord + setup.slots * kBytesPerWordAndSlot) + full.all * kBytesPerCell;
+      model.vocabulary * (kBytesPerWord + setup.slots * kBytesPerWordAndSlot) + model.merges * kBytesPerMerge + full.all * kBytesPerCell;
   return footprint;
 }
 

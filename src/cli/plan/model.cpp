@@ -73,6 +73,7 @@ class Reader {
     parts_.resize(layers);
     model_.trained_context = std::clamp<uint64_t>(file_.count("context_length").value_or(0), 1, kMostContext);
     model_.width = model_.input_width = number("embedding_length");
+    model_.merges = file_.length_of("tokenizer.ggml.merges");
     model_.heads = number("attention.head_count");
     model_.experts = number("expert_count");
     model_.experts_used = std::min(number("expert_used_count"), model_.experts);

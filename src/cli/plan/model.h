@@ -30,6 +30,7 @@ struct Model {
   uint64_t parameters = 0;
   uint64_t trained_context = 0;
   uint64_t vocabulary = 0;
+  uint64_t merges = 0;  // of the tokenizer
   uint64_t width = 0;
   uint64_t heads = 0;
   uint64_t kv_heads = 0;  // the most of any layer

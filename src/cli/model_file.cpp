@@ -186,7 +186,8 @@ std::vector<uint64_t> ModelFile::counts(std::string_view key) const {
 
 uint64_t ModelFile::length_of(const char* key) const {
   const int64_t id = gguf_find_key(header_.get(), key);
-  return id >= 0 && gguf_get_kv_type(header_.get(), id) == GGUF_TYPE_ARRAY ? gguf_get_arr_n(header_.get(), id) : 0;
+  return id >= 0 && gguf_get_kv_type(header_.get(), id) == GGUF_TYPE_ARRAY ? gguf_get_arr_n(header_.get(), id)
+                                                                           : 0;
 }
 
 std::optional<uint64_t> ModelFile::count(std::string_view key) const { return largest(counts(key)); }

@@ -98,8 +98,8 @@ Footprint footprint_of(const Model& model, const Setup& setup, Engine engine) {
     const uint64_t entry = saturating_add(sequence_bytes, slot_checkpoints);
     memory.prompt_cache = saturating_add(std::max(setup.prompt_cache_bytes, entry), entry);
   }
-  memory.program +=
-      model.vocabulary * (kBytesPerWord + setup.slots * kBytesPerWordAndSlot) + model.merges * kBytesPerMerge + full.all * kBytesPerCell;
+  memory.program += model.vocabulary * (kBytesPerWord + setup.slots * kBytesPerWordAndSlot) +
+                    model.merges * kBytesPerMerge + full.all * kBytesPerCell;
   return footprint;
 }
 

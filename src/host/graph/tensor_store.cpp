@@ -1,6 +1,7 @@
 #include "host/graph/tensor_store.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <future>
 #include <thread>
@@ -13,7 +14,7 @@
 namespace hexatile::host {
 namespace {
 
-constexpr size_t kBytesWorthAThread = 2 * kMiB;
+constexpr size_t kShareBytes = 2 * kMiB;
 constexpr size_t kMaxWriters = 4;
 
 size_t panel_bytes(const Matrices& matrices) { return tiles::panel_bytes(matrices.type, matrices.inputs); }
@@ -98,19 +99,28 @@ void TensorStore::write(size_t offset, std::span<const std::byte> bytes) {
   const size_t touched = unit_of(offset + bytes.size() - 1).second - first;
   buffer_->before_host_access(first, touched);
 
-  // Loading is bound by page faults and copying, both of which scale with threads.
-  size_t writers = std::min(bytes.size() / kBytesWorthAThread, kMaxWriters);
-  if (writers > 1) writers = std::min<size_t>(writers, std::thread::hardware_concurrency());
+  // Loading is bound by page faults and copying, both of which scale with threads. Each takes the next share
+  // when it is free, since a new thread may be slow to start. A share begins in a huge page of its own: two
+  // threads that fault on one both clear it.
+  const size_t end = offset + bytes.size();
+  const size_t base = round_down(offset, kShareBytes);
+  const size_t shares = ceil_div(end - base, kShareBytes);
+  const auto start_of = [&](size_t share) {
+    if (share == 0) return offset;
+    return share == shares ? end : std::min(end, unit_of(base + share * kShareBytes - 1).second);
+  };
+  std::atomic<size_t> next = 0;
+  const auto take_shares = [&] {
+    for (size_t share = next++; share < shares; share = next++) {
+      const size_t begin = start_of(share);
+      write_pieces(begin, bytes.subspan(begin - offset, start_of(share + 1) - begin));
+    }
+  };
+  static const size_t most_writers = std::min<size_t>(kMaxWriters, std::thread::hardware_concurrency());
   std::vector<std::future<void>> others;
-  size_t end = offset + bytes.size();
-  for (size_t writer = writers; writer > 1; --writer) {
-    const size_t begin = std::max(offset, unit_of(offset + bytes.size() / writers * (writer - 1)).first);
-    const std::span<const std::byte> part = bytes.subspan(begin - offset, end - begin);
-    others.push_back(
-        std::async(std::launch::async | std::launch::deferred, [=, this] { write_pieces(begin, part); }));
-    end = begin;
-  }
-  write_pieces(offset, bytes.first(end - offset));
+  for (size_t writer = 1; writer < std::min(bytes.size() / kShareBytes, most_writers); ++writer)
+    others.push_back(std::async(std::launch::async | std::launch::deferred, take_shares));
+  take_shares();
   for (std::future<void>& other : others) other.get();
   buffer_->after_host_write(first, touched);
 }

@@ -30,6 +30,8 @@ def rpc_server(variables: Variables) -> Iterator[str]:
                 break
             time.sleep(0.05)
         yield f"127.0.0.1:{port}"
+        # It serves one client at a time, so by now it has freed the last one's buffers and written its counters.
+        succeeded(run(PEER / "llama-completion", "--rpc", f"127.0.0.1:{port}", "--list-devices"))
     finally:
         server.send_signal(signal.SIGINT)
         server.wait(60)
@@ -40,7 +42,7 @@ def test_a_model_runs_in_two_splits(build: Build, tmp_path: Path, engine: str) -
     variables = {**PLUGIN, **ENGINES[engine], "HEXATILE_STATS": tmp_path / "stats.json"}
     command = (PEER / "llama-completion", "-m", build.model(), "-dev", "HTP0", *GENERATE, "-n", 2, "-v")
     log = succeeded(run(*command, variables=variables)).stderr
-    assert set(re.findall(r"graph splits = (\d+)", log)) == {"2"}
+    assert set(re.findall(r"splits = (\d+)", log)) == {"2"}
     assert units_used(tmp_path / "stats.json")
 
 
@@ -51,7 +53,8 @@ def test_behind_rpc_the_text_is_the_same_and_weights_are_tiled_once(
     def generate(tokens: int, remote: bool) -> tuple[str, int]:
         stats = tmp_path / f"{tokens}-{remote}.json"
         variables = {**ENGINES[engine], "HEXATILE_STATS": stats}
-        command = (PEER / "llama-completion", "-m", build.model(), *GENERATE, "-n", tokens)
+        # RPC's graphs fuse less, so a batch might go to another unit and round differently.
+        command = (PEER / "llama-completion", "-m", build.model(), *GENERATE, "-n", tokens, "-ub", 1)
         if remote:
             with rpc_server(variables) as address:
                 text = succeeded(run(*command, "--rpc", address, "-dev", "RPC0")).stdout

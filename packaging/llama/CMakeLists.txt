@@ -78,8 +78,9 @@ foreach(library ggml-base ggml llama llama-common mtmd ${libraries})
   if(TARGET ${library})
     get_target_property(type ${library} TYPE)
     if(type STREQUAL "SHARED_LIBRARY")
-      install(TARGETS ${library} RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib
-              PUBLIC_HEADER DESTINATION include PRIVATE_HEADER DESTINATION include)
+      # Their headers' paths are relative to other folders than this one.
+      set_target_properties(${library} PROPERTIES PUBLIC_HEADER "" PRIVATE_HEADER "")
+      install(TARGETS ${library} RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
     endif()
   endif()
 endforeach()

@@ -75,7 +75,7 @@ class Measurement:
 def measure(
     build: Build, *arguments: object, requests: int = REQUESTS, longest: int | None = None
 ) -> Measurement:
-    """Every slot gets a prompt of `longest` tokens, by default a little over a batch. The others are short."""
+    """Every slot gets a prompt of `longest` tokens, by default a little over a batch. The rest are short."""
     plan = build.plan(*arguments)
     words = random.Random(1)
     with serving(build, *arguments, "-lv", 4) as server, sampling(server.process.pid) as samples:

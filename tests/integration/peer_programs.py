@@ -30,7 +30,7 @@ def rpc_server(variables: Variables) -> Iterator[str]:
                 break
             time.sleep(0.05)
         yield f"127.0.0.1:{port}"
-        # It serves one client at a time, so by now it has freed the last one's buffers and written its counters.
+        # It serves one client at a time, so by now it has written the last one's counters.
         succeeded(run(PEER / "llama-completion", "--rpc", f"127.0.0.1:{port}", "--list-devices"))
     finally:
         server.send_signal(signal.SIGINT)

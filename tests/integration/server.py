@@ -25,7 +25,10 @@ class Server:
 
     def ask(self, path: str, body: object = None) -> tuple[int, Any]:
         with closing(HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE_SECONDS)) as connection:
-            connection.request("GET" if body is None else "POST", path, body and json.dumps(body) or None)
+            if body is None:
+                connection.request("GET", path)
+            else:
+                connection.request("POST", path, json.dumps(body))
             response = connection.getresponse()
             return response.status, json.load(response)
 

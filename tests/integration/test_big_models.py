@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import pytest
 from harness import ROOT, Build, Variables, run, succeeded
@@ -10,7 +11,9 @@ SIMULATED = {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": "sm8850"}
 WINDOW_KIB = 256
 
 
-def logits(build: Build, model: Path, folder: Path, variables: Variables, *options: object):
+def logits(
+    build: Build, model: Path, folder: Path, variables: Variables, *options: object
+) -> tuple[bytes, Any, str]:
     """Of a prompt and then of single tokens, as llama.cpp saves them, and the counters."""
     saved, stats = folder / "logits", folder / "stats.json"
     variables = {**SIMULATED, "GGML_BACKEND_PATH": build.plugin, "HEXATILE_STATS": stats, **variables}
@@ -28,9 +31,9 @@ def deep(build: Build) -> Path:
 
 
 def test_remapping_changes_no_bit(build: Build, deep: Path, tmp_path: Path) -> None:
-    windows = {"HEXATILE_WINDOW_KIB": str(WINDOW_KIB)}
+    windows: Variables = {"HEXATILE_WINDOW_KIB": str(WINDOW_KIB)}
     roomy, once, _ = logits(build, deep, tmp_path, windows)
-    small = {**windows, "HEXATILE_SIM_FAULT": f"address-space={8 * WINDOW_KIB}K"}
+    small: Variables = {**windows, "HEXATILE_SIM_FAULT": f"address-space={8 * WINDOW_KIB}K"}
     cramped, often, _ = logits(build, deep, tmp_path, small)
     assert cramped == roomy
     assert often["npu"]["mapped_bytes"] > 2 * once["npu"]["mapped_bytes"]
@@ -47,7 +50,11 @@ def test_sessions_share_the_layers_and_change_no_bit(build: Build, deep: Path, t
 
 def test_sessions_report_the_memory_once_between_them(build: Build) -> None:
     def totals(sessions: int) -> list[int]:
-        variables = {**SIMULATED, "GGML_BACKEND_PATH": build.plugin, "HEXATILE_SESSIONS": str(sessions)}
+        variables: Variables = {
+            **SIMULATED,
+            "GGML_BACKEND_PATH": build.plugin,
+            "HEXATILE_SESSIONS": str(sessions),
+        }
         listed = succeeded(run(build.llama / "llama-completion", "--list-devices", variables=variables))
         lines = [line for line in listed.stdout.splitlines() if "HTP" in line]
         return [int(line.rsplit("(", 1)[1].split()[0]) for line in lines]

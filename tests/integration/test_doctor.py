@@ -1,4 +1,4 @@
-"""`hexatile doctor` on the simulator: a sound chip passes, and each fault fails the probe that is about it."""
+"""`hexatile doctor` on the simulator: a sound chip passes, and each fault fails its own probe."""
 
 import json
 import re
@@ -210,13 +210,13 @@ def test_skipping_a_probe_skips_those_that_need_it(build: Build, tmp_path: Path)
 def test_bad_options_are_refused_and_no_file_is_lost(build: Build, tmp_path: Path) -> None:
     notes = tmp_path / "notes.json"
     notes.write_text("{}")
-    for arguments, said in [
-        (["--report", notes], "would be lost"),
-        (["--report", tmp_path / "no/report.json"], "cannot write"),
-        (["--only", "matmu"], "'matmu'"),
-        (["--compute", "cpu"], "--compute"),
+    for option, value, said in [
+        ("--report", notes, "would be lost"),
+        ("--report", tmp_path / "no/report.json", "cannot write"),
+        ("--only", "matmu", "'matmu'"),
+        ("--compute", "cpu", "--compute"),
     ]:
-        finished = run(build.tool, "doctor", *arguments)
+        finished = run(build.tool, "doctor", option, value)
         assert (finished.returncode, finished.stdout) == (2, "")
         assert re.fullmatch(f"hexatile: .*{said}.*\n", finished.stderr)
     assert notes.read_text() == "{}"

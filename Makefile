@@ -47,9 +47,9 @@ fuzz:
 	@cmake --preset asan --log-level=WARNING -DHEXATILE_FUZZ_SECONDS=$(FUZZ_SECONDS) >/dev/null
 	cmake --build --preset asan --target fuzz
 
-lint:
-	@scripts/setup.sh compiler llama emulator testing python linters
-	@cmake --preset test --log-level=WARNING >/dev/null
+# clang-tidy reads the build's precompiled headers.
+lint: test-build
+	@scripts/setup.sh linters
 	scripts/lint.sh
 
 format:

@@ -40,3 +40,9 @@ function(hexatile_library name)
   add_library(hexatile_${name} STATIC ${sources})
   target_link_libraries(hexatile_${name} PUBLIC ${arg_LINKS})
 endfunction()
+
+# hexatile_precompile(TARGET [<header>...]). Most of a host source's time, in clang-tidy too, goes to these headers.
+function(hexatile_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <filesystem> <fstream> <functional> <future> <map>
+                            <memory> <set> <span> <vector> <fmt/ranges.h> ${ARGN})
+endfunction()

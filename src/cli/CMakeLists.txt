@@ -11,3 +11,4 @@ target_link_libraries(hexatile PRIVATE hexatile_probe CLI11::CLI11 ggml::base nl
 target_compile_options(hexatile PRIVATE -O1)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(llama.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_GGML_PREFIX="${LLAMA_PREFIX}")
+hexatile_precompile(hexatile)

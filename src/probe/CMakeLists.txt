@@ -10,3 +10,4 @@ target_include_directories(hexatile_probe PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(json_report.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot.
 target_compile_options(hexatile_probe PRIVATE -O1)
+hexatile_precompile(hexatile_probe)

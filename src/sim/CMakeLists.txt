@@ -63,6 +63,8 @@ if(HEXAGON_QEMU)
 endif()
 set_source_files_properties(driver/handles.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_QEMU="${qemu}")
 target_link_libraries(hexatile-sim PRIVATE hexatile_base Threads::Threads ${CMAKE_DL_LIBS})
+hexatile_precompile(hexatile-sim)
+set_source_files_properties(${model}/hmx_arithmetic.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Callers declare its functions with record types of their own.
 target_compile_options(hexatile-sim PRIVATE -fno-sanitize=function)
 # Its threads watch the sessions, so it must not be unloaded under them.

@@ -1,6 +1,6 @@
 hexatile_test(attention SOURCES *.cpp LINKS hexatile_host LABELS threads)
 # The cases are declarations, which an optimiser only takes long over.
-set_source_files_properties(attention_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(attention_test.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 if(TARGET hexatile-sim AND 73 IN_LIST HEXATILE_DSP_VERSIONS)
   add_dependencies(test_attention simulator)
   list(TRANSFORM HEXATILE_DSP_VERSIONS PREPEND SIMULATES_V OUTPUT_VARIABLE simulated)

@@ -1,7 +1,6 @@
 # One suite for the matmul kernels of every instruction set.
 set(hvx ${PROJECT_SOURCE_DIR}/src/kernels/hvx)
 hexatile_test(matmul SOURCES *.cpp ${hvx}/matmul*.cpp ${hvx}/prepare.cpp LINKS hexatile_kernels hexatile_hvx_model ggml::base)
-target_compile_options(test_matmul PRIVATE -O1)
 
 if(HEXAGON_FOUND AND HEXAGON_QEMU AND NOT HEXATILE_SANITIZE)
   # The very objects that the simulator's qemu engine runs.

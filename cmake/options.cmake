@@ -26,7 +26,9 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR}/src)
 
 if(HEXATILE_SANITIZE)
-  add_compile_options(-fsanitize=${HEXATILE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # A target with the property UNSANITIZED compiles as in a release, so the compiler's cache already has it.
+  set(flags -O1 -gline-tables-only -UNDEBUG -fsanitize=${HEXATILE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options("$<$<NOT:$<BOOL:$<TARGET_PROPERTY:UNSANITIZED>>>:${flags}>")
   add_link_options(-fsanitize=${HEXATILE_SANITIZE})
 endif()
 

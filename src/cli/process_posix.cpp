@@ -112,7 +112,7 @@ Status execute(const std::filesystem::path& program, const Arguments& arguments)
 
 std::optional<std::filesystem::path> find_program(const std::filesystem::path& folder,
                                                   std::string_view name) {
-  const std::filesystem::path path = folder / name;
+  std::filesystem::path path = folder / name;
   std::error_code error;
   if (std::filesystem::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0) return path;
   return std::nullopt;

@@ -14,7 +14,7 @@ list(FILTER qemu_sources EXCLUDE REGEX "(os_native[^/]*|accesses.cpp)$")
 # A simulated DSP lays out its own address space and switches stacks, which no sanitizer's runtime allows.
 add_library(hexatile_sim_options INTERFACE)
 target_compile_definitions(hexatile_sim_options INTERFACE HEXATILE_MODEL HEXATILE_ISA=hvx HEXATILE_ISA_HVX)
-target_compile_options(hexatile_sim_options INTERFACE -O2 -fno-sanitize=all -fno-pic -fno-exceptions -ffp-contract=off
+target_compile_options(hexatile_sim_options INTERFACE -O2 -fno-pic -fno-exceptions -ffp-contract=off
                                                       -U_FORTIFY_SOURCE)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(hexatile_sim_options INTERFACE -march=x86-64-v3)
@@ -33,6 +33,7 @@ target_link_libraries(hexatile_device_model PRIVATE hexatile_sim_checks)
 
 add_library(hexatile_firmware OBJECT ${native_sources})
 target_link_libraries(hexatile_firmware PRIVATE hexatile_sim_options)
+set_target_properties(hexatile_device_model hexatile_firmware PROPERTIES UNSANITIZED ON)
 if(HEXAGON_FOUND)
   hexatile_hexagon_objects(hexatile_firmware_qemu MODEL SCALAR SOURCES ${qemu_sources} ${model}/hvx/state.cpp)
   hexatile_hexagon_objects(hexatile_float_qemu MODEL SOURCES ${model}/hvx/float.cpp)
@@ -48,7 +49,7 @@ function(hexatile_sim_program name folder)
   target_link_libraries(${name}-native PRIVATE ${arg_NATIVE} hexatile_firmware hexatile_hvx_model hexatile_sim_checks)
   # DMA descriptors hold 32-bit addresses, so even statics must lie low.
   target_link_options(${name}-native PRIVATE -no-pie -static-libstdc++ -fno-sanitize=all)
-  set_target_properties(${name}-native PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
+  set_target_properties(${name}-native PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder} UNSANITIZED ON)
   if(HEXAGON_FOUND)
     hexatile_qemu_program(${name}-qemu OUTPUT ${folder}/${name}-qemu ALL SOURCES ${arg_SOURCES}
                           OBJECTS ${arg_QEMU} hexatile_firmware_qemu hexatile_float_qemu)

@@ -54,7 +54,7 @@ uint64_t expect_same_bits_in_pieces(const Single& build) {
 
 TEST(Spanning, AMatmulTakesACommandForEachPiece) {
   // In between, the whole may be worth HMX where a piece is not, and the two units round differently.
-  for (const int64_t tokens : {1, 5, 96}) {
+  for (const int64_t tokens : {1, 5, 48}) {
     SCOPED_TRACE(tokens);
     EXPECT_EQ(3, expect_same_bits_in_pieces([&](Scene& s) {
                 ggml_tensor* weights = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});

@@ -96,3 +96,17 @@ def test_a_521_mb_output_layer_runs_on_the_npu_under_a_cap_of_256_mib(build: Bui
     log = succeeded(run(build.tool, "run", build.sparse_model("qwen35-4b", 4), *options, *generate)).stderr
     assert "CPU backend:" not in log
     assert json.loads(stats.read_text())["dma"]["read_bytes"] > 2560 * 248320 * 210 // 256
+
+
+def test_a_step_of_a_mixture_of_experts_reads_only_the_weights_in_use(build: Build, tmp_path: Path) -> None:
+    model = build.sparse_model("olmoe-1b-7b", 1, "q4_0")
+
+    def bytes_read(tokens: int) -> int:
+        options = ("--simulate", "sm8650", "--compute", "npu", "--stats", tmp_path / "stats.json", "-c", 256)
+        generate = ("-p", "H", "-n", tokens, "-no-cnv", "--ignore-eos", "--no-warmup", "-ub", 8)
+        succeeded(run(build.tool, "run", model, *options, *generate))
+        traffic = json.loads((tmp_path / "stats.json").read_text())["sim"]
+        return int(traffic["dma_read_bytes"] + traffic["cache_read_bytes"])
+
+    in_use = build.plan(model)["decode"]["bytes_per_token"]
+    assert 0.99 * in_use <= bytes_read(2) - bytes_read(1) <= 1.05 * in_use

@@ -85,8 +85,8 @@ std::vector<std::string> describe_memory(const Plan& plan) {
 
 std::vector<std::string> describe_sessions(const Plan& plan) {
   if (plan.sessions.empty()) return {"none: " + plan.machine.why_no_npu};
-  std::vector<std::string> sizes;
-  for (const Session& session : plan.sessions) sizes.push_back(size_text(session.bytes));
+  std::vector<std::string> sizes(plan.sessions.size());
+  std::ranges::transform(plan.sessions, sizes.begin(), size_text, &Session::bytes);
   std::vector<std::string> lines = {fmt::format("{}, holding {}; a session addresses {}",
                                                 plan.sessions.size(), fmt::join(sizes, " + "),
                                                 size_text(plan.machine.address_space_bytes))};

@@ -65,7 +65,7 @@ struct Job {
 
   const kernels::AttentionMethod& method() const {
     if (layout.wide) return *kernels.wide;
-    return context.target().is_npu() && problem.has_packed_types() ? *kernels.packed : *kernels.narrow;
+    return kernels.packed != nullptr && problem.has_packed_types() ? *kernels.packed : *kernels.narrow;
   }
 };
 

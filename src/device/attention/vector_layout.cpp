@@ -65,10 +65,12 @@ VectorLayout::VectorLayout(const Problem& problem, const VectorTiling& tiling, c
 
   const uint32_t stride = problem.widest_staged_stride(tiling.heads);
   slot_bytes = target.is_npu() ? tiling.cells * stride + kSlotSlack : 0;
-  const uint32_t decoded_bytes =
-      target.is_npu() && problem.has_packed_types()
-          ? kernels::transposed_bytes(stride) + tiling.heads * value_bytes / 64 * block_cells
-          : (wide ? kMaskBlock : kernels::kDecodedCells) * std::max(key_bytes, value_bytes);
+  uint32_t decoded_bytes = (wide ? kMaskBlock : kernels::kDecodedCells) * std::max(key_bytes, value_bytes);
+  // Room for either method, since the fuzzer runs the NPU's plans on the CPU's kernels.
+  if (target.is_npu() && problem.has_packed_types()) {
+    decoded_bytes = std::max(
+        decoded_bytes, kernels::transposed_bytes(stride) + tiling.heads * value_bytes / 64 * block_cells);
+  }
   Allocator scratch;
   outputs = scratch.take(row_count * value_bytes);
   scores = scratch.take(row_count * block_cells * sizeof(float));

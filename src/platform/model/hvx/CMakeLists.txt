@@ -1,7 +1,8 @@
 # Whole models run through this library, so every build type optimises it. Sanitizers still see the
 # kernels' own loads and stores, which are inline.
 hexatile_library(hvx_model SOURCES *.cpp)
-target_compile_options(hexatile_hvx_model PRIVATE -O3 -fno-sanitize=all)
+target_compile_options(hexatile_hvx_model PRIVATE -O3)
+set_target_properties(hexatile_hvx_model PROPERTIES UNSANITIZED ON)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(hexatile_hvx_model PRIVATE -march=x86-64-v3)
 endif()

@@ -70,10 +70,10 @@ TEST(MemoryDeathTest, AMisalignedAccessIsReported) {
 
 TEST(Counters, CountInstructionsByResource) {
   using hvx::model::Resource;
-  hvx::model::thread_work = {};
+  hvx::model::work_done = {};
   const hvx::Vector sum = Q6_Vw_vrmpy_VubRb(Q6_V_vsplat_R(1), 1);
   hvx::to_sf(hvx::qf32_mul(hvx::sf_from_int(sum), sum));
-  const auto count = [](Resource resource) { return hvx::model::thread_work[static_cast<int>(resource)]; };
+  const auto count = [](Resource resource) { return hvx::model::work_done[static_cast<int>(resource)]; };
   EXPECT_EQ(count(Resource::kMultiply), 1);
   EXPECT_EQ(count(Resource::kDoubleMultiply), 1);
   EXPECT_EQ(count(Resource::kShift), 2);

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <csetjmp>
 #include <csignal>
 #include <cstdio>
@@ -47,11 +46,6 @@ void start(void (*on_fault)(uintptr_t)) {
   };
   sigaction(SIGSEGV, &action, nullptr);
   if (!back(reinterpret_cast<std::byte*>(kShadowAddress), kShadowBytes)) exit(2);
-  // Device code also touches the HVX model's thread-local counters, which lie high, with the libraries.
-  const auto high = reinterpret_cast<uintptr_t>(shadow_of(address_of(&errno)));
-  if (high > UINT32_MAX &&
-      !back(pointer_to(round_down<uintptr_t>(high, kPageBytes) - kPageBytes), 3 * kPageBytes))
-    exit(2);
 }
 
 void exit(int status) { _exit(status); }

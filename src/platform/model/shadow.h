@@ -15,7 +15,7 @@ inline constexpr uintptr_t kShadowAddress = 0x8000000;
 inline constexpr uint32_t kShadowBytes = 32 * kMiB;
 inline constexpr uint8_t kWatched = 0x80;
 
-// The compiler uses an or, since the offset is a power of two.
+// The compiler uses an or or an add, which agree for 32-bit addresses.
 inline uint8_t* shadow_of(uintptr_t address) {
   return reinterpret_cast<uint8_t*>(kShadowAddress | address / kVectorBytes);
 }

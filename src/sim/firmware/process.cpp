@@ -108,9 +108,8 @@ Channel* channel = nullptr;
 
 void publish_counters() {
 #ifndef __hexagon__
-  static_assert(sizeof(hvx::model::thread_work) <= sizeof(Work::hvx_instructions));
-  __builtin_memcpy(&report->tally.hvx_instructions, &hvx::model::thread_work,
-                   sizeof(hvx::model::thread_work));
+  static_assert(sizeof(hvx::model::work_done) <= sizeof(Work::hvx_instructions));
+  __builtin_memcpy(&report->tally.hvx_instructions, &hvx::model::work_done, sizeof(hvx::model::work_done));
 #endif
 }
 

@@ -14,7 +14,7 @@ uint32_t modelled_version = 73;
 }  // namespace
 
 #ifndef __hexagon__
-constinit thread_local Work thread_work{};
+constinit Work work_done{};
 #endif
 
 void set_version(uint32_t version) { modelled_version = version; }

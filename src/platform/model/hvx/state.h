@@ -31,15 +31,13 @@ enum class Resource : uint8_t {
 #ifdef __hexagon__
 inline void count(Resource /*resource*/, uint32_t /*instructions*/ = 1) {}
 #else
-// The vector instructions that the calling thread has run.
+// The vector instructions that have run. Not thread-local: the simulator's threads take turns on one of the
+// host's, and its checks cover only low addresses.
 using Work = std::array<uint64_t, static_cast<uint8_t>(Resource::kCount)>;
-#ifdef __GLIBC__
-[[gnu::tls_model("initial-exec")]]
-#endif
-extern constinit thread_local Work thread_work;
+extern constinit Work work_done;
 
 inline void count(Resource resource, uint32_t instructions = 1) {
-  thread_work[static_cast<uint8_t>(resource)] += instructions;
+  work_done[static_cast<uint8_t>(resource)] += instructions;
 }
 #endif
 

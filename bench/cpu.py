@@ -7,6 +7,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -23,13 +24,14 @@ class Row:
     format: str
     cache: str = "f16"
     depth: int = 0
+    rounds: int = 5
 
 
 ROWS = {
     "q4_0": Row("Llama-3.2-1B, Q4_0", "llama-3.2-1b", "q4_0_mix"),
     "q4_k_m": Row("Llama-3.2-1B, Q4_K_M", "llama-3.2-1b", "q4_k_m"),
     "olmoe": Row("OLMoE-1B-7B, Q4_0", "olmoe-1b-7b", "q4_0_mix"),
-    "depth": Row("Llama-3.2-1B, Q4_0, depth 4096, Q8_0 cache", "llama-3.2-1b", "q4_0_mix", "q8_0", 4096),
+    "depth": Row("Llama-3.2-1B, Q4_0, depth 4096, Q8_0 cache", "llama-3.2-1b", "q4_0_mix", "q8_0", 4096, 3),
 }
 
 
@@ -39,6 +41,7 @@ class Side:
 
     engine: str = ""
     speeds: dict[str, list[float]] = field(default_factory=dict)
+    load_seconds: list[float] = field(default_factory=list)
 
     def add(self, phase: str, speed: float) -> None:
         self.speeds.setdefault(phase, []).append(speed)
@@ -94,9 +97,15 @@ def measure(row: Row, ours: bool, side: Side, options: argparse.Namespace) -> No
         "-r": 1,
         "-o": "json",
     }
-    result = run(
-        [str(options.llama_bench), *(str(word) for pair in flags.items() for word in pair)], environment
-    )
+
+    def command(changes: dict[str, int]) -> list[str]:
+        return [str(options.llama_bench), *(str(word) for pair in (flags | changes).items() for word in pair)]
+
+    if row.depth == 0:
+        start = time.monotonic()
+        run([*command({"-p": 0, "-n": 1}), "--no-warmup"], environment)
+        side.load_seconds.append(time.monotonic() - start)
+    result = run(command({}), environment)
     for test in json.loads(result.stdout):
         side.add("prefill" if test["n_prompt"] else "decode", test["avg_ts"])
         variant = re.search(r"libggml-cpu-(\w+)", result.stderr)
@@ -131,8 +140,9 @@ def least_work(row: Row, options: argparse.Namespace) -> dict[str, float]:
 
 def compare(row: Row, options: argparse.Namespace) -> Comparison:
     result = Comparison(least_work(row, options))
-    for turn in range(options.rounds):
-        print(f"{row.title}: round {turn + 1} of {options.rounds}", file=sys.stderr)
+    rounds = options.rounds or row.rounds
+    for turn in range(rounds):
+        print(f"{row.title}: round {turn + 1} of {rounds}", file=sys.stderr)
         limits = json.loads(run([str(options.tools / "measure-limits"), str(options.threads)]).stdout)
         result.limits.engine = limits["unit"]
         result.limits.add("prefill", limits["operations_per_second"])
@@ -155,13 +165,19 @@ def print_table(results: dict[str, Comparison], options: argparse.Namespace) -> 
     layers = f", {options.layers} layers only" if options.layers else ""
     print(f"Ours: {first.ours.engine}\nPeer: {first.peer.engine}")
     print(f"Limits: 8-bit dot products ({first.limits.engine}) for prefill, memory reads for decode")
-    print(f"Tokens/s, median (range) of {options.rounds} rounds: {options.threads} threads, flash attention,")
+    print(f"Tokens/s, median (range): {options.threads} threads, flash attention,")
     print(f"random weights{layers}, {options.prompt} tokens of prefill, {options.generate} of decode.\n")
     print("| Model | Phase | Hexatile | llama.cpp | Ratio | Our share of the limit |")
     print("|---|---|---|---|---|---|")
     for name, result in results.items():
         for phase in result.ours.speeds:
             print(f"| {ROWS[name].title} | {' | '.join(cells(result, phase))} |")
+    print("\nMedian seconds to start, load the file from the page cache, and decode one token.\n")
+    print("| Model | Hexatile | llama.cpp |\n|---|---|---|")
+    for name, result in results.items():
+        if result.ours.load_seconds:
+            ours, peer = (statistics.median(side.load_seconds) for side in (result.ours, result.peer))
+            print(f"| {ROWS[name].title} | {ours:.2f} | {peer:.2f} |")
 
 
 def draw_chart(results: dict[str, Comparison], options: argparse.Namespace) -> str:
@@ -177,7 +193,7 @@ def draw_chart(results: dict[str, Comparison], options: argparse.Namespace) -> s
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--row", action="append", choices=ROWS, help="may be repeated (default: all)")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, help="default: 5, and 3 at depth, where the peer takes minutes")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--prompt", type=int, default=512, help="tokens of prefill; 0 skips it")
     parser.add_argument("--generate", type=int, default=64, help="tokens of decode; 0 skips it")
@@ -189,7 +205,14 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--tools", type=Path, default=ROOT / "build/bin", help="where make-model is")
     parser.add_argument("--models", type=Path, default=ROOT / "build/models", help="kept between runs")
     options = parser.parse_args()
-    if min(options.rounds, options.threads, options.prompt + options.generate) < 1:
+    if (
+        min(
+            1 if options.rounds is None else options.rounds,
+            options.threads,
+            options.prompt + options.generate,
+        )
+        < 1
+    ):
         parser.error("there must be at least one round, one thread and one token")
     return options
 

@@ -13,6 +13,7 @@ namespace hexatile::kernels::HEXATILE_ISA {
 
 inline constexpr bool kSignedCodes = true;
 inline constexpr bool kSignedDot = true;
+inline constexpr Prefetching kPrefetching = {.kib = 54, .streams = 3};
 inline constexpr Shape kPrefillShape = {.vectors = 4, .tokens = 4};
 inline constexpr Shape kFloatShape = {.vectors = 4, .tokens = 4};
 

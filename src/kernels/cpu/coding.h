@@ -41,4 +41,9 @@ inline constexpr uint32_t kLineBytes = 64;
 #define HEXATILE_UNROLL _Pragma("GCC unroll 16")
 #define HEXATILE_ROLLED _Pragma("GCC unroll 1")
 
+struct Prefetching {
+  uint32_t kib;
+  uint32_t streams;
+};
+
 }  // namespace hexatile::kernels::HEXATILE_ISA

@@ -4,6 +4,7 @@
 //
 //   kSignedCodes   8-bit codes are passed signed. Otherwise they have 128 added.
 //   kSignedDot     Signed codes cost no more than unsigned ones.
+//   kPrefetching   How far ahead decoding fetches its weights, and in how many streams.
 //   kPrefillShape  How many sums fit the registers with integer weights, and kFloatShape with float ones.
 //   look_up        Maps every byte, which is below 16, through a table.
 //   load_inputs    Loads one token's inputs for the next kLoadSteps steps.

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/sizes.h"
-#include "kernels/cpu/coding.h"
+#include "kernels/cpu/isa.h"
 
 // Walking over tokens, and ahead of the weights. A prefetch never faults, and what lies past a panel's end
 // is usually the next panel.
@@ -13,7 +13,7 @@ namespace hexatile::kernels::HEXATILE_ISA {
 // Beyond this, it pays to expand the weights once for all tokens.
 inline constexpr uint32_t kMostDirectTokens = 2;
 
-// One core reads memory faster in several streams than in one. So while a kernel works through a window of
+// Some cores read memory faster in several streams than in one. So while a kernel works through a window of
 // addresses in order, it prefetches the next window into the L2 cache as that many streams.
 template <uint32_t kBytes>
 class Streams {
@@ -34,8 +34,8 @@ class Streams {
   }
 
  private:
-  static constexpr uint32_t kWindowBytes = 54 * kKiB;
-  static constexpr uint32_t kStreams = 3;
+  static constexpr uint32_t kWindowBytes = kPrefetching.kib * kKiB;
+  static constexpr uint32_t kStreams = kPrefetching.streams;
   static constexpr uint32_t kLines = round_up(ceil_div(kBytes, kLineBytes), kStreams);
 
   uintptr_t first_;

@@ -12,6 +12,7 @@ namespace hexatile::kernels::HEXATILE_ISA {
 
 inline constexpr bool kSignedCodes = true;
 inline constexpr bool kSignedDot = false;
+inline constexpr Prefetching kPrefetching = {.kib = 54, .streams = 3};  // the best on a Zen 3
 inline constexpr Shape kPrefillShape = {.vectors = 2, .tokens = 4};
 inline constexpr Shape kFloatShape = {.vectors = 2, .tokens = 6};
 

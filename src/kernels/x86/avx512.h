@@ -11,6 +11,7 @@ namespace hexatile::kernels::HEXATILE_ISA {
 
 inline constexpr bool kSignedCodes = false;
 inline constexpr bool kSignedDot = false;
+inline constexpr Prefetching kPrefetching = {.kib = 24, .streams = 1};  // the best on a Zen 5
 inline constexpr Shape kPrefillShape = {.vectors = 4, .tokens = 4};
 inline constexpr Shape kFloatShape = {.vectors = 4, .tokens = 6};
 

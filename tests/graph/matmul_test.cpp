@@ -192,6 +192,33 @@ TEST(Matmul, ExpertsFuseAndEachChosenOneIsReadOnce) {
   }
 }
 
+// ggml 1.1 brought this, so the reference here is the same graph with an expert in that place.
+TEST(Matmul, AnExpertOfMinusOneGivesZerosAndLeavesTheOthers) {
+  constexpr int64_t kRows = 70;
+  for (const int64_t tokens : {1, 150}) {
+    const auto results_with = [&](float second) {
+      Scene s(our_backend());
+      ggml_tensor* ids = s.indices({2, tokens, 1, 1}, {1, second});
+      ggml_tensor* experts = s.weights(GGML_TYPE_Q8_0, {256, kRows, 3, 1});
+      ggml_tensor* biases = s.weights(GGML_TYPE_F32, {kRows, 3, 1, 1});
+      ggml_tensor* product = ggml_mul_mat_id(s, experts, s.input({256, 1, tokens, 1}), ids);
+      ggml_tensor* fused = ggml_add_id(s, product, biases, ids);
+      ggml_tensor* alone = ggml_add_id(s, s.input({kRows, 2, tokens, 1}, {5}), biases, ids);
+      s.prepare({fused, alone});
+      const Values rubbish(ggml_nelements(fused), 9);
+      ggml_backend_tensor_set(fused, rubbish.data(), 0, ggml_nbytes(fused));
+      EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
+      return std::pair(values_of(fused), values_of(alone));
+    };
+    auto expected = results_with(2);
+    for (int64_t token = 0; token < tokens; ++token) {
+      std::fill_n(&expected.first[(2 * token + 1) * kRows], kRows, 0);
+      std::fill_n(&expected.second[(2 * token + 1) * kRows], kRows, 5);
+    }
+    EXPECT_EQ(results_with(-1), expected);
+  }
+}
+
 TEST(Matmul, ATokenMayNameOneExpertTwice) {
   EXPECT_TRUE(matches_reference(kRounded, [](Scene& s) {
     ggml_tensor* experts = s.weights(GGML_TYPE_Q8_0, {64, 70, 3, 1});

@@ -19,6 +19,7 @@ ExpertGroups::ExpertGroups(Context& context, const View& ids, const View& input,
   const auto for_each_choice = [&](auto&& visit) {
     for (uint32_t token = 0; token < ids.shape[1]; ++token) {
       for (uint32_t choice = 0; choice < ids.shape[0]; ++choice) {
+        if (chooses_no_expert(ids, choice, token)) continue;
         const uint32_t expert = checked_index(context, ids, choice, token, 0, experts);
         if (expert != wire::kAbsent) visit(expert, choice, token);
       }

@@ -21,6 +21,11 @@ void run(Context& context, const Operands& operands) {
   const View& table = operands[Indexed::kTable];
   const View& addend = operands[Indexed::kAddend];
   for_each_row(context, addend.shape, {&addend}, [&](const RowIndex& at) {
+    if (chooses_no_expert(operands[Indexed::kIndices], at.i1, at.i2)) {
+      context.kernels().rows->to_floats(Type::kF32, reinterpret_cast<const std::byte*>(row_at(addend, at)),
+                                        table.shape[0], row_at(operands[Indexed::kOut], at));
+      return;
+    }
     const uint32_t row = checked_index(context, operands[Indexed::kIndices], at.i1, at.i2, 0, table.shape[1]);
     if (row == wire::kAbsent) return;
     context.kernels().rows->add(row_at(addend, at), table.row<float>(row), table.shape[0],

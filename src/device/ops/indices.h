@@ -10,6 +10,12 @@ inline bool holds_indices(const View& view) {
   return view && !view.tiled() && (view.type == Type::kI32 || view.type == Type::kI64);
 }
 
+// Among the ids of experts, -1 stands for none.
+inline bool chooses_no_expert(const View& ids, uint32_t choice, uint32_t token) {
+  return ids.type == Type::kI32 &&
+         *reinterpret_cast<const int32_t*>(ids.row(token) + choice * ids.stride[0]) == -1;
+}
+
 // The index at [i0, i1, i2] if it is below `limit`. Otherwise it fails the run and returns wire::kAbsent.
 inline uint32_t checked_index(Context& context, const View& indices, uint32_t i0, uint32_t i1, uint32_t i2,
                               uint32_t limit) {

@@ -4,6 +4,8 @@
 #include "device/matmul/hmx.h"
 #include "device/matmul/operands.h"
 #include "device/matmul/vector.h"
+#include "device/ops/indices.h"
+#include "kernels/rows.h"
 
 namespace hexatile::device {
 namespace {
@@ -124,6 +126,22 @@ bool run_experts(Context& context, const MatmulOperands& matmul, const MatmulTil
   return any_on_hmx;
 }
 
+// Without an expert there is no bias either, and every GLU of zeros is zero.
+void clear_unchosen(Context& context, const MatmulOperands& matmul) {
+  const View& ids = matmul.expert_ids();
+  for (uint32_t token = 0; token < ids.shape[1]; ++token) {
+    for (uint32_t choice = 0; choice < ids.shape[0]; ++choice) {
+      if (!chooses_no_expert(ids, choice, token)) continue;
+      for (uint32_t matrix = 0; matrix < matmul.count() && matmul.out(matrix); ++matrix) {
+        const View& out = matmul.out(matrix);
+        auto* row = out.row<float>(choice, token);
+        context.kernels().rows->unary({wire::Unary::Kind::kFill}, row, out.shape[0], row);
+        context.cache().wrote(row, out.shape[0] * sizeof(float));
+      }
+    }
+  }
+}
+
 void run(Context& context, const Operands& operands) {
   const MatmulOperands matmul(operands);
   for (uint32_t i = 0; i < matmul.count(); ++i) {
@@ -132,6 +150,7 @@ void run(Context& context, const Operands& operands) {
       context.cache().before_dma_read(weights.data, weights.extent());
   }
   const bool on_hmx = (matmul.expert_ids() ? run_experts : run_batches)(context, matmul, matmul.tiling());
+  if (matmul.expert_ids()) clear_unchosen(context, matmul);
   (on_hmx ? context.counters().matrix_matmuls : context.counters().vector_matmuls) += matmul.count();
 }
 

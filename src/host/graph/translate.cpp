@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <initializer_list>
+#include <numbers>
 
 namespace hexatile::host {
 namespace {
@@ -138,11 +139,17 @@ Steps rope(Node node) {
   const float base = float_param(node, 5);
   rope.frequency_ratio = std::pow(base, -2.0F / static_cast<float>(rope.rotated));
   if (rope.extrapolation != 0) {
-    std::array<float, 2> ramp{};
-    ggml_rope_yarn_corr_dims(node.op_params[1], node.op_params[4], base, float_param(node, 9),
-                             float_param(node, 10), ramp.data());
-    rope.ramp_begin = ramp[0];
-    rope.ramp_end = ramp[1];
+    // YaRN's ramp lies between the dimensions that turn so many times over the original context.
+    const auto dimension = [&](float turns) {
+      const float wavelength =
+          static_cast<float>(node.op_params[4]) / (turns * 2 * std::numbers::pi_v<float>);
+      return static_cast<float>(rope.rotated) * std::log(wavelength) / (2 * std::log(base));
+    };
+    const float begin = dimension(float_param(node, 9));
+    const float end = dimension(float_param(node, 10));
+    const bool whole = node.op_params[3] == 0;  // always, before ggml 1.1
+    rope.ramp_begin = std::max(0.0F, whole ? std::floor(begin) : begin);
+    rope.ramp_end = std::min(static_cast<float>(rope.rotated) - 1, whole ? std::ceil(end) : end);
     rope.magnitude *= 1 - 0.1F * std::log(rope.frequency_scale);
   }
   return one(Op::kRope, {&node, node.src[0], node.src[1], node.src[2]}, rope);

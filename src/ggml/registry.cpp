@@ -39,7 +39,8 @@ Status check_host_version() {
 // The list of devices is in libggml, which the plugin does not link.
 bool is_name_taken(const char* name) {
 #ifdef _WIN32
-  const auto symbol = GetProcAddress(GetModuleHandleA("ggml.dll"), "ggml_backend_dev_by_name");
+  void* const symbol =
+      reinterpret_cast<void*>(GetProcAddress(GetModuleHandleA("ggml.dll"), "ggml_backend_dev_by_name"));
 #else
   void* const symbol = dlsym(RTLD_DEFAULT, "ggml_backend_dev_by_name");
 #endif

@@ -47,6 +47,17 @@ bool is_name_taken(const char* name) {
   return symbol != nullptr && reinterpret_cast<decltype(&ggml_backend_dev_by_name)>(symbol)(name) != nullptr;
 }
 
+// llama.cpp prints generated text through a logging thread, and exits without waiting for it. On a busy
+// machine the answer would be cut short.
+void flush_llamas_log() {
+#ifndef _WIN32
+  const auto log = reinterpret_cast<void* (*)()>(dlsym(RTLD_DEFAULT, "_Z15common_log_mainv"));
+  const auto flush =
+      reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, "_Z16common_log_flushP10common_log"));
+  if (log != nullptr && flush != nullptr) flush(log());
+#endif
+}
+
 Result<std::set<std::string_view>> find_ops(std::string_view list) {
   const std::vector<std::string_view> known = host::translated_ops();
   std::set<std::string_view> ops;
@@ -132,6 +143,7 @@ class Registry {
   }
 
   void finish() {
+    flush_llamas_log();
     if (!settings_.profile.empty())
       report(host::profile::write_trace(settings_.profile, devices_.front().description()));
     for (Device& device : devices_) device.close_if_idle();

@@ -53,14 +53,28 @@ uint64_t expect_same_bits_in_pieces(const Single& build) {
 }
 
 TEST(Spanning, AMatmulTakesACommandForEachPiece) {
-  // In between, the whole may be worth HMX where a piece is not, and the two units round differently.
-  for (const int64_t tokens : {1, 5, 48}) {
+  for (const int64_t tokens : {1, 5}) {
     SCOPED_TRACE(tokens);
     EXPECT_EQ(3, expect_same_bits_in_pieces([&](Scene& s) {
                 ggml_tensor* weights = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
                 return ggml_mul_mat(s, weights, s.input({512, tokens, 1, 1}));
               }));
   }
+}
+
+// A piece gets its own unit and chunks, which may round differently from the whole's.
+TEST(Spanning, ABatchAgreesWithinRounding) {
+  const auto result_on = [](ggml_backend_t backend) {
+    Scene s(backend);
+    ggml_tensor* weights = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
+    ggml_tensor* result = ggml_mul_mat(s, weights, s.input({512, 48, 1, 1}));
+    s.prepare({result});
+    EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
+    return values_of(result);
+  };
+  const Values whole = result_on(our_backend());
+  EXPECT_THAT(result_on(capped_backend()),
+              ::testing::Pointwise(::testing::FloatNear(0.01F * std::ranges::max(whole)), whole));
 }
 
 TEST(Spanning, WhatFollowsIsNotFusedIntoOnePiece) {

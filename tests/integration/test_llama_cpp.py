@@ -41,7 +41,12 @@ class TestStockPrograms:
 
     def test_perplexity(self, build: Build, engine: str) -> None:
         text = ("-f", ROOT / "LICENSE", "-c", 64, "-b", 128, "--chunks", 2, "-t", 2)
-        theirs = succeeded(run(build.llama / "llama-perplexity", "-m", build.model(), "-dev", "none", *text))
+        # The plugin is loaded all the same: without it llama.cpp may exit before it has printed the result.
+        stats = build.models / "idle.json"
+        theirs = succeeded(
+            build.run_llama("llama-perplexity", "-ngl", 0, *text, variables={"HEXATILE_STATS": stats})
+        )
+        assert not units_used(stats)
         ours = run_on_device(build, engine, "llama-perplexity", *text)
         assert perplexity(ours) == pytest.approx(perplexity(theirs), rel=0.03)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from harness import ENGINES, ROOT, Build, Variables, clean_environment, run, succeeded, units_used
+from server import free_port
 
 PEER = ROOT / ".deps/peer/bin"
 PLUGIN = {"GGML_BACKEND_PATH": ROOT / "build-peer/lib/libggml-hexatile.so"}
@@ -20,8 +21,7 @@ GENERATE = ("-p", "Hello there", "--temp", 0, "--ignore-eos", "-no-cnv", "-c", 2
 
 @contextmanager
 def rpc_server(variables: Variables) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     command = [str(word) for word in (PEER / "ggml-rpc-server", "-H", "127.0.0.1", "-p", port, "-d", "HTP0")]
     server = subprocess.Popen(command, env=clean_environment({**PLUGIN, **variables}))
     try:

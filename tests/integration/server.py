@@ -49,11 +49,15 @@ class Server:
         raise AssertionError(self.log.read_text())
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return int(spare.getsockname()[1])
+
+
 @contextmanager
 def serving(build: Build, *arguments: object) -> Iterator[Server]:
     """The server is still loading when it is yielded."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     command = [str(word) for word in (build.tool, "serve", *arguments, "--port", port)]
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(command, env=clean_environment(), stdout=log, stderr=log)

@@ -44,11 +44,15 @@ Result<probe::Report> examine(const Options& options, const Settings& settings) 
 }
 
 Result<probe::ModelAdvice> advise(const std::string& path, const plan::Machine& machine) {
+  const Result<plan::Model> read = plan::read_model(path);
+  if (!read.ok()) return read.status();
+  const plan::Model& model = *read;
   LlamaArguments arguments({});
-  const Result<plan::Plan> plan = plan::make_plan(path, machine, plan::Program::kServer, arguments);
-  if (!plan.ok()) return plan.status();
-  const plan::Model& model = plan->model;
-  const plan::Setup& setup = plan->setup;
+  const auto request =
+      plan::read_request(model, std::nullopt, machine.engine, plan::Program::kServer, arguments);
+  if (!request.ok()) return request.status();
+  const plan::Plan plan = plan::make_plan(model, machine, *request);
+  const plan::Setup& setup = plan.setup;
   return probe::ModelAdvice{.file = path,
                             .file_bytes = model.file_bytes,
                             .architecture = model.architecture,
@@ -58,10 +62,10 @@ Result<probe::ModelAdvice> advise(const std::string& path, const plan::Machine& 
                             .head_size = model.head_sizes.empty() ? 0 : std::ranges::max(model.head_sizes),
                             .experts = model.experts,
                             .experts_used = model.experts_used,
-                            .fits = plan->fits,
-                            .refusal = plan->refusal,
+                            .fits = plan.fits,
+                            .refusal = plan.refusal,
                             .margin_bytes = machine.ram_bytes - machine.budget_bytes,
-                            .largest_context = plan->largest_context,
+                            .largest_context = plan.largest_context,
                             .context = setup.context,
                             .batch = kLlamaLogicalBatch,
                             .micro_batch = setup.batch,

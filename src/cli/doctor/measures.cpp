@@ -67,19 +67,14 @@ Finding time_hmx(Rig& rig, Type type) {
   return rate(rig, "gmac_per_s", products / best_microseconds(rig, trial, Unit::kHmx) / 1e3, "GMAC/s");
 }
 
-bool ask(npu::Session& session, const rpc::Request& request) {
-  must(session.send(request));
-  return must(session.drain()).outcome.ok();
-}
-
 // False if either side has no room.
 bool map(npu::Session& session, const npu::SharedMemory& memory) {
   const int error = session.process().share(memory);
   if (error == npu::kExpired || npu::means_process_is_gone(error))
     must(Status::error("the DSP stopped while mapping a buffer: {}", npu::describe_error(error)));
   if (error != 0) return false;
-  if (ask(session,
-          {.kind = rpc::Kind::kMap, .buffer = memory.slot(), .fd = memory.fd(), .bytes = memory.size()}))
+  if (must(session.ask(
+          {.kind = rpc::Kind::kMap, .buffer = memory.slot(), .fd = memory.fd(), .bytes = memory.size()})))
     return true;
   session.process().unshare(memory);
   return false;
@@ -98,7 +93,7 @@ Finding time_mapping(Rig& rig) {
                           must(Status::error("a buffer of {} MiB cannot be mapped", mib));
                       }));
     unmap_us = std::min(unmap_us, microseconds_of([&] {
-                          if (!ask(*session, {.kind = rpc::Kind::kUnmap, .buffer = memory->slot()}) ||
+                          if (!must(session->ask({.kind = rpc::Kind::kUnmap, .buffer = memory->slot()})) ||
                               session->process().unshare(*memory) != 0) {
                             throw std::runtime_error("a buffer cannot be unmapped");
                           }

@@ -6,11 +6,13 @@
 #include "base/fault_list.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "host/npu/driver.h"
 
 namespace hexatile::cli::plan {
 namespace {
 
-constexpr uint32_t kOldestVersion = 73;
+using host::npu::kOldestVersion;
+
 constexpr uint64_t kGiB64 = kGiB;
 constexpr uint64_t kUsualRam = 12 * kGiB64;
 

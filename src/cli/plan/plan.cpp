@@ -22,7 +22,7 @@ constexpr uint64_t kLeastContext = 512;
 constexpr uint64_t kMostCheckpoints = 8;
 constexpr uint64_t kCheckpointPercent = 3;
 
-constexpr uint64_t kWindowBytes = 256 * uint64_t{kMiB};
+const uint64_t kWindowBytes = uint64_t{Settings{}.window_kib} * kKiB;
 
 struct Economy {
   uint64_t batch;
@@ -218,17 +218,6 @@ Plan make_plan(const Model& model, const Machine& machine, const Request& reques
   plan.machine = machine;
   plan.request = request;
   Planner(plan).choose();
-  return plan;
-}
-
-Result<Plan> make_plan(const std::string& model_path, const Machine& machine, Program program,
-                       LlamaArguments& arguments) {
-  const Result<Model> model = read_model(model_path);
-  if (!model.ok()) return model.status();
-  const Result<Request> request = read_request(*model, std::nullopt, machine.engine, program, arguments);
-  if (!request.ok()) return request.status();
-  Plan plan = make_plan(*model, machine, *request);
-  add_plan_arguments(plan, plan.expected_devices(), arguments);
   return plan;
 }
 

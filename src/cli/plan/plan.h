@@ -41,10 +41,6 @@ struct Plan {
 
 Plan make_plan(const Model& model, const Machine& machine, const Request& request);
 
-// With every choice left open. `arguments` gets llama.cpp's command line. It fails only on a bad model.
-Result<Plan> make_plan(const std::string& model_path, const Machine& machine, Program program,
-                       LlamaArguments& arguments);
-
 // "512 MiB", "6.41 GiB".
 std::string size_text(uint64_t bytes);
 

@@ -16,11 +16,11 @@ include(cmake/hexagon.cmake)
 include(cmake/device_program.cmake)
 
 # Lowest layer first: a layer may use only those before it.
-foreach(layer base tiles wire platform kernels device host sim ggml probe cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+foreach(layer base fastrpc tiles wire platform kernels device runtime ggml)
+  add_subdirectory(src/${layer})
 endforeach()
+add_subdirectory(sim)
+add_subdirectory(tool)
 include(cmake/install.cmake)
 
 if(HEXATILE_TESTS)

@@ -33,7 +33,7 @@ test-peer: peer-plugin
 
 test-windows:
 	@scripts/setup.sh compiler python wine
-	cmake -S tests/probe/windows -B build-wine -G Ninja -DCMAKE_BUILD_TYPE=MinSizeRel
+	cmake -S tests/detect/windows -B build-wine -G Ninja -DCMAKE_BUILD_TYPE=MinSizeRel
 	cmake --build build-wine
 	.deps/python/bin/pytest tests/integration/wine_detect.py --build=build-wine $(ARGS)
 

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "base/chips.h"
+#include "chips/chips.h"
 #include "device/executor.h"
-#include "host/npu/driver.h"
+#include "fastrpc/driver.h"
 #include "npu/network.h"
-#include "platform/model/hvx/state.h"
+#include "sim/units/hvx/state.h"
 
 namespace hexatile {
 namespace {
@@ -58,8 +58,8 @@ class Counter {
  public:
   explicit Counter(const Chip& chip)
       : settings_{.compute = Compute::kNpu, .simulate = std::string(chip.name), .timeout_ms = 600'000},
-        engine_(value_of(host::open_engine(settings_))),
-        driver_(value_of(host::npu::load_driver(settings_, is_installed_))) {}
+        engine_(value_of(runtime::open_engine(settings_))),
+        driver_(value_of(runtime::npu::load_driver(settings_, is_installed_))) {}
 
   void print(uint32_t tokens, uint32_t depth) {
     test::Network network(*engine_, {.width = 2048,
@@ -72,7 +72,7 @@ class Counter {
                                      .cache = Type::kQ8_0,
                                      .rotated = true});
     network.fill_cache(depth);
-    const host::Plan& plan = network.plan(tokens);
+    const runtime::Plan& plan = network.plan(tokens);
     network.feed(tokens);
     // The last two commands are the final norm and a slice of the output layer, which prefill runs for one
     // token only.
@@ -87,7 +87,7 @@ class Counter {
   }
 
  private:
-  std::string count_alone(host::Plan plan, size_t index, uint32_t cells_in_use) {
+  std::string count_alone(runtime::Plan plan, size_t index, uint32_t cells_in_use) {
     const wire::Command command = plan.commands[index];
     plan.id = --last_id_;
     plan.commands = {command};
@@ -100,7 +100,7 @@ class Counter {
         minimum.tile_operations, run(plan));
   }
 
-  std::string run(const host::Plan& plan) {
+  std::string run(const runtime::Plan& plan) {
     sim::Census before{};
     sim::Census after{};
     driver_.sim_census(&before);
@@ -118,8 +118,8 @@ class Counter {
 
   Settings settings_;
   bool is_installed_ = false;
-  std::unique_ptr<host::Engine> engine_;
-  host::npu::Driver driver_;
+  std::unique_ptr<runtime::Engine> engine_;
+  runtime::npu::Driver driver_;
   uint64_t last_id_ = UINT64_MAX;  // far from those of real plans
 };
 

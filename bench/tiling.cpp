@@ -8,9 +8,9 @@
 #include <chrono>
 #include <cstring>
 
-#include "host/graph/tensor_store.h"
-#include "host/system_memory.h"
 #include "huge_buffer.h"
+#include "runtime/graph/tensor_store.h"
+#include "runtime/system_memory.h"
 #include "tiles/tiles.h"
 
 namespace hexatile {
@@ -29,7 +29,7 @@ double median(Runs runs) {
 }
 
 void compare(Type type, const std::byte* from) {
-  host::TensorStore store(std::move(*host::allocate_pages(kBytes)));
+  runtime::TensorStore store(std::move(*runtime::allocate_pages(kBytes)));
   std::byte* to = store.buffer().data();
   const size_t panel = tiles::panel_bytes(type, kInputs);
   const size_t matrix = kRows / tiles::kPanelRows * panel;

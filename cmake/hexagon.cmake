@@ -39,7 +39,7 @@ set(HEXAGON_FLAGS
     # Save registers inline: the routines that would do it are part of the SDK.
     -mllvm -spill-func-threshold=99
     -nostdlibinc -isystem ${HEXAGON_RUNTIME}/include/c++ -isystem ${HEXAGON_LIBCXX} -isystem ${HEXAGON_RUNTIME}/include
-    -I${PROJECT_SOURCE_DIR}/src -DNDEBUG -DHEXATILE_ISA=hvx -DHEXATILE_ISA_HVX ${HEXATILE_WARNINGS})
+    -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR} -DNDEBUG -DHEXATILE_ISA=hvx -DHEXATILE_ISA_HVX ${HEXATILE_WARNINGS})
 
 # Flags for one file. LLVM's generic scheduler spills less in these long unrolled loops.
 set(HEXAGON_FLAGS_src-kernels-hvx-matmul_slices.cpp -mllvm -misched=converge)

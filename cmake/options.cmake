@@ -23,7 +23,7 @@ add_compile_options(${HEXATILE_WARNINGS})
 if(WIN32)
   add_compile_definitions(NOMINMAX)
 endif()
-include_directories(${PROJECT_SOURCE_DIR}/src)
+include_directories(${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 
 if(HEXATILE_SANITIZE)
   # A target with the property UNSANITIZED compiles as in a release, so the compiler's cache already has it.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Lowest first.
-LAYERS = ["base", "tiles", "wire", "platform", "kernels", "device", "host", "sim", "ggml", "probe", "cli"]
+LAYERS = ["base", "chips", "fastrpc", "tiles", "wire", "platform", "kernels", "device", "runtime", "ggml"]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

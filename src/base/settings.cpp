@@ -7,15 +7,15 @@
 #include <cstdlib>
 #include <vector>
 
-#include "base/chips.h"
 #include "base/fault_list.h"
 #include "base/text.h"
+#include "chips/chips.h"
 
 namespace hexatile {
 namespace {
 
 constexpr uint32_t kLargestWindowKib = 1024 * 1024;
-constexpr uint32_t kMostSessions = 16;
+constexpr uint32_t kMaxSessions = 16;
 // What takes a chip microseconds takes the emulator seconds.
 constexpr uint32_t kQemuTimeoutMs = 120'000;
 constexpr uint32_t kLongestTimeoutMs = 3'600'000;
@@ -100,8 +100,8 @@ std::vector<Setting> make_table() {
       {"sim-fault", "Faults for the simulator to inject", [] { return "a comma list of " + fault_names(); },
        parse_sim_fault},
       keyword("sessions", "NPU sessions to open; they show as HTP0, HTP1, ...",
-              fmt::format("auto (default), or 1 to {}", kMostSessions), &Settings::sessions,
-              [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMostSessions); }),
+              fmt::format("auto (default), or 1 to {}", kMaxSessions), &Settings::sessions,
+              [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMaxSessions); }),
       keyword("window-kib",
               "The size of the driver's allocations that hold a model, and take turns if it is large",
               fmt::format("1 to {} KiB (default {})", kLargestWindowKib, Settings{}.window_kib),

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "ggml/device.h"
-#include "host/graph/fusion.h"
+#include "runtime/graph/fusion.h"
 
 namespace hexatile::plugin {
 namespace {
@@ -13,7 +13,7 @@ ggml_guid guid = {0x68, 0x65, 0x78, 0x61, 0x74, 0x69, 0x6c, 0x65,
 
 struct Backend {
   ggml_backend handle;
-  host::RunOptions options;
+  runtime::RunOptions options;
 
   static Backend& of(ggml_backend_t backend) { return *static_cast<Backend*>(backend->context); }
 };
@@ -25,9 +25,9 @@ void close_backend(ggml_backend_t backend) {
   --device.users;
 }
 
-Status compute(Device& device, const ggml_cgraph& graph, const host::RunOptions& options) {
+Status compute(Device& device, const ggml_cgraph& graph, const runtime::RunOptions& options) {
   const std::scoped_lock lock(device.mutex);
-  const Result<const host::Plan*> plan =
+  const Result<const runtime::Plan*> plan =
       device.plans.plan_for({.nodes = {graph.nodes, static_cast<size_t>(graph.node_count)},
                              .id = graph.uid,
                              .uses = [&](const ggml_tensor* tensor) { return graph.uses_of(tensor); },
@@ -36,14 +36,14 @@ Status compute(Device& device, const ggml_cgraph& graph, const host::RunOptions&
   if (!plan.ok()) return plan.status();
   if ((*plan)->commands.empty()) return {};
 
-  const auto report_foreign_access = [&](void (host::Buffer::*report)(size_t, size_t)) {
+  const auto report_foreign_access = [&](void (runtime::Buffer::*report)(size_t, size_t)) {
     for (size_t i = 0; device.has_foreign_writers() && i < (*plan)->buffers.size(); ++i) {
       if (!(*plan)->lasting[i]) ((*plan)->buffers[i]->*report)(0, (*plan)->buffers[i]->size());
     }
   };
-  report_foreign_access(&host::Buffer::after_host_write);
+  report_foreign_access(&runtime::Buffer::after_host_write);
   Status status = device.engine()->run(**plan, options);
-  report_foreign_access(&host::Buffer::before_host_access);
+  report_foreign_access(&runtime::Buffer::before_host_access);
   return status;
 }
 
@@ -83,7 +83,7 @@ ggml_backend_t open_backend(ggml_backend_dev_t handle, const char* /*params*/) {
 }
 
 void optimise(ggml_backend_t /*backend*/, ggml_cgraph* graph) {
-  host::gather_siblings({graph->nodes, static_cast<size_t>(graph->node_count)});
+  runtime::gather_siblings({graph->nodes, static_cast<size_t>(graph->node_count)});
 }
 
 void set_thread_count(ggml_backend_t backend, int threads) {

@@ -1,13 +1,13 @@
 #include "base/log.h"
 #include "ggml/device.h"
-#include "host/graph/step.h"
+#include "runtime/graph/step.h"
 
 namespace hexatile::plugin {
 namespace {
 
 Device& device_of(ggml_backend_buffer_type_t type) { return Device::of(type->device); }
-host::TensorStore& store_of(ggml_backend_buffer_t buffer) {
-  return *static_cast<host::TensorStore*>(buffer->context);
+runtime::TensorStore& store_of(ggml_backend_buffer_t buffer) {
+  return *static_cast<runtime::TensorStore*>(buffer->context);
 }
 
 size_t offset_of(ggml_backend_buffer_t buffer, const ggml_tensor* tensor) {
@@ -35,7 +35,7 @@ void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* d
   Device& device = device_of(buffer->type);
   const std::scoped_lock lock(device.mutex);
   if (buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && tensor->view_src == nullptr) {
-    const auto matrices = host::as_matrices(*tensor, offset_of(buffer, tensor));
+    const auto matrices = runtime::as_matrices(*tensor, offset_of(buffer, tensor));
     if (matrices && store_of(buffer).tile(*matrices, size != ggml_nbytes(tensor))) device.plans.clear();
   }
   store_of(buffer).write(offset_of(buffer, tensor) + offset, {static_cast<const std::byte*>(data), size});
@@ -63,7 +63,7 @@ constexpr BufferTable kBufferTable = {
 
 ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size) {
   Device& device = device_of(type);
-  const host::Engine* engine = device.engine_or_complain();
+  const runtime::Engine* engine = device.engine_or_complain();
   if (engine == nullptr) return nullptr;
   const Result<ggml_backend_buffer_t> buffer = allocate_whole(device, size);
   if (buffer.ok()) return *buffer;
@@ -74,19 +74,19 @@ ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size)
 }
 
 size_t get_max_size(ggml_backend_buffer_type_t type) {
-  const host::Engine* engine = device_of(type).engine();
+  const runtime::Engine* engine = device_of(type).engine();
   return engine != nullptr ? engine->max_buffer_bytes() : SIZE_MAX;
 }
 
 }  // namespace
 
 Result<ggml_backend_buffer_t> allocate_whole(Device& device, size_t size) {
-  Result<std::unique_ptr<host::Buffer>> buffer = device.engine()->allocate(size);
+  Result<std::unique_ptr<runtime::Buffer>> buffer = device.engine()->allocate(size);
   if (!buffer.ok()) return buffer.status();
   const std::scoped_lock lock(device.mutex);
   ++device.users;
   return ggml_backend_buffer_init(device.buffer_type(), kBufferTable,
-                                  new host::TensorStore(std::move(*buffer)), size);
+                                  new runtime::TensorStore(std::move(*buffer)), size);
 }
 
 BufferTypeTable buffer_type_table() {
@@ -96,7 +96,7 @@ BufferTypeTable buffer_type_table() {
           .get_max_size = get_max_size};
 }
 
-host::Home home_of(const ggml_tensor* tensor, Device& device) {
+runtime::Home home_of(const ggml_tensor* tensor, Device& device) {
   ggml_backend_buffer_t buffer = tensor->view_src != nullptr ? tensor->view_src->buffer : tensor->buffer;
   if (buffer == nullptr || buffer->type != device.buffer_type()) return {};
   if (buffer->table.free_buffer != free_buffer) return {.pieces = pieces_in(buffer)};

@@ -4,9 +4,9 @@
 #include <cctype>
 
 #include "base/log.h"
-#include "host/graph/lower.h"
-#include "host/profile.h"
-#include "host/system_memory.h"
+#include "runtime/graph/lower.h"
+#include "runtime/profile.h"
+#include "runtime/system_memory.h"
 
 namespace hexatile::plugin {
 namespace {
@@ -16,7 +16,7 @@ const char* get_description(ggml_backend_dev_t device) { return Device::of(devic
 
 // All sessions draw on the system's memory, and llama.cpp adds up what its devices report.
 void get_memory(ggml_backend_dev_t device, size_t* free, size_t* total) {
-  const host::SystemMemory memory = host::system_memory();
+  const runtime::SystemMemory memory = runtime::system_memory();
   const size_t sessions = device->registry->table.get_device_count(device->registry);
   *free = memory.available / sessions;
   *total = memory.total / sessions;
@@ -60,7 +60,7 @@ std::string without_numbers(std::string_view name) {
 
 }  // namespace
 
-Device::Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<host::Engine>> engine,
+Device::Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<runtime::Engine>> engine,
                std::set<std::string_view> declined)
     : handle_{kTable, registry, this},
       buffer_type_{buffer_type_table(), &handle_, this},
@@ -75,7 +75,7 @@ const char* Device::description() {
   return descriptions_.insert("Hexatile: " + text).first->c_str();
 }
 
-host::Engine* Device::engine_or_complain() {
+runtime::Engine* Device::engine_or_complain() {
   if (!engine_) say_once(fmt::format("{} cannot start: {}", name_, failure_.message()));
   return engine_.get();
 }
@@ -100,7 +100,7 @@ bool Device::supports(const ggml_tensor& node) {
   const auto fits = [&](size_t bytes) { return is_trial || fits_one_buffer(bytes); };
   const Status status = !is_placed && declined_.contains(ggml_op_desc(&node))
                             ? Status::error("--decline names it")
-                            : host::check_node(node, engine_->target({}), fits);
+                            : runtime::check_node(node, engine_->target({}), fits);
   if (status.ok()) return true;
   if (node.view_src != nullptr) has_foreign_writers_ = true;
 
@@ -108,7 +108,7 @@ bool Device::supports(const ggml_tensor& node) {
   const bool has_weights = (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) &&
                            std::string_view(node.src[0]->name).ends_with(".weight");
   const std::string tensor = without_numbers(has_weights ? node.src[0]->name : node.name);
-  host::profile::record_fallback(ggml_op_desc(&node), tensor, status.message());
+  runtime::profile::record_fallback(ggml_op_desc(&node), tensor, status.message());
   if (has_weights) say_once(fmt::format("{} runs on llama.cpp's CPU backend: {}", tensor, status.message()));
   return false;
 }

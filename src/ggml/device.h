@@ -8,8 +8,8 @@
 #include <string>
 
 #include "ggml/abi.h"
-#include "host/engine.h"
-#include "host/graph/plan_cache.h"
+#include "runtime/engine.h"
+#include "runtime/graph/plan_cache.h"
 
 namespace hexatile::plugin {
 
@@ -17,7 +17,7 @@ namespace hexatile::plugin {
 // offered nothing would leave llama.cpp running on the CPU as if all were well.
 class Device {
  public:
-  Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<host::Engine>> engine,
+  Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<runtime::Engine>> engine,
          std::set<std::string_view> declined = {});
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
@@ -30,9 +30,9 @@ class Device {
   const char* description();
 
   // Null if it could not be opened.
-  host::Engine* engine() { return engine_.get(); }
+  runtime::Engine* engine() { return engine_.get(); }
   // The same, but says why there is none.
-  host::Engine* engine_or_complain();
+  runtime::Engine* engine_or_complain();
   // Ends the engine's session and threads, unless a buffer or a backend is still alive.
   void close_if_idle();
 
@@ -45,7 +45,7 @@ class Device {
 
   // Guards the plans, the count of users, and the layout and contents of every buffer.
   std::mutex mutex;
-  host::PlanCache plans;
+  runtime::PlanCache plans;
   int users = 0;
   // Called when a buffer has been freed.
   std::function<void()> after_free = [] {};
@@ -57,7 +57,7 @@ class Device {
   ggml_backend_buffer_type buffer_type_;
   std::string name_;
   Status failure_;
-  std::unique_ptr<host::Engine> engine_;
+  std::unique_ptr<runtime::Engine> engine_;
 
   std::set<std::string_view> declined_;  // ops, by the user's wish
 
@@ -74,7 +74,7 @@ class Device {
 // buffer.cpp
 BufferTypeTable buffer_type_table();
 Result<ggml_backend_buffer_t> allocate_whole(Device& device, size_t size);
-host::Home home_of(const ggml_tensor* tensor, Device& device);
+runtime::Home home_of(const ggml_tensor* tensor, Device& device);
 
 // spanning_buffer.cpp
 ggml_backend_buffer_t make_spanning_buffer(Device& device, size_t size);

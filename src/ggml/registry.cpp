@@ -9,10 +9,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "ggml/device.h"
-#include "host/graph/translate.h"
-#include "host/hybrid/hybrid_engine.h"
-#include "host/profile.h"
-#include "host/stats.h"
+#include "runtime/graph/translate.h"
+#include "runtime/hybrid/hybrid_engine.h"
+#include "runtime/profile.h"
+#include "runtime/stats.h"
 
 #ifdef _WIN32
 #include <windows.h>
@@ -59,7 +59,7 @@ void flush_llamas_log() {
 }
 
 Result<std::set<std::string_view>> find_ops(std::string_view list) {
-  const std::vector<std::string_view> known = host::translated_ops();
+  const std::vector<std::string_view> known = runtime::translated_ops();
   std::set<std::string_view> ops;
   while (!list.empty()) {
     const std::string_view word = list.substr(0, list.find(','));
@@ -108,24 +108,24 @@ class Registry {
     std::atexit([] { instance().finish(); });
   }
 
-  void add_device(Result<std::unique_ptr<host::Engine>> engine) {
+  void add_device(Result<std::unique_ptr<runtime::Engine>> engine) {
     devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(engine),
                           declined_);
   }
 
-  Result<std::unique_ptr<host::Engine>> open_engine(const Settings& settings) const {
-    Result<std::unique_ptr<host::Engine>> engine = host::open_engine(settings);
+  Result<std::unique_ptr<runtime::Engine>> open_engine(const Settings& settings) const {
+    Result<std::unique_ptr<runtime::Engine>> engine = runtime::open_engine(settings);
     if (!engine.ok() || settings_.compute == Compute::kNpu || !(*engine)->target({}).is_npu()) return engine;
-    return host::hybrid::add_cpu_engine(std::move(*engine), settings_);
+    return runtime::hybrid::add_cpu_engine(std::move(*engine), settings_);
   }
 
   void open_devices(Settings settings) {
     add_device(open_engine(settings));
-    const host::Engine* first = devices_.front().engine();
+    const runtime::Engine* first = devices_.front().engine();
     if (first == nullptr || !first->target({}).is_npu()) return;
     settings.compute = Compute::kNpu;  // a further session is no use on the CPU
     while (devices_.size() < settings.sessions) {
-      Result<std::unique_ptr<host::Engine>> engine = open_engine(settings);
+      Result<std::unique_ptr<runtime::Engine>> engine = open_engine(settings);
       if (!engine.ok()) {
         return warn("going on with {} of {} sessions: {}", devices_.size(), settings.sessions,
                     engine.status().message());
@@ -139,13 +139,13 @@ class Registry {
   }
 
   void write_stats() {
-    if (!settings_.stats.empty()) report(host::stats::write(settings_.stats));
+    if (!settings_.stats.empty()) report(runtime::stats::write(settings_.stats));
   }
 
   void finish() {
     flush_llamas_log();
     if (!settings_.profile.empty())
-      report(host::profile::write_trace(settings_.profile, devices_.front().description()));
+      report(runtime::profile::write_trace(settings_.profile, devices_.front().description()));
     for (Device& device : devices_) device.close_if_idle();
     write_stats();
   }

@@ -1,3 +1,2 @@
 # The host's platform layer, for the CPU engine. The Hexagon builds have their own.
 hexatile_library(platform SOURCES native/*.cpp LINKS Threads::Threads)
-add_subdirectory(model/hvx)

@@ -4,16 +4,16 @@
 #include <cstdint>
 
 #include "base/sizes.h"
-#include "platform/model/hooks.h"
+#include "sim/units/hooks.h"
 
 // HVX for kernels: one source, three builds.
 //
 //   build     macros                        integer Q6_* intrinsics    float functions
 //   silicon   __hexagon__                   real                       real
-//   qemu      __hexagon__, HEXATILE_MODEL   real, v67 at the newest    platform/model/hvx
-//   native    HEXATILE_MODEL                platform/model/hvx         platform/model/hvx
+//   qemu      __hexagon__, HEXATILE_MODEL   real, v67 at the newest    sim/units/hvx
+//   native    HEXATILE_MODEL                sim/units/hvx         sim/units/hvx
 //
-// Kernels use the integer intrinsics listed in platform/model/hvx/integer.inc, the float functions of
+// Kernels use the integer intrinsics listed in sim/units/hvx/integer.inc, the float functions of
 // platform/hvx_float.h, and the loads and stores below. They never dereference a vector pointer.
 #ifdef __hexagon__
 #include <hvx_hexagon_protos.h>
@@ -24,7 +24,7 @@ using Pair = int32_t __attribute__((vector_size(2 * kVectorBytes)));
 using Predicate = Vector;
 }  // namespace hexatile::hvx
 #else
-#include "platform/model/hvx/integer.h"
+#include "sim/units/hvx/integer.h"
 #endif
 
 #include "platform/hvx_float.h"

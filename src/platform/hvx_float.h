@@ -12,7 +12,7 @@
 // - qf32_add(), qf16_mul() and the like leave a Qf32 or Qf16 in a register, for hot loops. Only further
 //   arithmetic, to_sf() and to_hf() can read one. The build rejects a library in which one is moved.
 #if defined(HEXATILE_MODEL) || !defined(__hexagon__)
-#include "platform/model/hvx/float.h"
+#include "sim/units/hvx/float.h"
 #else
 
 namespace hexatile::hvx {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 #include <sched.h>
 
-#include "host/npu/system.h"
+#include "fastrpc/system.h"
 #include "platform/native/cores.h"
 
 namespace hexatile {
@@ -10,7 +10,7 @@ namespace {
 // An app may load the driver only by its bare name, and Android has no versioned names.
 TEST(Android, TheDriverIsTriedByItsBareNameAndThenInTheVendorFolder) {
   const std::vector<std::filesystem::path> expected = {"libcdsprpc.so", "/vendor/lib64/libcdsprpc.so"};
-  EXPECT_EQ(host::npu::system::driver_candidates(), expected);
+  EXPECT_EQ(runtime::npu::system::driver_candidates(), expected);
 }
 
 TEST(Android, ACoreIsLeftForTheUserInterface) {

@@ -5,8 +5,8 @@
 
 #include "attention/scene.h"
 #include "device/executor.h"
-#include "host/stats.h"
 #include "kernels/kernels.h"
+#include "runtime/stats.h"
 
 namespace hexatile::testing {
 namespace {
@@ -47,7 +47,7 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
     settings.simulate = GetParam().chip;
     if (on_npu() && !GetParam().hmx) settings.sim_fault = "bad-hmx";
     settings.cpu_kernels = GetParam().cpu_kernels;
-    auto engine = host::open_engine(settings);
+    auto engine = runtime::open_engine(settings);
     ASSERT_TRUE(engine.ok()) << engine.status().message();
     engine_ = std::move(*engine);
   }
@@ -59,7 +59,7 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
   device::Target target() const { return engine_->target(options_); }
 
   std::vector<float> run(const Scene& scene) {
-    const Result<host::Plan> plan = scene.plan(target());
+    const Result<runtime::Plan> plan = scene.plan(target());
     const Status status = plan.ok() ? engine_->run(*plan, options_) : plan.status();
     EXPECT_TRUE(status.ok()) << status.message();
     return scene.output();
@@ -83,13 +83,13 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
 
   // By how much running the scene raises a counter.
   uint64_t count(const char* counter, const Scene& scene) {
-    const uint64_t before = host::stats::value(counter);
+    const uint64_t before = runtime::stats::value(counter);
     run(scene);
-    return host::stats::value(counter) - before;
+    return runtime::stats::value(counter) - before;
   }
 
-  std::unique_ptr<host::Engine> engine_;
-  host::RunOptions options_{.cpu_threads = 3};
+  std::unique_ptr<runtime::Engine> engine_;
+  runtime::RunOptions options_{.cpu_threads = 3};
 };
 
 TEST_P(AttentionTest, TakesEveryCacheType) {

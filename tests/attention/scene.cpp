@@ -33,7 +33,7 @@ void for_rows(const device::View& view, Body body) {
 
 }  // namespace
 
-Scene::Scene(host::Engine& engine, Spec spec) : spec_(std::move(spec)), state_(spec_.seed) {
+Scene::Scene(runtime::Engine& engine, Spec spec) : spec_(std::move(spec)), state_(spec_.seed) {
   const Spec& s = spec_;
   device::Allocator memory;
   device::View& out = operands_.views[Attention::kOut];
@@ -124,8 +124,8 @@ uint64_t Scene::needed_cache_bytes() const {
          (row_bytes(spec_.key_type, spec_.key_size) + row_bytes(spec_.value_type, spec_.value_size));
 }
 
-Result<host::Plan> Scene::plan(const device::Target& target) const {
-  host::PlanBuilder builder(target);
+Result<runtime::Plan> Scene::plan(const device::Target& target) const {
+  runtime::PlanBuilder builder(target);
   builder.add_buffer(buffer_.get());
   const wire::Outcome outcome = builder.add(wire::Op::kAttention, operands_, "attention");
   if (!outcome.ok()) return Status::error("{}", outcome.reason.data());

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "host/engine.h"
+#include "runtime/engine.h"
 
 namespace hexatile::testing {
 
@@ -38,11 +38,11 @@ struct Spec {
 // A Spec's tensors in an engine's memory. Cells that no token sees hold NaN, infinities and junk.
 class Scene {
  public:
-  Scene(host::Engine& engine, Spec spec);
+  Scene(runtime::Engine& engine, Spec spec);
 
   device::Operands& operands() { return operands_; }
-  host::Buffer* buffer() const { return buffer_.get(); }
-  Result<host::Plan> plan(const device::Target& target) const;
+  runtime::Buffer* buffer() const { return buffer_.get(); }
+  Result<runtime::Plan> plan(const device::Target& target) const;
   std::vector<float> output() const;
 
   // The largest distance from a double-precision reference, relative to the weighted mean magnitude of the
@@ -60,7 +60,7 @@ class Scene {
 
   Spec spec_;
   device::Operands operands_{};
-  std::unique_ptr<host::Buffer> buffer_;
+  std::unique_ptr<runtime::Buffer> buffer_;
   std::vector<float> queries_, keys_, values_, sinks_;
   uint32_t state_;
 };

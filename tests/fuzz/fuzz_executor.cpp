@@ -34,7 +34,7 @@ class Tally {
 } tally;
 
 // Parses as if every buffer were as large as can be.
-bool decode(std::span<const uint8_t> input, Setup& setup, host::Plan& plan) {
+bool decode(std::span<const uint8_t> input, Setup& setup, runtime::Plan& plan) {
   if (input.size() < sizeof(Setup)) return false;
   std::memcpy(&setup, input.data(), sizeof(Setup));
   Buffers largest;
@@ -47,7 +47,7 @@ bool decode(std::span<const uint8_t> input, Setup& setup, host::Plan& plan) {
 }
 
 // The smallest buffers that hold the tensors.
-Buffers buffers_for(const host::Plan& plan) {
+Buffers buffers_for(const runtime::Plan& plan) {
   Buffers buffers;
   for (const wire::Command& command : plan.commands) {
     for (const device::View& view : device::operands_of(command, plan.tensors).views) {
@@ -57,10 +57,10 @@ Buffers buffers_for(const host::Plan& plan) {
   return buffers;
 }
 
-void retune(const Setup& setup, host::Plan& plan) {
+void retune(const Setup& setup, runtime::Plan& plan) {
   for (wire::Command& command : plan.commands) {
     device::Operands operands = device::operands_of(command, plan.tensors);
-    host::tune(command.op, operands, target_of(setup));
+    runtime::tune(command.op, operands, target_of(setup));
     command.tuning = operands.tuning;
     auto& words = command.tuning.words;
     if (setup.tweak != 0) words[(setup.tweak - 1) % words.size()] = setup.tweak_value;
@@ -68,7 +68,7 @@ void retune(const Setup& setup, host::Plan& plan) {
 }
 
 // For reading a crash: set HEXATILE_FUZZ_SHOW and pass the fuzzer that input's file.
-void show(const Setup& setup, const host::Plan& plan) {
+void show(const Setup& setup, const runtime::Plan& plan) {
   const device::Target& target = target_of(setup);
   fmt::print(stderr, "v{}, {} threads, {} bytes of scratch, HMX {}, indices below {}\n",
              target.hexagon_version, target.threads, target.scratch_bytes, target.hmx, setup.index_limit);
@@ -90,7 +90,7 @@ void test(std::span<const uint8_t> input) {
   static const auto machine = std::make_unique<Machine>();
   ++tally.inputs;
   Setup setup;
-  host::Plan plan;
+  runtime::Plan plan;
   if (!decode(input, setup, plan)) return;
   if (showing) show(setup, plan);
   if (setup.retune % 2 != 0) {
@@ -112,7 +112,7 @@ void test(std::span<const uint8_t> input) {
   }
 }
 
-bool can_mutate(const host::Plan& plan) {
+bool can_mutate(const runtime::Plan& plan) {
   return !plan.commands.empty() && !plan.tensors.empty() &&
          std::ranges::all_of(plan.tensors, [](const wire::Tensor& tensor) {
            return static_cast<size_t>(tensor.type) < kTypes.size();
@@ -122,7 +122,7 @@ bool can_mutate(const host::Plan& plan) {
 // Seeds come from the planner as the run goes, so there is no corpus to keep in step with the wire format.
 size_t next_input(uint8_t* data, size_t size, size_t max_size, Random random) {
   Setup setup;
-  host::Plan plan;
+  runtime::Plan plan;
   const bool usable = decode({data, size}, setup, plan) && can_mutate(plan);
   if (random.one_in(10)) return LLVMFuzzerMutate(data, size, max_size);
   const bool fresh = !usable || random.one_in(4);

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "device/target.h"
-#include "host/plan.h"
+#include "runtime/plan.h"
 
 namespace hexatile::fuzz {
 
@@ -70,9 +70,9 @@ void make_dense(wire::Tensor& tensor);
 inline constexpr uint8_t kIndexLimit = 4;
 
 // A few commands of small, ragged shapes, as the host's planner tunes and accepts them. It may have none.
-host::Plan random_plan(Random& random, const device::Target& target);
+runtime::Plan random_plan(Random& random, const device::Target& target);
 
 // Changes one thing, in a way that is likely to get past the parser and to test an op's rules.
-void mutate(Random& random, Setup& setup, host::Plan& plan);
+void mutate(Random& random, Setup& setup, runtime::Plan& plan);
 
 }  // namespace hexatile::fuzz

@@ -12,8 +12,8 @@
 namespace hexatile::fuzz {
 namespace {
 
-constexpr uint32_t kMostBufferBytes = kMiB;
-constexpr uint64_t kMostValues = 1U << 18;
+constexpr uint32_t kMaxBufferBytes = kMiB;
+constexpr uint64_t kMaxValues = 1U << 18;
 constexpr uint32_t kArenaBytes = 16 * kMiB;
 constexpr std::align_val_t kAlignment{2 * kKiB};
 
@@ -52,7 +52,7 @@ void fill_indices(Random random, uint32_t limit, const wire::Memory& memory) {
 
 Machine::Machine() : scratch_(allocate(kArenaBytes)), workspace_(allocate(kArenaBytes)) {
   Random random(1);
-  for (uint32_t word = 0; word < 2 * kMostBufferBytes / 4; ++word) {
+  for (uint32_t word = 0; word < 2 * kMaxBufferBytes / 4; ++word) {
     noise_.push_back(random.bits());
     floats_.push_back((noise_.back() & 0x81FFFFFF) | 0x3E000000);  // from 1/8 to 2
     halves_.push_back((noise_.back() & 0x8FFF8FFF) | 0x30003000);
@@ -74,7 +74,7 @@ bool Machine::can_run(const Setup& setup, const wire::Program& program, std::spa
   bool small = program.commands.size() <= 4;
   for_each_operand(program, [&](const wire::Tensor& tensor, bool /*output*/) {
     const auto [a, b, c, d] = tensor.shape;
-    small &= sizes[tensor.buffer].size <= kMostBufferBytes && uint64_t{a} * b * c * d <= kMostValues;
+    small &= sizes[tensor.buffer].size <= kMaxBufferBytes && uint64_t{a} * b * c * d <= kMaxValues;
   });
   return small && target_of(setup).hmx == 0;
 }

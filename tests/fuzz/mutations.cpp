@@ -133,7 +133,7 @@ void mutate_setup(Random& random, Setup& setup) {
 
 }  // namespace
 
-void mutate(Random& random, Setup& setup, host::Plan& plan) {
+void mutate(Random& random, Setup& setup, runtime::Plan& plan) {
   switch (random.below(6)) {
     case 0:
       return mutate_setup(random, setup);

@@ -291,10 +291,10 @@ void make_dense(wire::Tensor& tensor) {
   tensor.stride[3] = tensor.stride[2] * tensor.shape[2];
 }
 
-host::Plan random_plan(Random& random, const device::Target& target) {
-  host::PlanBuilder builder(target);
+runtime::Plan random_plan(Random& random, const device::Target& target) {
+  runtime::PlanBuilder builder(target);
   // Each tensor has a buffer to itself, so that an overrun leaves it. Planning reads only their sizes.
-  std::deque<host::Buffer> buffers;
+  std::deque<runtime::Buffer> buffers;
   for (uint32_t commands = random.pick({1, 1, 1, 2, 3}); commands != 0; --commands) {
     const Op op =
         random.one_in(3) ? random.pick({Op::kMatmul, Op::kMatmul, Op::kAttention}) : random.any<Op>();
@@ -304,7 +304,7 @@ host::Plan random_plan(Random& random, const device::Target& target) {
     }
     builder.add(op, operands, "");
   }
-  host::Plan plan = std::move(builder).finish();
+  runtime::Plan plan = std::move(builder).finish();
   plan.buffers.clear();
   return plan;
 }

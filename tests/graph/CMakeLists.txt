@@ -13,7 +13,7 @@ graph_test_on(v73 "*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8550)
 graph_test_on(v79 "Ops.*:Matmul.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8750)
 graph_test_on(qemu "Ops.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8550 HEXATILE_SIM_ENGINE=qemu)
 
-hexatile_tool(support-page SOURCES support_page.cpp LINKS hexatile_host hexatile_test_models)
+hexatile_tool(support-page SOURCES support_page.cpp LINKS hexatile_runtime hexatile_test_models)
 
 # Stand-ins for hosts that this machine lacks.
 add_library(other-ggml MODULE other_ggml.cpp)

@@ -2,8 +2,8 @@
 #include <numeric>
 
 #include "graph/rig.h"
-#include "host/graph/step.h"
-#include "host/stats.h"
+#include "runtime/graph/step.h"
+#include "runtime/stats.h"
 #include "tiles/tiles.h"
 
 namespace hexatile::testing {
@@ -16,8 +16,8 @@ constexpr double kRounded = 6e-3;
 constexpr double kGated = 1.5e-2;
 
 uint64_t tiled_matmuls() {
-  return host::stats::value("matmuls.cpu") + host::stats::value("matmuls.hvx") +
-         host::stats::value("matmuls.hmx");
+  return runtime::stats::value("matmuls.cpu") + runtime::stats::value("matmuls.hvx") +
+         runtime::stats::value("matmuls.hmx");
 }
 
 uint64_t commands_of(double tolerance, const Build& build) {
@@ -112,7 +112,7 @@ TEST(Matmul, SiblingsOfAnyTypesShareOneCommand) {
 TEST(Matmul, EveryPairOfTypesSharesAnInput) {
   std::vector<ggml_type> types;
   for (int index = 0; index < GGML_TYPE_COUNT; ++index) {
-    const std::optional<Type> ours = host::type_of(static_cast<ggml_type>(index));
+    const std::optional<Type> ours = runtime::type_of(static_cast<ggml_type>(index));
     if (ours && tiles::can_tile(*ours, 256)) types.push_back(static_cast<ggml_type>(index));
   }
   ASSERT_EQ(types.size(), 16);

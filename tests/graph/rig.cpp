@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "ggml/device.h"
-#include "host/stats.h"
+#include "runtime/stats.h"
 
 namespace hexatile::testing {
 namespace {
@@ -13,7 +13,7 @@ plugin::Device& our_device() {
   static auto* const device = [] {
     const Result<Settings> settings = settings_from_environment();
     return new plugin::Device(nullptr, "HTP0",
-                              settings.ok() ? host::open_engine(*settings) : settings.status());
+                              settings.ok() ? runtime::open_engine(*settings) : settings.status());
   }();
   return *device;
 }
@@ -167,9 +167,9 @@ ggml_status Scene::run() { return ggml_backend_graph_compute(backend_, graph_); 
 }
 
 uint64_t growth_of(const char* counter, const std::function<void()>& call) {
-  const uint64_t before = host::stats::value(counter);
+  const uint64_t before = runtime::stats::value(counter);
   call();
-  return host::stats::value(counter) - before;
+  return runtime::stats::value(counter) - before;
 }
 
 }  // namespace hexatile::testing

@@ -11,28 +11,28 @@ namespace {
 constexpr size_t kLimit = 256 * kKiB;
 
 // The engine that the variables choose, behind a driver that refuses large buffers.
-class Capped final : public host::Engine {
+class Capped final : public runtime::Engine {
  public:
-  explicit Capped(host::Engine& engine) : engine_(engine) {}
+  explicit Capped(runtime::Engine& engine) : engine_(engine) {}
 
   std::string description() const override { return engine_.description(); }
-  device::Target target(const host::RunOptions& options) const override { return engine_.target(options); }
+  device::Target target(const runtime::RunOptions& options) const override { return engine_.target(options); }
   size_t max_buffer_bytes() const override { return kLimit; }
-  Result<std::unique_ptr<host::Buffer>> allocate(size_t bytes) override {
+  Result<std::unique_ptr<runtime::Buffer>> allocate(size_t bytes) override {
     return bytes <= kLimit ? engine_.allocate(bytes) : Status::error("too large");
   }
-  Status run(const host::Plan& plan, const host::RunOptions& options) override {
+  Status run(const runtime::Plan& plan, const runtime::RunOptions& options) override {
     return engine_.run(plan, options);
   }
 
  private:
-  host::Engine& engine_;
+  runtime::Engine& engine_;
 };
 
 ggml_backend_t capped_backend() {
   static auto* const device = new plugin::Device(
       nullptr, "HTP1",
-      std::unique_ptr<host::Engine>(new Capped(*plugin::Device::of(our_backend()->device).engine())));
+      std::unique_ptr<runtime::Engine>(new Capped(*plugin::Device::of(our_backend()->device).engine())));
   static ggml_backend_t backend = ggml_backend_dev_init(device->handle(), nullptr);
   return backend;
 }

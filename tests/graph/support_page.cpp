@@ -5,9 +5,9 @@
 #include <set>
 
 #include "device/matmul/operands.h"
-#include "host/graph/translate.h"
-#include "host/plan.h"
 #include "models/architectures.h"
+#include "runtime/graph/translate.h"
+#include "runtime/plan.h"
 
 namespace hexatile {
 namespace {
@@ -19,10 +19,10 @@ constexpr device::Target kHmx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 1};
 // Whether a prompt's matmul with tiled weights is planned for the target's best unit.
 const char* plans(Type type, const device::Target& target) {
   device::Operands operands{.params = wire::Params::of(wire::Matmul{})};
-  operands.views[wire::Matmul::kOut] = host::plain_matrix(0, 0, Type::kF32, 2048, 512);
-  operands.views[wire::Matmul::kWeights] = host::plain_matrix(1, 0, type, 2048, 2048);
-  operands.views[wire::Matmul::kInput] = host::plain_matrix(2, 0, Type::kF32, 2048, 512);
-  const bool runs = host::tune(wire::Op::kMatmul, operands, target).ok();
+  operands.views[wire::Matmul::kOut] = runtime::plain_matrix(0, 0, Type::kF32, 2048, 512);
+  operands.views[wire::Matmul::kWeights] = runtime::plain_matrix(1, 0, type, 2048, 2048);
+  operands.views[wire::Matmul::kInput] = runtime::plain_matrix(2, 0, Type::kF32, 2048, 512);
+  const bool runs = runtime::tune(wire::Op::kMatmul, operands, target).ok();
   return runs && device::MatmulOperands(operands).may_use_hmx() == (target.hmx != 0) ? "yes" : "no";
 }
 
@@ -43,7 +43,7 @@ void print_page() {
                plans(type, kHmx), tiles::can_encode(type) ? "yes" : "no");
   }
 
-  std::vector<std::string_view> ops = host::translated_ops();
+  std::vector<std::string_view> ops = runtime::translated_ops();
   std::ranges::sort(ops);
   std::set<std::string_view> architectures;
   for (const models::Model& model : models::all_models()) architectures.insert(model.architecture);

@@ -25,7 +25,7 @@ class HmxMatmul : public ::testing::TestWithParam<const char*> {
  protected:
   void check(const Scene& scene) { expect_right(*engine_, scene); }
 
-  std::unique_ptr<host::Engine> engine_ = open_simulator(GetParam());
+  std::unique_ptr<runtime::Engine> engine_ = open_simulator(GetParam());
 };
 
 TEST_P(HmxMatmul, EveryFormat) {

@@ -60,19 +60,19 @@ class Run {
     operands_.params = wire::Params::of(wire::Matmul{scene.glu});
   }
 
-  void execute(host::Engine& engine) {
+  void execute(runtime::Engine& engine) {
     auto buffer = engine.allocate(memory_.size());
     ASSERT_TRUE(buffer.ok()) << buffer.status().message();
-    host::Buffer& shared = **buffer;
+    runtime::Buffer& shared = **buffer;
     shared.before_host_access(0, memory_.size());
     std::ranges::copy(memory_, shared.data());
     shared.after_host_write(0, memory_.size());
 
-    host::PlanBuilder builder(engine.target({}));
+    runtime::PlanBuilder builder(engine.target({}));
     builder.add_buffer(&shared);
     const wire::Outcome added = builder.add(wire::Op::kMatmul, operands_, "matmul");
     ASSERT_TRUE(added.ok()) << added.reason.data();
-    host::Plan plan = std::move(builder).finish();
+    runtime::Plan plan = std::move(builder).finish();
     if (scene_.chunks) {
       struct Tiling {
         device::VectorTiling vector;
@@ -208,15 +208,15 @@ class Run {
 
 }  // namespace
 
-std::unique_ptr<host::Engine> open_simulator(const std::string& chip, SimEngine engine) {
-  auto opened = host::open_engine(
+std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, SimEngine engine) {
+  auto opened = runtime::open_engine(
       {.compute = Compute::kNpu, .simulate = chip, .sim_engine = engine, .timeout_ms = 120'000});
   if (!opened.ok()) throw std::runtime_error(opened.status().message());
   if ((*opened)->target({}).hmx == 0) throw std::runtime_error("HMX failed the self-test");
   return std::move(*opened);
 }
 
-std::vector<float> expect_right(host::Engine& engine, const Scene& scene) {
+std::vector<float> expect_right(runtime::Engine& engine, const Scene& scene) {
   Run run(scene);
   run.execute(engine);
   return run.check();

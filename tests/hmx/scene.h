@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "device/matmul/hmx_layout.h"
-#include "host/engine.h"
+#include "runtime/engine.h"
 
 namespace hexatile::testing {
 
@@ -34,9 +34,10 @@ struct Scene {
   Shaper activation;
 };
 
-std::unique_ptr<host::Engine> open_simulator(const std::string& chip, SimEngine engine = SimEngine::kNative);
+std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip,
+                                                SimEngine engine = SimEngine::kNative);
 
 // Runs the scene, compares it with sums of doubles over ggml's decoded weights, and returns the outputs.
-std::vector<float> expect_right(host::Engine& engine, const Scene& scene);
+std::vector<float> expect_right(runtime::Engine& engine, const Scene& scene);
 
 }  // namespace hexatile::testing

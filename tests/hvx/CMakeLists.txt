@@ -16,7 +16,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 endif()
 
 if(HEXAGON_FOUND AND HEXAGON_QEMU)
-  set(model ${PROJECT_SOURCE_DIR}/src/platform/model/hvx)
+  set(model ${PROJECT_SOURCE_DIR}/sim/units/hvx)
   hexatile_qemu_program(hvx_probe SOURCES *_probe.cpp guest.cpp ${model}/float.cpp ${model}/state.cpp)
   add_dependencies(test_hvx hvx_probe)
   target_compile_definitions(test_hvx PRIVATE QEMU="${HEXAGON_QEMU}"

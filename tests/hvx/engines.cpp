@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "platform/model/hvx/state.h"
+#include "sim/units/hvx/state.h"
 
 namespace hexatile::testing {
 namespace {

@@ -1,6 +1,6 @@
 #include "platform/hexagon/runtime/linux.h"
-#include "platform/model/hvx/state.h"
 #include "probe.h"
+#include "sim/units/hvx/state.h"
 
 int hexatile::platform::qemu::run() {
   for (testing::Request request; read_input(&request, sizeof(request));) {

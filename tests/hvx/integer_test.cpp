@@ -13,7 +13,7 @@ namespace {
 std::vector<const char*> intrinsic_names() {
   std::vector<const char*> names;
 #define HEXATILE_HVX(Result, name, ...) names.push_back(#name)
-#include "platform/model/hvx/integer.inc"
+#include "sim/units/hvx/integer.inc"
   return names;
 }
 

@@ -55,7 +55,7 @@ void probe_intrinsic(const Request& request, Response& response) {
 #define HEXATILE_HVX(Result, name, shape, ...)           \
   if (static_cast<uint32_t>(request.operation) == row++) \
   return put_##Result(response, APPLY(Q6_##name, ARGUMENTS_##shape))
-#include "platform/model/hvx/integer.inc"
+#include "sim/units/hvx/integer.inc"
 }
 
 }  // namespace hexatile::testing

@@ -3,13 +3,13 @@
 #include <cmath>
 #include <deque>
 
-#include "host/cpu_engine.h"
-#include "host/hybrid/hybrid_engine.h"
-#include "host/hybrid/policy.h"
-#include "host/stats.h"
 #include "npu/network.h"
+#include "runtime/cpu_engine.h"
+#include "runtime/hybrid/hybrid_engine.h"
+#include "runtime/hybrid/policy.h"
+#include "runtime/stats.h"
 
-namespace hexatile::host::hybrid {
+namespace hexatile::runtime::hybrid {
 namespace {
 
 using Kind = Placement::Kind;
@@ -171,4 +171,4 @@ TEST(HybridEngine, WithTheOverflowOnTheCpuDecodeRemapsNothing) {
 }
 
 }  // namespace
-}  // namespace hexatile::host::hybrid
+}  // namespace hexatile::runtime::hybrid

@@ -10,13 +10,13 @@ from harness import ROOT, run
 @pytest.mark.parametrize(
     ("source", "line", "allowed"),
     [
-        ("host/a.cpp", '#include "device/op.h"', True),
-        ("host/npu/a.cpp", '#include "../engine.h"', True),
+        ("runtime/a.cpp", '#include "device/op.h"', True),
+        ("runtime/npu/a.cpp", '#include "../engine.h"', True),
         ("ggml/a.cpp", "#include <ggml-backend.h>", True),
-        ("device/a.cpp", '#include "host/engine.h"', False),
+        ("device/a.cpp", '#include "runtime/engine.h"', False),
         ("base/a.h", " # include <tiles/type.h>", False),
         ("kernels/hvx/a.cpp", '#include "../../device/op.h"', False),
-        ("host/a.cpp", "#include <ggml-backend.h>", False),
+        ("runtime/a.cpp", "#include <ggml-backend.h>", False),
         ("misc/a.cpp", "", False),
     ],
 )

@@ -9,7 +9,7 @@ if(HEXAGON_FOUND AND HEXAGON_QEMU AND NOT HEXATILE_SANITIZE)
   list(FILTER objects INCLUDE REGEX "kernels-hvx-(matmul|prepare)")
   set_target_properties(hvx_matmul_for_qemu PROPERTIES HEXAGON_OBJECTS "${objects}")
   add_dependencies(hvx_matmul_for_qemu hexatile_device_qemu)
-  set(model ${PROJECT_SOURCE_DIR}/src/platform/model/hvx)
+  set(model ${PROJECT_SOURCE_DIR}/sim/units/hvx)
   hexatile_qemu_program(matmul-guest SOURCES guest/*.cpp ${model}/float.cpp ${model}/state.cpp
                         OBJECTS hvx_matmul_for_qemu OPTIONS -I${PROJECT_SOURCE_DIR}/tests)
   add_dependencies(test_matmul matmul-guest)

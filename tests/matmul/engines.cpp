@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "kernels/kernels.h"
-#include "platform/model/hvx/state.h"
+#include "sim/units/hvx/state.h"
 #include "support/guarded.h"
 
 namespace hexatile::testing {

@@ -8,7 +8,7 @@
 namespace hexatile::models {
 namespace {
 
-constexpr uint32_t kMostLayers = 128;
+constexpr uint32_t kMaxLayers = 128;
 
 std::optional<Format> find_format(const std::string& name) {
   if (name == "q4_k_m") return Format{GGML_TYPE_Q4_K, GGML_TYPE_Q6_K, GGML_TYPE_Q6_K};
@@ -32,7 +32,7 @@ Status usage() {
       "q4_k_m\n"
       "  LAYERS: 1 to {}\n"
       "  --sparse: the weights are a hole in the file, and read as zeros",
-      names, kMostLayers);
+      names, kMaxLayers);
 }
 
 Status make_model(std::span<char*> arguments) {
@@ -44,7 +44,7 @@ Status make_model(std::span<char*> arguments) {
   if (model == all_models().end() || !format) return usage();
   Shape shape = model->shape;
   if (arguments.size() == 4) shape.layers = parse_count(arguments[3]).value_or(0);
-  if (shape.layers == 0 || shape.layers > kMostLayers) return usage();
+  if (shape.layers == 0 || shape.layers > kMaxLayers) return usage();
 
   Builder builder(model->architecture, shape, *format);
   model->build(builder);

@@ -11,7 +11,7 @@
 namespace hexatile::models {
 namespace {
 
-constexpr size_t kMostTensors = 4096;
+constexpr size_t kMaxTensors = 4096;
 
 // Quantising is slow, so a tensor larger than this is drawn block by block from a pool of this many values.
 constexpr int64_t kPoolValues = 32768;
@@ -61,7 +61,7 @@ std::string word(uint32_t index) {
 Writer::Writer(const std::string& architecture)
     : architecture_(architecture),
       header_(gguf_init_empty()),
-      tensors_(ggml_init({kMostTensors * ggml_tensor_overhead(), nullptr, true})) {
+      tensors_(ggml_init({kMaxTensors * ggml_tensor_overhead(), nullptr, true})) {
   gguf_set_val_str(header_.get(), "general.architecture", architecture.c_str());
   gguf_set_val_str(header_.get(), "general.name", "Random weights");
 }

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <deque>
 
-#include "host/npu/npu_engine.h"
-#include "host/npu/system.h"
+#include "fastrpc/system.h"
 #include "npu/network.h"
+#include "runtime/npu/npu_engine.h"
 #include "wire/rpc.h"
 
 namespace hexatile::test {
@@ -15,15 +15,15 @@ namespace {
 
 namespace rpc = wire::rpc;
 
-host::npu::Driver simulator;
+runtime::npu::Driver simulator;
 std::deque<rpc::Reply> replies;
 bool is_timing = false;
 
-host::npu::Driver with_instant_batches(host::npu::Driver driver) {
+runtime::npu::Driver with_instant_batches(runtime::npu::Driver driver) {
   simulator = driver;
   driver.sim_census = nullptr;
   driver.maintain_cache = [](const void* data, size_t bytes, uint32_t operations) {
-    (is_timing ? host::npu::system::maintain_cache : simulator.maintain_cache)(data, bytes, operations);
+    (is_timing ? runtime::npu::system::maintain_cache : simulator.maintain_cache)(data, bytes, operations);
   };
   driver.dspqueue_write = [](void* queue, uint32_t flags, uint32_t count, void* buffers, uint32_t bytes,
                              const uint8_t* message, uint32_t timeout) {
@@ -52,9 +52,9 @@ host::npu::Driver with_instant_batches(host::npu::Driver driver) {
 Status measure() {
   const Settings settings{.simulate = "sm8650", .sim_fault = "coherent"};
   bool is_installed = false;
-  const Result<host::npu::Driver> driver = host::npu::load_driver(settings, is_installed);
+  const Result<runtime::npu::Driver> driver = runtime::npu::load_driver(settings, is_installed);
   if (!driver.ok()) return driver.status();
-  const auto engine = host::npu::open_npu_engine(settings, with_instant_batches(*driver));
+  const auto engine = runtime::npu::open_npu_engine(settings, with_instant_batches(*driver));
   if (!engine.ok()) return engine.status();
   Network network(**engine, {.width = 2048,
                              .kv_heads = 8,
@@ -64,7 +64,7 @@ Status measure() {
                              .cells = 256,
                              .most_tokens = 1,
                              .zero_weights = true});
-  const host::Plan& plan = network.plan(1);
+  const runtime::Plan& plan = network.plan(1);
 
   std::vector<double> microseconds;
   for (int step = 0; step < 2000; ++step) {

@@ -3,21 +3,21 @@
 #include <cmath>
 
 #include "base/log.h"
-#include "host/cpu_engine.h"
-#include "host/npu/system.h"
+#include "fastrpc/system.h"
+#include "runtime/cpu_engine.h"
 
 namespace hexatile::test {
 namespace {
 
 template <class Function>
 Function* simulator_function(const char* name) {
-  static void* const library = value_of(host::npu::system::load_library(HEXATILE_SIM_LIBRARY));
-  return reinterpret_cast<Function*>(host::npu::system::find_symbol(library, name));
+  static void* const library = value_of(runtime::npu::system::load_library(HEXATILE_SIM_LIBRARY));
+  return reinterpret_cast<Function*>(runtime::npu::system::find_symbol(library, name));
 }
 
 }  // namespace
 
-Result<Logits> converse(host::Engine& engine, const NetworkShape& shape) {
+Result<Logits> converse(runtime::Engine& engine, const NetworkShape& shape) {
   Network network(engine, shape);
   Logits all;
   for (const uint32_t tokens : {32, 1, 1}) {
@@ -29,7 +29,7 @@ Result<Logits> converse(host::Engine& engine, const NetworkShape& shape) {
 }
 
 const Logits& expected_conversation() {
-  static const Logits logits = value_of(converse(*value_of(host::open_cpu_engine({}))));
+  static const Logits logits = value_of(converse(*value_of(runtime::open_cpu_engine({}))));
   return logits;
 }
 
@@ -71,13 +71,13 @@ Settings Npu::configure(const std::string& faults, const std::string& chip) {
   return settings;
 }
 
-std::unique_ptr<host::Engine> Npu::open(const std::string& faults, const std::string& chip) {
-  return value_of(host::open_engine(configure(faults, chip)));
+std::unique_ptr<runtime::Engine> Npu::open(const std::string& faults, const std::string& chip) {
+  return value_of(runtime::open_engine(configure(faults, chip)));
 }
 
-host::npu::Driver Npu::driver(const Settings& settings) {
+runtime::npu::Driver Npu::driver(const Settings& settings) {
   bool is_installed = false;
-  return value_of(host::npu::load_driver(settings, is_installed));
+  return value_of(runtime::npu::load_driver(settings, is_installed));
 }
 
 sim::Census Npu::census() {
@@ -96,7 +96,7 @@ void Npu::expect_nothing_open() {
   EXPECT_EQ(left.dsp_mappings, 0);
 }
 
-void Npu::expect_works(host::Engine& engine, const std::string& description) {
+void Npu::expect_works(runtime::Engine& engine, const std::string& description) {
   const Result<Logits> logits = converse(engine);
   ASSERT_TRUE(logits.ok()) << logits.status().message();
   EXPECT_TRUE(are_close(*logits, expected_conversation()));

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/sim_control.h"
-#include "host/npu/driver.h"
+#include "fastrpc/driver.h"
 #include "npu/network.h"
 
 namespace hexatile::test {
@@ -21,7 +21,7 @@ T value_of(Result<T> result) {
 }
 
 // A prompt of 32 tokens, then two more, one at a time. All their logits.
-Result<Logits> converse(host::Engine& engine, const NetworkShape& shape = {});
+Result<Logits> converse(runtime::Engine& engine, const NetworkShape& shape = {});
 // The same on the CPU engine.
 const Logits& expected_conversation();
 
@@ -36,13 +36,13 @@ class Npu : public testing::Test {
 
   // These start from a fresh simulator and an empty log.
   Settings configure(const std::string& faults, const std::string& chip = "sm8650");
-  std::unique_ptr<host::Engine> open(const std::string& faults, const std::string& chip = "sm8650");
-  host::npu::Driver driver(const Settings& settings);
+  std::unique_ptr<runtime::Engine> open(const std::string& faults, const std::string& chip = "sm8650");
+  runtime::npu::Driver driver(const Settings& settings);
 
   static sim::Census census();
   static void expect_nothing_open();
   // It runs the conversation, rightly, and its description then holds these words.
-  static void expect_works(host::Engine& engine, const std::string& description);
+  static void expect_works(runtime::Engine& engine, const std::string& description);
 
   std::vector<std::string> log_;
 };

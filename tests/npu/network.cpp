@@ -28,7 +28,7 @@ std::vector<float> noise(size_t count, uint32_t seed, float scale) {
 }
 
 template <class T>
-void write(host::Buffer& buffer, uint32_t offset, const std::vector<T>& values) {
+void write(runtime::Buffer& buffer, uint32_t offset, const std::vector<T>& values) {
   buffer.before_host_access(offset, values.size() * sizeof(T));
   std::memcpy(buffer.data() + offset, values.data(), values.size() * sizeof(T));
   buffer.after_host_write(offset, values.size() * sizeof(T));
@@ -104,7 +104,7 @@ class Network::Planner {
         state_{builder_.add_buffer(network.state_.get(), true)},
         x_(shape_, tokens, builder_.add_buffer(network.compute_.get())) {}
 
-  host::Plan build() && {
+  runtime::Plan build() && {
     for (uint32_t layer = 0; layer < shape_.layers; ++layer) {
       Arena weights{builder_.add_buffer(network_.weights_[layer].get(), true)};
       attend(weights);
@@ -192,12 +192,12 @@ class Network::Planner {
 
   Network& network_;
   const NetworkShape& shape_;
-  host::PlanBuilder builder_;
+  runtime::PlanBuilder builder_;
   Arena state_;
   Activations x_;
 };
 
-Network::Network(host::Engine& engine, const NetworkShape& shape) : engine_(engine), shape_(shape) {
+Network::Network(runtime::Engine& engine, const NetworkShape& shape) : engine_(engine), shape_(shape) {
   const uint32_t width = shape.width;
   const uint32_t kv_width = shape.kv_heads * kHeadSize;
   for (uint32_t layer = 0; layer < shape.layers; ++layer) {
@@ -215,17 +215,17 @@ Network::Network(host::Engine& engine, const NetworkShape& shape) : engine_(engi
   reset();
 }
 
-std::unique_ptr<host::Buffer> Network::allocate(size_t bytes) {
+std::unique_ptr<runtime::Buffer> Network::allocate(size_t bytes) {
   auto buffer = engine_.allocate(bytes);
   if (!buffer.ok()) throw std::runtime_error(buffer.status().message());
   return std::move(*buffer);
 }
 
-std::unique_ptr<host::Buffer> Network::weights(
+std::unique_ptr<runtime::Buffer> Network::weights(
     const std::vector<std::pair<uint32_t, uint32_t>>& inputs_and_rows) {
   size_t bytes = 0;
   for (const auto& [inputs, rows] : inputs_and_rows) bytes += size_t{rows} * row_bytes(kWeightType, inputs);
-  std::unique_ptr<host::Buffer> buffer = allocate(bytes);
+  std::unique_ptr<runtime::Buffer> buffer = allocate(bytes);
   if (shape_.zero_weights) return buffer;
   uint32_t offset = 0;
   for (const auto& [inputs, rows] : inputs_and_rows) {
@@ -258,7 +258,7 @@ void Network::fill_cache(uint32_t tokens) {
   position_ = tokens;
 }
 
-const host::Plan& Network::plan(uint32_t tokens) {
+const runtime::Plan& Network::plan(uint32_t tokens) {
   if (!plans_.contains(tokens)) plans_[tokens] = Planner(*this, tokens).build();
   return plans_[tokens];
 }

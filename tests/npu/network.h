@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "host/engine.h"
+#include "runtime/engine.h"
 
 namespace hexatile::test {
 
@@ -29,9 +29,9 @@ struct NetworkShape {
 // layer, and an input that the graph overwrites. Equal shapes have equal weights on every engine.
 class Network {
  public:
-  Network(host::Engine& engine, const NetworkShape& shape);
+  Network(runtime::Engine& engine, const NetworkShape& shape);
 
-  const host::Plan& plan(uint32_t tokens);
+  const runtime::Plan& plan(uint32_t tokens);
   // Writes the inputs of the next tokens.
   void feed(uint32_t tokens);
   // Feeds and runs them, and returns their logits.
@@ -46,15 +46,15 @@ class Network {
  private:
   class Planner;
 
-  std::unique_ptr<host::Buffer> allocate(size_t bytes);
-  std::unique_ptr<host::Buffer> weights(const std::vector<std::pair<uint32_t, uint32_t>>& inputs_and_rows);
+  std::unique_ptr<runtime::Buffer> allocate(size_t bytes);
+  std::unique_ptr<runtime::Buffer> weights(const std::vector<std::pair<uint32_t, uint32_t>>& inputs_and_rows);
 
-  host::Engine& engine_;
+  runtime::Engine& engine_;
   NetworkShape shape_;
-  std::vector<std::unique_ptr<host::Buffer>> weights_;  // the layers, then the output
-  std::unique_ptr<host::Buffer> state_;
-  std::unique_ptr<host::Buffer> compute_;
-  std::map<uint32_t, host::Plan> plans_;
+  std::vector<std::unique_ptr<runtime::Buffer>> weights_;  // the layers, then the output
+  std::unique_ptr<runtime::Buffer> state_;
+  std::unique_ptr<runtime::Buffer> compute_;
+  std::map<uint32_t, runtime::Plan> plans_;
   uint32_t position_ = 0;
 };
 

@@ -2,9 +2,9 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/chips.h"
-#include "host/npu/npu_engine.h"
+#include "chips/chips.h"
 #include "npu/fixture.h"
+#include "runtime/npu/npu_engine.h"
 #include "wire/rpc.h"
 
 namespace hexatile::test {
@@ -47,7 +47,7 @@ TEST_F(Opening, EveryChipFromV73OnRunsWithHmxAndNothingToReport) {
 }
 
 TEST_F(Opening, AnUnknownChipGetsTheNewestLibraryThatItCanRun) {
-  EXPECT_EQ(host::npu::library_version_for(77), 75);
+  EXPECT_EQ(runtime::npu::library_version_for(77), 75);
   EXPECT_EQ(open("", "future")->target({}).hexagon_version, 81);
 }
 
@@ -63,10 +63,10 @@ TEST_F(Opening, AnOldChipGetsOneMessageAndTheCpuEngine) {
 TEST_F(Opening, AskingForTheNpuFailsWithoutOne) {
   Settings old = configure("", "sm8475");
   old.compute = Compute::kNpu;
-  EXPECT_THAT(host::open_engine(old).status().message(), HasSubstr("needs v73"));
+  EXPECT_THAT(runtime::open_engine(old).status().message(), HasSubstr("needs v73"));
   bool is_installed = true;
   const std::filesystem::path absent = "libhexatile-no-such-driver.so";
-  EXPECT_THAT(host::npu::load_first_driver({&absent, 1}, is_installed).status().message(),
+  EXPECT_THAT(runtime::npu::load_first_driver({&absent, 1}, is_installed).status().message(),
               HasSubstr("no FastRPC driver"));
   EXPECT_FALSE(is_installed);
 }
@@ -74,7 +74,7 @@ TEST_F(Opening, AskingForTheNpuFailsWithoutOne) {
 TEST_F(Opening, AskingForTheCpuNeverTouchesTheDriver) {
   Settings settings = configure("");
   settings.compute = Compute::kCpu;
-  EXPECT_THAT(value_of(host::open_engine(settings))->description(), StartsWith("CPU engine"));
+  EXPECT_THAT(value_of(runtime::open_engine(settings))->description(), StartsWith("CPU engine"));
   EXPECT_EQ(census().opens, 0);
 }
 
@@ -152,7 +152,7 @@ TEST_F(Opening, ADriverThatCannotAllowUnsignedCodeLeavesTheCpuEngine) {
 }
 
 TEST_F(Opening, AMissingEssentialSymbolIsNamed) {
-  EXPECT_THAT(host::open_engine(configure("no-symbol=fastrpc_mmap")).status().message(),
+  EXPECT_THAT(runtime::open_engine(configure("no-symbol=fastrpc_mmap")).status().message(),
               HasSubstr("no fastrpc_mmap"));
 }
 
@@ -160,9 +160,10 @@ TEST_F(Opening, ADecoyIsPassedOverForTheRealDriver) {
   configure("");
   bool is_installed = false;
   const std::vector<std::filesystem::path> candidates = {"libm.so.6", HEXATILE_SIM_LIBRARY};
-  EXPECT_TRUE(host::npu::load_first_driver(candidates, is_installed).ok());
-  EXPECT_THAT(host::npu::load_first_driver(std::span(candidates).first(1), is_installed).status().message(),
-              HasSubstr("libm.so.6 has no remote_handle64_open"));
+  EXPECT_TRUE(runtime::npu::load_first_driver(candidates, is_installed).ok());
+  EXPECT_THAT(
+      runtime::npu::load_first_driver(std::span(candidates).first(1), is_installed).status().message(),
+      HasSubstr("libm.so.6 has no remote_handle64_open"));
   EXPECT_TRUE(is_installed);
 }
 
@@ -179,7 +180,7 @@ TEST_F(Opening, TheDspLibrariesAreFoundWithNoVariableFromAReadOnlyFolder) {
   std::filesystem::current_path("/proc");
   expect_works(*open(""), "HMX");
   std::filesystem::current_path(before);
-  EXPECT_THAT(host::npu::library_search_path(), HasSubstr("/lib;/vendor/dsp/cdsp;"));
+  EXPECT_THAT(runtime::npu::library_search_path(), HasSubstr("/lib;/vendor/dsp/cdsp;"));
 }
 
 TEST_F(Opening, TheUsersOwnSearchPathIsKeptAndOursIsAddedOnce) {
@@ -188,29 +189,29 @@ TEST_F(Opening, TheUsersOwnSearchPathIsKeptAndOursIsAddedOnce) {
   open("");
   open("");
   const std::string folder = std::filesystem::canonical(HEXATILE_SIM_LIBRARY).parent_path();
-  EXPECT_EQ(host::npu::library_search_path(), folder + ";/my folder");
+  EXPECT_EQ(runtime::npu::library_search_path(), folder + ";/my folder");
 }
 
 TEST_F(Opening, ALibraryOfAnotherVersionIsRefusedByName) {
   const Settings settings = configure("");
-  host::npu::Driver altered = driver(settings);
+  runtime::npu::Driver altered = driver(settings);
   static const auto invoke = altered.remote_handle64_invoke;
   altered.remote_handle64_invoke = [](uint64_t handle, uint32_t scalars,
-                                      host::npu::RemoteArgument* arguments) {
+                                      runtime::npu::RemoteArgument* arguments) {
     if (scalars == wire::rpc::scalars(wire::rpc::Method::kStart, 1, 1)) {
       ++static_cast<wire::rpc::Start*>(arguments[0].data)->protocol;
     }
     return invoke(handle, scalars, arguments);
   };
-  EXPECT_THAT(host::npu::open_npu_engine(settings, altered).status().message(),
+  EXPECT_THAT(runtime::npu::open_npu_engine(settings, altered).status().message(),
               AllOf(HasSubstr("libhexatile-htp-v75.so"), HasSubstr("another version")));
 }
 
 TEST_F(Opening, ARefusedSecondSessionLeavesTheFirstWorking) {
   Settings settings = configure("one-session");
   settings.compute = Compute::kNpu;
-  const auto first = value_of(host::open_engine(settings));
-  EXPECT_THAT(host::open_engine(settings).status().message(), HasSubstr("session"));
+  const auto first = value_of(runtime::open_engine(settings));
+  EXPECT_THAT(runtime::open_engine(settings).status().message(), HasSubstr("session"));
   expect_works(*first, "HMX");
 }
 
@@ -218,8 +219,8 @@ TEST_F(Opening, SeveralSessionsTakeTurnsAndKeepTheirBuffersApart) {
   Settings settings = configure("");
   settings.compute = Compute::kNpu;
   settings.sessions = 2;
-  const auto first = value_of(host::open_engine(settings));
-  const auto second = value_of(host::open_engine(settings));
+  const auto first = value_of(runtime::open_engine(settings));
+  const auto second = value_of(runtime::open_engine(settings));
   EXPECT_EQ(census().processes, 2);
   EXPECT_EQ(first->target({}), second->target({}));
   expect_works(*first, "HMX");

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <set>
 
-#include "host/npu/npu_engine.h"
-#include "host/stats.h"
 #include "npu/fixture.h"
+#include "runtime/npu/npu_engine.h"
+#include "runtime/stats.h"
 #include "wire/rpc.h"
 
 namespace hexatile::test {
@@ -24,7 +24,7 @@ using Recovery = Npu;
 // with none like a hang.
 class LostGraphs {
  public:
-  static host::npu::Driver plant(host::npu::Driver driver, std::set<int> graphs, int error) {
+  static runtime::npu::Driver plant(runtime::npu::Driver driver, std::set<int> graphs, int error) {
     real_ = driver;
     graphs_ = std::move(graphs);
     count_ = 0;
@@ -40,7 +40,7 @@ class LostGraphs {
   }
 
  private:
-  static inline host::npu::Driver real_;
+  static inline runtime::npu::Driver real_;
   static inline std::set<int> graphs_;
   static inline int count_;
   static inline int error_;
@@ -120,10 +120,10 @@ TEST_F(Recovery, AFailedOpIsNamedAndCostsNoSession) {
   // Enough layers for several batches: those behind the failure must not run.
   Network network(*engine, {.layers = 30, .zero_weights = true});
   network.jump_past_the_cache();
-  const uint64_t commands = host::stats::value("commands");
+  const uint64_t commands = runtime::stats::value("commands");
   const Status failure = network.step(1).status();
   EXPECT_THAT(failure.message(), HasSubstr(fmt::format("{} failed", device::rules_of(wire::Op::kRope).name)));
-  EXPECT_EQ(host::stats::value("commands"), commands);
+  EXPECT_EQ(runtime::stats::value("commands"), commands);
   expect_works(*engine, "HMX");
   EXPECT_EQ(census().opens, 1);
   EXPECT_THAT(log_, IsEmpty());
@@ -132,7 +132,7 @@ TEST_F(Recovery, AFailedOpIsNamedAndCostsNoSession) {
 TEST_F(Recovery, WorkThatOutlastsTheDeadlineIsNoHangWhileItAdvances) {
   Settings settings = configure("");
   settings.timeout_ms = 400;
-  const auto engine = value_of(host::open_engine(settings));
+  const auto engine = value_of(runtime::open_engine(settings));
   log_.clear();
   // One batch, which grows until it takes twice the deadline on this machine.
   for (uint32_t hidden = 1024;; hidden *= 2) {
@@ -157,7 +157,7 @@ TEST_F(Recovery, ASelfTestThatKillsOrHangsTheDspLeavesHvxAlone) {
 
 TEST_F(Recovery, ADriverThatCannotKillEndsAHungProcessByClosingItsSession) {
   const Settings settings = configure("hang-after=1");
-  host::npu::Driver altered = driver(settings);
+  runtime::npu::Driver altered = driver(settings);
   static const auto control = altered.remote_session_control;
   altered.remote_session_control = [](uint32_t request, void* data, uint32_t bytes) {
     return request == 6 ? 0x6C : control(request, data, bytes);
@@ -168,8 +168,8 @@ TEST_F(Recovery, ADriverThatCannotKillEndsAHungProcessByClosingItsSession) {
 
 TEST_F(Recovery, ASessionThatCannotBeEndedIsNeverRacedWith) {
   const Settings settings = configure("hang-after=0");
-  host::npu::Driver altered = driver(settings);
-  static host::npu::Driver real;
+  runtime::npu::Driver altered = driver(settings);
+  static runtime::npu::Driver real;
   static std::atomic<bool> is_stuck;
   real = altered;
   is_stuck = false;
@@ -193,7 +193,7 @@ TEST_F(Recovery, TwoHundredCyclesLeakNothing) {
   };
   const Settings settings = configure("", "small");
   const auto cycle = [&] {
-    const auto engine = value_of(host::open_engine(settings));
+    const auto engine = value_of(runtime::open_engine(settings));
     return value_of(Network(*engine, {.layers = 1}).step(1));
   };
   const Logits first = cycle();

@@ -5,10 +5,10 @@
 #include <thread>
 
 #include "device/executor.h"
-#include "host/cpu_engine.h"
-#include "host/profile.h"
-#include "host/stats.h"
 #include "npu/fixture.h"
+#include "runtime/cpu_engine.h"
+#include "runtime/profile.h"
+#include "runtime/stats.h"
 
 namespace hexatile::test {
 namespace {
@@ -21,8 +21,8 @@ using Running = Npu;
 // How much a counter has grown.
 class Growth {
  public:
-  explicit Growth(const char* name) : name_(name), start_(host::stats::value(name)) {}
-  uint64_t operator*() const { return host::stats::value(name_) - start_; }
+  explicit Growth(const char* name) : name_(name), start_(runtime::stats::value(name)) {}
+  uint64_t operator*() const { return runtime::stats::value(name_) - start_; }
 
  private:
   const char* name_;
@@ -33,7 +33,7 @@ TEST_F(Running, LeavingOutAnyNeededStepIsCaughtAndNeverRecoveredFrom) {
   for (const char* sabotage :
        {"drop-flush", "drop-invalidate", "drop-host-flush", "drop-dma-wait", "drop-power"}) {
     SCOPED_TRACE(sabotage);
-    const auto engine = host::open_engine(configure(sabotage));
+    const auto engine = runtime::open_engine(configure(sabotage));
     const Status status = engine.ok() ? converse(**engine).status() : engine.status();
     EXPECT_THAT(status.message(), HasSubstr("the simulator caught a bug"));
   }
@@ -102,13 +102,13 @@ TEST_F(Running, ACachedPlanCostsOnePacketAndNoCall) {
 
 TEST_F(Running, MorePlansThanTheDeviceHoldsAndMoreBatchesThanFly) {
   const auto engine = open("");
-  const auto cpu = value_of(host::open_cpu_engine({}));
+  const auto cpu = value_of(runtime::open_cpu_engine({}));
   Network network(*engine, {.layers = 1, .cells = 128});
   Network reference(*cpu, {.layers = 1, .cells = 128});
   for (uint32_t i = 0; i < wire::rpc::kProgramSlots + 4; ++i) {
     network.feed(1);
     reference.feed(1);
-    ASSERT_TRUE(engine->run(value_of(host::retarget(network.plan(1), engine->target({}))), {}).ok());
+    ASSERT_TRUE(engine->run(value_of(runtime::retarget(network.plan(1), engine->target({}))), {}).ok());
     ASSERT_TRUE(cpu->run(reference.plan(1), {}).ok());
   }
   EXPECT_TRUE(are_close(value_of(network.step(1)), value_of(reference.step(1))));
@@ -123,8 +123,8 @@ TEST_F(Running, MorePlansThanTheDeviceHoldsAndMoreBatchesThanFly) {
 TEST_F(Running, APlanForAnotherTargetIsTunedAgainOnce) {
   const auto engine = open("");
   Network network(*engine, {});
-  const host::Plan foreign =
-      value_of(host::retarget(network.plan(1), value_of(host::open_cpu_engine({}))->target({})));
+  const runtime::Plan foreign =
+      value_of(runtime::retarget(network.plan(1), value_of(runtime::open_cpu_engine({}))->target({})));
   const Growth uploads("npu.uploads");
   for (int i = 0; i < 2; ++i) {
     network.feed(1);
@@ -154,8 +154,8 @@ TEST_F(Running, VtcmIsGivenBackWhenAskedForAndNoBitChanges) {
 TEST_F(Running, AnIdleSessionLeavesVtcmToAnother) {
   Settings settings = configure("");
   settings.compute = Compute::kNpu;
-  const auto first = value_of(host::open_engine(settings));
-  const auto second = value_of(host::open_engine(settings));
+  const auto first = value_of(runtime::open_engine(settings));
+  const auto second = value_of(runtime::open_engine(settings));
   expect_works(*first, "HMX");
   expect_works(*second, "NPU (");
 }
@@ -169,7 +169,7 @@ TEST_F(Running, BuffersTakeTurnsInASmallAddressSpaceAndNoBitChanges) {
 
   Network network(*engine, shape);
   uint64_t total = 0;
-  for (const host::Buffer* buffer : network.plan(1).buffers) total += buffer->size();
+  for (const runtime::Buffer* buffer : network.plan(1).buffers) total += buffer->size();
   const uint64_t window = network.plan(1).buffers[2]->size();
   ASSERT_GT(total, kSpace + 3 * window);
   for (int warm_up = 0; warm_up < 2; ++warm_up) value_of(network.step(1));
@@ -233,15 +233,15 @@ TEST_F(Running, SeveralThreadsShareOneEngine) {
 TEST_F(Running, AProfileHasEveryCommandAndItsTraceIsJson) {
   Settings settings = configure("");
   settings.profile = std::filesystem::path(testing::TempDir()) / fmt::format("hexatile-{}.json", getpid());
-  const auto engine = value_of(host::open_engine(settings));
+  const auto engine = value_of(runtime::open_engine(settings));
   Network network(*engine, {});
-  host::Plan plan = network.plan(32);
+  runtime::Plan plan = network.plan(32);
   plan.labels[0] = "a \"name\"\\\n\xff";
   network.feed(32);
   const Growth read("dma.read_bytes");
   ASSERT_TRUE(engine->run(plan, {}).ok());
 
-  const auto events = host::profile::events();
+  const auto events = runtime::profile::events();
   ASSERT_EQ(events.size(), plan.commands.size());
   uint64_t bytes = 0;
   for (const auto& event : events) bytes += event.sample.counters.dma_read_bytes;
@@ -250,7 +250,7 @@ TEST_F(Running, AProfileHasEveryCommandAndItsTraceIsJson) {
   EXPECT_TRUE(
       std::ranges::any_of(events, [](const auto& event) { return std::string_view(event.unit()) == "HMX"; }));
 
-  ASSERT_TRUE(host::profile::write_trace(settings.profile, engine->description()).ok());
+  ASSERT_TRUE(runtime::profile::write_trace(settings.profile, engine->description()).ok());
   const auto trace = nlohmann::json::parse(std::ifstream(settings.profile));
   EXPECT_EQ(trace["traceEvents"].size(), events.size() + 1);
   EXPECT_EQ(trace["traceEvents"][1]["name"], "a \"name\"\\\n\u00ff");
@@ -261,7 +261,7 @@ TEST_F(Running, AProfileHasEveryCommandAndItsTraceIsJson) {
 TEST_F(Running, FourAndEightBillionWeightShapesArePlannedWithinEveryVtcm) {
   for (const char* vtcm : {"vtcm=2M", "vtcm=4M", "vtcm=8M"}) {
     const device::Target target = open(vtcm, "sm8550")->target({});
-    const auto cpu = value_of(host::open_cpu_engine({}));
+    const auto cpu = value_of(runtime::open_cpu_engine({}));
     for (const auto& [width, hidden] : {std::pair{2560U, 9728U}, {4096U, 14336U}}) {
       Network network(*cpu, {.width = width,
                              .kv_heads = 8,
@@ -272,7 +272,7 @@ TEST_F(Running, FourAndEightBillionWeightShapesArePlannedWithinEveryVtcm) {
                              .most_tokens = 580,
                              .zero_weights = true});
       for (uint32_t tokens = 1; tokens <= 580; tokens = tokens == 70 ? 512 : tokens + 1) {
-        const Result<host::Plan> plan = host::retarget(network.plan(tokens), target);
+        const Result<runtime::Plan> plan = runtime::retarget(network.plan(tokens), target);
         ASSERT_TRUE(plan.ok()) << vtcm << ", " << tokens << " tokens: " << plan.status().message();
       }
     }
@@ -286,7 +286,7 @@ TEST_F(Running, EveryLengthOfLastBatchEndsWithinTheDeadline) {
   NetworkShape shape{.width = 64, .hidden = 192, .layers = 1, .cells = 640, .most_tokens = 580};
   if (full) shape.width = 2560, shape.hidden = 9728;
   const auto engine = open(full ? "" : "vtcm=1M", "sm8550");
-  const auto cpu = value_of(host::open_cpu_engine({}));
+  const auto cpu = value_of(runtime::open_cpu_engine({}));
   Network network(*engine, shape);
   Network reference(*cpu, shape);
   for (uint32_t tokens = 1; tokens <= 580;

@@ -12,9 +12,9 @@
 #include <set>
 #include <thread>
 
-#include "base/chips.h"
 #include "base/fault_list.h"
 #include "base/half.h"
+#include "chips/chips.h"
 #include "device.h"
 
 namespace hexatile::test {

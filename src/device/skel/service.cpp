@@ -4,7 +4,7 @@
 #include "device/skel/mapping.h"
 
 #ifdef HEXATILE_MODEL
-#include "platform/model/hooks.h"
+#include "sim/units/hooks.h"
 #endif
 
 namespace hexatile::device::skel {

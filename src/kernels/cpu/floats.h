@@ -145,7 +145,7 @@ void multiply_floats(const PanelProduct& product) {
   for (uint32_t input = 0; input < product.inputs; input += kPieceInputs) {
     const std::byte* planes = product.panel + tiles::panel_bytes(Format::kType, input);
     const uint32_t words = std::min(kPieceInputs, product.inputs - input) / kWordInputs<Format>;
-    if (product.tokens <= kMostDirectTokens) {
+    if (product.tokens <= kMaxDirectTokens) {
       for (size_t token = 0; token < product.tokens; ++token) {
         multiply_words<Format>(planes, words, inputs + token * stride + input,
                                product.sums + token * tiles::kPanelRows);

@@ -14,9 +14,9 @@ namespace hexatile::kernels::HEXATILE_ISA {
 inline constexpr uint32_t kSliceTiles = tiles::kSliceInputs / tiles::kTileInputs;
 
 struct SliceAffines {
-  static constexpr uint32_t kMostGroups = 2 * kSliceTiles;
-  Floats scales[kMostGroups][kPanelVectors];
-  Floats biases[kMostGroups][kPanelVectors];
+  static constexpr uint32_t kMaxGroups = 2 * kSliceTiles;
+  Floats scales[kMaxGroups][kPanelVectors];
+  Floats biases[kMaxGroups][kPanelVectors];
 
   Affines at(size_t group, size_t vector) const { return {scales[group][vector], biases[group][vector]}; }
 };
@@ -160,7 +160,7 @@ void multiply_quantised(const PanelProduct& product) {
                                  count / tiles::kTileInputs};
     const std::byte* inputs =
         product.prepared + (product.first_input + input) / tiles::kTileInputs * sizeof(InputBlock);
-    const bool direct = product.tokens <= kMostDirectTokens;
+    const bool direct = product.tokens <= kMaxDirectTokens;
     if (slice.kPacksScales || !direct) slice.read_affines(expanded.affines);
     if (direct) {
       for (size_t token = 0; token < product.tokens; ++token) {

@@ -11,7 +11,7 @@
 namespace hexatile::kernels::HEXATILE_ISA {
 
 // Beyond this, it pays to expand the weights once for all tokens.
-inline constexpr uint32_t kMostDirectTokens = 2;
+inline constexpr uint32_t kMaxDirectTokens = 2;
 
 // Some cores read memory faster in several streams than in one. So while a kernel works through a window of
 // addresses in order, it prefetches the next window into the L2 cache as that many streams.

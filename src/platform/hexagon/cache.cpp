@@ -48,8 +48,8 @@ void prefetch(const void* data, size_t bytes) {
   const auto address = reinterpret_cast<uintptr_t>(data);
   const uintptr_t first = round_down(address, kVectorBytes);
   // More than this would push its own start out of the cache before it is used.
-  constexpr size_t kMostBytes = kCacheBytes / 4;
-  const uint64_t lines = ceil_div(address - first + (bytes < kMostBytes ? bytes : kMostBytes), kVectorBytes);
+  constexpr size_t kMaxBytes = kCacheBytes / 4;
+  const uint64_t lines = ceil_div(address - first + (bytes < kMaxBytes ? bytes : kMaxBytes), kVectorBytes);
   constexpr uint64_t kLine = kVectorBytes;
   instructions::l2fetch(reinterpret_cast<const void*>(first), kLine << 32 | kLine << 16 | lines);
 }

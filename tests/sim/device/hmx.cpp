@@ -1,7 +1,7 @@
 #include "platform/hmx.h"
 
-#include "platform/model/hmx_unit.h"
 #include "scenario.h"
+#include "sim/units/hmx_unit.h"
 
 namespace hexatile::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "platform/hvx.h"
-#include "platform/model/hooks.h"
 #include "scenario.h"
+#include "sim/units/hooks.h"
 
 namespace hexatile::test {
 namespace {

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/faults.h"
+#include "base/sim_control.h"
+#include "chips/chips.h"
+#include "sim/driver/session.h"
+#include "sim/driver/shared_buffer.h"
+
+// The state behind the stand-in driver's functions.
+namespace hexatile::sim {
+
+inline constexpr uint32_t kMaxSessions = 8;
+inline constexpr int kComputeDomain = 3;
+
+// One session's place in the driver, whether or not it is open.
+struct Domain {
+  bool reserved = false;
+  bool unsigned_code = false;
+  uint32_t rpc_stack_bytes = 16 * kKiB;
+  std::shared_ptr<Session> session;  // it stays, dead or alive, until its last handle is closed
+  bool ended = false;
+  int64_t unanswered = 0;  // calls and packets
+};
+
+struct Handle {
+  Domain* domain;
+  uint64_t on_dsp;
+};
+
+using QueueCallback = void (*)(void* queue, int error, void* context);
+
+struct HostQueue {
+  Domain* domain;
+  std::shared_ptr<Session> session;
+  Queue* shared;
+  QueueCallback on_error;
+  void* context;
+  bool closed = false;
+};
+
+// Hold `mutex` to use it, but never while waiting for a session, or killing or destroying one.
+struct Driver {
+  std::mutex mutex;
+
+  const Chip* chip = nullptr;
+  std::string fault_list;
+  Faults faults;
+  bool qemu = false;
+  std::string program;
+
+  std::array<Domain, kMaxSessions> domains;
+  std::map<uint64_t, Handle> handles;
+  std::map<const void*, std::shared_ptr<HostQueue>> queues;
+  std::map<const std::byte*, std::unique_ptr<SharedBuffer>> buffers;
+  uint64_t last_id = 0;
+
+  Census totals{};  // with the work of sessions that have ended
+  bool struck = false;
+  const char* violation = nullptr;
+  std::deque<std::string> texts;  // handed to callers, so kept for good
+
+  uint32_t session_limit() const { return faults.sessions != 0 ? faults.sessions : chip->sessions; }
+  uint32_t hvx_units() const { return faults.hvx_units != 0 ? faults.hvx_units : chip->hvx_units.value; }
+  uint32_t vtcm_bytes() const {
+    return faults.vtcm_kib != 0 ? faults.vtcm_kib * kKiB : chip->vtcm_mib.value * kMiB;
+  }
+  model::Setup setup_for(const Domain& domain, uint32_t library_version) const;
+
+  // By effective id. Null if there is none.
+  Domain* domain_at(int id);
+  // The buffer that holds all of the range, or has that descriptor. Or null.
+  SharedBuffer* buffer_at(const void* data, size_t bytes = 1);
+  SharedBuffer* buffer_of(int fd);
+
+  // Records a broken rule. Returns the error that the caller gets.
+  int reject(const std::string& rule);
+  // Takes HostCacheOp bits. Returns an error if a rule was broken.
+  int maintain(SharedBuffer& buffer, Interval bytes, uint32_t operations);
+  void note_answer(Domain& domain);
+  void note_exit(Domain& domain, Session& session, const std::string& rule);
+};
+
+Driver& driver();
+
+// A later session's id cannot be worked out from its number on real drivers either.
+constexpr int effective_domain(uint32_t session) {
+  return session == 0 ? kComputeDomain : 1600 + static_cast<int>(session);
+}
+
+void add(Work& total, const Work& more);
+
+// Runs a call on the DSP, and waits for it. `handle` goes in, and comes out of an open.
+int call(Domain& domain, const std::shared_ptr<Session>& session, uint64_t& handle, uint32_t scalars,
+         const Argument* arguments);
+
+// Ends the domain's session, and forgets its handles, mappings and settings.
+void close_domain(Domain& domain);
+
+}  // namespace hexatile::sim
+
+#define HEXATILE_EXPORT extern "C" __attribute__((visibility("default")))

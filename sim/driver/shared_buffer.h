@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "sim/channel.h"
+
+namespace hexatile::sim {
+
+// What rpcmem allocates, with the host's side of the cache model: see sim/units/dram.h.
+class SharedBuffer {
+ public:
+  // Null if the system has no room.
+  static std::unique_ptr<SharedBuffer> allocate(uint32_t bytes, model::Sharing sharing);
+  SharedBuffer(int fd, std::byte* file, uint32_t bytes, model::Sharing sharing);
+  SharedBuffer(const SharedBuffer&) = delete;
+  SharedBuffer& operator=(const SharedBuffer&) = delete;
+  ~SharedBuffer();
+
+  int fd() const { return fd_; }
+  std::byte* data() const { return dram_.file(); }
+  uint32_t size() const { return bytes_; }
+  Grant grant() const { return {.fd = fd_, .bytes = bytes_, .buffer_bytes = bytes_, .sharing = sharing_}; }
+
+  // Each covers every line that the range touches, and returns the rule that was broken, if any.
+  std::string flush(Interval bytes);
+  // While the DSP is idle, a line that is still dirty there can only be a mistake.
+  std::string invalidate(Interval bytes, bool dsp_is_idle);
+
+  // The host has learnt that the DSP did some work. From now on, its stale lines hold poison.
+  void poison_stale_lines();
+  // A DSP has died, and its cache with it.
+  void forget_cache_of(uint32_t lock_owner);
+
+ private:
+  template <class Visit>
+  std::string for_each_line(Interval bytes, Visit&& visit);
+  const char* flush_line(uint32_t index);
+
+  int fd_;
+  uint32_t bytes_;
+  model::Sharing sharing_;
+  model::Dram dram_;
+};
+
+}  // namespace hexatile::sim

@@ -1,0 +1,63 @@
+#include "sim/firmware/firmware.h"
+#include "sim/units/hmx_unit.h"
+
+namespace hexatile::platform {
+namespace {
+
+using namespace model;
+
+enum Type : uint8_t { kHvx = 2, kClientClass = 3, kDcvs2 = 7, kDcvs3 = 12, kHmx = 13, kHmx2 = 14 };
+
+const void* first_client = nullptr;
+bool asked_for_clock = false;
+
+// Where the request's fields end, or 0 if this firmware does not know it.
+uint32_t request_bytes(uint8_t type) {
+  const bool recent = setup.chip_version >= 75;
+  switch (type) {
+    case kHvx:
+    case kClientClass:
+    case kHmx:
+      return 9;
+    case kDcvs2:
+      return 23;
+    case kDcvs3:
+      return recent ? 86 : 0;
+    case kHmx2:
+      return recent ? 28 : 0;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+int HAP_power_set(void* client, PowerRequest* request) {
+  if (client == nullptr || (first_client != nullptr && client != first_client)) {
+    fail("power requests must all name the same client, and not null");
+  }
+  first_client = client;
+  const auto& bytes = request->bytes;
+  const uint8_t type = bytes[0];
+  if (type == kDcvs2 || type == kDcvs3) asked_for_clock |= bytes[16] != 0 && bytes[20] != 0;
+  const uint32_t known_bytes = request_bytes(type);
+  if (known_bytes == 0 || (setup.faults.refused_power >> type & 1) != 0)
+    return sim::kOnDsp + sim::kUnsupported;
+  for (uint32_t i = 1; i < bytes.size(); ++i) {
+    if (bytes[i] != 0 && (i < 8 || i >= known_bytes))
+      fail("byte {} of a power request of type {} is not zero", {i, type});
+  }
+  ++report->tally.power_votes;
+  if (setup.faults.drop_power != 0) return 0;
+  if (type == kHmx) hmx::set_powered(bytes[8] != 0);
+  if (type == kHmx2 && bytes[8] != 0) hmx::set_powered(bytes[9] != 0);
+  return 0;
+}
+
+}  // namespace hexatile::platform
+
+void hexatile::sim::firmware::require_clock_vote() {
+  if (model::report->tally.power_votes != 0 && !platform::asked_for_clock) {
+    model::fail("a power vote has cancelled the default clock, and no clock vote was made");
+  }
+}

@@ -1,0 +1,246 @@
+// User DMA: an engine for each thread. A transfer happens all at once, when its thread polls for it, or
+// earlier at random.
+#include "sim/units/dma.h"
+
+#include <array>
+
+#include "platform/hexagon/instructions.h"
+#include "sim/units/cache.h"
+#include "sim/units/claims.h"
+#include "sim/units/crashes.h"
+#include "sim/units/machine.h"
+#include "sim/units/threads.h"
+#include "sim/units/vtcm.h"
+
+// The linker's bounds of the program's own memory.
+extern "C" char __ehdr_start[], _end[];  // NOLINT(bugprone-reserved-identifier)
+
+namespace hexatile::platform::model::dma {
+namespace {
+
+constexpr uint32_t kDone = 1U << 31;
+constexpr uint32_t kInOrder = 1U << 30;
+constexpr uint32_t kBypassSource = 1U << 29;
+constexpr uint32_t kBypassDestination = 1U << 28;
+constexpr uint32_t kCompression = 3U << 26;
+constexpr uint32_t kDepth = 64;
+
+using Words = std::array<uint32_t, 8>;
+
+struct Job {
+  uint32_t* descriptor;
+  Words words;  // as they were when it was linked
+  Claim source;
+  Claim destination;
+};
+
+struct Engine {
+  std::array<Job, kDepth> jobs;
+  uint32_t linked;
+  uint32_t completed;
+  const void* released;
+
+  bool idle() const { return linked == completed; }
+};
+
+std::array<Engine, kMaxThreads> engines;
+
+Engine& own_engine() { return engines[running().index]; }
+
+uint32_t bits(uint32_t word, uint32_t high, uint32_t low) { return word >> low & ((2U << (high - low)) - 1); }
+
+uint32_t word_count(const uint32_t* descriptor) { return bits(descriptor[1], 25, 24) == 0 ? 4 : 8; }
+
+// A stride of 0 is the largest one.
+uint32_t stride(uint32_t word, uint32_t high, uint32_t low) {
+  return bits(word, high, low) != 0 ? bits(word, high, low) : 2U << (high - low);
+}
+
+void decode_2d(const Words& words, Box& source, Box& destination) {
+  const uint32_t type = words[4];
+  if (words[7] != 0) fail("a DMA descriptor has offsets, whose meaning is not documented");
+  if (type == 0 && bits(words[1], 23, 0) == 0) {
+    source.row_bytes = bits(words[5], 15, 0);
+    source.rows = bits(words[5], 31, 16);
+    source.stride = stride(words[6], 15, 0);
+    destination.stride = stride(words[6], 31, 16);
+  } else if ((type == 9 && setup.chip_version >= 75) || (type == 10 && setup.chip_version >= 81)) {
+    source.row_bytes = bits(words[5], 23, 0);
+    source.rows = bits(words[6], 7, 0) << 8 | bits(words[5], 31, 24);
+    source.stride = stride(words[6], 31, 8);
+    destination.stride = stride(words[1], 23, 0);
+  } else {
+    fail("a 2D DMA descriptor of type {} is malformed, or unknown to v{}", {type, setup.chip_version});
+  }
+}
+
+void decode(const Words& words, Box& source, Box& destination) {
+  const uint32_t size_code = bits(words[1], 25, 24);
+  if ((words[1] & kDone) != 0) fail("a DMA descriptor was linked with its done bit set");
+  if ((words[1] & kCompression) != 0 || size_code > 1) fail("a DMA descriptor sets reserved bits");
+  source = {words[2], bits(words[1], 23, 0)};
+  destination = {words[3]};
+  if (size_code == 1) decode_2d(words, source, destination);
+  destination.row_bytes = source.row_bytes;
+  destination.rows = source.rows;
+  if (source.row_bytes == 0 || source.rows == 0) fail("a DMA descriptor moves nothing");
+  if (source.rows > 1 && destination.stride < source.row_bytes)
+    fail("a DMA descriptor's destination rows overlap");
+}
+
+bool is_private(const Box& box) {
+  const auto inside = [&](const void* begin, const void* end) {
+    return box.address >= address_of(begin) && box.address + box.extent() <= address_of(end);
+  };
+  return inside(__ehdr_start, _end) || inside(running().stack, running().stack + running().stack_bytes);
+}
+
+void check_placement(const Box& box, bool bypasses) {
+  if (vtcm::holds(box.address, box.extent()) || find_mapping(box.address, box.extent()) != nullptr) return;
+  vtcm::reject_overrun("DMA", box.address, box.extent());
+  if (!is_private(box))
+    fail("DMA covers {} bytes at {}, which are unmapped", {box.extent(), pointer_to(box.address)});
+  if (bypasses)
+    fail("bypassing DMA uses a stack or static at {}, which is cached", {pointer_to(box.address)});
+}
+
+// One end of a transfer.
+struct Port {
+  Port(const Box& box, bool bypass) : mapping(find_mapping(box.address)) {
+    bypasses = bypass && mapping != nullptr && mapping->has_cache();
+  }
+
+  const Mapping* mapping;
+  bool bypasses;
+};
+
+void move_row(const Port& from, uintptr_t source, const Port& to, uintptr_t destination, uint32_t bytes) {
+  if (from.mapping != nullptr && !from.bypasses) cache::touch(*from.mapping, source, bytes, Access::kRead);
+  if (to.mapping != nullptr && !to.bypasses) cache::touch(*to.mapping, destination, bytes, Access::kWrite);
+  if (from.bypasses && to.bypasses) {
+    static std::array<std::byte, 4096> staging;
+    for (uint32_t done = 0; done < bytes; done += staging.size()) {
+      const uint32_t piece = bytes - done < staging.size() ? bytes - done : staging.size();
+      cache::read_past(*from.mapping, source + done, piece, staging.data());
+      cache::write_past(*to.mapping, destination + done, piece, staging.data());
+    }
+  } else if (from.bypasses) {
+    cache::read_past(*from.mapping, source, bytes, pointer_to(destination));
+  } else if (to.bypasses) {
+    cache::write_past(*to.mapping, destination, bytes, pointer_to(source));
+  } else {
+    __builtin_memcpy(pointer_to(destination), pointer_to(source), bytes);
+  }
+}
+
+void move(const Job& job) {
+  const Box& source = job.source.box;
+  const Box& destination = job.destination.box;
+  const Port from(source, (job.words[1] & kBypassSource) != 0);
+  const Port to(destination, (job.words[1] & kBypassDestination) != 0);
+  for (uint32_t row = 0; row < source.rows; ++row) {
+    move_row(from, source.row(row), to, destination.row(row), source.row_bytes);
+    if (setup.faults.bad_dma != 0 && to.mapping == nullptr)
+      __builtin_memset(pointer_to(destination.row(row)), 0x55, source.row_bytes);
+  }
+  const uint64_t bytes = uint64_t{source.rows} * source.row_bytes;
+  // A transfer through the cache has counted the lines that it missed.
+  if (from.mapping != nullptr && (from.bypasses || !from.mapping->has_cache()))
+    report->tally.dma_read_bytes += bytes;
+  if (to.mapping != nullptr) report->tally.dma_written_bytes += bytes;
+}
+
+Job& retire(Engine& engine) {
+  Job& job = engine.jobs[engine.completed++ % kDepth];
+  drop(job.source);
+  drop(job.destination);
+  return job;
+}
+
+void complete_oldest(Engine& engine) {
+  const Job& job = retire(engine);
+  move(job);
+  if (setup.faults.drop_dma_wait == 0) {
+    for (uint32_t i = 1; i < word_count(job.words.data()); ++i) {
+      if (job.descriptor[i] != job.words[i])
+        fail("the DMA descriptor at {} changed before it was done", {job.descriptor});
+    }
+    job.descriptor[1] |= kDone;
+  }
+  note_progress();
+  crashes::on_dma_completion();
+}
+
+void enqueue(Engine& engine, uint32_t* descriptor) {
+  if (address_of(descriptor) % 16 != 0)
+    fail("misaligned DMA descriptor at {}: it needs 16 bytes", {descriptor});
+  if (engine.linked - engine.completed == kDepth) complete_oldest(engine);
+  Job& job = engine.jobs[engine.linked % kDepth];
+  job = {.descriptor = descriptor,
+         .source = {.access = Access::kRead, .engine = &engine, .unit = "DMA"},
+         .destination = {.access = Access::kWrite, .engine = &engine, .unit = "DMA"}};
+  __builtin_memcpy(job.words.data(), descriptor, word_count(descriptor) * sizeof(uint32_t));
+  decode(job.words, job.source.box, job.destination.box);
+  check_placement(job.source.box, (job.words[1] & kBypassSource) != 0);
+  check_placement(job.destination.box, (job.words[1] & kBypassDestination) != 0);
+  // Without the order bit, it may overlap earlier transfers of its own engine.
+  if ((job.words[1] & kInOrder) == 0 && (find_conflict(job.source.box, Access::kRead) != nullptr ||
+                                         find_conflict(job.destination.box, Access::kWrite) != nullptr)) {
+    fail("a DMA descriptor without the order bit depends on an unfinished transfer");
+  }
+  stake(job.source);
+  stake(job.destination);
+  ++engine.linked;
+  if (setup.faults.drop_dma_wait != 0) descriptor[1] |= kDone;
+}
+
+void enqueue_chain(Engine& engine, void* first) {
+  if (engine.released != first) fail("the DMA descriptor at {} was not published with release", {first});
+  engine.released = nullptr;
+  for (auto* next = static_cast<uint32_t*>(first); next != nullptr;
+       next = reinterpret_cast<uint32_t*>(uintptr_t{next[0]})) {
+    enqueue(engine, next);
+  }
+  while (!engine.idle() && completes_early()) complete_oldest(engine);
+}
+
+}  // namespace
+
+bool busy() { return !own_engine().idle(); }
+
+}  // namespace hexatile::platform::model::dma
+
+namespace hexatile::platform::instructions {
+
+using namespace model;
+using namespace model::dma;
+
+void release(const void* descriptor) { own_engine().released = descriptor; }
+
+void dmstart(void* descriptor) {
+  if (busy()) fail("dmstart on a DMA engine that is still running");
+  enqueue_chain(own_engine(), descriptor);
+}
+
+void dmlink(void* tail, void* next) {
+  Engine& engine = own_engine();
+  if (busy() && engine.jobs[(engine.linked - 1) % kDepth].descriptor != tail) {
+    fail("dmlink to {}, which is not the tail of this thread's chain", {tail});
+  }
+  *static_cast<uint32_t*>(tail) = static_cast<uint32_t>(address_of(next));
+  enqueue_chain(engine, next);
+}
+
+uint32_t dmpoll() {
+  if (random_below(4) == 0) yield();
+  if (busy()) complete_oldest(own_engine());
+  return busy() ? kDmaRunning : kDmaIdle;
+}
+
+uint32_t dmpause() {
+  const uint32_t status = busy() ? kDmaRunning : kDmaIdle;
+  while (busy()) retire(own_engine());
+  return status;
+}
+
+}  // namespace hexatile::platform::instructions

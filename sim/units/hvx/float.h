@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "sim/units/hvx/state.h"
+
+// platform/hvx_float.h in software. That file documents these functions.
+namespace hexatile::hvx {
+
+namespace model {
+
+// A qfloat register with its hidden bits. No kernel can look inside, so it need not be packed.
+template <uint32_t Lanes>
+struct alignas(32) Qfloats {
+  std::array<int32_t, Lanes> significands;
+  std::array<int32_t, Lanes> exponents;
+};
+
+}  // namespace model
+
+using Qf32 = model::Qfloats<32>;
+using Qf16 = model::Qfloats<64>;
+struct Qf32Pair {
+  Qf32 even;
+  Qf32 odd;
+};
+
+Qf32 qf32_add(const Vector& a, const Vector& b);
+Qf32 qf32_add(const Qf32& a, const Vector& b);
+Qf32 qf32_add(const Qf32& a, const Qf32& b);
+Qf32 qf32_sub(const Vector& a, const Vector& b);
+Qf32 qf32_sub(const Qf32& a, const Vector& b);
+Qf32 qf32_sub(const Qf32& a, const Qf32& b);
+Qf32 qf32_mul(const Vector& a, const Vector& b);
+Qf32 qf32_mul(const Qf32& a, const Qf32& b);
+Qf32Pair qf32_mul_hf(const Vector& a, const Vector& b);
+
+Qf16 qf16_add(const Vector& a, const Vector& b);
+Qf16 qf16_add(const Qf16& a, const Vector& b);
+Qf16 qf16_add(const Qf16& a, const Qf16& b);
+Qf16 qf16_sub(const Vector& a, const Vector& b);
+Qf16 qf16_sub(const Qf16& a, const Vector& b);
+Qf16 qf16_sub(const Qf16& a, const Qf16& b);
+Qf16 qf16_mul(const Vector& a, const Vector& b);
+Qf16 qf16_mul(const Qf16& a, const Vector& b);
+Qf16 qf16_mul(const Qf16& a, const Qf16& b);
+
+Vector to_sf(const Qf32& value);
+Vector to_hf(const Qf16& value);
+Vector to_hf(const Qf32Pair& value);
+
+Vector add_sf(const Vector& a, const Vector& b);
+Vector sub_sf(const Vector& a, const Vector& b);
+Vector mul_sf(const Vector& a, const Vector& b);
+Vector add_hf(const Vector& a, const Vector& b);
+Vector sub_hf(const Vector& a, const Vector& b);
+Vector mul_hf(const Vector& a, const Vector& b);
+Vector mul_add_sf(const Vector& a, const Vector& b, const Vector& c);
+
+Vector max_sf(const Vector& a, const Vector& b);
+Vector min_sf(const Vector& a, const Vector& b);
+Vector max_hf(const Vector& a, const Vector& b);
+Vector min_hf(const Vector& a, const Vector& b);
+Predicate greater_sf(const Vector& a, const Vector& b);
+Predicate greater_hf(const Vector& a, const Vector& b);
+
+Vector sf_from_int(const Vector& value);
+Vector int_from_sf(const Vector& value);
+Vector hf_from_int(const Vector& value);
+Vector int_from_hf(const Vector& value);
+
+}  // namespace hexatile::hvx

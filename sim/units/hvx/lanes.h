@@ -1,0 +1,315 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "sim/units/hvx/integer.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+// The arithmetic that integer.inc is written in: loops over lanes, which the compiler vectorises.
+namespace hexatile::hvx::model {
+
+using i8 = int8_t;
+using u8 = uint8_t;
+using i16 = int16_t;
+using u16 = uint16_t;
+using i32 = int32_t;
+using u32 = uint32_t;
+using i64 = int64_t;
+using u64 = uint64_t;
+
+template <class T>
+inline constexpr int kCount = kVectorBytes / sizeof(T);
+template <class T>
+inline constexpr int kBits = 8 * sizeof(T);
+template <class T>
+using SignedWide = std::conditional_t<sizeof(T) == 1, i16, std::conditional_t<sizeof(T) == 2, i32, i64>>;
+template <class T>
+using Wide = std::conditional_t<std::is_signed_v<T>, SignedWide<T>, std::make_unsigned_t<SignedWide<T>>>;
+
+template <class T>
+struct Lanes {
+  const Vector& vector;
+
+  T operator[](int index) const {
+    T lane;
+    std::memcpy(&lane, &vector.bytes[index * sizeof(T)], sizeof(T));
+    return lane;
+  }
+};
+template <class T>
+Lanes<T> lanes(V vector) {
+  return {vector};
+}
+
+template <class T, class Lane>
+[[gnu::always_inline]] inline Vector make(Lane lane) {
+  std::array<T, kCount<T>> result;
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): signed bytes are numbers here
+  for (int i = 0; i < kCount<T>; ++i) result[i] = static_cast<T>(lane(i));
+  return std::bit_cast<Vector>(result);
+}
+
+template <class T, class Op, class... Vectors>
+[[gnu::always_inline]] inline Vector each(Op op, const Vectors&... operands) {
+  return make<T>([&](int i) { return op(lanes<T>(operands)[i]...); });
+}
+template <class T, class Op>
+Pair both(Op op, W a, W b) {
+  return {each<T>(op, a.low, b.low), each<T>(op, a.high, b.high)};
+}
+
+inline constexpr auto kAnd = [](auto a, auto b) { return a & b; };
+inline constexpr auto kOr = [](auto a, auto b) { return a | b; };
+inline constexpr auto kXor = [](auto a, auto b) { return a ^ b; };
+inline constexpr auto kAdd = [](auto a, auto b) { return a + b; };
+inline constexpr auto kSubtract = [](auto a, auto b) { return a - b; };
+inline constexpr auto kMax = [](auto a, auto b) { return a > b ? a : b; };
+inline constexpr auto kMin = [](auto a, auto b) { return a < b ? a : b; };
+inline constexpr auto kEqual = [](auto a, auto b) { return a == b; };
+inline constexpr auto kGreater = [](auto a, auto b) { return a > b; };
+inline constexpr auto kMagnitude = [](i32 a) { return a < 0 ? 0U - a : 0U + a; };
+inline constexpr auto kLeadingZeros = [](auto a) { return std::countl_zero(a); };
+inline constexpr auto kLowHalf = [](auto a) { return a; };
+inline constexpr auto kHighHalf = [](auto a) { return a >> (4 * sizeof(a)); };
+template <class T>
+inline constexpr auto kSaturate = []<class From>(From a) {
+  return static_cast<T>(
+      kMin(kMax(a, From{std::numeric_limits<T>::min()}), From{std::numeric_limits<T>::max()}));
+};
+
+template <class T>
+Vector splat(i32 value) {
+  return make<T>([&](int) { return value; });
+}
+// The parts of a scalar register in turn, each widened to a lane.
+template <class T, class Part>
+Vector scalar_lanes(i32 value) {
+  return make<T>([&](int i) { return static_cast<Part>(value >> (i * kBits<Part> % 32)); });
+}
+
+inline Vector invert(V a) {
+  return each<u32>([](u32 x) { return ~x; }, a);
+}
+inline Vector mux(Q q, V yes, V no) {
+  return each<u32>([](u32 mask, u32 x, u32 y) { return (x & mask) | (y & ~mask); }, q.mask, yes, no);
+}
+inline Predicate first(int count) {
+  return {make<u8>([&](int i) { return static_cast<u8>(i) < static_cast<u8>(count) ? 255 : 0; })};
+}
+template <class T, class Op>
+Predicate compare(Op op, V a, V b) {
+  return {each<T>([&](T x, T y) { return op(x, y) ? -1 : 0; }, a, b)};
+}
+
+template <class T, class Op>
+Vector saturating(Op op, V a, V b) {
+  return each<T>([&](SignedWide<T> x, SignedWide<T> y) { return kSaturate<T>(op(x, y)); }, a, b);
+}
+template <class T>
+Vector average(V a, V b, int round) {
+  return each<T>([&](SignedWide<T> x, SignedWide<T> y) { return (x + y + round) >> 1; }, a, b);
+}
+
+template <class T>
+Vector shift_left(V a, int bits) {
+  return each<T>([&](T x) { return x << (bits & (kBits<T> - 1)); }, a);
+}
+template <class T>
+Vector shift_right(V a, int bits) {
+  return each<T>([&](T x) { return x >> (bits & (kBits<T> - 1)); }, a);
+}
+// Each amount is a signed field one bit wider than a shift needs. `direction` is 1 where positive is right.
+template <class T>
+Vector shift_by_lane(V a, V amounts, int direction) {
+  using Word = std::conditional_t<std::is_signed_v<T>, i32, u32>;
+  return each<T>(
+      [&](Word x, i32 amount) {
+        const i32 right = direction * (((amount & (2 * kBits<T> - 1)) ^ kBits<T>)-kBits<T>);
+        const i32 bits = right < 0 ? -right : right;
+        return right < 0 ? static_cast<u32>(x) << (bits / 2) << (bits - bits / 2)
+                         : static_cast<u32>(x >> (bits / 2) >> (bits - bits / 2));
+      },
+      a, amounts);
+}
+
+// Lanes of type T, widened: the even ones in the low vector.
+template <class T>
+Pair extend(V a) {
+  return {each<Wide<T>>([](Wide<T> x) { return static_cast<T>(x); }, a), shift_right<Wide<T>>(a, kBits<T>)};
+}
+template <class T>
+Pair unpack(V a) {
+  return {make<Wide<T>>([&](int i) { return lanes<T>(a)[i]; }),
+          make<Wide<T>>([&](int i) { return lanes<T>(a)[i + kCount<T> / 2]; })};
+}
+// The even (0) or odd (1) lanes of both.
+template <class T>
+Vector interleave(V odd, V even, int which) {
+  return each<Wide<T>>(
+      [&](u32 x, u32 y) {
+        return ((x >> (which * kBits<T>)) << kBits<T>) | static_cast<T>(y >> (which * kBits<T>));
+      },
+      odd, even);
+}
+template <class To, class From>
+Vector narrow(V odd, V even, int bits, bool round) {
+  const auto reduce = [&](i32 x) {
+    return kSaturate<To>((x >> bits) + (round && bits != 0 ? (x >> (bits - 1)) & 1 : 0));
+  };
+  return interleave<std::make_unsigned_t<To>>(each<From>(reduce, odd), each<From>(reduce, even), 0);
+}
+template <class To, class From, class Op>
+Vector pack(Op op, V second, V first) {
+  std::array<To, kCount<To>> result;
+  for (int i = 0; i < kCount<From>; ++i) result[i] = static_cast<To>(op(lanes<From>(first)[i]));
+  for (int i = 0; i < kCount<From>; ++i)
+    result[kCount<From> + i] = static_cast<To>(op(lanes<From>(second)[i]));
+  return std::bit_cast<Vector>(result);
+}
+
+template <class T>
+Vector shuffle(V a) {
+  return make<Wide<T>>(
+      [&](int i) { return lanes<T>(a)[i] | u32{lanes<T>(a)[i + kCount<T> / 2]} << kBits<T>; });
+}
+template <class T>
+Vector deal(V a) {
+  return pack<T, Wide<T>>(kLowHalf, shift_right<Wide<T>>(a, kBits<T>), a);
+}
+inline Vector window(V high, V low, int offset) {
+  const Pair joined{low, high};
+  Vector result;
+  std::memcpy(&result, reinterpret_cast<const u8*>(&joined) + offset, sizeof(result));
+  return result;
+}
+inline Vector deal_even_bytes(V a, V b) {
+  const Vector even = pack<u8, u16>(kLowHalf, a, b);
+  auto quarters = std::bit_cast<std::array<std::array<u8, 32>, 4>>(deal<u8>(even));
+  std::swap(quarters[1], quarters[2]);
+  return std::bit_cast<Vector>(quarters);
+}
+
+// Byte i trades places with byte i ^ (1 << Stage).
+template <int Stage, int... Index>
+Vector swap_bytes(V a, std::integer_sequence<int, Index...> /*indices*/) {
+  using Bytes = u8 __attribute__((vector_size(kVectorBytes)));
+  Bytes bytes;
+  std::memcpy(&bytes, &a, sizeof(bytes));
+  bytes = __builtin_shufflevector(bytes, bytes, (Index ^ (1 << Stage))...);
+  Vector result;
+  std::memcpy(static_cast<void*>(&result), &bytes, sizeof(result));
+  return result;
+}
+template <int Stage>
+Vector swap_bytes(V a) {
+  return swap_bytes<Stage>(a, std::make_integer_sequence<int, kVectorBytes>{});
+}
+template <int Stage>
+Predicate has_bit(V a) {
+  return {each<u8>([](u8 x) { return (x & (1 << Stage)) != 0 ? 255 : 0; }, a)};
+}
+template <int... Stage>
+Pair transpose(V high, V low, int control) {
+  Pair pair{low, high};
+  const auto step = [&]<int S>() {
+    const Predicate upper = has_bit<S>(make<u8>([](int i) { return i; }));
+    pair = {mux(upper, swap_bytes<S>(pair.high), pair.low), mux(upper, pair.high, swap_bytes<S>(pair.low))};
+  };
+  (((control >> Stage & 1) != 0 ? step.template operator()<Stage>() : void()), ...);
+  return pair;
+}
+template <int... Stage>
+Vector butterfly(Vector a, V control) {
+  ((a = mux(has_bit<Stage>(control), swap_bytes<Stage>(a), a)), ...);
+  return a;
+}
+
+// Each byte's low nibble chooses among 16 bytes of `table`, `step` apart.
+inline Vector look_up_nibbles(V indices, const u8* table, int step) {
+  std::array<u8, 16> entries;
+  for (int i = 0; i < 16; ++i) entries[i] = table[i * step];
+#ifdef __AVX2__
+  const __m256i repeated = _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(entries));
+  Vector result;
+  for (int i = 0; i < 4; ++i) {
+    const __m256i nibbles = reinterpret_cast<const __m256i*>(&indices)[i] & _mm256_set1_epi8(15);
+    reinterpret_cast<__m256i*>(&result)[i] = _mm256_shuffle_epi8(repeated, nibbles);
+  }
+  return result;
+#else
+  return each<u8>([&](u8 index) { return entries[index % 16]; }, indices);
+#endif
+}
+inline Vector keep_matches(V found, V indices, int bits, int wanted) {
+  return each<u8>(
+      [&](u8 x, u8 index) { return static_cast<u8>(index >> bits) == static_cast<u8>(wanted) ? x : 0; },
+      found, indices);
+}
+inline Vector look_up_bytes(V indices, V table, int control, bool match) {
+  const u8* start = &table.bytes[(control & 1) * 64 + (control >> 1 & 1)];
+  const Vector found =
+      mux(has_bit<4>(indices), look_up_nibbles(indices, start + 32, 2), look_up_nibbles(indices, start, 2));
+  return match ? keep_matches(found, indices, 5, control & 7) : found;
+}
+inline Pair look_up_halves(V indices, V table, int control, bool match) {
+  const u8* start = &table.bytes[(control & 1) * 64 + (control & 2)];
+  Vector low = look_up_nibbles(indices, start, 4);
+  Vector high = look_up_nibbles(indices, start + 1, 4);
+  if (match) {
+    low = keep_matches(low, indices, 4, control & 15);
+    high = keep_matches(high, indices, 4, control & 15);
+  }
+  return {interleave<u8>(high, low, 0), interleave<u8>(high, low, 1)};
+}
+
+template <class T>
+Vector low_products(V a, V b) {
+  return each<T>([](u32 x, u32 y) { return x * y; }, a, b);
+}
+template <class A, class B>
+Pair products(V a, V b) {
+  return both<std::make_unsigned_t<Wide<A>>>([](u32 x, u32 y) { return x * y; }, extend<A>(a), extend<B>(b));
+}
+template <class A, class B>
+Vector dot2(V a, V b) {
+#ifdef __AVX2__
+  if constexpr (std::is_same_v<A, i16> && std::is_same_v<B, i16>) {
+    Vector result;
+    for (int i = 0; i < 4; ++i) {
+      reinterpret_cast<__m256i*>(&result)[i] =
+          _mm256_madd_epi16(reinterpret_cast<const __m256i*>(&a)[i], reinterpret_cast<const __m256i*>(&b)[i]);
+    }
+    return result;
+  }
+#endif
+  const Pair terms = products<A, B>(a, b);
+  return each<std::make_unsigned_t<Wide<A>>>(kAdd, terms.low, terms.high);
+}
+template <class A, class B>
+Vector dot4(V a, V b) {
+  const Pair x = extend<A>(a);
+  const Pair y = extend<B>(b);
+  return each<u32>(kAdd, dot2<i16, i16>(x.low, y.low), dot2<i16, i16>(x.high, y.high));
+}
+inline Vector saturating_dot2(V sum, V a, V b) {
+  const Pair terms = products<i16, i16>(a, b);
+  return each<i32>([](i64 x, i64 y, i64 z) { return kSaturate<i32>(x + y + z); }, sum, terms.low, terms.high);
+}
+inline Vector fractional_halves(V a, V b, int round) {
+  return each<i16>([&](i32 x, i32 y) { return kSaturate<i16>((x * y + (round << 14)) >> 15); }, a, b);
+}
+inline Vector fractional_words(V a, V b, int round) {
+  return each<i32>([&](i64 x, i32 y) { return kSaturate<i32>((x * (y >> 16) + (round << 14)) >> 15); }, a, b);
+}
+
+}  // namespace hexatile::hvx::model

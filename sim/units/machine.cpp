@@ -1,0 +1,67 @@
+#include "sim/units/machine.h"
+
+#include "sim/units/hooks.h"
+#include "sim/units/os.h"
+#include "sim/units/threads.h"
+
+namespace hexatile::platform::model {
+namespace {
+
+uint64_t draws = 0;
+
+class Message {
+ public:
+  void add(char letter) {
+    if (length_ + 1 < report->violation.size()) report->violation[length_++] = letter;
+  }
+
+  void add(const Word& word) {
+    if (word.text != nullptr) {
+      for (const char* letter = word.text; *letter != 0; ++letter) add(*letter);
+      return;
+    }
+    if (word.base == 16) add(Word("0x"));
+    add_digits(word.number, word.base);
+  }
+
+ private:
+  void add_digits(uint64_t number, uint32_t base) {
+    if (number >= base) add_digits(number / base, base);
+    add("0123456789abcdef"[number % base]);
+  }
+
+  uint32_t length_ = 0;
+};
+
+}  // namespace
+
+Setup setup;
+Report* report = nullptr;
+
+uint32_t random_below(uint32_t bound) {
+  uint64_t bits = (uint64_t{setup.faults.seed} << 32) + ++draws * 0x9E3779B97F4A7C15;
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+  return static_cast<uint32_t>((bits >> 32) * bound >> 32);
+}
+
+bool completes_early() { return setup.faults.seed != 0 && random_below(4) == 0; }
+
+void fail(const char* format, std::initializer_list<Word> words) {
+  Message message;
+  const Word* word = words.begin();
+  for (; *format != 0; ++format) {
+    if (format[0] == '{' && format[1] == '}' && word != words.end()) {
+      message.add(*word++);
+      ++format;
+    } else {
+      message.add(*format);
+    }
+  }
+  for (const Word& piece : {Word(" (on thread "), Word(running().name.data()), Word(")")}) message.add(piece);
+  os::exit(1);
+}
+
+void violation(const char* rule) { fail("{}", {rule}); }
+
+}  // namespace hexatile::platform::model

@@ -1,0 +1,176 @@
+#include "sim/units/threads.h"
+
+#include <utility>
+
+#include "base/sizes.h"
+#include "sim/units/hooks.h"
+#include "sim/units/machine.h"
+
+namespace hexatile::platform::model {
+namespace {
+
+using State = Thread::State;
+
+constexpr uint32_t kGuardBytes = 256 * kKiB;
+constexpr uint32_t kIdleSpins = 4096;
+constexpr uint32_t kNapMicroseconds = 500;
+
+std::array<Thread, kMaxThreads> threads;
+uint32_t thread_count = 0;  // slots ever used
+Thread boot{.index = kMaxThreads, .name = {"boot"}};
+Thread* current = &boot;
+
+uint32_t* host_doorbell = nullptr;
+uint32_t last_ring = 0;
+uint32_t idle_spins = 0;
+
+// The host's frames hold modelled vectors, so only qemu can judge a stack by its declared size. The
+// models themselves run on it too.
+uint32_t real_stack_bytes(uint32_t declared) {
+  return kSeesAccesses ? kMiB + round_up(declared, os::kPageBytes) : round_up(declared, 8) + 2 * kKiB;
+}
+
+// Readies the threads whose wait is over. Returns the time until the next deadline.
+uint64_t wake_due_threads() {
+  const uint32_t ring = __atomic_load_n(host_doorbell, __ATOMIC_ACQUIRE);
+  const bool rang = std::exchange(last_ring, ring) != ring;
+  uint64_t now = 0;
+  uint64_t soonest = os::kForever;
+  for (uint32_t i = 0; i < thread_count; ++i) {
+    Thread& thread = threads[i];
+    if (thread.state != State::kBlocked) continue;
+    if (rang && thread.awaited == host_doorbell) {
+      thread.awaited = nullptr;
+      thread.state = State::kReady;
+      thread.urgent = true;
+      continue;
+    }
+    if (thread.deadline_us == os::kForever) continue;
+    if (now == 0) now = os::now_us();
+    if (thread.deadline_us <= now) {
+      thread.state = State::kReady;
+      thread.urgent = true;
+    } else if (thread.deadline_us - now < soonest) {
+      soonest = thread.deadline_us - now;
+    }
+  }
+  return soonest;
+}
+
+Thread& choose_thread() {
+  for (;;) {
+    const uint64_t timeout_us = wake_due_threads();
+    std::array<Thread*, kMaxThreads> ready;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < thread_count; ++i) {
+      if (std::exchange(threads[i].urgent, false)) return threads[i];
+      if (threads[i].state == State::kReady) ready[count++] = &threads[i];
+    }
+    if (count != 0) return *ready[count == 1 ? 0 : random_below(count)];
+    os::wait(host_doorbell, last_ring, timeout_us);
+  }
+}
+
+void enter_thread() {
+  current->entry(current->argument);
+  exit_thread();
+}
+
+bool give_stack(Thread& thread, uint32_t bytes) {
+  if (thread.stack_bytes >= bytes) return true;
+  const uint32_t whole_pages = round_up(bytes, os::kPageBytes);
+  std::byte* guard = os::reserve(kGuardBytes + whole_pages);
+  if (guard == nullptr || !os::back(guard + kGuardBytes, whole_pages)) return false;
+  thread.stack = guard + kGuardBytes;
+  thread.stack_bytes = whole_pages;
+  return true;
+}
+
+}  // namespace
+
+bool vector_unit_held = false;
+
+Thread& running() { return *current; }
+
+Thread* thread_at(uint32_t index) {
+  return index < thread_count && threads[index].state != State::kFree ? &threads[index] : nullptr;
+}
+
+Thread* create_thread(const char* name, uint32_t stack_bytes, void (*entry)(void*), void* argument) {
+  uint32_t index = 0;
+  while (thread_at(index) != nullptr) ++index;
+  const uint32_t bytes = real_stack_bytes(stack_bytes);
+  if (index == kMaxThreads || !give_stack(threads[index], bytes)) return nullptr;
+  if (index == thread_count) ++thread_count;
+  Thread& thread = threads[index];
+  thread = {.state = State::kReady,
+            // Firmware without the lock gives a context to whoever needs one.
+            .holds_hvx = setup.faults.lacks("qurt_hvx_lock") || setup.faults.lacks("qurt_hvx_unlock"),
+            .index = index,
+            .entry = entry,
+            .argument = argument,
+            .stack = thread.stack,
+            .stack_bytes = thread.stack_bytes,
+            .declared_stack_bytes = stack_bytes};
+  for (uint32_t i = 0; i + 1 < thread.name.size() && name[i] != 0; ++i) thread.name[i] = name[i];
+  os::prepare_stack(index, thread.stack, bytes, enter_thread);
+  return &thread;
+}
+
+void exit_thread() {
+  current->state = State::kExited;
+  wake(current);
+  for (;;) yield();
+}
+
+void set_hvx_lock(bool held) { vector_unit_held = current->holds_hvx = held; }
+
+void run_threads(uint32_t* doorbell) {
+  host_doorbell = doorbell;
+  for (;;) yield();
+}
+
+void yield() {
+  const Thread& previous = *current;
+  current = &choose_thread();
+  vector_unit_held = current->holds_hvx;
+  if (current != &previous) os::switch_stack(previous.index, current->index);
+}
+
+void spin() {
+  if (++idle_spins == kIdleSpins) {
+    idle_spins = kIdleSpins - kIdleSpins / 16;
+    os::wait(host_doorbell, last_ring, kNapMicroseconds);
+  }
+  yield();
+}
+
+void note_progress() { idle_spins = 0; }
+
+bool block_on(const void* key, uint64_t deadline_us) {
+  current->state = State::kBlocked;
+  current->awaited = key;
+  current->deadline_us = deadline_us;
+  yield();
+  return current->awaited != key;
+}
+
+bool await_host(uint64_t deadline_us) { return block_on(host_doorbell, deadline_us); }
+
+uint32_t wake(const void* key, uint32_t most) {
+  uint32_t woken = 0;
+  for (uint32_t i = 0; i < thread_count && woken < most; ++i) {
+    if (threads[i].state != State::kBlocked || threads[i].awaited != key) continue;
+    threads[i].state = State::kReady;
+    threads[i].awaited = nullptr;
+    ++woken;
+    note_progress();
+  }
+  return woken;
+}
+
+const Thread* overflowed_at(uintptr_t address) {
+  return address_of(current->stack) - address - 1 < kGuardBytes && current != &boot ? current : nullptr;
+}
+
+}  // namespace hexatile::platform::model

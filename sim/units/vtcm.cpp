@@ -1,0 +1,58 @@
+#include "sim/units/vtcm.h"
+
+#include "sim/units/claims.h"
+#include "sim/units/machine.h"
+#include "sim/units/os.h"
+
+namespace hexatile::platform::model::vtcm {
+namespace {
+
+// Enough to align the largest VTCM and leave a guard on each side.
+constexpr uint32_t kWindowBytes = 3 * kMaxBytes;
+
+std::byte* window = nullptr;
+std::byte* start = nullptr;
+uint32_t granted = 0;
+uint32_t page = 0;
+
+}  // namespace
+
+void reserve() {
+  window = os::reserve(kWindowBytes);
+  if (window == nullptr) fail("the simulator cannot reserve VTCM");
+  start = pointer_to(round_up<uintptr_t>(address_of(window) + kMiB, kMaxBytes));
+  os::prefer_huge_pages(start, kMaxBytes);
+}
+
+void grant(uint32_t bytes, uint32_t page_bytes) {
+  granted = bytes;
+  page = page_bytes;
+  os::protect(start, granted, true);
+  __builtin_memset(start, kPoison, granted);
+}
+
+void revoke() {
+  if (const Claim* claim = find_conflict({address_of(start), granted}, Access::kWrite)) {
+    fail("VTCM was released while {} still {} it", {claim->unit, verb(claim->access)});
+  }
+  os::protect(start, granted, false);
+  granted = 0;
+}
+
+std::byte* base() { return start; }
+uint32_t granted_bytes() { return granted; }
+uint32_t page_bytes() { return page; }
+
+bool holds(uintptr_t address, uint64_t bytes) {
+  const uintptr_t offset = address - address_of(start);
+  return offset < granted && bytes <= granted - offset;
+}
+
+void reject_overrun(const char* who, uintptr_t address, uint64_t bytes) {
+  if (address - address_of(window) >= kWindowBytes || holds(address, bytes)) return;
+  if (granted == 0) fail("{} uses VTCM at {} after it was released", {who, pointer_to(address)});
+  fail("VTCM overrun: {} uses {} bytes at {}, but the grant is {} bytes at {}",
+       {who, bytes, pointer_to(address), granted, start});
+}
+
+}  // namespace hexatile::platform::model::vtcm

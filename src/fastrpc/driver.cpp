@@ -1,0 +1,182 @@
+#include "fastrpc/driver.h"
+
+#include <array>
+#include <functional>
+#include <mutex>
+
+#include "fastrpc/system.h"
+
+namespace hexatile::runtime::npu {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array<uint32_t, 4> kLibraryVersions = {73, 75, 79, 81};
+
+// Drivers differ in which they read.
+constexpr const char* kPathVariable = "DSP_LIBRARY_PATH";
+constexpr const char* kOlderPathVariable = "ADSP_LIBRARY_PATH";
+// Setting either hides the driver's defaults, where the DSP's own shell lies.
+constexpr const char* kSystemFolders =
+    "/vendor/dsp/cdsp;/vendor/lib/rfsa/adsp;/vendor/dsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/usr/lib/"
+    "dsp";
+
+// Beside the plugin; for a program, in ../lib.
+fs::path folder_holding(const std::string& file) {
+  fs::path own = system::own_folder();
+  std::error_code ignored;
+  const fs::path sibling = own.parent_path() / "lib";
+  return !fs::exists(own / file, ignored) && fs::exists(sibling / file, ignored) ? sibling : own;
+}
+
+// Some drivers read the variables as they load.
+void put_first_on_search_path(const fs::path& folder) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  const std::string first = folder.string() + ";";
+  std::string rest = library_search_path();
+  if (rest.empty()) rest = kSystemFolders;
+  for (const char* name : {kPathVariable, kOlderPathVariable}) {
+    const std::string old = system::variable(name);
+    if (!old.starts_with(first)) system::set_variable(name, first + (old.empty() ? rest : old));
+  }
+}
+
+Result<Driver> bind(const std::function<void*(const char*)>& find, const fs::path& path) {
+  Driver driver;
+  const char* missing = nullptr;
+  const auto optional = [&]<class Function>(Function*& entry, const char* name) {
+    entry = reinterpret_cast<Function*>(find(name));
+  };
+  const auto required = [&](auto*& entry, const char* name) {
+    optional(entry, name);
+    if (entry == nullptr && missing == nullptr) missing = name;
+  };
+  required(driver.remote_handle64_open, "remote_handle64_open");
+  required(driver.remote_handle64_invoke, "remote_handle64_invoke");
+  required(driver.remote_handle64_close, "remote_handle64_close");
+  required(driver.rpcmem_to_fd, "rpcmem_to_fd");
+  required(driver.rpcmem_free, "rpcmem_free");
+  required(driver.fastrpc_mmap, "fastrpc_mmap");
+  required(driver.fastrpc_munmap, "fastrpc_munmap");
+  optional(driver.rpcmem_alloc2, "rpcmem_alloc2");
+  if (driver.rpcmem_alloc2 == nullptr) required(driver.rpcmem_alloc, "rpcmem_alloc");
+  optional(driver.remote_session_control, "remote_session_control");
+  optional(driver.remote_handle_control, "remote_handle_control");
+  optional(driver.remote_handle64_control, "remote_handle64_control");
+  optional(driver.dspqueue_create, "dspqueue_create");
+  optional(driver.dspqueue_export, "dspqueue_export");
+  optional(driver.dspqueue_close, "dspqueue_close");
+  optional(driver.dspqueue_write, "dspqueue_write");
+  optional(driver.dspqueue_read, "dspqueue_read");
+  if (missing != nullptr) {
+    return Status::error("{} has no {}: it is too old, or not the FastRPC driver", path.string(), missing);
+  }
+  driver.maintain_cache = system::maintain_cache;
+  return driver;
+}
+
+Result<Driver> load_simulator(const Settings& settings) {
+  const fs::path path = folder_holding(sim::kDriverFile) / sim::kDriverFile;
+  const Result<void*> library = system::load_library(path);
+  if (!library.ok()) return Status::error("cannot load the simulator: {}", library.status().message());
+  const auto find = [&]<class Function>(Function*& entry, const char* name) {
+    entry = reinterpret_cast<Function*>(system::find_symbol(*library, name));
+    return entry != nullptr;
+  };
+  decltype(&hexatile_sim_configure) configure = nullptr;
+  decltype(&hexatile_sim_symbol) symbol = nullptr;
+  if (!find(configure, "hexatile_sim_configure") || !find(symbol, "hexatile_sim_symbol")) {
+    return Status::error("{} is not the simulator", path.string());
+  }
+  const sim::Config config{settings.simulate.c_str(), settings.sim_fault.c_str(),
+                           settings.sim_engine == SimEngine::kQemu ? 1U : 0U};
+  if (const char* refusal = configure(&config)) return Status::error("{}", refusal);
+
+  Result<Driver> driver = bind(symbol, path);
+  if (driver.ok() && !(find(driver->maintain_cache, "hexatile_sim_host_cache") &&
+                       find(driver->sim_violation, "hexatile_sim_violation") &&
+                       find(driver->sim_census, "hexatile_sim_census"))) {
+    return Status::error("{} is from another build", path.string());
+  }
+  return driver;
+}
+
+}  // namespace
+
+bool Driver::has_queue() const {
+  return dspqueue_create != nullptr && dspqueue_export != nullptr && dspqueue_close != nullptr &&
+         dspqueue_write != nullptr && dspqueue_read != nullptr;
+}
+
+Status Driver::violation() const {
+  const char* rule = sim_violation != nullptr ? sim_violation() : nullptr;
+  return rule != nullptr ? Status::error("the simulator caught a bug: {}", rule) : Status();
+}
+
+Result<Driver> load_first_driver(std::span<const fs::path> candidates, bool& is_installed) {
+  is_installed = false;
+  Status failure = Status::error("this machine has no FastRPC driver (libcdsprpc)");
+  for (const fs::path& path : candidates) {
+    const Result<void*> library = system::load_library(path);
+    const auto find = [&](const char* name) { return system::find_symbol(*library, name); };
+    Result<Driver> driver = library.ok() ? bind(find, path) : Result<Driver>(library.status());
+    if (driver.ok()) {
+      is_installed = true;
+      return driver;
+    }
+    // The loaders' own words for a library that is not there, as opposed to one whose dependency is not.
+    const std::string& reason = driver.status().message();
+    const bool is_absent = reason.starts_with(path.string() + ": cannot open shared object file: No such") ||
+                           reason.ends_with(fmt::format("library \"{}\" not found", path.string()));
+    if (!is_absent && !is_installed) failure = Status::error("the FastRPC driver is unusable: {}", reason);
+    is_installed = is_installed || !is_absent;
+  }
+  return failure;
+}
+
+Result<Driver> load_driver(const Settings& settings, bool& is_installed) {
+  const bool simulated = !settings.simulate.empty();
+  const fs::path folder = folder_holding(simulated ? sim::kDriverFile : library_name(kOldestVersion));
+  put_first_on_search_path(folder);
+  is_installed = true;
+  return simulated ? load_simulator(settings) : load_first_driver(system::driver_candidates(), is_installed);
+}
+
+Capabilities query_capabilities(const Driver& driver) {
+  const auto attribute = [&](uint32_t number) {
+    constexpr uint32_t kGetDspInfo = 2;
+    std::array<uint32_t, 3> query = {kComputeDomain, number, 0};
+    const bool answered = driver.remote_handle_control != nullptr &&
+                          driver.remote_handle_control(kGetDspInfo, query.data(), sizeof(query)) == 0;
+    return answered ? query[2] : 0;
+  };
+  // The attributes for HMX and for unsigned code read 0 on chips that have both, so only trying tells.
+  constexpr uint32_t kVectorUnits = 3;
+  constexpr uint32_t kVtcmPageBytes = 4;
+  constexpr uint32_t kVtcmPages = 5;
+  constexpr uint32_t kArchitecture = 6;
+  const uint32_t digits = attribute(kArchitecture);
+  return {.hexagon_version = ((digits >> 4) & 15) * 10 + (digits & 15),
+          .vector_units = attribute(kVectorUnits),
+          .vtcm_bytes = attribute(kVtcmPageBytes) * attribute(kVtcmPages)};
+}
+
+uint32_t library_version_for(uint32_t hexagon_version) {
+  uint32_t best = kOldestVersion;
+  for (const uint32_t version : kLibraryVersions) {
+    if (version <= hexagon_version) best = version;
+  }
+  return best;
+}
+
+std::string library_name(uint32_t library_version) {
+  return fmt::format("libhexatile-htp-v{}.so", library_version);
+}
+
+std::string library_search_path() {
+  std::string path = system::variable(kPathVariable);
+  return path.empty() ? system::variable(kOlderPathVariable) : path;
+}
+
+}  // namespace hexatile::runtime::npu

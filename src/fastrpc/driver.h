@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "base/settings.h"
+#include "base/sim_control.h"
+#include "base/status.h"
+
+// Qualcomm's FastRPC library, libcdsprpc, declared by hand and loaded at run time.
+namespace hexatile::runtime::npu {
+
+inline constexpr int kComputeDomain = 3;
+
+struct RemoteArgument {
+  void* data;
+  size_t bytes;
+};
+
+// An int result is 0 on success. A plain table, so tests can replace its entries.
+struct Driver {
+  int (*remote_handle64_open)(const char* uri, uint64_t* handle) = nullptr;
+  int (*remote_handle64_invoke)(uint64_t handle, uint32_t scalars, RemoteArgument* arguments) = nullptr;
+  int (*remote_handle64_close)(uint64_t handle) = nullptr;
+  int (*rpcmem_to_fd)(void* data) = nullptr;
+  void (*rpcmem_free)(void* data) = nullptr;
+  int (*fastrpc_mmap)(int domain, int fd, void* data, int offset, size_t bytes, int flags) = nullptr;
+  int (*fastrpc_munmap)(int domain, int fd, void* data, size_t bytes) = nullptr;
+
+  // One of these two is enough.
+  void* (*rpcmem_alloc2)(int heap, uint32_t flags, size_t bytes) = nullptr;
+  void* (*rpcmem_alloc)(int heap, uint32_t flags, int bytes) = nullptr;
+
+  // The rest may be null.
+  int (*remote_session_control)(uint32_t request, void* data, uint32_t bytes) = nullptr;
+  int (*remote_handle_control)(uint32_t request, void* data, uint32_t bytes) = nullptr;
+  int (*remote_handle64_control)(uint64_t handle, uint32_t request, void* data, uint32_t bytes) = nullptr;
+  int (*dspqueue_create)(int domain, uint32_t flags, uint32_t request_bytes, uint32_t response_bytes,
+                         void* on_packet, void* on_error, void* context, void** queue) = nullptr;
+  int (*dspqueue_export)(void* queue, uint64_t* id) = nullptr;
+  int (*dspqueue_close)(void* queue) = nullptr;
+  int (*dspqueue_write)(void* queue, uint32_t flags, uint32_t buffer_count, void* buffers, uint32_t bytes,
+                        const uint8_t* message, uint32_t timeout_us) = nullptr;
+  int (*dspqueue_read)(void* queue, uint32_t* flags, uint32_t max_buffers, uint32_t* buffer_count,
+                       void* buffers, uint32_t max_bytes, uint32_t* bytes, uint8_t* message,
+                       uint32_t timeout_us) = nullptr;
+
+  void (*maintain_cache)(const void* data, size_t bytes, uint32_t operations) = nullptr;
+
+  // Only the simulator has these.
+  const char* (*sim_violation)() = nullptr;
+  void (*sim_census)(sim::Census* census) = nullptr;
+
+  bool has_queue() const;
+  // An error if the simulator has caught a bug. That is never a reason to recover or fall back.
+  Status violation() const;
+};
+
+// The stand-in under Settings::simulate, otherwise the system's. `is_installed` tells a machine with no
+// driver at all from one whose driver is of no use.
+Result<Driver> load_driver(const Settings& settings, bool& is_installed);
+// The first of these libraries that has all that a Driver needs.
+Result<Driver> load_first_driver(std::span<const std::filesystem::path> candidates, bool& is_installed);
+
+// A figure that the driver does not give is 0.
+struct Capabilities {
+  uint32_t hexagon_version = 0;
+  uint32_t vector_units = 0;
+  uint32_t vtcm_bytes = 0;
+};
+
+// It may block on the DSP.
+Capabilities query_capabilities(const Driver& driver);
+
+inline constexpr uint32_t kOldestVersion = 73;
+
+// The version of the newest DSP library that a chip can run.
+uint32_t library_version_for(uint32_t hexagon_version);
+std::string library_name(uint32_t library_version);
+// The folders in which the driver looks for it.
+std::string library_search_path();
+
+}  // namespace hexatile::runtime::npu

@@ -1,0 +1,27 @@
+#include "runtime/engine.h"
+
+#include "base/log.h"
+#include "runtime/cpu_engine.h"
+#include "runtime/npu/npu_engine.h"
+
+namespace hexatile::runtime {
+
+Result<std::unique_ptr<Engine>> open_engine(const Settings& settings) {
+  if (settings.compute == Compute::kCpu) return open_cpu_engine(settings);
+
+  bool has_driver = false;
+  const Result<npu::Driver> driver = npu::load_driver(settings, has_driver);
+  // A simulator that does not load, or that catches a bug, is no fault of a device's.
+  if (!driver.ok() && !settings.simulate.empty()) return driver.status();
+  Result<std::unique_ptr<Engine>> engine =
+      driver.ok() ? npu::open_npu_engine(settings, *driver) : driver.status();
+  if (engine.ok() || settings.compute == Compute::kNpu || (driver.ok() && !driver->violation().ok()))
+    return engine;
+
+  // On a machine that was never meant to have an NPU, `auto` has nothing to report.
+  if (has_driver || settings.compute == Compute::kHybrid)
+    warn("{}; using the CPU engine", engine.status().message());
+  return open_cpu_engine(settings);
+}
+
+}  // namespace hexatile::runtime

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/settings.h"
+#include "base/status.h"
+#include "runtime/plan.h"
+
+namespace hexatile::runtime {
+
+struct RunOptions {
+  uint32_t cpu_threads = 1;
+};
+
+// Where plans run: one ggml device. Any thread may call it; runs take turns. It outlives its buffers.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  // Names the engine in use, as in "CPU engine (AVX2)" or "simulated sm8650 NPU (v75, HMX, native)".
+  virtual std::string description() const = 0;
+  // What to lower for. run() also takes a plan for an earlier target, as after a fall-back.
+  virtual device::Target target(const RunOptions& options) const = 0;
+
+  // What ggml is asked to keep its buffers within. A single tensor may be larger.
+  virtual size_t max_buffer_bytes() const = 0;
+  // How much of its buffers the engine reaches without remapping. It shrinks if the system grants less.
+  virtual uint64_t address_space_bytes() const { return UINT64_MAX; }
+  virtual Result<std::unique_ptr<Buffer>> allocate(size_t bytes) = 0;
+
+  // Returns when the results can be read.
+  virtual Status run(const Plan& plan, const RunOptions& options) = 0;
+};
+
+// Opens the engine that the settings ask for.
+Result<std::unique_ptr<Engine>> open_engine(const Settings& settings);
+
+}  // namespace hexatile::runtime

@@ -1,0 +1,195 @@
+#include "runtime/graph/tensor_store.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <future>
+#include <thread>
+#include <vector>
+
+#include "base/sizes.h"
+#include "runtime/stats.h"
+#include "tiles/tiles.h"
+
+namespace hexatile::runtime {
+namespace {
+
+constexpr size_t kShareBytes = 2 * kMiB;
+constexpr size_t kMaxWriters = 4;
+
+size_t panel_bytes(const Matrices& matrices) { return tiles::panel_bytes(matrices.type, matrices.inputs); }
+
+void pack(const Matrices& matrices, const std::byte* rows, std::byte* panel) {
+  tiles::pack_panel(matrices.type, rows, row_bytes(matrices.type, matrices.inputs), tiles::kPanelRows,
+                    matrices.inputs, panel);
+  stats::add("tiles.packed_bytes", panel_bytes(matrices));
+}
+
+}  // namespace
+
+std::map<size_t, Matrices>::const_iterator TensorStore::first_ending_after(size_t offset) const {
+  auto next = tiled_.upper_bound(offset);
+  return next != tiled_.begin() && std::prev(next)->second.end() > offset ? std::prev(next) : next;
+}
+
+template <class Visit>
+void TensorStore::for_each_piece(size_t offset, size_t size, Visit&& visit) const {
+  for (const size_t end = offset + size; offset < end;) {
+    const auto next = first_ending_after(offset);
+    const Matrices* owner = nullptr;
+    size_t panel = 0;
+    size_t piece_end = next == tiled_.end() ? end : next->first;
+    if (piece_end <= offset) {
+      const Matrices& matrices = next->second;
+      const size_t matrix = offset - (offset - matrices.offset) % matrices.matrix_bytes();
+      panel = matrix + round_down(offset - matrix, panel_bytes(matrices));
+      piece_end = std::min(panel + panel_bytes(matrices), matrix + matrices.matrix_bytes());
+      if (piece_end - panel == panel_bytes(matrices)) owner = &matrices;
+    }
+    piece_end = std::min(piece_end, end);
+    visit(offset, piece_end - offset, owner, panel);
+    offset = piece_end;
+  }
+}
+
+void TensorStore::read(size_t offset, std::span<std::byte> out) const {
+  std::vector<std::byte> rows;
+  for_each_piece(offset, out.size(), [&](size_t at, size_t size, const Matrices* matrices, size_t panel) {
+    if (matrices == nullptr) {
+      buffer_->before_host_access(at, size);
+      std::memcpy(&out[at - offset], buffer_->data() + at, size);
+      return;
+    }
+    rows.resize(panel_bytes(*matrices));
+    buffer_->before_host_access(panel, rows.size());
+    tiles::unpack_panel(matrices->type, buffer_->data() + panel, matrices->inputs, rows.data());
+    std::memcpy(&out[at - offset], &rows[at - panel], size);
+  });
+}
+
+void TensorStore::write_pieces(size_t offset, std::span<const std::byte> bytes) {
+  std::vector<std::byte> rows;
+  for_each_piece(offset, bytes.size(), [&](size_t at, size_t size, const Matrices* matrices, size_t panel) {
+    const std::byte* source = &bytes[at - offset];
+    if (matrices == nullptr) {
+      std::memcpy(buffer_->data() + at, source, size);
+      return;
+    }
+    if (size != panel_bytes(*matrices) || reinterpret_cast<uintptr_t>(source) % alignof(float) != 0) {
+      rows.resize(panel_bytes(*matrices));
+      tiles::unpack_panel(matrices->type, buffer_->data() + panel, matrices->inputs, rows.data());
+      std::memcpy(&rows[at - panel], source, size);
+      source = rows.data();
+    }
+    pack(*matrices, source, buffer_->data() + panel);
+  });
+}
+
+void TensorStore::write(size_t offset, std::span<const std::byte> bytes) {
+  if (bytes.empty()) return;
+  // The panel around a byte, or the byte alone.
+  const auto unit_of = [&](size_t byte) {
+    std::pair<size_t, size_t> unit = {byte, byte + 1};
+    for_each_piece(byte, 1, [&](size_t, size_t, const Matrices* matrices, size_t panel) {
+      if (matrices != nullptr) unit = {panel, panel + panel_bytes(*matrices)};
+    });
+    return unit;
+  };
+  const size_t first = unit_of(offset).first;
+  const size_t touched = unit_of(offset + bytes.size() - 1).second - first;
+  buffer_->before_host_access(first, touched);
+
+  // Loading is bound by page faults and copying, both of which scale with threads. Each takes the next share
+  // when it is free, since a new thread may be slow to start. A share begins in a huge page of its own: two
+  // threads that fault on one both clear it.
+  const size_t end = offset + bytes.size();
+  const size_t base = round_down(offset, kShareBytes);
+  const size_t shares = ceil_div(end - base, kShareBytes);
+  const auto start_of = [&](size_t share) {
+    if (share == 0) return offset;
+    return share == shares ? end : std::min(end, unit_of(base + share * kShareBytes - 1).second);
+  };
+  std::atomic<size_t> next = 0;
+  const auto take_shares = [&] {
+    for (size_t share = next++; share < shares; share = next++) {
+      const size_t begin = start_of(share);
+      write_pieces(begin, bytes.subspan(begin - offset, start_of(share + 1) - begin));
+    }
+  };
+  static const size_t most_writers = std::min<size_t>(kMaxWriters, std::thread::hardware_concurrency());
+  std::vector<std::future<void>> others;
+  for (size_t writer = 1; writer < std::min(bytes.size() / kShareBytes, most_writers); ++writer)
+    others.push_back(std::async(std::launch::async | std::launch::deferred, take_shares));
+  take_shares();
+  for (std::future<void>& other : others) other.get();
+  buffer_->after_host_write(first, touched);
+}
+
+void TensorStore::fill(size_t offset, size_t size, std::byte value) {
+  std::vector<std::byte> bytes;
+  for_each_piece(offset, size, [&](size_t at, size_t piece, const Matrices* matrices, size_t) {
+    if (matrices != nullptr) {
+      bytes.assign(piece, value);
+      return write(at, bytes);
+    }
+    buffer_->before_host_access(at, piece);
+    std::memset(buffer_->data() + at, static_cast<int>(value), piece);
+    buffer_->after_host_write(at, piece);
+  });
+}
+
+void TensorStore::convert(const Matrices& matrices, bool to_tiles) {
+  const size_t size = matrices.end() - matrices.offset;
+  buffer_->before_host_access(matrices.offset, size);
+  std::vector<std::byte> copy(panel_bytes(matrices));
+  for_each_piece(matrices.offset, size, [&](size_t, size_t, const Matrices* owner, size_t offset) {
+    if (owner == nullptr) return;
+    std::byte* panel = buffer_->data() + offset;
+    std::memcpy(copy.data(), panel, copy.size());
+    if (to_tiles) {
+      pack(matrices, copy.data(), panel);
+    } else {
+      tiles::unpack_panel(matrices.type, copy.data(), matrices.inputs, panel);
+    }
+  });
+  buffer_->after_host_write(matrices.offset, size);
+}
+
+bool TensorStore::tile(const Matrices& matrices, bool keep_contents) {
+  if (matrices.rows < tiles::kPanelRows || !tiles::can_tile(matrices.type, matrices.inputs) ||
+      matrices.end() > buffer_->size() || needed_as_rows_.contains(matrices.offset)) {
+    return false;
+  }
+  const auto next = first_ending_after(matrices.offset);
+  if (next != tiled_.end() && next->first < matrices.end()) return false;
+  tiled_[matrices.offset] = matrices;
+  if (keep_contents) convert(matrices, true);
+  return true;
+}
+
+bool TensorStore::untile(size_t offset, size_t size) {
+  bool changed = false;
+  for (auto next = first_ending_after(offset); next != tiled_.end() && next->first < offset + size;
+       changed = true) {
+    convert(next->second, false);
+    needed_as_rows_.insert(next->first);
+    next = tiled_.erase(next);
+  }
+  return changed;
+}
+
+bool TensorStore::is_tiled(const wire::Tensor& tensor) const {
+  const auto next = first_ending_after(tensor.offset);
+  if (next == tiled_.end() || next->first > tensor.offset) return false;
+  const Matrices& matrices = next->second;
+  const auto steps_matrices = [&](size_t axis) {
+    return tensor.shape[axis] == 1 || tensor.stride[axis] % matrices.matrix_bytes() == 0;
+  };
+  return tensor.type == matrices.type && tensor.shape[0] == matrices.inputs &&
+         tensor.shape[1] == matrices.rows && tensor.stride[0] == info(tensor.type).block_bytes &&
+         tensor.stride[1] == row_bytes(tensor.type, matrices.inputs) &&
+         (tensor.offset - matrices.offset) % matrices.matrix_bytes() == 0 && steps_matrices(2) &&
+         steps_matrices(3) && tensor.offset + wire::extent(tensor) <= matrices.end();
+}
+
+}  // namespace hexatile::runtime

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <span>
+
+#include "runtime/buffer.h"
+#include "wire/program.h"
+
+namespace hexatile::runtime {
+
+// A stack of matrices, back to back in a buffer.
+struct Matrices {
+  size_t offset = 0;
+  Type type = Type::kF32;
+  uint32_t inputs = 0;
+  uint32_t rows = 0;
+  uint32_t count = 1;
+
+  size_t matrix_bytes() const { return size_t{rows} * row_bytes(type, inputs); }
+  size_t end() const { return offset + count * matrix_bytes(); }
+  bool operator==(const Matrices&) const = default;
+};
+
+// A buffer in which some matrices are tiled, and which still reads and writes as ggml's rows.
+// Its owner serialises calls.
+class TensorStore {
+ public:
+  explicit TensorStore(std::unique_ptr<Buffer> buffer) : buffer_(std::move(buffer)) {}
+
+  Buffer& buffer() const { return *buffer_; }
+
+  void read(size_t offset, std::span<std::byte> out) const;
+  void write(size_t offset, std::span<const std::byte> bytes);
+  void fill(size_t offset, size_t size, std::byte value);
+
+  // From now on, keeps these matrices as tiles if they have a tiled layout and were never needed as rows.
+  // Without `keep_contents` their bytes are left meaningless, for a caller about to write them all.
+  // This and the next return whether the layout changed.
+  bool tile(const Matrices& matrices, bool keep_contents);
+  // Puts all that this range touches back into rows, for good.
+  bool untile(size_t offset, size_t size);
+
+  // Whether the tensor is whole matrices of a tiled stack.
+  bool is_tiled(const wire::Tensor& tensor) const;
+
+ private:
+  // Calls visit(offset, size, matrices, panel offset) for each piece of a range, in order. A piece is either
+  // plain bytes, with null matrices, or part or all of one tiled panel.
+  template <class Visit>
+  void for_each_piece(size_t offset, size_t size, Visit&& visit) const;
+  void write_pieces(size_t offset, std::span<const std::byte> bytes);
+  void convert(const Matrices& matrices, bool to_tiles);
+  std::map<size_t, Matrices>::const_iterator first_ending_after(size_t offset) const;
+
+  std::unique_ptr<Buffer> buffer_;
+  std::map<size_t, Matrices> tiled_;  // by offset; disjoint
+  std::set<size_t> needed_as_rows_;   // offsets
+};
+
+}  // namespace hexatile::runtime

@@ -1,0 +1,142 @@
+#include "runtime/hybrid/speeds.h"
+
+#include <chrono>
+#include <cstring>
+#include <future>
+
+#include "runtime/stats.h"
+
+namespace hexatile::runtime::hybrid {
+namespace {
+
+// The middle of the round trips reported for FastRPC.
+constexpr double kTypicalHandOverSeconds = 200e-6;
+// The share of its ceiling that DRAM is assumed to sustain.
+constexpr double kSustainedShare = 0.8;
+// No figure is published. This assumes 200 ns for each page.
+constexpr double kAssumedRemapBytesPerSecond = 20e9;
+
+constexpr Type kType = Type::kQ4_0;
+constexpr uint32_t kInputs = 2048;
+constexpr uint32_t kPromptTokens = 256;
+constexpr int kRounds = 4;  // the first also uploads the plan and wakes the clocks
+
+// A matmul of zeros, ready to run on one engine.
+class Trial {
+ public:
+  Trial(Engine& engine, const RunOptions& options) : engine_(engine), options_(options) {}
+
+  Status prepare(uint32_t rows, uint32_t tokens) {
+    const device::View weights = plain_matrix(0, 0, kType, kInputs, rows);
+    const device::View input = plain_matrix(1, 0, Type::kF32, kInputs, tokens);
+    const device::View out = plain_matrix(1, input.extent(), Type::kF32, rows, tokens);
+    work = {static_cast<double>(weights.extent()), 1.0 * kInputs * rows * tokens};
+    buffers_.clear();
+    PlanBuilder builder(engine_.target(options_));
+    for (const uint32_t bytes : {weights.extent(), out.offset + out.extent()}) {
+      Result<std::unique_ptr<Buffer>> buffer = engine_.allocate(bytes);
+      if (!buffer.ok()) return buffer.status();
+      std::memset((*buffer)->data(), 0, bytes);
+      (*buffer)->after_host_write(0, bytes);
+      builder.add_buffer(buffers_.emplace_back(std::move(*buffer)).get());
+    }
+    device::Operands matmul{.views = {out}, .params = wire::Params::of(wire::Matmul{})};
+    matmul.views[wire::Matmul::kWeights] = weights;
+    matmul.views[wire::Matmul::kInput] = input;
+    const wire::Outcome added = builder.add(wire::Op::kMatmul, matmul, "the speed trial");
+    plan_ = std::move(builder).finish();
+    return plan_.status_of(added);
+  }
+
+  Status run() const {
+    const stats::Pause pause;
+    return engine_.run(plan_, options_);
+  }
+
+  // Unmaps and frees the buffers.
+  void release() { buffers_.clear(); }
+
+  Work work;
+
+ private:
+  Engine& engine_;
+  RunOptions options_;
+  std::vector<std::unique_ptr<Buffer>> buffers_;
+  Plan plan_;
+};
+
+// Keeps the first failure, so that a series of timings reads straight through.
+class Stopwatch {
+ public:
+  template <class Run>
+  double best_of_rounds(Run run, int rounds = kRounds) {
+    std::chrono::duration<double> best = std::chrono::hours(1);
+    for (int round = 0; round < rounds && status.ok(); ++round) {
+      const auto start = std::chrono::steady_clock::now();
+      status = run();
+      best = std::min<std::chrono::duration<double>>(best, std::chrono::steady_clock::now() - start);
+    }
+    return best.count();
+  }
+
+  // Without the overhead, which noise must not let swallow the whole.
+  double time(Trial& trial, uint32_t rows, uint32_t tokens, double overhead) {
+    if (status.ok()) status = trial.prepare(rows, tokens);
+    const double seconds = best_of_rounds([&] { return trial.run(); });
+    return std::max(seconds - overhead, seconds / 4);
+  }
+
+  // Leaves the trial ready for the one-token matmul.
+  Rates rates(Trial& trial, uint32_t rows, double overhead) {
+    const double prompt = time(trial, round_up(rows / 16, tiles::kPanelRows), kPromptTokens, overhead);
+    const double multiplies_per_second = trial.work.multiplies / prompt;
+    const double token = time(trial, rows, 1, overhead);
+    return {trial.work.bytes / token, multiplies_per_second};
+  }
+
+  // What a first run takes more than a later one, and then the release.
+  double time_mapping(Trial& trial, uint32_t rows) {
+    if (status.ok()) status = trial.prepare(rows, 1);
+    const auto run = [&] { return trial.run(); };
+    const double first = best_of_rounds(run, 1);
+    const double mapping = std::max(first - best_of_rounds(run), 0.0);
+    return mapping + best_of_rounds(
+                         [&] {
+                           trial.release();
+                           return Status{};
+                         },
+                         1);
+  }
+
+  Status status;
+};
+
+}  // namespace
+
+Speeds speeds_of(const Chip& chip) {
+  return {.npu = {chip.dma_mb_per_s.value * 1e6, chip.hmx_gmac_per_s.value * 1e9},
+          .cpu = {chip.cpu_mb_per_s.value * 1e6, chip.cpu_gmac_per_s.value * 1e9},
+          .joint_bytes_per_second = chip.dram_mb_per_s.value * 1e6 * kSustainedShare,
+          .hand_over_seconds = kTypicalHandOverSeconds,
+          .remap_bytes_per_second = kAssumedRemapBytesPerSecond};
+}
+
+Result<Speeds> measure_speeds(Engine& npu, Engine& cpu, const RunOptions& options, uint32_t weight_bytes) {
+  const uint32_t rows = round_up(weight_bytes / row_bytes(kType, kInputs), tiles::kPanelRows);
+  Trial on_npu(npu, options);
+  Trial on_cpu(cpu, options);
+  Stopwatch watch;
+  Speeds speeds{.hand_over_seconds = watch.time(on_npu, tiles::kPanelRows, 1, 0)};
+  speeds.npu = watch.rates(on_npu, rows, speeds.hand_over_seconds);
+  speeds.cpu = watch.rates(on_cpu, rows, 0);
+  speeds.joint_bytes_per_second = 2 * on_npu.work.bytes / watch.best_of_rounds([&] {
+    std::future<Status> other = std::async(std::launch::async, [&] { return on_npu.run(); });
+    const Status own = on_cpu.run();
+    return own.ok() ? other.get() : own;
+  });
+  speeds.remap_bytes_per_second = on_npu.work.bytes / watch.time_mapping(on_npu, rows);
+  if (!watch.status.ok()) return watch.status;
+  return speeds;
+}
+
+}  // namespace hexatile::runtime::hybrid

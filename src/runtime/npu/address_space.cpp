@@ -1,0 +1,143 @@
+#include "runtime/npu/address_space.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "fastrpc/error_codes.h"
+#include "runtime/stats.h"
+
+namespace hexatile::runtime::npu {
+
+namespace rpc = wire::rpc;
+
+constexpr uint64_t kMaxAheadShare = 8;
+
+AddressSpace::AddressSpace(Session& session)
+    : session_(session), budget_(uint64_t{session.target().hexagon_version >= 75 ? 3200U : 3000U} * kMiB) {}
+
+void AddressSpace::note_use(Windows windows) {
+  ++uses_;
+  for (const SharedMemory* memory : windows) slots_[memory->slot()].last_use = uses_;
+}
+
+Status AddressSpace::map(const SharedMemory& memory, const Distance& distance) {
+  while (!holds(memory)) {
+    const uint64_t wanted = shared_bytes_ + bytes_to_share(memory);
+    const SharedMemory* victim = needed_last(distance);
+    if (wanted <= budget_ || victim == nullptr) {
+      const Result<bool> mapped = try_to_map(memory);
+      if (!mapped.ok() || *mapped) return mapped.status();
+      budget_ = std::min(budget_, wanted - 1);
+    }
+    if (victim == nullptr) {
+      return session_.fail(
+          Status::error("the DSP cannot map the {} KiB of buffers that one op needs at once", wanted / kKiB));
+    }
+    if (Status unmapped = unmap(*victim); !unmapped.ok()) return unmapped;
+  }
+  return {};
+}
+
+Status AddressSpace::unmap(const SharedMemory& memory) {
+  if (slots_[memory.slot()].shared == nullptr) return {};
+  Status status = withdraw(memory);
+  if (status.ok()) status = session_.wait();
+  const Status unshared = status.ok() ? unshare(memory) : status;
+  slots_[memory.slot()] = {};
+  return unshared;
+}
+
+Status AddressSpace::send_and_prepare(const rpc::Request& batch, Windows windows, const Distance& distance) {
+  uint64_t wanted = shared_bytes_;
+  for (const SharedMemory* memory : windows) wanted += bytes_to_share(*memory);
+  // Room made early is room for one window less, which a cramped space cannot spare.
+  if (wanted > budget_ && wanted - shared_bytes_ > budget_ / kMaxAheadShare) return session_.send(batch);
+  std::vector<const SharedMemory*> victims;
+  const auto unless_chosen = [&](uint32_t slot) {
+    return std::ranges::count(victims, slots_[slot].shared) != 0 ? 0 : distance(slot);
+  };
+  while (wanted > budget_) {
+    const SharedMemory* victim = needed_last(unless_chosen);
+    if (victim == nullptr) return session_.send(batch);
+    victims.push_back(victim);
+    wanted -= victim->size();
+  }
+
+  for (const SharedMemory* victim : victims) {
+    if (Status withdrawn = withdraw(*victim); !withdrawn.ok()) return withdrawn;
+  }
+  if (Status sent = session_.send(batch); !sent.ok()) return sent;
+  if (Status withdrawn = session_.wait(1); !withdrawn.ok()) return withdrawn;
+  for (const SharedMemory* victim : victims) {
+    if (Status unshared = unshare(*victim); !unshared.ok()) return unshared;
+  }
+  // map() sees to a refusal.
+  for (const SharedMemory* memory : windows) {
+    const uint64_t bytes = bytes_to_share(*memory);
+    const Result<bool> shared = share(*memory);
+    if (!shared.ok()) return shared.status();
+    if (*shared) stats::add("npu.mapped_ahead_bytes", bytes);
+  }
+  return {};
+}
+
+uint64_t AddressSpace::bytes_to_share(const SharedMemory& memory) const {
+  return slots_[memory.slot()].shared == nullptr ? memory.size() : 0;
+}
+
+const SharedMemory* AddressSpace::needed_last(const Distance& distance) const {
+  const Slot* last = nullptr;
+  uint32_t furthest = 0;
+  for (const Slot& slot : slots_) {
+    const uint32_t away = slot.shared != nullptr ? distance(slot.shared->slot()) : 0;
+    if (away == 0 || away < furthest || (away == furthest && slot.last_use >= last->last_use)) continue;
+    furthest = away;
+    last = &slot;
+  }
+  return last != nullptr ? last->shared : nullptr;
+}
+
+Result<bool> AddressSpace::share(const SharedMemory& memory) {
+  if (bytes_to_share(memory) == 0) return true;
+  if (Status idle = session_.wait_for_driver(); !idle.ok()) return idle;
+  const int error = session_.process().share(memory);
+  if (error == kExpired || means_process_is_gone(error)) {
+    return session_.fail(Status::error("the DSP stopped while mapping a buffer: {}", describe_error(error)));
+  }
+  if (error != 0) return false;
+  slots_[memory.slot()].shared = &memory;
+  shared_bytes_ += memory.size();
+  return true;
+}
+
+// Either side may be the one that is full.
+Result<bool> AddressSpace::try_to_map(const SharedMemory& memory) {
+  if (Result<bool> shared = share(memory); !shared.ok() || !*shared) return shared;
+  Result<bool> mapped = session_.ask(
+      {.kind = rpc::Kind::kMap, .buffer = memory.slot(), .fd = memory.fd(), .bytes = memory.size()});
+  if (!mapped.ok()) return mapped;
+  if (!*mapped) {
+    if (Status unshared = unshare(memory); !unshared.ok()) return unshared;
+    return false;
+  }
+  slots_[memory.slot()].is_mapped = true;
+  stats::add("npu.mapped_bytes", memory.size());
+  return true;
+}
+
+// Tells the DSP to let go, and does not wait.
+Status AddressSpace::withdraw(const SharedMemory& memory) {
+  if (!std::exchange(slots_[memory.slot()].is_mapped, false)) return {};
+  return session_.send({.kind = rpc::Kind::kUnmap, .buffer = memory.slot()});
+}
+
+Status AddressSpace::unshare(const SharedMemory& memory) {
+  slots_[memory.slot()].shared = nullptr;
+  shared_bytes_ -= memory.size();
+  if (Status idle = session_.wait_for_driver(); !idle.ok()) return idle;
+  const int error = session_.process().unshare(memory);
+  return error == 0 ? Status()
+                    : session_.fail(Status::error("cannot unmap a buffer: {}", describe_error(error)));
+}
+
+}  // namespace hexatile::runtime::npu

@@ -1,0 +1,282 @@
+#include "runtime/npu/npu_engine.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "base/log.h"
+#include "fastrpc/error_codes.h"
+#include "runtime/cpu_engine.h"
+#include "runtime/npu/dispatcher.h"
+#include "runtime/npu/saved_inputs.h"
+#include "runtime/npu/self_test.h"
+#include "runtime/stats.h"
+
+namespace hexatile::runtime::npu {
+namespace {
+
+// The NPU is given up when one graph fails twice, or after this many faults without a calm spell.
+constexpr uint32_t kMaxRecentFaults = 3;
+constexpr uint32_t kCalmGraphs = 256;
+
+constexpr size_t kRetargetedPlans = 8;
+
+std::atomic<bool> default_session_is_taken = false;
+
+// Adds what the simulator counts during its life to the statistics.
+class SimulatorTally {
+ public:
+  explicit SimulatorTally(const Driver& driver) : driver_(driver) {
+    if (driver_.sim_census != nullptr) driver_.sim_census(&before_);
+  }
+  ~SimulatorTally() {
+    if (driver_.sim_census == nullptr) return;
+    sim::Census now{};
+    driver_.sim_census(&now);
+    stats::add("sim.dma_read_bytes", now.dma_read_bytes - before_.dma_read_bytes);
+    stats::add("sim.cache_read_bytes", now.cache_read_bytes - before_.cache_read_bytes);
+    stats::add("sim.hmx_tile_operations", now.hmx_tile_operations - before_.hmx_tile_operations);
+    stats::add("sim.flushed_bytes", now.flushed_bytes - before_.flushed_bytes);
+    stats::add("sim.mapped_bytes", now.mapped_bytes - before_.mapped_bytes);
+  }
+
+ private:
+  const Driver& driver_;
+  sim::Census before_{};
+};
+
+class NpuEngine final : public Engine {
+ public:
+  NpuEngine(Settings settings, const Driver& driver, std::unique_ptr<Engine> cpu)
+      : settings_(std::move(settings)),
+        driver_(driver),
+        cpu_(std::move(cpu)),
+        pool_(driver_, [this](const SharedMemory& memory) { forget(memory); }),
+        options_{.timeout = std::chrono::milliseconds(settings_.timeout_ms),
+                 .in_default_session = !default_session_is_taken.exchange(true),
+                 .share_vtcm = settings_.sessions > 1} {}
+
+  ~NpuEngine() override {
+    npu_.reset();
+    if (options_.in_default_session) default_session_is_taken = false;
+  }
+
+  Status start();
+  void start_bare(std::unique_ptr<Session> session) {
+    npu_ = std::make_unique<Dispatcher>(driver_, pool_, std::move(session));
+  }
+
+  std::string description() const override;
+
+  device::Target target(const RunOptions& options) const override {
+    const std::scoped_lock lock(mutex_);
+    return npu_ != nullptr ? npu_->session().target() : cpu_->target(options);
+  }
+
+  size_t max_buffer_bytes() const override { return size_t{settings_.window_kib} * kKiB; }
+  uint64_t address_space_bytes() const override {
+    const std::scoped_lock lock(mutex_);
+    return npu_ != nullptr ? npu_->address_space_bytes() : UINT64_MAX;
+  }
+  Result<std::unique_ptr<Buffer>> allocate(size_t bytes) override { return pool_.allocate(bytes); }
+
+  Status run(const Plan& plan, const RunOptions& options) override;
+
+ private:
+  Status identify_chip();
+  Status open_session();
+  Status open_tested_session();
+  Status run_on_npu(const Plan& plan);
+  Result<const Plan*> tuned_for_session(const Plan& plan);
+  Status recover(const Plan& plan, const Status& fault, bool is_second_fault);
+
+  void forget(const SharedMemory& memory) {
+    const std::scoped_lock lock(mutex_);
+    if (npu_ != nullptr) npu_->forget(memory);
+  }
+
+  const Settings settings_;
+  const Driver driver_;
+  const std::unique_ptr<Engine> cpu_;  // null in a bare engine
+  BufferPool pool_;
+  SessionOptions options_;
+  uint32_t chip_version_ = 0;
+
+  mutable std::mutex mutex_;
+  std::unique_ptr<Dispatcher> npu_;  // null once the CPU engine has taken over
+  std::deque<std::pair<uint64_t, Plan>> retargeted_;
+  SavedInputs inputs_;
+  wire::Counters last_counters_;
+  Status unusable_;
+  uint32_t recent_faults_ = 0;
+  uint32_t calm_graphs_ = 0;
+  bool is_self_testing_ = false;
+  bool has_logged_a_restart_ = false;
+};
+
+Status NpuEngine::identify_chip() {
+  auto found = std::make_shared<Capabilities>();
+  const int error =
+      Caller().call(std::max(options_.timeout, kShortestCallTimeout), [driver = driver_, found] {
+        *found = query_capabilities(driver);
+        return 0;
+      });
+  if (error != 0) return Status::error("the NPU's driver does not answer");
+  // With no answer the oldest library is tried, and the self-test decides.
+  chip_version_ = found->hexagon_version != 0 ? found->hexagon_version : kOldestVersion;
+  if (chip_version_ < kOldestVersion) {
+    return Status::error("this NPU is a Hexagon v{}, and Hexatile needs v{} or later", chip_version_,
+                         kOldestVersion);
+  }
+  options_.library_version = library_version_for(chip_version_);
+  options_.vector_units = found->vector_units;
+  return {};
+}
+
+Status NpuEngine::open_session() {
+  Result<std::unique_ptr<Session>> session = Session::open(driver_, options_);
+  if (!session.ok()) return session.status();
+  npu_ = std::make_unique<Dispatcher>(driver_, pool_, std::move(*session));
+  return {};
+}
+
+Status NpuEngine::open_tested_session() {
+  if (Status opened = open_session(); !opened.ok()) return opened;
+  const stats::Pause pause;
+  is_self_testing_ = true;
+  Status passed = compare_engines(*this, *cpu_, 1, 2);
+  if (passed.ok() && npu_->session().target().hmx != 0) {
+    passed = compare_engines(*this, *cpu_, kMatrixTrialTokens, 1);
+    if (passed.ok() && last_counters_.matrix_matmuls == 0) passed = Status::error("no matmul went to HMX");
+  }
+  is_self_testing_ = false;
+  if (passed.ok()) return {};
+  npu_.reset();
+  return Status::error("the NPU failed its self-test: {}", passed.message());
+}
+
+Status NpuEngine::start() {
+  if (Status known = identify_chip(); !known.ok()) return known;
+  // Merely locking HMX can take a DSP down, so whatever went wrong is tried once more without it.
+  const Status with_hmx = open_tested_session();
+  if (Status bug = driver_.violation(); !bug.ok()) return bug;
+  if (!with_hmx.ok()) {
+    options_.use_hmx = false;
+    Status without = open_tested_session();
+    if (Status bug = driver_.violation(); !bug.ok()) return bug;
+    if (!without.ok()) return without;
+    warn("with HMX, {}; HVX does all the work", with_hmx.message());
+  }
+  options_.use_hmx = npu_->session().target().hmx != 0;
+  if (const auto& notes = npu_->session().shortcomings(); !notes.empty()) warn("{}", fmt::join(notes, "; "));
+  return {};
+}
+
+std::string NpuEngine::description() const {
+  const std::scoped_lock lock(mutex_);
+  if (npu_ == nullptr) return cpu_->description() + ", after the NPU failed";
+  const char* unit = npu_->session().target().hmx != 0 ? "HMX" : "HVX only";
+  if (settings_.simulate.empty()) return fmt::format("Hexagon NPU (v{}, {})", chip_version_, unit);
+  return fmt::format("simulated {} NPU (v{}, {}, {})", settings_.simulate, chip_version_, unit,
+                     settings_.sim_engine == SimEngine::kQemu ? "qemu" : "native");
+}
+
+Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
+  const std::scoped_lock lock(mutex_);
+  if (!unusable_.ok()) return unusable_;
+  if (is_self_testing_ || cpu_ == nullptr) return run_on_npu(plan);
+  if (npu_ != nullptr) inputs_.save(plan);
+  for (bool is_second_try = false; npu_ != nullptr; is_second_try = true) {
+    Status status = run_on_npu(plan);
+    if (Status bug = driver_.violation(); !bug.ok()) return bug;
+    if (!npu_->session().has_failed()) {
+      if (++calm_graphs_ == kCalmGraphs) recent_faults_ = 0;
+      return status;
+    }
+    if (Status recovered = recover(plan, status, is_second_try); !recovered.ok()) return recovered;
+  }
+  return cpu_->run(plan, options);
+}
+
+Status NpuEngine::run_on_npu(const Plan& plan) {
+  const Result<const Plan*> tuned = tuned_for_session(plan);
+  if (!tuned.ok()) return tuned.status();
+  uint32_t flags = 0;
+  if (!settings_.profile.empty()) flags = wire::rpc::kProfiled;
+  if (is_self_testing_) flags = wire::rpc::kSelfTest;
+
+  const SimulatorTally tally(driver_);
+  const Result<wire::Counters> counters = npu_->run(**tuned, flags);
+  if (!counters.ok()) return counters.status();
+  last_counters_ = *counters;
+  stats::add(*counters, true);
+  return {};
+}
+
+// A new session may have less VTCM, or no HMX.
+Result<const Plan*> NpuEngine::tuned_for_session(const Plan& plan) {
+  const device::Target& target = npu_->session().target();
+  if (plan.target == target) return &plan;
+  for (const auto& [source_id, tuned] : retargeted_) {
+    if (source_id == plan.id && tuned.target == target) return &tuned;
+  }
+  Result<Plan> tuned = retarget(plan, target);
+  if (!tuned.ok()) return tuned.status();
+  if (retargeted_.size() == kRetargetedPlans) retargeted_.pop_front();
+  return &retargeted_.emplace_back(plan.id, std::move(*tuned)).second;
+}
+
+// Leaves a new session or the CPU engine in charge. Unless it returns an error, the plan can run again.
+Status NpuEngine::recover(const Plan& plan, const Status& fault, bool is_second_fault) {
+  stats::add("npu.faults");
+  if (!npu_->session().close()) {
+    unusable_ = Status::error(
+        "{}, and its session cannot be ended, so it may still write to the model's "
+        "memory; restart the program",
+        fault.message());
+    return unusable_;
+  }
+  const bool is_state_lost = npu_->has_begun_irreversible_work();
+  npu_.reset();
+
+  calm_graphs_ = 0;
+  const bool gives_up = is_second_fault || ++recent_faults_ > kMaxRecentFaults;
+  const Status reopened = gives_up ? Status::error("the NPU keeps failing") : open_session();
+  if (Status bug = driver_.violation(); !bug.ok()) return unusable_ = bug;
+  if (!reopened.ok()) {
+    warn("{}; {}; going on with the CPU engine", fault.message(), reopened.message());
+    pool_.refresh_all();
+  } else if (!std::exchange(has_logged_a_restart_, true)) {
+    warn("{}; going on in a new session", fault.message());
+  }
+
+  if (is_state_lost) {
+    return Status::error("{} once {} had begun to overwrite lasting state; this request must start again",
+                         fault.message(), plan.labels[plan.first_irreversible]);
+  }
+  // Only now: the new session has emptied the cache of whatever the old one left there.
+  inputs_.restore(plan);
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const Driver& driver) {
+  Result<std::unique_ptr<Engine>> cpu = open_cpu_engine(settings);
+  if (!cpu.ok()) return cpu.status();
+  auto engine = std::make_unique<NpuEngine>(settings, driver, std::move(*cpu));
+  if (Status started = engine->start(); !started.ok()) return started;
+  return engine;
+}
+
+std::unique_ptr<Engine> bare_npu_engine(const Settings& settings, const Driver& driver,
+                                        std::unique_ptr<Session> session) {
+  auto engine = std::make_unique<NpuEngine>(settings, driver, nullptr);
+  engine->start_bare(std::move(session));
+  return engine;
+}
+
+}  // namespace hexatile::runtime::npu

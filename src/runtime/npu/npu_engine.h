@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "fastrpc/driver.h"
+#include "runtime/engine.h"
+
+namespace hexatile::runtime::npu {
+
+// Opens one session and self-tests it: with HMX, else with HVX alone. An error says why the NPU cannot be
+// used at all. After a crash or a hang the engine goes on in a new session, or on the CPU engine.
+Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const Driver& driver);
+
+class Session;
+
+// For diagnosis: an engine in this session and no other, with no self-test. Every fault is an error, and
+// nothing falls back to the CPU.
+std::unique_ptr<Engine> bare_npu_engine(const Settings& settings, const Driver& driver,
+                                        std::unique_ptr<Session> session);
+
+}  // namespace hexatile::runtime::npu

@@ -1,0 +1,183 @@
+#include "runtime/npu/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "fastrpc/error_codes.h"
+
+namespace hexatile::runtime::npu {
+namespace {
+
+namespace rpc = wire::rpc;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kPulseInterval{50};
+constexpr std::chrono::milliseconds kLongestPing{2000};
+
+const char* explain(rpc::StartError error) {
+  switch (error) {
+    case rpc::StartError::kProtocol:
+      return "it is from another version of Hexatile";
+    case rpc::StartError::kNoMapping:
+      return "it cannot map shared memory";
+    case rpc::StartError::kNoThread:
+      return "it cannot create a thread";
+    case rpc::StartError::kNoVectorUnit:
+      return "no HVX unit is free";
+    case rpc::StartError::kNoVtcm:
+      return "no VTCM is free; close other programs that use the NPU";
+    default:
+      return "it gave an unknown reason";
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Session>> Session::open(const Driver& driver, SessionOptions& options) {
+  auto session = std::make_unique<Session>(driver, options.timeout);
+  if (Status started = session->start(options); !started.ok()) return session->fail(started);
+
+  Status answered = session->send({.kind = rpc::Kind::kPing});
+  const bool on_queue = session->link_ != rpc::Link::kCalls;
+  if (answered.ok())
+    answered = session->receive(on_queue ? std::min(options.timeout, kLongestPing) : options.timeout);
+  if (answered.ok()) return session;
+  if (!on_queue || !driver.violation().ok()) return answered;
+
+  session.reset();
+  options.use_queue = false;
+  return open(driver, options);
+}
+
+Status Session::start(const SessionOptions& options) {
+  if (Status opened = process_.open(options.library_version, options.in_default_session); !opened.ok()) {
+    return opened;
+  }
+  auto pulse = SharedMemory::allocate(driver_, rpc::kPulseBytes, 0);
+  if (!pulse.ok()) return pulse.status();
+  pulse_ = std::move(*pulse);
+  std::fill_n(pulse_->data(), sizeof(rpc::Pulse), std::byte{});
+  pulse_->publish(0, sizeof(rpc::Pulse));
+  if (const int error = process_.share(*pulse_); error != 0) {
+    return Status::error("cannot share memory with the DSP: {}", describe_error(error));
+  }
+
+  const Result<uint64_t> queue = options.use_queue
+                                     ? process_.create_queue()
+                                     : Result<uint64_t>(Status::error("the dspqueue stays silent"));
+  const Result<rpc::Started> started = process_.start({.queue_id = queue.ok() ? *queue : 0,
+                                                       .has_queue = queue.ok() ? 1U : 0U,
+                                                       .hexagon_version = options.library_version,
+                                                       .vector_units = options.vector_units,
+                                                       .use_hmx = options.use_hmx ? 1U : 0U,
+                                                       .pulse_fd = pulse_->fd(),
+                                                       .timeout_ms = static_cast<uint32_t>(timeout_.count()),
+                                                       .share_vtcm = options.share_vtcm ? 1U : 0U});
+  if (!started.ok()) return started.status();
+  if (started->error != rpc::StartError::kNone) {
+    return Status::error("{} did not start: {}", library_name(options.library_version),
+                         explain(started->error));
+  }
+  link_ = started->link;
+  refused_votes_ = started->refused_votes;
+  transport_ = process_.transport(link_);
+  target_ = {.hexagon_version = options.library_version,
+             .threads = started->threads,
+             .scratch_bytes = started->scratch_bytes,
+             .workspace_bytes = device::kNpuWorkspaceBytes,
+             .hmx = started->hmx};
+
+  if (link_ == rpc::Link::kCalls) {
+    shortcomings_.push_back(
+        fmt::format("{}, so plain calls carry the work",
+                    queue.ok() ? "the DSP cannot import a dspqueue" : queue.status().message()));
+  }
+  if (link_ == rpc::Link::kQueueCallbacks) shortcomings_.emplace_back("the DSP reads its queue by callbacks");
+  if ((started->refused_votes & rpc::kClockVote) != 0) {
+    shortcomings_.emplace_back("the DSP refused the clock vote, and may run slowly");
+  }
+  if (options.use_hmx && started->hmx == 0) {
+    const bool unpowered = (started->refused_votes & rpc::kMatrixVote) != 0;
+    shortcomings_.push_back(fmt::format("HMX {}, so HVX does all the work",
+                                        unpowered ? "was refused power" : "is absent or in use"));
+  }
+  return {};
+}
+
+Status Session::fail(Status cause) {
+  if (failure_.ok()) failure_ = std::move(cause);
+  return failure_;
+}
+
+Status Session::send(rpc::Request request) {
+  if (has_failed()) return failure_;
+  if (sent_ - received_ == Transport::kMaxInFlight) {
+    if (Status received = receive(timeout_); !received.ok()) return received;
+  }
+  request.sequence = sent_++;
+  const int error = transport_->send(request);
+  return error == 0 ? Status() : fail(Status::error("the DSP crashed: {}", describe_error(error)));
+}
+
+Status Session::receive(std::chrono::milliseconds timeout) {
+  rpc::Reply reply;
+  uint32_t beats = 0;
+  for (Clock::time_point deadline = Clock::now() + timeout;;) {
+    const int error = transport_->receive(reply, std::min(timeout, kPulseInterval));
+    if (error == 0) break;
+    if (plain_code(error) != kExpired)
+      return fail(Status::error("the DSP crashed: {}", describe_error(error)));
+    if (const uint32_t now = pulse().beats; now != beats) {
+      beats = now;
+      deadline = Clock::now() + timeout;
+    } else if (Clock::now() >= deadline) {
+      return fail(Status::error("the DSP hung: it made no progress for {} ms", timeout.count()));
+    }
+  }
+  if (reply.sequence != received_++) return fail(Status::error("the DSP's replies are out of order"));
+  reply.outcome.reason.back() = 0;
+  if (reply.out_of_resources != 0) return fail(Status::error("{}", reply.outcome.reason.data()));
+  total_.counters += reply.counters;
+  if (total_.outcome.ok()) total_.outcome = reply.outcome;
+  return {};
+}
+
+Status Session::wait(uint32_t in_flight) {
+  while (!has_failed() && sent_ - received_ > in_flight) {
+    if (Status received = receive(timeout_); !received.ok()) return received;
+  }
+  return failure_;
+}
+
+Result<rpc::Reply> Session::drain() {
+  if (Status done = wait(); !done.ok()) return done;
+  return std::exchange(total_, {});
+}
+
+Result<bool> Session::ask(const rpc::Request& request) {
+  if (Status sent = send(request); !sent.ok()) return sent;
+  if (Status next = wait(1); !next.ok()) return next;
+  const wire::Outcome earlier = std::exchange(total_.outcome, {});
+  if (Status answered = wait(); !answered.ok()) return answered;
+  return std::exchange(total_.outcome, earlier).ok();
+}
+
+rpc::Pulse Session::pulse() const {
+  pulse_->refresh(0, sizeof(rpc::Pulse));
+  const auto* line = reinterpret_cast<const rpc::Pulse*>(pulse_->data());
+  return {__atomic_load_n(&line->beats, __ATOMIC_RELAXED),
+          __atomic_load_n(&line->irreversible_run, __ATOMIC_RELAXED)};
+}
+
+bool Session::close() {
+  if (!has_failed()) {
+    // Otherwise the main thread would notice only at its next time-out.
+    if (link_ != rpc::Link::kCalls) transport_->send({.kind = rpc::Kind::kQuit});
+    process_.stop();
+    failure_ = Status::error("the NPU session is closed");
+  }
+  transport_.reset();
+  return process_.kill();
+}
+
+}  // namespace hexatile::runtime::npu

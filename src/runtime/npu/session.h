@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "device/target.h"
+#include "runtime/npu/process.h"
+
+namespace hexatile::runtime::npu {
+
+struct SessionOptions {
+  uint32_t library_version = kOldestVersion;
+  uint32_t vector_units = 0;
+  std::chrono::milliseconds timeout{};  // for a wait during which the DSP shows no progress
+  bool in_default_session = true;
+  bool use_queue = true;
+  bool use_hmx = true;
+  bool share_vtcm = false;
+};
+
+// A started DSP process and the requests in flight to it. For one thread at a time.
+class Session {
+ public:
+  // If the queue proves silent, this clears options.use_queue and opens again.
+  static Result<std::unique_ptr<Session>> open(const Driver& driver, SessionOptions& options);
+
+  Session(const Driver& driver, std::chrono::milliseconds timeout)
+      : driver_(driver), timeout_(timeout), process_(driver, timeout) {}
+  ~Session() { close(); }
+
+  const device::Target& target() const { return target_; }
+  // What it has to do without, in words for the user.
+  const std::vector<std::string>& shortcomings() const { return shortcomings_; }
+  wire::rpc::Link link() const { return link_; }
+  uint32_t refused_votes() const { return refused_votes_; }
+  Process& process() { return process_; }
+
+  // These fail only when the session has. From then on it is good for nothing but close().
+  Status send(wire::rpc::Request request);
+  // Waits for every reply. The result has the sum of their counters, and the first failure among them.
+  Result<wire::rpc::Reply> drain();
+  // Waits until at most `in_flight` replies are still to come. drain() reports what the others said.
+  Status wait(uint32_t in_flight = 0);
+  // Plain calls take turns with all other calls to the driver, whose deadlines know nothing of the pulse.
+  Status wait_for_driver() { return link_ == wire::rpc::Link::kCalls ? wait() : failure_; }
+  // Sends a request and waits for it. Returns whether it was granted; a refusal is kept from drain().
+  Result<bool> ask(const wire::rpc::Request& request);
+
+  // Records that the session has failed, and returns the first cause.
+  Status fail(Status cause);
+  bool has_failed() const { return !failure_.ok(); }
+
+  // True once it is certain that the DSP can write no more.
+  bool close();
+  // Also valid after close().
+  wire::rpc::Pulse pulse() const;
+
+ private:
+  Status start(const SessionOptions& options);
+  Status receive(std::chrono::milliseconds timeout);
+
+  const Driver& driver_;
+  std::chrono::milliseconds timeout_;
+  std::unique_ptr<SharedMemory> pulse_;
+  Process process_;
+  std::unique_ptr<Transport> transport_;
+  wire::rpc::Link link_ = wire::rpc::Link::kCalls;
+  uint32_t refused_votes_ = 0;
+  device::Target target_;
+  std::vector<std::string> shortcomings_;
+
+  uint32_t sent_ = 0;
+  uint32_t received_ = 0;
+  wire::rpc::Reply total_;
+  Status failure_;
+};
+
+}  // namespace hexatile::runtime::npu

@@ -1,0 +1,85 @@
+#include "runtime/npu/transport.h"
+
+#include <deque>
+
+#include "fastrpc/error_codes.h"
+
+namespace hexatile::runtime::npu {
+namespace {
+
+namespace rpc = wire::rpc;
+
+static_assert(2 * Transport::kMaxInFlight * sizeof(rpc::Request) < kQueueBytes);
+
+class QueueTransport final : public Transport {
+ public:
+  QueueTransport(const Driver& driver, void* queue) : driver_(driver), queue_(queue) {}
+
+  int send(const rpc::Request& request) override {
+    constexpr uint32_t kTimeoutUs = 1'000'000;
+    return driver_.dspqueue_write(queue_, 0, 0, nullptr, sizeof(request),
+                                  reinterpret_cast<const uint8_t*>(&request), kTimeoutUs);
+  }
+
+  int receive(rpc::Reply& reply, std::chrono::microseconds timeout) override {
+    constexpr int kBadParameter = 0x0E;
+    uint32_t flags = 0;
+    uint32_t buffers = 0;
+    uint32_t bytes = 0;
+    const int error =
+        driver_.dspqueue_read(queue_, &flags, 0, &buffers, nullptr, sizeof(reply), &bytes,
+                              reinterpret_cast<uint8_t*>(&reply), static_cast<uint32_t>(timeout.count()));
+    return error == 0 && bytes != sizeof(reply) ? kBadParameter : error;
+  }
+
+ private:
+  const Driver& driver_;
+  void* queue_;
+};
+
+class CallTransport final : public Transport {
+ public:
+  CallTransport(const Driver& driver, Caller& caller, uint64_t handle)
+      : driver_(driver), caller_(caller), handle_(handle) {}
+
+  int send(const rpc::Request& request) override {
+    auto reply = std::make_shared<rpc::Reply>();
+    calls_.push_back(
+        {caller_.post(invocation(driver_, handle_, rpc::Method::kSubmit, request, reply)), reply});
+    return 0;
+  }
+
+  int receive(rpc::Reply& reply, std::chrono::microseconds timeout) override {
+    Call& oldest = calls_.front();
+    if (oldest.error.wait_for(timeout) != std::future_status::ready) return kExpired;
+    constexpr int kFailed = 1;
+    const int error = oldest.error.get();
+    reply = *oldest.reply;
+    calls_.pop_front();
+    // The call is over, so the driver's own time-out must not read as "keep waiting".
+    return plain_code(error) == kExpired ? kFailed : error;
+  }
+
+ private:
+  struct Call {
+    std::future<int> error;
+    std::shared_ptr<rpc::Reply> reply;
+  };
+
+  const Driver& driver_;
+  Caller& caller_;
+  uint64_t handle_;
+  std::deque<Call> calls_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> queue_transport(const Driver& driver, void* queue) {
+  return std::make_unique<QueueTransport>(driver, queue);
+}
+
+std::unique_ptr<Transport> call_transport(const Driver& driver, Caller& caller, uint64_t handle) {
+  return std::make_unique<CallTransport>(driver, caller, handle);
+}
+
+}  // namespace hexatile::runtime::npu

@@ -1,0 +1,147 @@
+#include "runtime/npu/trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <random>
+
+namespace hexatile::runtime::npu {
+namespace {
+
+using View = Trial::View;
+
+enum BufferIndex : uint16_t { kWeights, kWorking };
+
+uint32_t value_count(const View& view) { return view.shape[0] * view.rows(); }
+
+std::vector<std::byte> encoded(const View& view, const Trial::Pattern& pattern, uint32_t round,
+                               Trial::Encoder encode) {
+  std::minstd_rand random(view.offset + 2 * round + view.buffer + 1);
+  random.discard(2);  // the first few are small for a small seed
+  std::vector<float> values(value_count(view));
+  for (uint32_t i = 0; i < values.size(); ++i) {
+    const float noise = static_cast<float>(random() % 2049) / 1024 - 1;
+    values[i] = pattern ? pattern(i, noise) : noise;
+  }
+  std::vector<std::byte> bytes(view.extent());
+  if (view.type == Type::kI32) {
+    std::ranges::transform(values, reinterpret_cast<int32_t*>(bytes.data()),
+                           [](float value) { return static_cast<int32_t>(value); });
+  } else {
+    encode(view.type, values.data(), value_count(view), bytes.data());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+View Trial::place(uint16_t buffer, Type type, Shape shape) {
+  std::ranges::replace(shape, 0U, 1U);
+  View view = plain_matrix(buffer, buffer_bytes_[buffer], type, shape[0], shape[1]);
+  view.flags = buffer == kWeights ? wire::kTiled : 0;
+  view.shape = shape;
+  view.stride[3] = view.stride[2] * shape[2];
+  buffer_bytes_[buffer] += round_up(view.extent(), kVectorBytes);
+  return view;
+}
+
+View Trial::temporary(Type type, Shape shape) { return place(kWorking, type, shape); }
+
+View Trial::input(Type type, Shape shape, Pattern pattern) {
+  return inputs_.emplace_back(temporary(type, shape), std::move(pattern)).first;
+}
+
+View Trial::output(Type type, Shape shape, float tolerance) {
+  return outputs_.emplace_back(temporary(type, shape), tolerance).first;
+}
+
+View Trial::weights(Type type, Shape shape, Encoder encode, const Pattern& pattern) {
+  const View view = place(kWeights, type, shape);
+  if (encode == nullptr) return view;
+  const std::vector<std::byte> rows = encoded(view, pattern, 0, encode);
+  std::vector<std::byte>& tiled = weights_.emplace_back(view, rows).second;
+  for (uint32_t matrix = 0; matrix < rows.size(); matrix += view.stride[2]) {
+    for (uint32_t row = 0; row < device::tiled_rows(view); row += tiles::kPanelRows) {
+      const uint32_t at = matrix + row * view.stride[1];
+      tiles::pack_panel(type, &rows[at], view.stride[1], tiles::kPanelRows, view.shape[0], &tiled[at]);
+    }
+  }
+  return view;
+}
+
+Result<Trial::Staged> Trial::stage(Engine& engine) const {
+  Staged staged;
+  staged.trial_ = this;
+  staged.engine_ = &engine;
+  PlanBuilder builder(engine.target({}));
+  for (const BufferIndex index : {kWeights, kWorking}) {
+    auto buffer = engine.allocate(std::max(buffer_bytes_[index], kVectorBytes));
+    if (!buffer.ok()) return buffer.status();
+    staged.buffers_[index] = std::move(*buffer);
+    builder.add_buffer(staged.buffers_[index].get(), index == kWeights);
+  }
+  for (const auto& [op, operands] : commands_) {
+    const std::string label = fmt::format("the {}", device::rules_of(op).name);
+    if (const wire::Outcome outcome = builder.add(op, operands, label); !outcome.ok())
+      return Status::error("{} cannot be planned: {}", label, outcome.reason.data());
+  }
+  staged.plan_ = std::move(builder).finish();
+  for (const auto& [view, bytes] : weights_) staged.write(view, bytes);
+  return staged;
+}
+
+void Trial::Staged::write(const View& view, const std::vector<std::byte>& bytes) {
+  Buffer& buffer = *buffers_[view.buffer];
+  buffer.before_host_access(view.offset, bytes.size());
+  std::memcpy(buffer.data() + view.offset, bytes.data(), bytes.size());
+  buffer.after_host_write(view.offset, bytes.size());
+}
+
+void Trial::Staged::write_inputs(uint32_t round) {
+  for (const auto& [view, pattern] : trial_->inputs_)
+    write(view, encoded(view, pattern, round, tiles::encode_row));
+}
+
+std::vector<float> Trial::Staged::read(const View& view) {
+  Buffer& buffer = *buffers_[view.buffer];
+  buffer.before_host_access(view.offset, view.extent());
+  const std::byte* bytes = buffer.data() + view.offset;
+  std::vector<float> values(value_count(view));
+  if (view.type == Type::kI32) {
+    std::copy_n(reinterpret_cast<const int32_t*>(bytes), values.size(), values.begin());
+  } else {
+    tiles::decode_row(view.type, bytes, value_count(view), values.data());
+  }
+  return values;
+}
+
+Result<float> Trial::compare(Engine& suspect, Engine& reference, uint32_t rounds) const {
+  Result<Staged> trusted = stage(reference);
+  if (!trusted.ok()) return trusted.status();
+  Result<Staged> tried = stage(suspect);
+  if (!tried.ok()) return tried.status();
+
+  float worst = 0;
+  for (uint32_t round = 0; round < rounds; ++round) {
+    for (Staged* staged : {&*trusted, &*tried}) {
+      staged->write_inputs(round);
+      if (Status ran = staged->run(); !ran.ok()) return ran;
+    }
+    for (const auto& [view, tolerance] : outputs_) {
+      const std::vector<float> expected = trusted->read(view);
+      const std::vector<float> actual = tried->read(view);
+      float largest = 0;
+      for (const float value : expected) largest = std::max(largest, std::abs(value));
+      for (size_t i = 0; i < expected.size(); ++i) {
+        // Written so that NaN fails, and so does an output that is all zeros and proves nothing.
+        const float difference = std::abs(actual[i] - expected[i]) / largest;
+        if (!(difference <= tolerance))
+          return Status::error("it gave {:g} where the CPU gives {:g}", actual[i], expected[i]);
+        worst = std::max(worst, difference);
+      }
+    }
+  }
+  return worst;
+}
+
+}  // namespace hexatile::runtime::npu

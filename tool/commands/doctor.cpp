@@ -1,0 +1,149 @@
+// `hexatile doctor`: examines the NPU step by step, and writes a report.
+#include <CLI/CLI.hpp>
+#include <fstream>
+#include <memory>
+
+#include "tool/command.h"
+#include "tool/doctor/examination.h"
+#include "tool/process.h"
+
+namespace hexatile::tool {
+namespace {
+
+using namespace doctor;
+
+constexpr const char* kFooter =
+    "The report has no user name, host name, home folder or serial number.\n\n"
+    "Examples:\n"
+    "  hexatile doctor\n"
+    "  hexatile doctor --only rates,matmul-hmx\n"
+    "  hexatile doctor --simulate sm8650 --sim-fault bad-hmx\n\n";
+
+struct DoctorOptions {
+  std::string report = "hexatile-report.json";
+  std::vector<std::string> only;
+  std::vector<std::string> skip;
+  bool json = false;
+  bool list = false;
+};
+
+// The others say how to run a model, and doctor decides that for itself.
+bool is_wanted(const Setting& setting) {
+  return setting.name.starts_with("sim") || setting.name == "timeout-ms" || setting.name == "cpu-kernels";
+}
+
+ExitCode list_probes() {
+  for (const Step& step : steps()) {
+    fmt::print("{}\n", step.name);
+    for (const Probe& probe : step.probes) fmt::print("  {:<22} {}\n", probe.name, probe.question);
+  }
+  return kSuccess;
+}
+
+Status check_replaceable(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return {};
+  std::string start(64, ' ');
+  std::ifstream file(path, std::ios::binary);
+  if (file.read(start.data(), std::ssize(start)).gcount() == 0 || starts_like_a_report(start)) return {};
+  return Status::error("{} is not a report of doctor's, and would be lost: choose another with --report",
+                       path);
+}
+
+Status save(const Report& report, const std::string& path) {
+  std::ofstream file(path, std::ios::binary);
+  file << report.json();
+  file.close();
+  return file ? Status() : Status::error("cannot write {}: choose another file with --report", path);
+}
+
+// A probe's name is on the screen and in the report before it starts, in case it takes the device down.
+Status run_probes(const Names& wanted, const Names& skipped, const std::string& path, std::FILE* screen,
+                  Report& report) {
+  for (const Step& step : steps()) {
+    bool has_heading = false;
+    for (const Probe& probe : step.probes) {
+      if (!wanted.contains(probe.name)) continue;
+      std::optional<Finding>& finding = report.entries.emplace_back(Entry{&step, &probe}).finding;
+      if (const std::string* need = unmet_need(probe, report);
+          need != nullptr || skipped.contains(probe.name)) {
+        finding = {Verdict::kSkipped, need != nullptr ? "it needs " + *need : "by --skip"};
+        continue;
+      }
+      if (Status saved = save(report, path); !saved.ok()) return saved;
+      if (!std::exchange(has_heading, true)) fmt::print(screen, "{}\n", step.name);
+      fmt::print(screen, "  {:<22} ", probe.name);
+      std::fflush(screen);
+      finding = examine(probe, report);
+      const bool failed = finding->verdict == Verdict::kFailed;
+      fmt::print(screen, "{:<8} {}\n", failed ? "FAILED" : name_of(finding->verdict), finding->detail);
+      if (!finding->fix.empty()) fmt::print(screen, "{:25}{:<8} {}\n", "", "fix", finding->fix);
+    }
+  }
+  return save(report, path);
+}
+
+void print_summary(const Report& report, const std::string& path, std::FILE* screen) {
+  std::string failures;
+  for (const Entry& entry : report.entries) {
+    if (entry.finding->verdict == Verdict::kFailed)
+      failures += (failures.empty() ? ": " : ", ") + entry.probe->name;
+  }
+  fmt::print(
+      screen, "\n{} ok, {} with a warning, {} unknown, {} skipped, {} failed{}\n{}\nThe report is in {}\n",
+      report.count(Verdict::kOk), report.count(Verdict::kWarning), report.count(Verdict::kUnknown),
+      report.count(Verdict::kSkipped), report.count(Verdict::kFailed), failures, report.conclusion(), path);
+}
+
+ExitCode run(const DoctorOptions& options) {
+  if (options.list) return list_probes();
+  for (const Setting& setting : setting_table()) {
+    if (!is_wanted(setting)) unset_variable(setting.variable());
+  }
+  const Result<Settings> settings = settings_from_environment();
+  if (!settings.ok()) return fail(kBadUsage, settings.status());
+
+  std::vector<std::string> only = options.only;
+  if (only.empty()) std::ranges::transform(steps(), std::back_inserter(only), &Step::name);
+  const Result<Names> wanted = probes_named(only);
+  const Result<Names> skipped = probes_named(options.skip);
+  for (const Status& status : {wanted.status(), skipped.status(), check_replaceable(options.report)}) {
+    if (!status.ok()) return fail(kBadUsage, status);
+  }
+
+  Report report{.version = kVersion, .settings = *settings};
+  std::FILE* screen = options.json ? stderr : stdout;
+  if (const Status ran = run_probes(with_needs(*wanted), *skipped, options.report, screen, report); !ran.ok())
+    return fail(kBadUsage, ran);
+  print_summary(report, options.report, screen);
+  if (options.json) fmt::print("{}", report.json());
+  if (report.count(Verdict::kFailed) == 0) return kSuccess;
+  return report.holds("session") ? kProbeFailed : kNoDevice;
+}
+
+}  // namespace
+
+Command add_doctor(CLI::App& app) {
+  const auto options = std::make_shared<DoctorOptions>();
+  CLI::App* command = app.add_subcommand("doctor", "Test the NPU step by step, and write a report for a bug");
+  command->add_option("--report", options->report, "Where to write the report")
+      ->type_name("FILE")
+      ->capture_default_str();
+  command->add_option("--only", options->only, "Run only these steps or probes, and those that they need")
+      ->type_name("PROBES")
+      ->delimiter(',');
+  command->add_option("--skip", options->skip, "Leave these out, and those that need them")
+      ->type_name("PROBES")
+      ->delimiter(',');
+  command->add_flag("--list", options->list, "List the steps and probes, and run none");
+  command->add_flag("--json", options->json, "Print the report too; progress goes to standard error");
+  add_setting_flags(*command);
+  for (const Setting& setting : setting_table()) {
+    if (!is_wanted(setting))
+      command->remove_option(command->get_option_no_throw(fmt::format("--{}", setting.name)));
+  }
+  command->footer(std::string(kFooter) + kExitCodeHelp);
+  return {command, false, [options](const Arguments&) { return run(*options); }};
+}
+
+}  // namespace hexatile::tool

@@ -1,0 +1,161 @@
+#include "tool/detect/file_tree.h"
+
+#include <array>
+#include <deque>
+#include <fstream>
+
+#include "base/sizes.h"
+#include "tool/detect/live.h"
+#include "tool/detect/text.h"
+
+namespace hexatile::detect {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxLinks = 40;  // as in Linux
+constexpr size_t kMaxMatches = 256;
+
+std::vector<std::string> names_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator next(folder, error), end; !error && next != end; next.increment(error)) {
+    names.push_back(utf8(next->path().filename()));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::optional<fs::path> child_in_any_case(const fs::path& folder, const std::string& name) {
+  std::error_code ignored;
+  // On Windows these would start another path.
+  if (name.find_first_of(":\\") != std::string::npos && fs::path::preferred_separator != '/') return {};
+  if (fs::exists(fs::symlink_status(folder / name, ignored))) return folder / name;
+  for (const std::string& other : names_in(folder)) {
+    if (lower_case(other) == lower_case(name)) return folder / other;
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::string> read_text(const fs::path& path, uint32_t limit_mib) {
+  std::error_code error;
+  const bool is_folder = fs::is_directory(path, error);
+  std::ifstream file(path, std::ios::binary);
+  if (is_folder || !file) {
+    return Status::error("cannot read {}: {}", path.string(),
+                         error ? error.message() : (is_folder ? "it is a folder" : "permission denied"));
+  }
+  // Files in /proc and /sys do not tell their size.
+  std::string text;
+  for (std::array<char, 16384> chunk{}; file.read(chunk.data(), chunk.size()).gcount() > 0;) {
+    text.append(chunk.data(), file.gcount());
+    if (text.size() > limit_mib * kMiB) {
+      return Status::error("{} is larger than the limit of {} MiB", path.string(), limit_mib);
+    }
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) return text.substr(3);
+  const bool is_big_endian = text.starts_with("\xFE\xFF");
+  if (!is_big_endian && !text.starts_with("\xFF\xFE")) return text;
+  if (std::optional<std::string> converted = from_utf16(std::string_view(text).substr(2), is_big_endian)) {
+    return *converted;
+  }
+  return Status::error("{} starts as UTF-16 but is not", path.string());
+}
+
+std::optional<fs::path> FileTree::locate(std::string_view path) const {
+  std::error_code ignored;
+  if (is_live()) return fs::exists(path, ignored) ? std::optional<fs::path>(path) : std::nullopt;
+  std::vector<fs::path> trail = {root_};
+  std::deque<std::string> ahead;
+  const auto go_through = [&](std::string_view route) {
+    if (route.starts_with('/')) trail.resize(1);
+    const std::vector<std::string_view> names = split(route, "/");
+    for (auto name = names.rbegin(); name != names.rend(); ++name) ahead.emplace_front(*name);
+  };
+  go_through(path);
+  for (int links = 0; !ahead.empty();) {
+    const std::string name = ahead.front();
+    ahead.pop_front();
+    if (name == ".." && trail.size() > 1) trail.pop_back();
+    if (name == "." || name == "..") continue;
+    const std::optional<fs::path> child = child_in_any_case(trail.back(), name);
+    if (!child || links > kMaxLinks) return {};
+    if (fs::is_symlink(*child, ignored)) {
+      ++links;
+      go_through(fs::read_symlink(*child, ignored).generic_string());
+    } else {
+      trail.push_back(*child);
+    }
+  }
+  return trail.back();
+}
+
+std::vector<std::string> FileTree::find(std::string_view pattern) {
+  std::vector<std::string> paths = {""};
+  for (const std::string_view step : split(pattern, "/")) {
+    std::vector<std::string> longer;
+    for (const std::string& path : paths) {
+      if (step.find('*') == std::string_view::npos) {
+        longer.push_back(fmt::format("{}{}{}", path, step.ends_with(':') ? "" : "/", step));
+      } else if (const std::optional<fs::path> folder = locate(path + "/")) {
+        for (const std::string& name : names_in(*folder)) {
+          if (matches(lower_case(step), lower_case(name)) && longer.size() < kMaxMatches) {
+            longer.push_back(fmt::format("{}/{}", path, name));
+          }
+        }
+      }
+    }
+    paths = std::move(longer);
+  }
+  std::erase_if(paths, [&](const std::string& path) { return !locate(path); });
+  for (const std::string& path : paths) seen_.try_emplace(path);
+  return paths;
+}
+
+std::string FileTree::find_first(std::initializer_list<std::string_view> patterns) {
+  for (const std::string_view pattern : patterns) {
+    if (const std::vector<std::string> paths = find(pattern); !paths.empty()) return paths.front();
+  }
+  return {};
+}
+
+std::string FileTree::read(const std::string& path, uint32_t limit_mib) {
+  std::error_code ignored;
+  const std::optional<fs::path> file = locate(path);
+  if (!file || !fs::is_regular_file(*file, ignored)) return {};
+  const Result<std::string> text = read_text(*file, limit_mib);
+  if (text.ok()) return seen_[path].text = *text;
+  if (!is_live() && trouble_.ok()) trouble_ = text.status();
+  return {};
+}
+
+bool FileTree::is_denied(const std::string& path) {
+  std::error_code ignored;
+  const std::optional<fs::path> file = locate(path);
+  if (!file) return false;
+  const fs::perms open_to_users = fs::perms::group_read | fs::perms::others_read;
+  return seen_[path].denied =
+             is_live() ? !live::may_read(path)
+                       : (fs::status(*file, ignored).permissions() & open_to_users) == fs::perms::none;
+}
+
+Status FileTree::write_copy(const fs::path& folder) const {
+  std::error_code error;
+  if (fs::exists(folder, error) && !(fs::is_directory(folder, error) && fs::is_empty(folder, error))) {
+    return Status::error("{} exists: name a new or empty folder", folder.string());
+  }
+  for (const auto& [path, seen] : seen_) {
+    // Without its root, a normal path cannot lead out of the folder.
+    const fs::path target = folder / fs::path(path).lexically_normal().relative_path();
+    fs::create_directories(target.parent_path(), error);
+    if (error || !(std::ofstream(target, std::ios::binary) << seen.text << std::flush)) {
+      return Status::error("cannot write {}", target.string());
+    }
+    fs::permissions(target, static_cast<fs::perms>(seen.denied ? 0600 : 0644), error);
+  }
+  return {};
+}
+
+}  // namespace hexatile::detect

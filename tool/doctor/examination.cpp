@@ -1,0 +1,117 @@
+#include "tool/doctor/examination.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "tool/doctor/privacy.h"
+#include "tool/doctor/rig.h"
+#include "tool/process.h"
+
+namespace hexatile::tool::doctor {
+namespace {
+
+constexpr const char* kWithoutQueue = "without-queue";
+// A probe makes several waits, each with a deadline of its own. This catches a driver call that has none.
+constexpr uint32_t kWaitsPerProbe = 6;
+
+Finding run_here(const Probe& probe, bool use_queue) {
+  Result<Settings> settings = settings_from_environment();
+  if (!settings.ok()) return {Verdict::kFailed, settings.status().message()};
+  Rig rig(*settings, use_queue);
+  Finding finding;
+  try {
+    finding = probe.run(rig);
+  } catch (const std::exception& error) {
+    finding = {Verdict::kFailed, error.what()};
+  }
+  const Status bug = rig.violation();
+  return bug.ok() ? finding : Finding{Verdict::kFailed, bug.message()};
+}
+
+const ChildJob kProbeJob("probe", [](const Arguments& arguments) {
+  for (const Step& step : steps()) {
+    for (const Probe& probe : step.probes) {
+      if (probe.name == arguments.front())
+        fmt::print("{}", line_of(run_here(probe, arguments.back() != kWithoutQueue)));
+    }
+  }
+  return 0;
+});
+
+Finding run_in_child(const Probe& probe, const Report& so_far) {
+  Arguments arguments = {probe.name};
+  if (so_far.holds("queue") && so_far.find("queue")->figures.at(kQueueIsUsable) == 0)
+    arguments.emplace_back(kWithoutQueue);
+  const auto wait =
+      std::max(std::chrono::milliseconds(so_far.settings.timeout_ms), npu::kShortestCallTimeout);
+  const Result<Finished> child =
+      kProbeJob.run(arguments, std::chrono::ceil<std::chrono::seconds>(kWaitsPerProbe * wait));
+
+  constexpr const char* kBlameTheDriver =
+      "restart the device and update its NPU driver; attach the report to a bug";
+  if (!child.ok())
+    return {Verdict::kFailed, "the probe's process: " + child.status().message(), {}, kBlameTheDriver};
+  if (std::optional<Finding> finding = finding_in(child->output)) return *finding;
+  // What it printed is left out: that may be anything.
+  return {Verdict::kFailed,
+          fmt::format("the probe's process crashed with code {}", child->exit_code),
+          {},
+          kBlameTheDriver};
+}
+
+}  // namespace
+
+std::span<const Step> steps() {
+  static const std::vector<Step> all = {
+      {"detection", detection_probes()}, {"driver", driver_probes()},       {"session", session_probes()},
+      {"transport", transport_probes()}, {"memory", memory_probes()},       {"self-test", self_test_probes()},
+      {"matmul", matmul_probes()},       {"attention", attention_probes()}, {"rows", row_probes()},
+      {"rates", rate_probes()},          {"limits", limit_probes()},        {"sharing", sharing_probes()},
+      {"recovery", recovery_probes()},   {"llama.cpp", plugin_probes()},
+  };
+  return all;
+}
+
+Result<Names> probes_named(const std::vector<std::string>& words) {
+  Names names;
+  for (const std::string& given : words) {
+    const std::string word = lower_case(trimmed(given));
+    bool is_known = false;
+    for (const Step& step : steps()) {
+      for (const Probe& probe : step.probes) {
+        if (step.name != word && !(probe.name + "-").starts_with(word + "-")) continue;
+        names.insert(probe.name);
+        is_known = true;
+      }
+    }
+    if (!is_known)
+      return Status::error("there is no step or probe '{}': `hexatile doctor --list` names them", given);
+  }
+  return names;
+}
+
+Names with_needs(Names names) {
+  const std::span<const Step> all = steps();
+  for (auto step = all.rbegin(); step != all.rend(); ++step) {
+    for (auto probe = step->probes.rbegin(); probe != step->probes.rend(); ++probe) {
+      if (names.contains(probe->name)) names.insert(probe->needs.begin(), probe->needs.end());
+    }
+  }
+  return names;
+}
+
+const std::string* unmet_need(const Probe& probe, const Report& so_far) {
+  const auto need =
+      std::ranges::find_if(probe.needs, [&](const std::string& name) { return !so_far.holds(name); });
+  return need != probe.needs.end() ? &*need : nullptr;
+}
+
+Finding examine(const Probe& probe, const Report& so_far) {
+  Finding finding = run_in_child(probe, so_far);
+  const bool needs_fix = finding.verdict == Verdict::kFailed || finding.verdict == Verdict::kWarning;
+  finding.detail = anonymised(finding.detail);
+  finding.fix = needs_fix && finding.fix.empty() ? probe.fix : anonymised(finding.fix);
+  return finding;
+}
+
+}  // namespace hexatile::tool::doctor

@@ -1,0 +1,110 @@
+#include "tool/doctor/privacy.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <fstream>
+#include <sstream>
+
+#include "base/text.h"
+#include "tool/process.h"
+
+namespace hexatile::tool::doctor {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Letter case and the kind of slash do not matter on Windows. The length is kept.
+std::string folded(std::string_view text) {
+  std::string plain = lower_case(text);
+  std::ranges::replace(plain, '\\', '/');
+  return plain;
+}
+
+bool is_system_path(std::string_view path) {
+  const std::string plain = folded(path) + "/";
+  return std::ranges::any_of(std::array{"/vendor/", "/system/", "/dsp/", "/dev/", "/sys/", "/proc/", "/lib/",
+                                        "/usr/lib/", "c:/windows/"},
+                             [&](const char* root) { return plain.starts_with(root); });
+}
+
+bool is_word_letter(const std::string& text, size_t at) {
+  return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
+}
+
+void replace_word(std::string& text, std::string_view word, std::string_view stand_in) {
+  const std::string sought = folded(word);
+  for (size_t at = 0; sought.size() > 1 && (at = folded(text).find(sought, at)) != std::string::npos; ++at) {
+    if (is_word_letter(text, at - 1) || is_word_letter(text, at + sought.size())) continue;
+    text.replace(at, sought.size(), stand_in);
+    at += stand_in.size() - 1;
+  }
+}
+
+// These go whole, since a name in them may hold spaces. The longest is first.
+std::vector<std::string> known_folders() {
+  std::error_code ignored;
+  std::vector<fs::path> folders = search_path();
+  folders.push_back(fs::current_path(ignored));
+  for (const char* name : {"HOME", "USERPROFILE", "HEXATILE_LLAMA_DIR"}) folders.emplace_back(variable(name));
+  for (const auto& [name, separator] :
+       {std::pair{"DSP_LIBRARY_PATH", ';'}, {"ADSP_LIBRARY_PATH", ';'}, {"LD_LIBRARY_PATH", ':'}}) {
+    for (fs::path& folder : folders_in(variable(name), separator)) folders.push_back(std::move(folder));
+  }
+  std::vector<std::string> texts;
+  for (const fs::path& folder : folders) {
+    if (!is_system_path(folder.string()) && folder.relative_path().has_parent_path())
+      texts.push_back(folder.string());
+  }
+  std::ranges::sort(texts, std::greater{}, &std::string::size);
+  return texts;
+}
+
+// A path starts with a slash or a drive, or with what is left of a known folder.
+void replace_other_paths(std::string& text) {
+  constexpr std::string_view kFolder = "<folder>";
+  constexpr std::string_view kEnds = " ;,:'\"()\n";
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (at != 0 && kEnds.find(text[at - 1]) == std::string::npos && text[at - 1] != '=') continue;
+    const std::string start = folded(text.substr(at, kFolder.size()));
+    const bool has_drive = start.size() > 2 && start.substr(1, 2) == ":/";
+    if (start[0] != '/' && !has_drive && start != kFolder) continue;
+    const std::string path = text.substr(at, text.find_first_of(kEnds, at + 2) - at);
+    std::string kept = is_system_path(path) ? path : std::string(kFolder);
+    // The name of a library says what was sought.
+    const std::string file = path.substr(folded(path).rfind('/') + 1);
+    if (kept != path && (file.find(".so") != std::string::npos || file.ends_with(".dll"))) kept += "/" + file;
+    text.replace(at, path.size(), kept);
+    at += kept.size();
+  }
+}
+
+}  // namespace
+
+std::vector<fs::path> folders_in(const std::string& list, char separator) {
+  std::vector<fs::path> folders;
+  std::istringstream entries(list);
+  for (std::string entry; std::getline(entries, entry, separator);) folders.emplace_back(entry);
+  return folders;
+}
+
+std::string anonymised(std::string text) {
+  const std::string installation = own_folder().parent_path().string();
+  // A folder inside the installation is named from there.
+  for (const std::string& folder : known_folders()) {
+    if (folder.size() > installation.size() && !folder.starts_with(installation))
+      replace_word(text, folder, "<folder>");
+  }
+  replace_word(text, installation, "<installation>");
+  for (const std::string& folder : known_folders()) replace_word(text, folder, "<folder>");
+  replace_other_paths(text);
+
+  std::string host;
+  std::getline(std::ifstream("/proc/sys/kernel/hostname"), host);
+  for (const std::string& name : {host, variable("HOSTNAME"), variable("COMPUTERNAME")})
+    replace_word(text, name, "<host>");
+  for (const char* name : {"USER", "LOGNAME", "USERNAME"}) replace_word(text, variable(name), "<user>");
+  return text;
+}
+
+}  // namespace hexatile::tool::doctor

@@ -1,0 +1,131 @@
+// Matmul and attention, for each type and unit.
+#include <ggml.h>
+
+#include "base/text.h"
+#include "runtime/npu/self_test.h"
+#include "tool/doctor/rig.h"
+
+namespace hexatile::tool::doctor {
+namespace {
+
+using wire::Matmul;
+
+// Two slices, and two panels with some rows left over.
+constexpr Trial::Shape kMatrix = {512, 144};
+constexpr float kTolerance = 0.015F;
+
+struct Way {
+  Unit unit;
+  const char* name;
+  const char* title;
+  std::vector<uint32_t> token_counts;
+};
+
+std::vector<Way> ways() { return {{Unit::kHvx, "hvx", "HVX", {1, 5}}, {Unit::kHmx, "hmx", "HMX", {70}}}; }
+
+std::string need(const Way& way) { return fmt::format("self-test-{}", way.name); }
+
+void encode_with_ggml(Type type, const float* values, uint32_t count, std::byte* row) {
+  for (int index = 0; index < GGML_TYPE_COUNT; ++index) {
+    const auto theirs = static_cast<ggml_type>(index);
+    const char* name = ggml_type_name(theirs);
+    if (name == nullptr || std::string_view(name) != info(type).name) continue;
+    ggml_quantize_chunk(theirs, values, row, 0, count / kMatrix[0], kMatrix[0], nullptr);
+    return;
+  }
+  must(Status::error("this ggml has no type {}", info(type).name));
+}
+
+template <class Wanted>
+std::vector<Type> types_where(Wanted wanted) {
+  std::vector<Type> types;
+  for (size_t index = 0; index < kTypes.size(); ++index) {
+    if (wanted(static_cast<Type>(index))) types.push_back(static_cast<Type>(index));
+  }
+  return types;
+}
+
+void add_fused(Trial& trial, uint32_t tokens) {
+  const Trial::Shape result = {kMatrix[1], tokens};
+  trial.add(wire::Op::kMatmul, Matmul{{wire::Activation::kSilu}},
+            {{Matmul::kOut, trial.output(Type::kF32, result, kTolerance)},
+             {Matmul::kWeights, trial.weights(Type::kQ4_0, kMatrix)},
+             {Matmul::kWeights + 1, trial.weights(Type::kQ4_0, kMatrix)},
+             {Matmul::kBias, trial.input(Type::kF32, {kMatrix[1]}, [](uint32_t, float x) { return 8 * x; })},
+             {Matmul::kInput, trial.input(Type::kF32, {kMatrix[0], tokens})},
+             {Matmul::kResidual, trial.input(Type::kF32, result, [](uint32_t, float x) { return 64 * x; })}});
+}
+
+// Each expert's own count of tokens decides its unit.
+void add_experts(Trial& trial, uint32_t tokens_each) {
+  constexpr uint32_t kExperts = 3;
+  constexpr uint32_t kUsed = 2;
+  const uint32_t tokens = tokens_each * kExperts / kUsed;
+  const auto in_turn = [](uint32_t index, float) { return static_cast<float>(index % kExperts); };
+  trial.add(wire::Op::kMatmul, Matmul{},
+            {{Matmul::kOut, trial.output(Type::kF32, {kMatrix[1], kUsed, tokens}, kTolerance)},
+             {Matmul::kWeights, trial.weights(Type::kQ4_0, {kMatrix[0], kMatrix[1], kExperts})},
+             {Matmul::kInput, trial.input(Type::kF32, {kMatrix[0], 1, tokens})},
+             {Matmul::kExpertIds, trial.input(Type::kI32, {kUsed, tokens}, in_turn)}});
+}
+
+Probe product(const char* op, const Way& way, std::string_view variant, std::string_view subject,
+              std::string fix, const std::function<void(Trial&, uint32_t tokens)>& add) {
+  return comparison(fmt::format("{}-{}-{}", op, way.name, lower_case(variant)), need(way),
+                    fmt::format("Is {} {} right on {}?", op, subject, way.title), std::move(fix), way.unit,
+                    [add, way](Trial& trial) {
+                      for (const uint32_t tokens : way.token_counts) add(trial, tokens);
+                    });
+}
+
+std::string decline(std::string_view ops) {
+  return fmt::format("leave it to llama.cpp with --decline {}, and attach the report to a bug", ops);
+}
+
+}  // namespace
+
+Probes matmul_probes() {
+  Probes probes;
+  for (const Way& way : ways()) {
+    for (const Type type : types_where([](Type each) { return tiles::can_tile(each, kMatrix[0]); })) {
+      const char* name = info(type).name;
+      probes.push_back(product("matmul", way, name, fmt::format("with {} weights", name),
+                               fmt::format("use a model without {} tensors, or {}", name, decline("MUL_MAT")),
+                               [type](Trial& trial, uint32_t tokens) {
+                                 add_matmul(trial, trial.weights(type, kMatrix, encode_with_ggml), tokens,
+                                            kTolerance);
+                               }));
+    }
+    probes.push_back(
+        product("matmul", way, "fused", "with a bias, a GLU and a residual", decline("MUL_MAT"), add_fused));
+    probes.push_back(product("matmul", way, "experts", "with experts", decline("MUL_MAT_ID"), add_experts));
+  }
+  // The threads' stacks and the workspace are all of it. The table of experts is at the workspace's end.
+  probes.push_back(comparison("zeroed-data", "self-test-hvx", "Is all of the library's zeroed data there?",
+                              kUseTheCpu, Unit::kHvx, [](Trial& trial) { add_experts(trial, 8); }));
+  return probes;
+}
+
+Probes attention_probes() {
+  Probes probes;
+  for (const Way& way : ways()) {
+    // HMX takes only the caches that have a fast path.
+    const std::vector<Type> caches = way.unit == Unit::kHmx
+                                         ? std::vector{Type::kF16, Type::kQ8_0, Type::kQ4_0}
+                                         : types_where(tiles::can_encode);
+    for (const Type cache : caches) {
+      const char* name = info(cache).name;
+      probes.push_back(product(
+          "attention", way, name, fmt::format("on a cache of {}", name),
+          "choose another cache type with -ctk and -ctv, or " + decline("FLASH_ATTN_EXT"),
+          [cache](Trial& trial, uint32_t tokens) {
+            npu::add_attention(
+                trial,
+                {.cache = cache, .tokens = tokens, .cells = 200, .kv_heads = 2, .tolerance = kTolerance});
+          }));
+    }
+  }
+  return probes;
+}
+
+}  // namespace hexatile::tool::doctor

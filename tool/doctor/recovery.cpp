@@ -1,0 +1,157 @@
+// What recovery from a crash or a hang relies on.
+#include <cstring>
+
+#include "fastrpc/error_codes.h"
+#include "tool/doctor/rig.h"
+
+namespace hexatile::tool::doctor {
+namespace {
+
+namespace rpc = wire::rpc;
+using namespace std::chrono_literals;
+
+enum SessionRequest : uint32_t { kKill = 6, kClose = 7 };
+
+// A session that the host has given up on in the middle of a long call, as after a hang, and has ended by one
+// request. The driver's entries are plain functions, so a process has only one of these.
+class Abandoned {
+ public:
+  Abandoned(Rig& rig, SessionRequest request) : real_(rig.driver()), request_(request) {
+    self_ = this;
+    rig.driver().remote_handle64_invoke = invoke;
+    if (real_.remote_session_control != nullptr) rig.driver().remote_session_control = control;
+    npu::SessionOptions options = rig.options(Unit::kHvx);
+    options.use_queue = false;
+    npu_ = rig.open(options);
+
+    data_ = trial_.input(Type::kF32, {4096, 256});
+    for (uint32_t i = 0; i < 100; ++i) {
+      trial_.add(wire::Op::kUnary, wire::Unary{wire::Unary::Kind::kGeluErf},
+                 {{wire::Unary::kOut, data_}, {wire::Unary::kInput, data_}});
+    }
+    staged_ = must(trial_.stage(*npu_.engine));
+    staged_.write_inputs(0);
+    const Status ran = staged_.run();
+    if (!call_.valid()) must(ran);
+    was_at_work_ = call_.wait_for(0s) != std::future_status::ready;
+
+    const bool has_ended = npu_.session->close();
+    rig.driver() = real_;
+    if (!has_ended) throw std::runtime_error("the session can be neither killed nor closed");
+    if (call_.wait_for(std::max(options.timeout, npu::kShortestCallTimeout)) != std::future_status::ready)
+      throw std::runtime_error("a call was still pending after its session had ended");
+    was_at_work_ = was_at_work_ && call_.get() != 0;
+  }
+
+  std::optional<int> answer() const { return answer_; }
+  bool was_at_work() const { return was_at_work_; }
+
+  // Whether opening a session, which empties the DSP's cache, changes what the host has since written.
+  bool is_spoilt_by_next_session(Rig& rig, uint32_t round) {
+    staged_.write_inputs(round);
+    const std::vector<float> written = staged_.read(data_);
+    rig.open_session(rig.options(Unit::kHvx));
+    return staged_.read(data_) != written;
+  }
+
+ private:
+  static int invoke(uint64_t handle, uint32_t scalars, npu::RemoteArgument* arguments) {
+    rpc::Request request;
+    if (scalars == rpc::scalars(rpc::Method::kSubmit, 1, 1))
+      std::memcpy(&request, arguments[0].data, sizeof(request));
+    if (request.kind != rpc::Kind::kRun)
+      return self_->real_.remote_handle64_invoke(handle, scalars, arguments);
+    self_->call_ = self_->caller_.post(
+        npu::invocation(self_->real_, handle, rpc::Method::kSubmit, request, std::make_shared<rpc::Reply>()));
+    self_->call_.wait_for(10ms);
+    return npu::kExpired;
+  }
+
+  // Closing is tried only when killing is refused.
+  static int control(uint32_t request, void* data, uint32_t bytes) {
+    constexpr int kUnsupportedRequest = 0x6C;
+    if (request == kKill && self_->request_ == kClose) return kUnsupportedRequest;
+    const int error = self_->real_.remote_session_control(request, data, bytes);
+    if (request == self_->request_ && !self_->answer_) self_->answer_ = error;
+    return error;
+  }
+
+  static inline Abandoned* self_ = nullptr;
+  const npu::Driver real_;
+  const SessionRequest request_;
+  npu::Caller caller_;
+  std::future<int> call_;
+  std::optional<int> answer_;
+  bool was_at_work_ = false;
+  Npu npu_{};
+  Trial trial_;
+  Trial::View data_{};
+  Trial::Staged staged_;
+};
+
+constexpr const char* kTooQuick = "the DSP was no longer at work when its session ended";
+
+Finding end_session(Rig& rig, SessionRequest request) {
+  const Abandoned abandoned(rig, request);
+  rig.check(chain_of(2), Unit::kHvx);
+  if (abandoned.answer() != 0) {
+    return {Verdict::kWarning,
+            fmt::format("the driver {}, but the session ended another way",
+                        abandoned.answer() ? "gave " + npu::describe_error(*abandoned.answer())
+                                           : "takes no requests")};
+  }
+  if (!abandoned.was_at_work()) return {Verdict::kUnknown, kTooQuick};
+  return {.detail = "the pending call ended, and a new session works"};
+}
+
+Finding leave_dirty_lines(Rig& rig) {
+  Abandoned abandoned(rig, kKill);
+  if (!abandoned.is_spoilt_by_next_session(rig, 1)) {
+    return abandoned.was_at_work() ? Finding{.detail = "none outlived the session"}
+                                   : Finding{Verdict::kUnknown, kTooQuick};
+  }
+  if (abandoned.is_spoilt_by_next_session(rig, 2))
+    return {Verdict::kFailed, "some outlived the next session too"};
+  return {Verdict::kWarning, "some stayed until the next session emptied the cache"};
+}
+
+Finding watch_pulse(Rig& rig) {
+  const Npu npu = rig.open(rig.options(Unit::kHvx));
+  const Trial trial = chain_of(64);
+  rig.check(trial, *npu.engine, 1);
+  const uint32_t before = npu.session->pulse().beats;
+  std::this_thread::sleep_for(20ms);  // two beats
+  rig.check(trial, *npu.engine, 1);
+  if (npu.session->pulse().beats == before) return {Verdict::kFailed, "it stands still while the DSP works"};
+  return {.detail = "it moves while the DSP works"};
+}
+
+}  // namespace
+
+Probes recovery_probes() {
+  constexpr const char* kRestart = "if the DSP ever hangs, restart the program; attach the report to a bug";
+  return {
+      {"pulse",
+       {"host-cache"},
+       "Does the host see the pulse that tells long work from a hang?",
+       "raise --timeout-ms, and attach the report to a bug",
+       watch_pulse},
+      {"session-kill",
+       {"host-cache"},
+       "Does request 6 end a busy session and its pending call?",
+       kRestart,
+       [](Rig& rig) { return end_session(rig, kKill); }},
+      {"session-close",
+       {"host-cache"},
+       "Does request 7 end a busy session and its pending call?",
+       kRestart,
+       [](Rig& rig) { return end_session(rig, kClose); }},
+      {"dead-cache",
+       {"session-kill"},
+       "Do a dead session's dirty cache lines stay away from memory?",
+       "after a message that the DSP crashed, restart the program; attach the report to a bug",
+       leave_dirty_lines},
+  };
+}
+
+}  // namespace hexatile::tool::doctor

@@ -1,0 +1,94 @@
+#include "tool/doctor/rig.h"
+
+#include "runtime/cpu_engine.h"
+#include "runtime/npu/npu_engine.h"
+#include "runtime/stats.h"
+
+namespace hexatile::tool::doctor {
+
+npu::Driver& Rig::driver() {
+  bool is_installed = false;
+  if (!driver_) driver_ = must(npu::load_driver(settings_, is_installed));
+  return *driver_;
+}
+
+const npu::Capabilities& Rig::capabilities() {
+  if (!capabilities_) capabilities_ = npu::query_capabilities(driver());
+  return *capabilities_;
+}
+
+npu::SessionOptions Rig::options(Unit unit) {
+  return {.library_version = npu::library_version_for(capabilities().hexagon_version),
+          .vector_units = capabilities().vector_units,
+          .timeout = std::chrono::milliseconds(settings_.timeout_ms),
+          .use_queue = use_queue_,
+          .use_hmx = unit == Unit::kHmx};
+}
+
+std::unique_ptr<npu::Session> Rig::open_session(npu::SessionOptions options) {
+  return must(npu::Session::open(driver(), options));
+}
+
+Npu Rig::open(const npu::SessionOptions& options) {
+  std::unique_ptr<npu::Session> session = open_session(options);
+  npu::Session* kept = session.get();
+  return {kept, npu::bare_npu_engine(settings_, driver(), std::move(session))};
+}
+
+Finding Rig::check(const Trial& trial, runtime::Engine& engine, uint32_t rounds) {
+  const double difference = must(trial.compare(engine, *must(runtime::open_cpu_engine(settings_)), rounds));
+  return {
+      .detail = difference == 0 ? "the same as the CPU" : fmt::format("within {:.1e} of the CPU", difference),
+      .figures = {{"difference", difference}}};
+}
+
+Finding Rig::check(const Trial& trial, Unit unit, uint32_t rounds) {
+  using runtime::stats::value;
+  Finding finding = check(trial, *open(options(unit)).engine, rounds);
+  // A session for HVX has no HMX to stray to.
+  if (unit == Unit::kHmx && value("matmuls.hvx") + value("attentions.hvx") != 0)
+    throw std::runtime_error("the work went to HVX, so HMX was not tested");
+  return finding;
+}
+
+Finding Rig::timed(Finding finding) const {
+  if (is_simulated()) finding.detail += " (by the simulator's clock: no measurement of a chip)";
+  return finding;
+}
+
+Probe comparison(std::string name, std::string need, std::string question, std::string fix, Unit unit,
+                 std::function<void(Trial&)> build) {
+  return {std::move(name),
+          {std::move(need)},
+          std::move(question),
+          std::move(fix),
+          [unit, build = std::move(build)](Rig& rig) {
+            Trial trial;
+            build(trial);
+            return rig.check(trial, unit);
+          }};
+}
+
+void add_matmul(Trial& trial, const Trial::View& weights, uint32_t tokens, float tolerance,
+                Trial::Pattern inputs) {
+  using wire::Matmul;
+  trial.add(wire::Op::kMatmul, Matmul{},
+            {{Matmul::kOut, trial.output(Type::kF32, {weights.shape[1], tokens}, tolerance)},
+             {Matmul::kWeights, weights},
+             {Matmul::kInput, trial.input(Type::kF32, {weights.shape[0], tokens}, std::move(inputs))}});
+}
+
+Trial chain_of(uint32_t commands) {
+  using wire::Binary;
+  constexpr Trial::Shape kShape = {64};
+  Trial trial;
+  const Trial::View step = trial.input(Type::kF32, kShape);
+  const Trial::View sum = trial.output(Type::kF32, kShape, 1e-4F);
+  for (uint32_t i = 0; i < commands; ++i) {
+    trial.add(wire::Op::kBinary, Binary{Binary::Kind::kAdd},
+              {{Binary::kOut, sum}, {Binary::kLeft, i == 0 ? step : sum}, {Binary::kRight, step}});
+  }
+  return trial;
+}
+
+}  // namespace hexatile::tool::doctor

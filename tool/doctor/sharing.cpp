@@ -1,0 +1,113 @@
+// How a session shares the NPU: what it gives up when idle or asked, and whether it gets that back.
+#include <future>
+#include <thread>
+
+#include "runtime/npu/npu_engine.h"
+#include "runtime/npu/self_test.h"
+#include "tool/doctor/rig.h"
+
+namespace hexatile::tool::doctor {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A little longer than the DSP waits before it gives each up.
+constexpr auto kIdleForVtcm = 100ms;
+constexpr auto kIdleForClocks = 1200ms;
+
+// What a small graph takes after a pause, and what it takes otherwise.
+std::pair<double, double> time_waking(Rig& rig, std::chrono::milliseconds pause) {
+  const Npu npu = rig.open(rig.options(Unit::kHvx));
+  const Trial trial = npu::self_test(1);
+  Trial::Staged staged = must(trial.stage(*npu.engine));
+  const auto run = [&] { must(staged.run()); };
+  staged.write_inputs(0);
+  run();
+  const double usual = microseconds_of(run);
+  std::this_thread::sleep_for(pause);
+  const double woken = microseconds_of(run);
+  rig.check(trial, *npu.engine);
+  return {woken, usual};
+}
+
+Finding waking(const Rig& rig, Verdict verdict, std::string_view lead, std::pair<double, double> times) {
+  return rig.timed(
+      {verdict,
+       fmt::format("{}; a graph then takes {:.0f} us, not {:.0f}", lead, times.first, times.second),
+       {{"woken_us", times.first}, {"usual_us", times.second}}});
+}
+
+Finding take_vtcm_again(Rig& rig) {
+  constexpr double kNoticeableUs = 20'000;
+  const auto times = time_waking(rig, kIdleForVtcm);
+  const bool is_slow = !rig.is_simulated() && times.first - times.second > kNoticeableUs;
+  return waking(rig, is_slow ? Verdict::kWarning : Verdict::kOk, "the same page size is granted", times);
+}
+
+Finding lower_clocks(Rig& rig) {
+  return waking(rig, Verdict::kUnknown,
+                "the session wakes, but only a power meter can tell if the clocks fell",
+                time_waking(rig, kIdleForClocks));
+}
+
+// A second session stands in for another program.
+Finding meet_second_session(Rig& rig, bool first_is_busy) {
+  npu::SessionOptions options = rig.options(Unit::kHvx);
+  const Npu first = rig.open(options);
+  const Trial trial = npu::self_test(1);
+  Trial::Staged staged = must(trial.stage(*first.engine));
+  staged.write_inputs(0);
+  must(staged.run());
+  if (!first_is_busy) std::this_thread::sleep_for(kIdleForVtcm);
+
+  options.in_default_session = false;
+  options.share_vtcm = true;
+  auto opening = std::async(std::launch::async, [&] { return npu::Session::open(rig.driver(), options); });
+  while (first_is_busy && opening.wait_for(0s) != std::future_status::ready) must(staged.run());
+  Result<std::unique_ptr<npu::Session>> second = opening.get();
+  if (!second.ok()) {
+    const bool was_granted = second.status().message().find("did not start") != std::string::npos;
+    return {was_granted ? Verdict::kWarning : Verdict::kUnknown,
+            "a second session: " + second.status().message()};
+  }
+  const bool got_all = (*second)->target() == first.session->target();
+  rig.check(trial, *npu::bare_npu_engine(rig.settings(), rig.driver(), std::move(*second)));
+  rig.check(trial, *first.engine);
+
+  if (!got_all) return {Verdict::kWarning, "a second session got less VTCM or fewer threads than the first"};
+  if (rig.is_simulated()) return {Verdict::kUnknown, "both work, but simulated sessions do not compete"};
+  if (first_is_busy && first.session->link() != wire::rpc::Link::kQueue)
+    return {Verdict::kUnknown, "on this transport VTCM is given up after every graph, unasked"};
+  return {.detail = "a second session got all that the first had, and both work"};
+}
+
+}  // namespace
+
+Probes sharing_probes() {
+  constexpr const char* kOthersWait =
+      "other programs may have to wait for the NPU; attach the report to a bug";
+  return {
+      {"vtcm-again",
+       {"self-test-hvx"},
+       "After a pause, does a session get its VTCM back, and quickly?",
+       "close other programs that use the NPU",
+       take_vtcm_again},
+      {"clock-release",
+       {"self-test-hvx"},
+       "Does a vote with no corner let the clocks fall?",
+       kUseTheCpu,
+       lower_clocks},
+      {"idle-hvx-lock",
+       {"self-test-hvx"},
+       "Can others use HVX while an idle session holds its locks?",
+       kOthersWait,
+       [](Rig& rig) { return meet_second_session(rig, false); }},
+      {"vtcm-release",
+       {"self-test-hvx"},
+       "Is a busy session told that another wants VTCM?",
+       kOthersWait,
+       [](Rig& rig) { return meet_second_session(rig, true); }},
+  };
+}
+
+}  // namespace hexatile::tool::doctor

@@ -1,0 +1,194 @@
+#include "tool/launch.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "tool/llama.h"
+#include "tool/process.h"
+
+namespace hexatile::tool {
+namespace {
+
+using plan::Engine;
+
+constexpr uint32_t kMaxSessions = 16;
+
+// These would take llama.cpp somewhere that the plan knows nothing of.
+Status check_bypasses(const LlamaArguments& arguments) {
+  if (arguments.find(plan::kDeviceOption))
+    return Status::error("choose the device with --compute, not --device or LLAMA_ARG_DEVICE");
+  if (arguments.find({{"-hf", "-hfr", "--hf-repo"}, "LLAMA_ARG_HF_REPO"}))
+    return Status::error("give the repository in place of the model, not with -hf or LLAMA_ARG_HF_REPO");
+  return {};
+}
+
+Result<plan::Machine> find_machine(const ModelOptions& options, const Settings& settings, bool gpu) {
+  Result<plan::Machine> machine = plan::Machine{};
+  if (options.chip) {
+    machine = plan::named_machine(*options.chip, settings);
+    if (!machine.ok()) return machine;
+  } else {
+    const Result<detect::Hardware> hardware = detect::detect_hardware({.wants_vulkan = gpu});
+    if (!hardware.ok()) return hardware.status();
+    machine = plan::machine_of(*hardware, settings);
+    machine->budget_bytes += hardware->vulkan.memory_bytes;
+  }
+  if (gpu) {
+    machine->engine = Engine::kGpu;
+    machine->why_no_npu = "--compute gpu was given";
+  }
+  if (options.ram) {
+    const Result<uint64_t> ram = plan::parse_ram(*options.ram);
+    if (!ram.ok()) return ram.status();
+    machine->assume_ram(*ram);
+  }
+  return machine;
+}
+
+// Of a model that is not here yet, only the header is fetched: it may not be worth its download.
+Result<plan::Model> find_model(const std::string& name, std::optional<HubModel>& to_download) {
+  if (!HubModel::is_repository(name)) return plan::read_model(name);
+  const Result<HubModel> found = HubModel::find(name);
+  if (!found.ok()) return found.status();
+  if (found->is_cached()) return plan::read_model(found->path());
+  const Result<std::string> header = found->download_headers();
+  Result<plan::Model> model =
+      header.ok() ? plan::read_model(*header, ModelFile::Extent::kHeaderOnly) : header.status();
+  if (model.ok()) model->path = found->path();
+  to_download = *found;
+  return model;
+}
+
+// One backend's devices: OpenCL and Vulkan would both offer the same GPU.
+void keep_gpus(std::vector<Device>& devices) {
+  std::erase_if(devices, [](const Device& device) {
+    return device.is_ours() || device.name == "BLAS" || device.name.starts_with("HTP") ||
+           device.name.starts_with("RPC");
+  });
+  if (devices.empty()) return;
+  const auto backend = [](const Device& device) {
+    return device.name.substr(0, device.name.find_first_of("0123456789"));
+  };
+  const auto opencl = std::ranges::find(devices, "GPUOpenCL", backend);
+  const std::string chosen = backend(opencl != devices.end() ? *opencl : devices.front());
+  std::erase_if(devices, [&](const Device& device) { return backend(device) != chosen; });
+}
+
+ExitCode find_devices(const std::filesystem::path& program, bool gpu, std::vector<Device>& devices) {
+  if (!gpu) {
+    const auto plugin = find_plugin();
+    if (!plugin.ok()) return fail(kNotInstalled, plugin.status());
+    set_variable("GGML_BACKEND_PATH", plugin->string());
+  }
+  const Result<DeviceList> list = list_devices(program);
+  if (!list.ok()) return fail(kNotInstalled, list.status());
+  devices = list->devices;
+  if (gpu) {
+    keep_gpus(devices);
+    if (!devices.empty()) return kSuccess;
+    return fail(kNoDevice, Status::error("{} finds no GPU through OpenCL or Vulkan", program.string()));
+  }
+  std::erase_if(devices, [](const Device& device) { return !device.is_ours(); });
+  if (devices.empty()) {
+    return fail(kNotInstalled, Status::error("{} did not load the plugin{}{}", program.string(),
+                                             list->complaint.empty() ? "" : ": ", list->complaint));
+  }
+  const Device& first = devices.front();
+  if (first.description.find("unavailable") == std::string::npos) return kSuccess;
+  return fail(kNoDevice, Status::error("{}: {}", first.name, first.description));
+}
+
+// Asks for the sessions that the model wants, and plans again for those that the device grants.
+ExitCode open_devices(const std::filesystem::path& program, plan::Plan& plan, std::vector<Device>& devices) {
+  plan::Machine machine = plan.machine;
+  if (machine.engine == Engine::kGpu) return find_devices(program, true, devices);
+  machine.most_sessions = kMaxSessions;
+  const size_t wanted = plan::make_plan(plan.model, machine, plan.request).sessions.size();
+  if (wanted > 0) set_variable("HEXATILE_SESSIONS", std::to_string(wanted));
+  if (const ExitCode code = find_devices(program, false, devices); code != kSuccess) return code;
+
+  machine.engine = devices.front().is_cpu_engine() ? Engine::kCpu : Engine::kNpu;
+  machine.most_sessions = machine.chosen_sessions = devices.size();
+  plan = plan::make_plan(plan.model, machine, plan.request);
+  if (machine.engine != Engine::kNpu) return kSuccess;
+  if (devices.size() < wanted)
+    warn("the device grants {} of the {} sessions asked for", devices.size(), wanted);
+  devices.resize(plan.sessions.size());
+  set_variable("HEXATILE_SESSIONS", std::to_string(devices.size()));
+  return kSuccess;
+}
+
+ExitCode refuse(const plan::Plan& plan) {
+  return fail(kDoesNotFit, Status::error("{}. --force runs it anyway", plan.refusal));
+}
+
+void announce(const plan::Plan& plan, const std::vector<std::string>& names, const std::string& description) {
+  warn("running on {} ({})", fmt::join(names, ","), description);
+  if (!plan.request.context && plan.setup.context < plan.model.trained_context && plan.fits) {
+    warn("taking {} for a context of {} tokens; --ctx allows up to {}", plan::size_text(plan.memory.total()),
+         plan.setup.context, plan.largest_context);
+  }
+  if (!plan.fits)
+    warn("this may freeze the device: only {} can be spared", plan::size_text(plan.machine.budget_bytes));
+}
+
+}  // namespace
+
+bool names_gpu(std::string_view compute) { return lower_case(trimmed(compute)) == "gpu"; }
+
+ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArguments& arguments,
+                 Preparation& prepared) {
+  const bool gpu = names_gpu(variable("HEXATILE_COMPUTE"));
+  if (gpu) unset_variable("HEXATILE_COMPUTE");
+  const Result<Settings> settings = settings_from_environment();
+  if (!settings.ok()) return fail(kBadUsage, settings.status());
+  if (const Status direct = check_bypasses(arguments); !direct.ok()) return fail(kBadUsage, direct);
+  const Result<plan::Machine> machine = find_machine(options, *settings, gpu);
+  if (!machine.ok()) return fail(kBadUsage, machine.status());
+
+  const Result<plan::Model> model = find_model(options.model, prepared.to_download);
+  if (!model.ok()) return fail(kBadModel, model.status());
+  std::optional<plan::Model> draft;
+  if (const std::optional<std::string> path = arguments.find(plan::kDraftOption)) {
+    const Result<plan::Model> read = plan::read_model(*path);
+    if (!read.ok()) return fail(kBadModel, read.status());
+    draft = *read;
+  }
+  if (options.context) arguments.insist(plan::kContextOption, *options.context);
+  const Result<plan::Request> request =
+      plan::read_request(*model, draft, machine->engine, program, arguments);
+  if (!request.ok()) return fail(kBadUsage, request.status());
+  prepared.plan = plan::make_plan(*model, *machine, *request);
+  return kSuccess;
+}
+
+ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArguments arguments) {
+  Preparation prepared;
+  if (const ExitCode code = prepare(program, options, arguments, prepared); code != kSuccess) return code;
+  plan::Plan& plan = prepared.plan;
+  if (!plan.fits && !options.force) return refuse(plan);
+
+  const auto path = find_llama_program(name_of(program));
+  if (!path.ok()) return fail(kNotInstalled, path.status());
+  std::vector<Device> devices;
+  if (const ExitCode code = open_devices(*path, plan, devices); code != kSuccess) return code;
+  if (!plan.fits && !options.force) return refuse(plan);
+  if (prepared.to_download) {
+    Status status = prepared.to_download->download();
+    if (status.ok()) status = ModelFile::open(plan.model.path).status();
+    if (!status.ok()) return fail(kBadModel, status);
+  }
+
+  std::vector<std::string> names(devices.size());
+  std::ranges::transform(devices, names.begin(), &Device::name);
+  announce(plan, names, devices.front().description);
+  add_plan_arguments(plan, names, arguments);
+  // A projector would take the first device of any backend.
+  if (variable("MTMD_BACKEND_DEVICE").empty()) set_variable("MTMD_BACKEND_DEVICE", names.front());
+  return fail(kNotInstalled, execute(*path, arguments.all()));
+}
+
+}  // namespace hexatile::tool

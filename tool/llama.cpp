@@ -1,0 +1,71 @@
+#include "tool/llama.h"
+
+#include <sstream>
+
+#include "base/text.h"
+#include "tool/process.h"
+
+namespace hexatile::tool {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Listing runs the plugin's self-test, which is slow under emulation.
+constexpr std::chrono::seconds kListDeadline{120};
+
+// "  HTP0: description (4096 MiB, 2048 MiB free)"
+std::optional<Device> parse_device(std::string_view line) {
+  const size_t colon = line.find(": ");
+  const size_t memory = line.rfind(" (");
+  if (!trimmed(line).ends_with(" free)") || memory == std::string_view::npos || colon >= memory)
+    return std::nullopt;
+  return Device{std::string(trimmed(line.substr(0, colon))),
+                std::string(trimmed(line.substr(colon + 1, memory - colon)))};
+}
+
+}  // namespace
+
+Result<fs::path> find_llama_program(std::string_view name) {
+  if (const fs::path folder = variable("HEXATILE_LLAMA_DIR"); !folder.empty()) {
+    if (const auto program = find_program(folder, name)) return *program;
+    return Status::error("HEXATILE_LLAMA_DIR is {}, which has no {}", folder.string(), name);
+  }
+  std::vector<fs::path> folders = search_path();
+  folders.insert(folders.begin(), {own_folder(), own_folder() / HEXATILE_GGML_PREFIX / "bin"});
+  for (const fs::path& folder : folders) {
+    if (const auto program = find_program(folder, name)) return *program;
+  }
+  return Status::error("cannot find {}: install llama.cpp, or set HEXATILE_LLAMA_DIR to its folder", name);
+}
+
+Result<fs::path> find_plugin() {
+  const fs::path usual = own_folder().parent_path() / "lib" / kPluginFile;
+  for (const fs::path& path : {usual, own_folder() / kPluginFile}) {
+    if (std::error_code error; fs::is_regular_file(path, error)) return path;
+  }
+  return Status::error("cannot find the plugin, {}", usual.string());
+}
+
+Result<DeviceList> list_devices(const fs::path& program) {
+  // These files are for the real run.
+  const Variables no_files = {{"HEXATILE_STATS", ""}, {"HEXATILE_PROFILE", ""}};
+  const Result<Finished> listing = run_program(program, {"--list-devices"}, kListDeadline, no_files);
+  if (!listing.ok())
+    return Status::error("{} --list-devices: {}", program.string(), listing.status().message());
+
+  DeviceList list;
+  std::istringstream output(listing->output);
+  for (std::string line; std::getline(output, line);) {
+    if (const std::optional<Device> device = parse_device(line)) {
+      list.devices.push_back(*device);
+    } else if (listing->exit_code != 0 || line.find("hexatile") != std::string::npos) {
+      list.complaint = line;
+    }
+  }
+  if (listing->exit_code != 0) {
+    return Status::error("{} failed with code {}: {}", program.string(), listing->exit_code, list.complaint);
+  }
+  return list;
+}
+
+}  // namespace hexatile::tool

@@ -1,0 +1,126 @@
+#include "tool/plan/machine.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/fault_list.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "fastrpc/driver.h"
+
+namespace hexatile::tool::plan {
+namespace {
+
+using runtime::npu::kOldestVersion;
+
+constexpr uint64_t kGiB64 = kGiB;
+constexpr uint64_t kUsualRam = 12 * kGiB64;
+
+// Firmware, the kernel and the apps that a phone cannot do without.
+uint64_t budget_of(uint64_t ram) { return ram - std::min(ram, std::clamp(ram / 4, kGiB64, 4 * kGiB64)); }
+
+// The first profile of the newest version that is no newer than this.
+const Chip& nearest_profile(uint32_t version) {
+  const Chip* nearest = &kChips.front();
+  for (const Chip& chip : kChips) {
+    if (chip.version > nearest->version && chip.version <= version) nearest = &chip;
+  }
+  return *nearest;
+}
+
+void describe_npu(Machine& machine, const Chip* profile, uint32_t version, const Settings& settings) {
+  const Chip& limits = profile != nullptr ? *profile : nearest_profile(version);
+  machine.engine = Engine::kNpu;
+  machine.address_space_bytes = uint64_t{limits.address_space_mib} * kMiB;
+  machine.most_sessions = limits.sessions;
+  machine.chosen_sessions = settings.sessions;
+  if (profile != nullptr) {
+    machine.chip = profile->name;
+    machine.title = profile->title;
+    machine.dram_mb_per_s = profile->dram_mb_per_s;
+    machine.dma_mb_per_s = profile->dma_mb_per_s;
+  }
+  if (const Result<Faults> faults = parse_faults(settings.sim_fault);
+      faults.ok() && !settings.simulate.empty()) {
+    if (faults->address_space_kib != 0)
+      machine.address_space_bytes = uint64_t{faults->address_space_kib} * kKiB;
+    if (faults->sessions != 0) machine.most_sessions = faults->sessions;
+  }
+  if (version != 0 && version < kOldestVersion)
+    machine.why_no_npu =
+        fmt::format("this NPU is a Hexagon v{}, and Hexatile needs v{} or later", version, kOldestVersion);
+  if (settings.compute == Compute::kCpu) machine.why_no_npu = "--compute cpu was given";
+  if (!machine.why_no_npu.empty()) machine.engine = Engine::kCpu;
+}
+
+void describe_soc(Machine& machine, const detect::Soc& soc) {
+  machine.chip = soc.part();
+  machine.title = soc.title;
+  if (soc.dram_mb_per_s.value != 0) machine.dram_mb_per_s = soc.dram_mb_per_s;
+}
+
+}  // namespace
+
+void Machine::assume_ram(uint64_t bytes) {
+  ram_bytes = bytes;
+  budget_bytes = budget_of(bytes);
+  is_present = false;
+}
+
+Machine machine_of(const detect::Hardware& hardware, const Settings& settings) {
+  Machine machine;
+  machine.title = hardware.cpu.name;
+  machine.is_present = true;
+  machine.ram_bytes = hardware.ram_total_bytes;
+  const uint64_t free = hardware.ram_available_bytes;
+  machine.budget_bytes = free - std::min(free, std::clamp(machine.ram_bytes / 16, kGiB64 / 4, kGiB64));
+  if (free == 0) machine.assume_ram(machine.ram_bytes != 0 ? machine.ram_bytes : kUsualRam);
+
+  if (const Chip* simulated = find_chip(settings.simulate)) {
+    describe_npu(machine, simulated, simulated->version, settings);
+    return machine;
+  }
+  const detect::Npu& npu = hardware.npu;
+  if (!npu.usable) machine.why_no_npu = npu.present ? npu.problem : "this device has no NPU";
+  describe_npu(machine, npu.known != nullptr ? npu.known->profile : nullptr, npu.version, settings);
+  if (!npu.usable) machine.engine = Engine::kCpu;
+  if (npu.known != nullptr) describe_soc(machine, *npu.known);
+  return machine;
+}
+
+Result<Machine> named_machine(std::string_view chip, const Settings& settings) {
+  Machine machine;
+  machine.assume_ram(kUsualRam);
+  if (const Chip* profile = find_chip(trimmed(chip))) {
+    describe_npu(machine, profile, profile->version, settings);
+  } else if (const detect::Soc* soc = detect::find_soc(trimmed(chip))) {
+    describe_npu(machine, soc->profile, soc->version.value, settings);
+    describe_soc(machine, *soc);
+  } else {
+    return Status::error("--chip: '{}' is not known: use a part number, such as {}", chip, chip_names());
+  }
+  return machine;
+}
+
+uint64_t ram_for(uint64_t budget_bytes) {
+  uint64_t ram = round_up(budget_bytes, kGiB64);
+  while (budget_of(ram) < budget_bytes) ram += kGiB64;
+  return ram;
+}
+
+Result<uint64_t> parse_ram(std::string_view text) {
+  const std::string lower = lower_case(trimmed(text));
+  const std::string digits = lower.substr(0, lower.find_first_not_of("0123456789."));
+  const std::string_view unit = trimmed(std::string_view(lower).substr(digits.size()));
+  char* end = nullptr;
+  double bytes = std::strtod(digits.c_str(), &end);
+  const size_t power = unit.empty() ? 1 : std::string_view("mgt").find(unit[0]);
+  const bool has_unit =
+      power != std::string::npos && (unit.size() <= 1 || unit.substr(1) == "b" || unit.substr(1) == "ib");
+  if (has_unit) bytes *= static_cast<double>(uint64_t{kMiB} << (10 * power));
+  if (!has_unit || *end != '\0' || bytes < kMiB || bytes > 4096.0 * kGiB)
+    return Status::error("--ram: '{}' is not valid: use a size from 1M to 4T, such as 12G", text);
+  return static_cast<uint64_t>(bytes);
+}
+
+}  // namespace hexatile::tool::plan

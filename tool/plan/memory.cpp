@@ -1,0 +1,110 @@
+#include "tool/plan/memory.h"
+
+#include <algorithm>
+
+#include "base/sizes.h"
+
+namespace hexatile::tool::plan {
+namespace {
+
+constexpr uint64_t kFloat = sizeof(float);
+constexpr uint64_t kHalf = 2;
+
+// Measured with tests/integration/measure_memory.py.
+constexpr uint64_t kProcessBytes = 12 * uint64_t{kMiB};
+constexpr uint64_t kSessionBytes = 2 * uint64_t{kMiB};
+constexpr uint64_t kBytesPerWord = 160;  // the tokenizer's tables
+constexpr uint64_t kBytesPerMerge = 160;
+constexpr uint64_t kBytesPerWordAndSlot = 16;  // logits and the sampler's candidates
+constexpr uint64_t kBytesPerCell = 48;         // a cache's positions and sequences
+
+uint64_t bytes_of(ggml_type type, uint64_t values) {
+  return ceil_div<uint64_t>(values, ggml_blck_size(type)) * ggml_type_size(type);
+}
+
+// The tokens that a kind of layer has room for.
+struct Cells {
+  uint64_t all;
+  uint64_t visible;  // to one batch
+  uint64_t kept;     // by one sequence
+};
+
+Cells cells_of(const Model& model, const Setup& setup, bool windowed) {
+  const uint64_t streams = setup.unified_cache ? 1 : setup.slots;
+  uint64_t each =
+      round_up(std::max<uint64_t>(round_up(setup.context, kContextStep) / streams, 1), kContextStep);
+  if (windowed && !setup.full_windows)
+    each = round_up(std::min(each, model.window * (setup.slots / streams) + setup.batch), kContextStep);
+  return {each * streams, each, each};
+}
+
+}  // namespace
+
+uint64_t Memory::total() const {
+  uint64_t sum = 0;
+  for (const MemoryKind& kind : kMemoryKinds) sum = saturating_add(sum, this->*kind.bytes);
+  return sum;
+}
+
+Memory& Memory::operator+=(const Memory& other) {
+  for (const MemoryKind& kind : kMemoryKinds)
+    this->*kind.bytes = saturating_add(this->*kind.bytes, other.*kind.bytes);
+  return *this;
+}
+
+Footprint footprint_of(const Model& model, const Setup& setup, Engine engine) {
+  Footprint footprint;
+  Memory& memory = footprint.memory;
+  const Cells full = cells_of(model, setup, false);
+  const Cells windows = cells_of(model, setup, true);
+
+  uint64_t sequence_bytes = 0;
+  for (const Layer& layer : model.layers) {
+    const Cells& cells = layer.windowed ? windows : full;
+    const uint64_t cell =
+        bytes_of(setup.key_type, layer.key_width) + bytes_of(setup.value_type, layer.value_width);
+    memory.weights += layer.weight_bytes;
+    memory.kv_cache += cell * cells.all;
+    memory.recurrent_state += layer.state_bytes * setup.slots;
+    footprint.stage_bytes.push_back(layer.weight_bytes + cell * cells.all + layer.state_bytes * setup.slots);
+    footprint.checkpoint_bytes +=
+        layer.state_bytes + (layer.windowed && !setup.full_windows ? cell * cells.kept : 0);
+    footprint.cache_bytes_per_token += cell * cells.visible + layer.state_bytes;
+    sequence_bytes += cell * cells.kept + layer.state_bytes;
+  }
+  memory.weights += model.output_bytes + model.declined_bytes;
+  if (!setup.maps_file) {
+    memory.weights += model.lookup_bytes + (setup.shares_embeddings ? 0 : model.tied_bytes);
+    memory.program += model.largest_tensor_bytes;  // each passes through a buffer
+  }
+
+  const uint64_t batch = std::min(setup.batch, setup.context);
+  const uint64_t mask_values =
+      model.head_sizes.empty() ? 0 : batch * (full.visible + (model.window != 0 ? windows.visible : 0));
+  const uint64_t inputs = (batch * model.input_width + mask_values) * kFloat;
+  const uint64_t scores =
+      setup.flash_attention ? mask_values * kHalf : batch * full.visible * model.heads * kFloat;
+  footprint.session_bytes = batch * model.activation_width * kFloat + mask_values * kFloat + scores;
+  // There is room for the logits of a whole batch. A driver pins it all; plain pages cost nothing until used.
+  const uint64_t with_logits = batch * (model.vocabulary + model.width) * kFloat;
+  const uint64_t reserved = std::max(footprint.session_bytes, with_logits);
+  memory.compute = inputs + (engine == Engine::kCpu ? footprint.session_bytes : reserved);
+  footprint.stage_bytes.push_back(model.output_bytes + reserved - footprint.session_bytes);
+
+  const uint64_t slot_checkpoints = saturating_mul(setup.checkpoints, footprint.checkpoint_bytes);
+  memory.checkpoints = saturating_mul(setup.slots, slot_checkpoints);
+  if (setup.prompt_cache_bytes > 0) {
+    // The server keeps one entry whatever the limit, and adds the next before it drops any.
+    const uint64_t entry = saturating_add(sequence_bytes, slot_checkpoints);
+    memory.prompt_cache = saturating_add(std::max(setup.prompt_cache_bytes, entry), entry);
+  }
+  memory.program += model.vocabulary * (kBytesPerWord + setup.slots * kBytesPerWordAndSlot) +
+                    model.merges * kBytesPerMerge + full.all * kBytesPerCell;
+  return footprint;
+}
+
+uint64_t program_bytes(Engine engine, uint32_t sessions) {
+  return kProcessBytes + (engine == Engine::kNpu ? sessions * kSessionBytes : 0);
+}
+
+}  // namespace hexatile::tool::plan

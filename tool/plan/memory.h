@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "tool/plan/machine.h"
+#include "tool/plan/model.h"
+
+namespace hexatile::tool::plan {
+
+// llama.cpp rounds every cache up to this many tokens.
+inline constexpr uint64_t kContextStep = 256;
+
+// The settings of llama.cpp on which its memory depends.
+struct Setup {
+  uint64_t context = 0;  // for all slots together
+  uint64_t batch = 0;    // --ubatch-size
+  uint64_t slots = 1;
+  uint64_t checkpoints = 0;  // for each slot
+  uint64_t prompt_cache_bytes = 0;
+  ggml_type key_type = GGML_TYPE_F16;
+  ggml_type value_type = GGML_TYPE_F16;
+  bool flash_attention = true;
+  bool unified_cache = true;
+  bool full_windows = false;
+  bool maps_file = true;
+  bool shares_embeddings = true;
+};
+
+// Bytes that the system cannot take back.
+struct Memory {
+  uint64_t weights = 0;
+  uint64_t kv_cache = 0;
+  uint64_t recurrent_state = 0;
+  uint64_t compute = 0;
+  uint64_t checkpoints = 0;
+  uint64_t prompt_cache = 0;
+  uint64_t program = 0;
+
+  uint64_t total() const;
+  Memory& operator+=(const Memory& other);
+};
+
+struct MemoryKind {
+  uint64_t Memory::* bytes;
+  std::string_view key;
+  std::string_view title;
+};
+
+inline constexpr auto kMemoryKinds = std::to_array<MemoryKind>({
+    {&Memory::weights, "weights", "weights"},
+    {&Memory::kv_cache, "kv_cache", "KV cache"},
+    {&Memory::recurrent_state, "recurrent_state", "recurrent state"},
+    {&Memory::compute, "compute", "compute buffers"},
+    {&Memory::checkpoints, "checkpoints", "checkpoints"},
+    {&Memory::prompt_cache, "prompt_cache", "prompt cache"},
+    {&Memory::program, "program", "llama.cpp itself"},
+});
+
+// What one model and its context take, but not the program around them.
+struct Footprint {
+  Memory memory;
+  uint64_t checkpoint_bytes = 0;       // of one; 0 if the model needs none
+  uint64_t cache_bytes_per_token = 0;  // what decoding reads at the end of the context
+  // What needs an address on the NPU: for each layer and last the output; and in every session.
+  std::vector<uint64_t> stage_bytes;
+  uint64_t session_bytes = 0;
+};
+
+Footprint footprint_of(const Model& model, const Setup& setup, Engine engine);
+
+// llama.cpp and the plugin, before any model.
+uint64_t program_bytes(Engine engine, uint32_t sessions);
+
+}  // namespace hexatile::tool::plan

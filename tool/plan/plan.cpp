@@ -1,0 +1,229 @@
+#include "tool/plan/plan.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "base/sizes.h"
+
+namespace hexatile::tool::plan {
+namespace {
+
+constexpr uint64_t kChatContext = 8192;
+constexpr uint64_t kServerContext = 16384;
+// Batches and slots shrink before the context falls below the first, and below the second nothing is of use.
+constexpr uint64_t kGoodContext = 4096;
+constexpr uint64_t kLeastContext = 512;
+
+// Checkpoints spare a sliding-window or recurrent model from reading a chat again, but are not worth much
+// memory.
+constexpr uint64_t kMaxCheckpoints = 8;
+constexpr uint64_t kCheckpointPercent = 3;
+
+const uint64_t kWindowBytes = uint64_t{Settings{}.window_kib} * kKiB;
+
+struct Economy {
+  uint64_t batch;
+  uint64_t slots;
+};
+
+constexpr auto kEconomies = std::to_array<Economy>(
+    {{kUsualBatch, kUsualSlots}, {256, kUsualSlots}, {128, kUsualSlots}, {128, 2}, {128, 1}});
+
+// Consecutive stages, as many in each session as `limit` allows. Each session gets at least one.
+std::vector<Session> fill(const Footprint& footprint, uint64_t limit, size_t least_sessions) {
+  std::vector<Session> sessions;
+  size_t left = footprint.stage_bytes.size();
+  for (const uint64_t bytes : footprint.stage_bytes) {
+    if (sessions.empty() || sessions.back().bytes + bytes > limit || sessions.size() + left <= least_sessions)
+      sessions.push_back({.bytes = footprint.session_bytes});
+    ++sessions.back().stages;
+    sessions.back().bytes += bytes;
+    --left;
+  }
+  return sessions;
+}
+
+// The fewest sessions that hold everything, or all that there are, as evenly filled as can be.
+std::vector<Session> split_among_sessions(const Footprint& footprint, const Machine& machine) {
+  if (machine.engine != Engine::kNpu) return {};
+  const uint64_t space = machine.address_space_bytes;
+  const size_t wanted =
+      machine.chosen_sessions != 0 ? machine.chosen_sessions : fill(footprint, space, 1).size();
+  const size_t count = std::min<size_t>(wanted, machine.most_sessions);
+  const uint64_t limit =
+      *std::ranges::partition_point(std::views::iota(uint64_t{0}, uint64_t{1} << 62), [&](uint64_t bytes) {
+        const std::vector<Session> trial = fill(footprint, bytes, count);
+        return trial.size() > count || std::ranges::max(trial, {}, &Session::bytes).bytes > bytes;
+      });
+  std::vector<Session> sessions = fill(footprint, limit, count);
+  for (Session& session : sessions) {
+    // Up to a window of the space lies unused, and mapping ahead costs under two.
+    if (session.bytes > space)
+      session.remapped_bytes = std::min(session.bytes, session.bytes - space + 3 * kWindowBytes);
+  }
+  return sessions;
+}
+
+class Planner {
+ public:
+  explicit Planner(Plan& plan) : plan_(plan), request_(plan.request) {}
+
+  void choose() {
+    const uint64_t usual = request_.program == Program::kServer ? kServerContext : kChatContext;
+    const uint64_t wanted = request_.context.value_or(std::min(usual, plan_.model.trained_context));
+    const uint64_t least = request_.context.value_or(std::min(wanted, kLeastContext));
+    const uint64_t good = request_.context.value_or(std::min(wanted, kGoodContext));
+    const Economy* economy =
+        std::ranges::find_if(kEconomies, [&](Economy trial) { return fits(setup_for(good, trial)); });
+    if (economy == kEconomies.end()) economy = &kEconomies.back();
+
+    plan_.largest_context = largest_context(kEconomies.back(), std::max(plan_.model.trained_context, wanted));
+    const uint64_t context = request_.context.value_or(std::max(largest_context(*economy, wanted), least));
+    plan_.setup = setup_for(context, *economy);
+    plan_.fits = fits(plan_.setup);
+    if (plan_.fits && !request_.checkpoints && request_.program != Program::kAnswer) add_checkpoints();
+
+    const Footprint footprint = footprint_with(plan_.setup);
+    plan_.memory = footprint.memory;
+    plan_.cache_bytes_per_token = footprint.cache_bytes_per_token;
+    plan_.sessions = split_among_sessions(footprint, plan_.machine);
+    if (!plan_.fits) plan_.refusal = refusal();
+  }
+
+ private:
+  Setup setup_for(uint64_t context, Economy economy) const {
+    Setup setup = request_.fixed;
+    setup.context = context;
+    setup.batch = request_.batch.value_or(economy.batch);
+    setup.slots = request_.slots.value_or(request_.program == Program::kServer ? economy.slots : 1);
+    setup.checkpoints = request_.checkpoints.value_or(0);
+    setup.prompt_cache_bytes = request_.prompt_cache_bytes.value_or(0);
+    return setup;
+  }
+
+  Footprint footprint_with(const Setup& setup) const {
+    const Engine engine = plan_.machine.engine;
+    Footprint footprint = footprint_of(plan_.model, setup, engine);
+    if (request_.draft) {
+      Setup draft_setup = setup;
+      draft_setup.key_type = request_.draft_fixed.key_type;
+      draft_setup.value_type = request_.draft_fixed.value_type;
+      draft_setup.shares_embeddings = request_.draft_fixed.shares_embeddings;
+      const Footprint draft = footprint_of(*request_.draft, draft_setup, engine);
+      footprint.memory += draft.memory;
+      footprint.checkpoint_bytes += draft.checkpoint_bytes;
+      footprint.session_bytes += draft.session_bytes;
+      // llama.cpp splits its layers in the same proportions.
+      for (size_t index = 0; index < draft.stage_bytes.size(); ++index) {
+        const size_t stage = index * (footprint.stage_bytes.size() - 1) / (draft.stage_bytes.size() - 1);
+        footprint.stage_bytes[stage] += draft.stage_bytes[index];
+      }
+    }
+    const size_t sessions = std::max<size_t>(split_among_sessions(footprint, plan_.machine).size(), 1);
+    footprint.memory += {.weights = request_.extra_weight_bytes,
+                         .compute = (sessions - 1) * footprint.session_bytes,
+                         .program = program_bytes(engine, sessions)};
+    return footprint;
+  }
+
+  bool fits(const Setup& setup) const {
+    return footprint_with(setup).memory.total() <= plan_.machine.budget_bytes;
+  }
+
+  uint64_t largest_context(Economy economy, uint64_t most) const {
+    if (fits(setup_for(most, economy))) return most;
+    const auto steps = std::views::iota(uint64_t{1}, ceil_div(most, kContextStep));
+    const auto fitting =
+        std::ranges::partition_point(
+            steps, [&](uint64_t count) { return fits(setup_for(count * kContextStep, economy)); }) -
+        steps.begin();
+    const uint64_t context = static_cast<uint64_t>(fitting) * kContextStep;
+    return context >= kLeastContext ? context : 0;
+  }
+
+  void add_checkpoints() {
+    const Footprint without = footprint_with(plan_.setup);
+    if (without.checkpoint_bytes == 0) return;
+    const uint64_t allowance = without.memory.total() / 100 * kCheckpointPercent;
+    Setup& setup = plan_.setup;
+    setup.checkpoints = std::min(kMaxCheckpoints, allowance / setup.slots / without.checkpoint_bytes);
+    while (!fits(setup)) --setup.checkpoints;
+  }
+
+  // The best of the common formats in which the weights take no more than `bytes`.
+  std::string format_within(uint64_t bytes) const {
+    constexpr std::array<std::pair<const char*, double>, 4> kBitsPerWeight{
+        {{"Q8_0", 8.5}, {"Q4_0", 4.7}, {"Q3_K_S", 3.7}, {"Q2_K", 3.2}}};
+    const Model& model = plan_.model;
+    const double bits =
+        8.0 * model.file_bytes / std::max<uint64_t>(model.parameters, 1) * bytes / plan_.memory.weights;
+    for (const auto& [name, needed] : kBitsPerWeight) {
+      if (needed <= bits) return fmt::format(" (this one in {})", name);
+    }
+    return fmt::format(" (about {:.1f}B parameters in Q4_0)", bytes * 8 / kBitsPerWeight[1].second / 1e9);
+  }
+
+  std::string refusal() const {
+    const Machine& machine = plan_.machine;
+    const uint64_t needed = plan_.memory.total();
+    std::vector<std::string> remedies;
+    if (plan_.largest_context > 0)
+      remedies.push_back(fmt::format("a context of {} tokens", plan_.largest_context));
+    if (needed - plan_.memory.prompt_cache - plan_.memory.checkpoints <= machine.budget_bytes)
+      remedies.emplace_back("a smaller --cache-ram or fewer --ctx-checkpoints");
+    if (const uint64_t rest = needed - plan_.memory.weights; rest < machine.budget_bytes) {
+      const uint64_t weights = machine.budget_bytes - rest;
+      remedies.push_back(fmt::format("a model of {}{}", size_text(weights), format_within(weights)));
+    }
+    const uint64_t ram = ram_for(std::min(needed, UINT64_MAX / 2));
+    remedies.push_back(
+        machine.is_present && ram <= machine.ram_bytes
+            ? fmt::format("this one once other programs free {}", size_text(needed - machine.budget_bytes))
+            : fmt::format("this one on a device with {} GiB of RAM", ram / kGiB));
+    return fmt::format(
+        "with a context of {} tokens the model needs {}, and {} can be spared of {}. What would fit: {}",
+        plan_.setup.context, size_text(needed), size_text(machine.budget_bytes), size_text(machine.ram_bytes),
+        fmt::join(remedies, "; or "));
+  }
+
+  Plan& plan_;
+  const Request& request_;
+};
+
+}  // namespace
+
+double Plan::decode_ceiling() const {
+  return machine.dram_mb_per_s.value * 1e6 / std::max<uint64_t>(model.bytes_per_token, 1);
+}
+
+uint64_t Plan::remapped_bytes() const {
+  uint64_t bytes = 0;
+  for (const Session& session : sessions) bytes += session.remapped_bytes;
+  return bytes;
+}
+
+std::vector<std::string> Plan::expected_devices() const {
+  if (machine.engine == Engine::kGpu) return {"Vulkan0"};
+  std::vector<std::string> names = {"HTP0"};
+  while (names.size() < sessions.size()) names.push_back(fmt::format("HTP{}", names.size()));
+  return names;
+}
+
+Plan make_plan(const Model& model, const Machine& machine, const Request& request) {
+  Plan plan;
+  plan.model = model;
+  plan.machine = machine;
+  plan.request = request;
+  Planner(plan).choose();
+  return plan;
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes >= kGiB) return fmt::format("{:.2f} GiB", 1.0 * bytes / kGiB);
+  return fmt::format("{} MiB", ceil_div<uint64_t>(bytes, kMiB));
+}
+
+}  // namespace hexatile::tool::plan

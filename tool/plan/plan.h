@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tool/plan/request.h"
+
+// Will a model fit a device, and how fast can it be? Everything is worked out from the model's header.
+namespace hexatile::tool::plan {
+
+inline constexpr uint64_t kUsualBatch = 512;
+inline constexpr uint64_t kUsualSlots = 4;
+
+struct Session {
+  uint32_t stages = 0;  // layers, and in the last session the output layer too
+  uint64_t bytes = 0;
+  uint64_t remapped_bytes = 0;  // for each token, at most
+};
+
+struct Plan {
+  Model model;
+  Machine machine;
+  Request request;
+
+  bool fits = false;
+  Setup setup;  // if nothing fits, the leanest that the request allows
+  Memory memory;
+  uint64_t largest_context = 0;   // 0 if none fits
+  std::vector<Session> sessions;  // none without an NPU
+  uint64_t cache_bytes_per_token = 0;
+  std::string refusal;  // why it does not fit, and what would
+
+  // Tokens a second that memory bandwidth allows at the start of the context; 0 if that is unknown.
+  double decode_ceiling() const;
+  uint64_t remapped_bytes() const;
+
+  // The device names that llama.cpp will have, unless its own Hexagon backend has taken them.
+  std::vector<std::string> expected_devices() const;
+};
+
+Plan make_plan(const Model& model, const Machine& machine, const Request& request);
+
+// "512 MiB", "6.41 GiB".
+std::string size_text(uint64_t bytes);
+
+}  // namespace hexatile::tool::plan

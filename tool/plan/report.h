@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tool/plan/plan.h"
+#include "tool/process.h"
+
+namespace hexatile::tool::plan {
+
+// What starts llama.cpp as planned.
+struct CommandLine {
+  Variables variables;
+  Arguments words;  // the program first
+};
+
+std::string text_report(const Plan& plan, const CommandLine& command);
+std::string json_report(const Plan& plan, const CommandLine& command);
+
+}  // namespace hexatile::tool::plan

@@ -1,0 +1,198 @@
+#include "tool/plan/request.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "tool/detect/text.h"
+#include "tool/plan/plan.h"
+
+namespace hexatile::tool::plan {
+namespace {
+
+const LlamaOption kFlash{{"--flash-attn", "-fa"}, "LLAMA_ARG_FLASH_ATTN"};
+const LlamaOption kBatch{{"--ubatch-size", "-ub"}, "LLAMA_ARG_UBATCH"};
+const LlamaOption kLogicalBatch{{"--batch-size", "-b"}, "LLAMA_ARG_BATCH"};
+const LlamaOption kSlots{{"--parallel", "-np"}, "LLAMA_ARG_N_PARALLEL"};
+const LlamaOption kCheckpoints{{"--ctx-checkpoints", "-ctxcp", "--swa-checkpoints"},
+                               "LLAMA_ARG_CTX_CHECKPOINTS"};
+const LlamaOption kPromptCache{{"--cache-ram", "-cram"}, "LLAMA_ARG_CACHE_RAM"};
+const LlamaOption kUnified{{"--kv-unified", "-kvu"}, "LLAMA_ARG_KV_UNIFIED"};
+const LlamaOption kNotUnified{{"--no-kv-unified", "-no-kvu"}};
+const LlamaOption kLayerSplit{{"--tensor-split", "-ts"}, "LLAMA_ARG_TENSOR_SPLIT"};
+
+// The options of which a draft model has its own.
+struct ModelOptions {
+  LlamaOption key_type;
+  LlamaOption value_type;
+  LlamaOption placement;
+};
+
+const ModelOptions kMain{{{"--cache-type-k", "-ctk"}, "LLAMA_ARG_CACHE_TYPE_K"},
+                         {{"--cache-type-v", "-ctv"}, "LLAMA_ARG_CACHE_TYPE_V"},
+                         {{"--override-tensor", "-ot"}, "LLAMA_ARG_OVERRIDE_TENSOR"}};
+const ModelOptions kDraft{
+    {{"--cache-type-k-draft", "-ctkd", "--spec-draft-type-k"}, "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K"},
+    {{"--cache-type-v-draft", "-ctvd", "--spec-draft-type-v"}, "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V"},
+    {{"--override-tensor-draft", "-otd", "--spec-draft-override-tensor"}}};
+
+constexpr uint32_t kMaxContext = 1 << 24;
+constexpr uint32_t kMaxBatch = 1 << 16;
+constexpr uint32_t kMaxSlots = 256;
+constexpr uint32_t kMaxCheckpoints = 1 << 16;
+constexpr uint32_t kMaxCacheMib = 1 << 22;
+
+// Keeps the first error.
+class OptionReader {
+ public:
+  OptionReader(LlamaArguments& arguments, Engine engine) : arguments_(arguments), engine_(engine) {}
+
+  const Status& status() const { return status_; }
+
+  std::optional<uint64_t> number(const LlamaOption& option, uint32_t least, uint32_t most) {
+    const std::optional<std::string> text = arguments_.effective(option);
+    if (!text) return std::nullopt;
+    const std::optional<uint32_t> value = parse_count(trimmed(*text));
+    if (value && *value >= least && *value <= most) return value;
+    refuse(option, *text, fmt::format("a number from {} to {}", least, most));
+    return std::nullopt;
+  }
+
+  Setup fixed_setup(const Model& model, const ModelOptions& options) {
+    Setup setup;
+    setup.flash_attention = !is_off(arguments_.find(kFlash).value_or("on"));
+    if (engine_ != Engine::kGpu && !model.head_sizes.empty())
+      prefer_attention_defaults(model, options, setup);
+    setup.key_type = cache_type(options.key_type);
+    setup.value_type = cache_type(options.value_type);
+    setup.unified_cache = arguments_.find_switch(kUnified, kNotUnified).value_or(true);
+    setup.full_windows = arguments_.find_switch({{"--swa-full"}, "LLAMA_ARG_SWA_FULL"}).value_or(false);
+    setup.maps_file =
+        arguments_.find_switch({{"--mmap"}, "LLAMA_ARG_MMAP"}, {{"--no-mmap"}}).value_or(true) &&
+        !arguments_.find_switch({{"--direct-io", "-dio"}, "LLAMA_ARG_DIO"}, {{"--no-direct-io", "-ndio"}})
+             .value_or(false) &&
+        !arguments_.find_switch({{"--mlock"}, "LLAMA_ARG_MLOCK"}).value_or(false);
+    setup.shares_embeddings = engine_ != Engine::kGpu && !arguments_.find(options.placement);
+    return setup;
+  }
+
+ private:
+  void refuse(const LlamaOption& option, const std::string& text, const std::string& right) {
+    if (status_.ok())
+      status_ = Status::error("{}: '{}' is not valid: use {}", option.names.front(), text, right);
+  }
+
+  void prefer_attention_defaults(const Model& model, const ModelOptions& options, const Setup& setup) {
+    arguments_.prefer(kFlash, "on");
+    // A quantised cache needs flash attention, and heads that are whole blocks.
+    const uint64_t block = ggml_blck_size(GGML_TYPE_Q8_0);
+    if (!setup.flash_attention ||
+        std::ranges::any_of(model.head_sizes, [&](uint64_t size) { return size % block != 0; }))
+      return;
+    arguments_.prefer(options.key_type, "q8_0");
+    arguments_.prefer(options.value_type, "q8_0");
+  }
+
+  ggml_type cache_type(const LlamaOption& option) {
+    const std::string name = arguments_.effective(option).value_or("f16");
+    std::vector<std::string_view> names;
+    for (const ggml_type type : {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q5_1,
+                                 GGML_TYPE_Q5_0, GGML_TYPE_Q4_1, GGML_TYPE_Q4_0, GGML_TYPE_IQ4_NL}) {
+      if (names.emplace_back(ggml_type_name(type)) == name) return type;
+    }
+    refuse(option, name, fmt::format("{}", fmt::join(names, ", ")));
+    return GGML_TYPE_F16;
+  }
+
+  LlamaArguments& arguments_;
+  Engine engine_;
+  Status status_;
+};
+
+// llama.cpp complains of a file that is missing.
+uint64_t extra_weight_bytes(const LlamaArguments& arguments) {
+  uint64_t bytes = 0;
+  for (const LlamaOption& option :
+       {LlamaOption{{"--mmproj", "-mm"}, "LLAMA_ARG_MMPROJ"}, LlamaOption{{"--lora"}}}) {
+    const std::string list = arguments.find(option).value_or("");
+    for (const std::string_view path : detect::split(list, ",")) {
+      std::error_code error;
+      const uint64_t size = std::filesystem::file_size(path, error);
+      if (!error) bytes += size;
+    }
+  }
+  return bytes;
+}
+
+// llama.cpp would keep a second copy on the CPU to look rows up in.
+void share_embeddings(const Model& model, const ModelOptions& options, const std::string& device,
+                      LlamaArguments& arguments) {
+  if (model.tied_bytes > 0) arguments.prefer(options.placement, "^token_embd.weight=" + device);
+}
+
+}  // namespace
+
+std::string_view name_of(Program program) {
+  constexpr std::array kNames{"llama-server", "llama-cli", "llama-completion"};
+  return kNames.at(static_cast<size_t>(program));
+}
+
+Result<Request> read_request(const Model& model, std::optional<Model> draft, Engine engine, Program program,
+                             LlamaArguments& arguments) {
+  OptionReader reader(arguments, engine);
+  Request request;
+  request.program = program;
+  request.fixed = reader.fixed_setup(model, kMain);
+  if (draft) request.draft_fixed = reader.fixed_setup(*draft, kDraft);
+  request.draft = std::move(draft);
+  request.extra_weight_bytes = extra_weight_bytes(arguments);
+
+  request.context = reader.number(kContextOption, 0, kMaxContext);
+  if (request.context == 0) request.context = model.trained_context;
+  request.batch = reader.number(kBatch, 1, kMaxBatch);
+  if (const auto logical = reader.number(kLogicalBatch, 1, kMaxContext);
+      logical && *logical < request.batch.value_or(kUsualBatch))
+    request.batch = logical;
+  request.slots = arguments.find(kSlots) == "-1" ? kUsualSlots : reader.number(kSlots, 1, kMaxSlots);
+  request.checkpoints = reader.number(kCheckpoints, 0, kMaxCheckpoints);
+  const auto cache_mib =
+      arguments.find(kPromptCache) == "-1" ? kMaxCacheMib : reader.number(kPromptCache, 0, kMaxCacheMib);
+  if (cache_mib) request.prompt_cache_bytes = *cache_mib * kMiB;
+  if (!reader.status().ok()) return reader.status();
+  return request;
+}
+
+void add_plan_arguments(const Plan& plan, const std::vector<std::string>& devices,
+                        LlamaArguments& arguments) {
+  const Setup& setup = plan.setup;
+  const Program program = plan.request.program;
+  const std::string names = fmt::format("{}", fmt::join(devices, ","));
+  arguments.prefer({{"--model"}}, plan.model.path);
+  arguments.prefer(kDeviceOption, names);
+  arguments.prefer(kContextOption, std::to_string(setup.context));
+  arguments.prefer(kBatch, std::to_string(setup.batch));
+  if (program == Program::kServer) {
+    arguments.prefer(kSlots, std::to_string(setup.slots));
+    if (setup.unified_cache) arguments.prefer(kUnified);
+  }
+  if (program != Program::kAnswer) {
+    arguments.prefer(kCheckpoints, std::to_string(setup.checkpoints));
+    arguments.prefer(kPromptCache, std::to_string(setup.prompt_cache_bytes / kMiB));
+  }
+  if (plan.request.draft) arguments.prefer({{"--device-draft", "-devd", "--spec-draft-device"}}, names);
+  if (plan.machine.engine == Engine::kGpu) return;
+
+  arguments.prefer({{"--fit", "-fit"}, "LLAMA_ARG_FIT"}, "off");
+  if (plan.sessions.size() > 1) {
+    std::vector<uint32_t> stages(plan.sessions.size());
+    std::ranges::transform(plan.sessions, stages.begin(), &Session::stages);
+    arguments.prefer(kLayerSplit, fmt::format("{}", fmt::join(stages, ",")));
+  }
+  share_embeddings(plan.model, kMain, devices.back(), arguments);
+  if (plan.request.draft) share_embeddings(*plan.request.draft, kDraft, devices.back(), arguments);
+}
+
+}  // namespace hexatile::tool::plan

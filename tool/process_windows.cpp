@@ -1,0 +1,204 @@
+// The program's manifest makes the narrow functions of Windows take UTF-8.
+#ifdef _WIN32
+
+#include <fcntl.h>
+#include <io.h>
+#include <windows.h>
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <memory>
+#include <thread>
+
+#include "tool/process.h"
+
+namespace hexatile::tool {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kJobFlag = "--child-job";
+constexpr DWORD kCrashed = 255;
+
+using Handle = std::unique_ptr<void, decltype([](HANDLE handle) { CloseHandle(handle); })>;
+
+struct Child {
+  Handle job;  // closing it ends the process and all that it started
+  Handle process;
+};
+
+Status cannot_start(const fs::path& program) {
+  const std::error_code error(static_cast<int>(GetLastError()), std::system_category());
+  return Status::error("cannot start {}: {}", program.string(), error.message());
+}
+
+// As the C runtime splits a command line: backslashes are special only before a quote.
+std::string quote(std::string_view argument) {
+  std::string text = "\"";
+  size_t backslashes = 0;
+  for (const char letter : argument) {
+    if (letter == '"') text.append(backslashes + 1, '\\');
+    backslashes = letter == '\\' ? backslashes + 1 : 0;
+    text += letter;
+  }
+  return text.append(backslashes, '\\') + '"';
+}
+
+Handle make_job(DWORD limit, uint64_t memory = 0) {
+  Handle job(CreateJobObjectA(nullptr, nullptr));
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
+  limits.BasicLimitInformation.LimitFlags = limit;
+  limits.ProcessMemoryLimit = memory;
+  SetInformationJobObject(job.get(), JobObjectExtendedLimitInformation, &limits, sizeof limits);
+  return job;
+}
+
+Result<Child> start(const fs::path& program, const Arguments& arguments, HANDLE output, HANDLE errors) {
+  std::string line = quote(program.string());
+  for (const std::string& argument : arguments) line += ' ' + quote(argument);
+  STARTUPINFOA startup{.cb = sizeof startup,
+                       .dwFlags = STARTF_USESTDHANDLES,
+                       .hStdInput = GetStdHandle(STD_INPUT_HANDLE),
+                       .hStdOutput = output,
+                       .hStdError = errors};
+  PROCESS_INFORMATION started{};
+  std::fflush(nullptr);
+  if (CreateProcessA(program.string().c_str(), line.data(), nullptr, nullptr, TRUE, CREATE_SUSPENDED, nullptr,
+                     nullptr, &startup, &started) == 0) {
+    return cannot_start(program);
+  }
+  Child child{make_job(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), Handle(started.hProcess)};
+  AssignProcessToJobObject(child.job.get(), child.process.get());
+  ResumeThread(Handle(started.hThread).get());
+  return child;
+}
+
+int exit_code(const Child& child) {
+  DWORD code = kCrashed;
+  GetExitCodeProcess(child.process.get(), &code);
+  return static_cast<int>(code < kCrashed ? code : kCrashed);
+}
+
+void read_to_end(HANDLE pipe, std::string& text) {
+  std::array<char, 4096> chunk{};
+  for (DWORD count = 0; ReadFile(pipe, chunk.data(), chunk.size(), &count, nullptr) != 0;) {
+    text.append(chunk.data(), count);
+  }
+  std::erase(text, '\r');
+}
+
+void prepare_console() {
+  static const UINT code_page = GetConsoleOutputCP();
+  SetConsoleOutputCP(CP_UTF8);
+  std::atexit([] { SetConsoleOutputCP(code_page); });
+  for (const DWORD stream : {STD_OUTPUT_HANDLE, STD_ERROR_HANDLE}) {
+    if (DWORD mode = 0; GetConsoleMode(GetStdHandle(stream), &mode) != 0) {
+      SetConsoleMode(GetStdHandle(stream), mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+    }
+  }
+}
+
+}  // namespace
+
+void set_variable(const std::string& name, const std::string& value) {
+  _putenv_s(name.c_str(), value.c_str());
+}
+
+// _isatty() would also say yes to NUL.
+bool is_terminal(Stream stream) {
+  DWORD mode = 0;
+  return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE - static_cast<DWORD>(stream)), &mode) != 0;
+}
+
+// Windows has no name for it, so this is a copy, which lasts until we exit.
+Result<std::string> standard_input_file() {
+  static std::array<char, MAX_PATH> name{};
+  if (GetTempFileNameA(fs::temp_directory_path().string().c_str(), "hxt", 0, name.data()) == 0) {
+    return Status::error("cannot make a file in {}", fs::temp_directory_path().string());
+  }
+  std::atexit([] { DeleteFileA(name.data()); });
+  _setmode(_fileno(stdin), _O_BINARY);
+  std::ofstream copy(name.data(), std::ios::binary);
+  if (std::cin.peek() != EOF) copy << std::cin.rdbuf();
+  if (!copy.flush()) return Status::error("cannot write {}", name.data());
+  return name.data();
+}
+
+Result<Finished> run_program(const fs::path& program, const Arguments& arguments,
+                             std::chrono::seconds deadline, const Variables& variables) {
+  HANDLE from = nullptr;
+  HANDLE to = nullptr;
+  if (CreatePipe(&from, &to, nullptr, 0) == 0) return cannot_start(program);
+  const Handle reading(from);
+  SetHandleInformation(to, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
+
+  Variables before;
+  for (const auto& [name, value] : variables) before.emplace_back(name, variable(name));
+  for (const auto& [name, value] : variables) set_variable(name, value);
+  const Result<Child> child = start(program, arguments, to, to);
+  for (const auto& [name, value] : before) set_variable(name, value);
+  CloseHandle(to);
+  if (!child.ok()) return child.status();
+
+  Finished finished;
+  std::thread reader(read_to_end, from, std::ref(finished.output));
+  const DWORD waited = WaitForSingleObject(child->process.get(), std::chrono::milliseconds(deadline).count());
+  finished.exit_code = exit_code(*child);
+  TerminateJobObject(child->job.get(), kCrashed);
+  reader.join();
+  if (waited != WAIT_OBJECT_0) return Status::error("no answer within {} s", deadline.count());
+  return finished;
+}
+
+Result<Finished> ChildJob::run(const Arguments& arguments, std::chrono::seconds deadline) const {
+  Arguments all = {kJobFlag, name_};
+  all.insert(all.end(), arguments.begin(), arguments.end());
+  return run_program(own_program(), all, deadline);
+}
+
+std::optional<int> ChildJob::start_process(const Arguments& arguments) {
+  // No dialog for a crash or a missing DLL, here or in any child.
+  SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
+  for (const ChildJob* job = last_; job != nullptr; job = job->previous_) {
+    if (arguments.size() >= 2 && arguments[0] == kJobFlag && arguments[1] == job->name_) {
+      return job->work_({arguments.begin() + 2, arguments.end()});
+    }
+  }
+  prepare_console();
+  return std::nullopt;
+}
+
+Status execute(const fs::path& program, const Arguments& arguments) {
+  const Result<Child> child =
+      start(program, arguments, GetStdHandle(STD_OUTPUT_HANDLE), GetStdHandle(STD_ERROR_HANDLE));
+  if (!child.ok()) return child.status();
+  SetConsoleCtrlHandler(nullptr, TRUE);  // Ctrl-C is for the child
+  WaitForSingleObject(child->process.get(), INFINITE);
+  std::exit(exit_code(*child));
+}
+
+void limit_memory(uint64_t bytes) {
+  AssignProcessToJobObject(make_job(JOB_OBJECT_LIMIT_PROCESS_MEMORY, bytes).get(), GetCurrentProcess());
+}
+
+int process_id() { return static_cast<int>(GetCurrentProcessId()); }
+
+std::optional<fs::path> find_program(const fs::path& folder, std::string_view name) {
+  const fs::path path = (folder / name).concat(kProgramSuffix);
+  if (std::error_code error; fs::is_regular_file(path, error)) return path;
+  return std::nullopt;
+}
+
+fs::path own_program() {
+  std::wstring file(32768, L'\0');
+  file.resize(GetModuleFileNameW(nullptr, file.data(), file.size()));
+  std::error_code error;
+  const fs::path resolved = fs::canonical(file, error);
+  return error ? fs::path(file) : resolved;
+}
+
+}  // namespace hexatile::tool
+
+#endif

@@ -1,0 +1,82 @@
+#include "tool/profile_table.h"
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "base/sizes.h"
+
+namespace hexatile::tool {
+namespace {
+
+struct Row {
+  std::string ops;
+  std::string unit;
+  uint64_t calls = 0;
+  double microseconds = 0;
+  double operand_bytes = 0;
+  double dma_bytes = 0;
+  double flushed_bytes = 0;
+};
+
+std::string format_rows(std::vector<Row> rows) {
+  std::ranges::sort(rows, std::greater{}, &Row::microseconds);
+  double total = 0;
+  size_t width = 2;
+  for (const Row& row : rows) {
+    total += row.microseconds;
+    width = std::max(width, row.ops.size());
+  }
+  std::string text = fmt::format(
+      "{:{}}  unit   calls         ms  share  operand MiB    DMA MiB  flushed MiB\n", "op", width);
+  for (const Row& row : rows) {
+    text += fmt::format("{:{}}  {:4} {:7} {:10.2f} {:5.1f}% {:12.2f} {:10.2f} {:12.2f}\n", row.ops, width,
+                        row.unit, row.calls, row.microseconds / 1000,
+                        100 * row.microseconds / std::max(total, 1.0), row.operand_bytes / kMiB,
+                        row.dma_bytes / kMiB, row.flushed_bytes / kMiB);
+  }
+  return text;
+}
+
+}  // namespace
+
+Result<std::string> profile_table(const std::string& trace_path) {
+  const auto trace = nlohmann::json::parse(std::ifstream(trace_path), nullptr, false);
+  if (!trace.is_object())
+    return Status::error("the plugin wrote no trace: profiles are of our own engines only");
+
+  std::string engine;
+  std::string fallbacks;
+  std::map<std::pair<std::string, std::string>, Row> sums;
+  for (const nlohmann::json& event : trace.at("traceEvents")) {
+    const nlohmann::json& facts = event.at("args");
+    const std::string name = event.at("name");
+    if (event.at("ph") == "M") {
+      engine = facts.at("name");
+    } else if (event.at("cat") == "fallback") {
+      fallbacks += fmt::format("  {} ({}): {}\n", name, facts.value("tensor", ""), facts.value("reason", ""));
+    } else {
+      const std::string ops = name.substr(0, name.find(" ("));
+      const std::string unit = facts.at("unit");
+      Row& row = sums.try_emplace({ops, unit}, Row{ops, unit}).first->second;
+      ++row.calls;
+      row.microseconds += event.value("dur", 0.0);
+      row.operand_bytes += facts.value("operand_bytes", 0.0);
+      row.dma_bytes += facts.value("dma_read_bytes", 0.0) + facts.value("dma_written_bytes", 0.0);
+      row.flushed_bytes += facts.value("flushed_bytes", 0.0);
+    }
+  }
+
+  std::vector<Row> rows;
+  rows.reserve(sums.size());
+  for (auto& [key, row] : sums) rows.push_back(std::move(row));
+  const bool simulated = engine.find("simulated") != std::string::npos;
+  return fmt::format(
+      "{}\n{}\n{}\n{}", engine, simulated ? "Times are the simulator's, and say nothing of a chip's.\n" : "",
+      format_rows(std::move(rows)),
+      fallbacks.empty() ? "The device declined no op.\n" : "Left to llama.cpp's CPU backend:\n" + fallbacks);
+}
+
+}  // namespace hexatile::tool

@@ -59,7 +59,7 @@ class Counter {
   explicit Counter(const Chip& chip)
       : settings_{.compute = Compute::kNpu, .simulate = std::string(chip.name), .timeout_ms = 600'000},
         engine_(value_of(runtime::open_engine(settings_))),
-        driver_(value_of(runtime::npu::load_driver(settings_, is_installed_))) {}
+        driver_(value_of(runtime::npu::load_driver(settings_))) {}
 
   void print(uint32_t tokens, uint32_t depth) {
     test::Network network(*engine_, {.width = 2048,
@@ -117,7 +117,6 @@ class Counter {
   }
 
   Settings settings_;
-  bool is_installed_ = false;
   std::unique_ptr<runtime::Engine> engine_;
   runtime::npu::Driver driver_;
   uint64_t last_id_ = UINT64_MAX;  // far from those of real plans

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,20 +12,38 @@ namespace hexatile {
 
 class [[nodiscard]] Status {
  public:
+  // The kinds of failure that some caller tells apart. Never match on the message.
+  enum class Code : uint8_t {
+    kOk,
+    kFailed,       // any other failure
+    kNotFound,     // a file, library or device does not exist
+    kUnsupported,  // the other side does not implement the request
+    kBusy,         // another program or session holds the resource
+    kFatal,        // must be reported as it is: no retry and no fall-back
+  };
+
   Status() = default;
 
   template <class... Args>
-  static Status error(fmt::format_string<Args...> format, Args&&... args) {
+  static Status error(Code code, fmt::format_string<Args...> format, Args&&... args) {
     Status status;
+    status.code_ = code;
     status.message_ = fmt::format(format, std::forward<Args>(args)...);
     return status;
   }
 
-  bool ok() const { return message_.empty(); }
+  template <class... Args>
+  static Status error(fmt::format_string<Args...> format, Args&&... args) {
+    return error(Code::kFailed, format, std::forward<Args>(args)...);
+  }
+
+  bool ok() const { return code_ == Code::kOk; }
+  Code code() const { return code_; }
   // One line that names the cause.
   const std::string& message() const { return message_; }
 
  private:
+  Code code_ = Code::kOk;
   std::string message_;
 };
 

@@ -114,33 +114,24 @@ Status Driver::violation() const {
   return rule != nullptr ? Status::error("the simulator caught a bug: {}", rule) : Status();
 }
 
-Result<Driver> load_first_driver(std::span<const fs::path> candidates, bool& is_installed) {
-  is_installed = false;
-  Status failure = Status::error("this machine has no FastRPC driver (libcdsprpc)");
+Result<Driver> load_first_driver(std::span<const fs::path> candidates) {
+  Status failure = Status::error(Status::Code::kNotFound, "this machine has no FastRPC driver (libcdsprpc)");
   for (const fs::path& path : candidates) {
     const Result<void*> library = system::load_library(path);
     const auto find = [&](const char* name) { return system::find_symbol(*library, name); };
     Result<Driver> driver = library.ok() ? bind(find, path) : Result<Driver>(library.status());
-    if (driver.ok()) {
-      is_installed = true;
-      return driver;
-    }
-    // The loaders' own words for a library that is not there, as opposed to one whose dependency is not.
-    const std::string& reason = driver.status().message();
-    const bool is_absent = reason.starts_with(path.string() + ": cannot open shared object file: No such") ||
-                           reason.ends_with(fmt::format("library \"{}\" not found", path.string()));
-    if (!is_absent && !is_installed) failure = Status::error("the FastRPC driver is unusable: {}", reason);
-    is_installed = is_installed || !is_absent;
+    if (driver.ok()) return driver;
+    if (failure.code() == Status::Code::kNotFound && driver.status().code() != Status::Code::kNotFound)
+      failure = Status::error("the FastRPC driver is unusable: {}", driver.status().message());
   }
   return failure;
 }
 
-Result<Driver> load_driver(const Settings& settings, bool& is_installed) {
+Result<Driver> load_driver(const Settings& settings) {
   const bool simulated = !settings.simulate.empty();
   const fs::path folder = folder_holding(simulated ? sim::kDriverFile : library_name(kOldestVersion));
   put_first_on_search_path(folder);
-  is_installed = true;
-  return simulated ? load_simulator(settings) : load_first_driver(system::driver_candidates(), is_installed);
+  return simulated ? load_simulator(settings) : load_first_driver(system::driver_candidates());
 }
 
 Capabilities query_capabilities(const Driver& driver) {

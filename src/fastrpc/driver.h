@@ -59,11 +59,11 @@ struct Driver {
   Status violation() const;
 };
 
-// The stand-in under Settings::simulate, otherwise the system's. `is_installed` tells a machine with no
-// driver at all from one whose driver is of no use.
-Result<Driver> load_driver(const Settings& settings, bool& is_installed);
+// The stand-in under Settings::simulate, otherwise the system's. The code is kNotFound on a machine
+// with no driver at all.
+Result<Driver> load_driver(const Settings& settings);
 // The first of these libraries that has all that a Driver needs.
-Result<Driver> load_first_driver(std::span<const std::filesystem::path> candidates, bool& is_installed);
+Result<Driver> load_first_driver(std::span<const std::filesystem::path> candidates);
 
 // A figure that the driver does not give is 0.
 struct Capabilities {

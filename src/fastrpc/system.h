@@ -11,7 +11,8 @@
 // All that the NPU runtime needs of Android, Linux or Windows.
 namespace hexatile::runtime::npu::system {
 
-// Libraries stay loaded: the driver's threads may outlive any session.
+// Libraries stay loaded: the driver's threads may outlive any session. The code is kNotFound if the library
+// itself is absent, and kFailed if it is damaged or lacks a dependency.
 Result<void*> load_library(const std::filesystem::path& path);
 void* find_symbol(void* library, const char* name);
 

@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/sim_control.h"
 #include "fastrpc/system.h"
@@ -11,8 +13,16 @@ namespace hexatile::runtime::npu::system {
 
 Result<void*> load_library(const std::filesystem::path& path) {
   if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-  const char* reason = dlerror();
-  return Status::error("{}", reason != nullptr ? reason : "cannot load " + path.string());
+  const char* error = dlerror();
+  const std::string reason = error != nullptr ? error : "cannot load " + path.string();
+#ifdef __ANDROID__
+  std::error_code ignored;
+  const bool is_absent = !path.is_absolute() || !std::filesystem::exists(path, ignored);
+#else
+  // dlopen gives no error number. Its text starts with the file that failed and ends with strerror's.
+  const bool is_absent = reason.starts_with(path.string() + ":") && reason.ends_with(std::strerror(ENOENT));
+#endif
+  return Status::error(is_absent ? Status::Code::kNotFound : Status::Code::kFailed, "{}", reason);
 }
 
 void* find_symbol(void* library, const char* name) { return dlsym(library, name); }

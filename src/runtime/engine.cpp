@@ -9,8 +9,7 @@ namespace hexatile::runtime {
 Result<std::unique_ptr<Engine>> open_engine(const Settings& settings) {
   if (settings.compute == Compute::kCpu) return open_cpu_engine(settings);
 
-  bool has_driver = false;
-  const Result<npu::Driver> driver = npu::load_driver(settings, has_driver);
+  const Result<npu::Driver> driver = npu::load_driver(settings);
   // A simulator that does not load, or that catches a bug, is no fault of a device's.
   if (!driver.ok() && !settings.simulate.empty()) return driver.status();
   Result<std::unique_ptr<Engine>> engine =
@@ -19,7 +18,7 @@ Result<std::unique_ptr<Engine>> open_engine(const Settings& settings) {
     return engine;
 
   // On a machine that was never meant to have an NPU, `auto` has nothing to report.
-  if (has_driver || settings.compute == Compute::kHybrid)
+  if (driver.status().code() != Status::Code::kNotFound || settings.compute == Compute::kHybrid)
     warn("{}; using the CPU engine", engine.status().message());
   return open_cpu_engine(settings);
 }

@@ -51,8 +51,7 @@ runtime::npu::Driver with_instant_batches(runtime::npu::Driver driver) {
 
 Status measure() {
   const Settings settings{.simulate = "sm8650", .sim_fault = "coherent"};
-  bool is_installed = false;
-  const Result<runtime::npu::Driver> driver = runtime::npu::load_driver(settings, is_installed);
+  const Result<runtime::npu::Driver> driver = runtime::npu::load_driver(settings);
   if (!driver.ok()) return driver.status();
   const auto engine = runtime::npu::open_npu_engine(settings, with_instant_batches(*driver));
   if (!engine.ok()) return engine.status();

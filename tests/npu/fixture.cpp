@@ -76,8 +76,7 @@ std::unique_ptr<runtime::Engine> Npu::open(const std::string& faults, const std:
 }
 
 runtime::npu::Driver Npu::driver(const Settings& settings) {
-  bool is_installed = false;
-  return value_of(runtime::npu::load_driver(settings, is_installed));
+  return value_of(runtime::npu::load_driver(settings));
 }
 
 sim::Census Npu::census() {

@@ -64,11 +64,10 @@ TEST_F(Opening, AskingForTheNpuFailsWithoutOne) {
   Settings old = configure("", "sm8475");
   old.compute = Compute::kNpu;
   EXPECT_THAT(runtime::open_engine(old).status().message(), HasSubstr("needs v73"));
-  bool is_installed = true;
   const std::filesystem::path absent = "libhexatile-no-such-driver.so";
-  EXPECT_THAT(runtime::npu::load_first_driver({&absent, 1}, is_installed).status().message(),
-              HasSubstr("no FastRPC driver"));
-  EXPECT_FALSE(is_installed);
+  const Status missing = runtime::npu::load_first_driver({&absent, 1}).status();
+  EXPECT_THAT(missing.message(), HasSubstr("no FastRPC driver"));
+  EXPECT_EQ(missing.code(), Status::Code::kNotFound);
 }
 
 TEST_F(Opening, AskingForTheCpuNeverTouchesTheDriver) {
@@ -158,13 +157,11 @@ TEST_F(Opening, AMissingEssentialSymbolIsNamed) {
 
 TEST_F(Opening, ADecoyIsPassedOverForTheRealDriver) {
   configure("");
-  bool is_installed = false;
   const std::vector<std::filesystem::path> candidates = {"libm.so.6", HEXATILE_SIM_LIBRARY};
-  EXPECT_TRUE(runtime::npu::load_first_driver(candidates, is_installed).ok());
-  EXPECT_THAT(
-      runtime::npu::load_first_driver(std::span(candidates).first(1), is_installed).status().message(),
-      HasSubstr("libm.so.6 has no remote_handle64_open"));
-  EXPECT_TRUE(is_installed);
+  EXPECT_TRUE(runtime::npu::load_first_driver(candidates).ok());
+  const Status decoy = runtime::npu::load_first_driver(std::span(candidates).first(1)).status();
+  EXPECT_THAT(decoy.message(), HasSubstr("libm.so.6 has no remote_handle64_open"));
+  EXPECT_EQ(decoy.code(), Status::Code::kFailed);
 }
 
 TEST_F(Opening, VendorLibrariesOnTheLoaderPathAreNamedAsTheLikelyCause) {

@@ -14,7 +14,8 @@ namespace npu = runtime::npu;
 void ask_npu(Errand& errand) {
   NpuAnswer& answer = errand.npu;
   const Settings settings{.simulate = errand.simulate.text(), .sim_fault = errand.sim_fault.text()};
-  const Result<npu::Driver> driver = npu::load_driver(settings, answer.is_installed);
+  const Result<npu::Driver> driver = npu::load_driver(settings);
+  answer.is_installed = driver.status().code() != Status::Code::kNotFound;
   if (!driver.ok()) return answer.load_error.assign(driver.status().message());
   const npu::Capabilities found = npu::query_capabilities(*driver);
   answer.version = found.hexagon_version;

@@ -7,8 +7,7 @@
 namespace hexatile::tool::doctor {
 
 npu::Driver& Rig::driver() {
-  bool is_installed = false;
-  if (!driver_) driver_ = must(npu::load_driver(settings_, is_installed));
+  if (!driver_) driver_ = must(npu::load_driver(settings_));
   return *driver_;
 }
 

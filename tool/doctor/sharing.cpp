@@ -66,7 +66,7 @@ Finding meet_second_session(Rig& rig, bool first_is_busy) {
   while (first_is_busy && opening.wait_for(0s) != std::future_status::ready) must(staged.run());
   Result<std::unique_ptr<npu::Session>> second = opening.get();
   if (!second.ok()) {
-    const bool was_granted = second.status().message().find("did not start") != std::string::npos;
+    const bool was_granted = second.status().code() == Status::Code::kBusy;
     return {was_granted ? Verdict::kWarning : Verdict::kUnknown,
             "a second session: " + second.status().message()};
   }

@@ -75,8 +75,10 @@ Status Session::start(const SessionOptions& options) {
                                                        .share_vtcm = options.share_vtcm ? 1U : 0U});
   if (!started.ok()) return started.status();
   if (started->error != rpc::StartError::kNone) {
-    return Status::error("{} did not start: {}", library_name(options.library_version),
-                         explain(started->error));
+    const bool is_busy =
+        started->error == rpc::StartError::kNoVtcm || started->error == rpc::StartError::kNoVectorUnit;
+    return Status::error(is_busy ? Status::Code::kBusy : Status::Code::kFailed, "{} did not start: {}",
+                         library_name(options.library_version), explain(started->error));
   }
   link_ = started->link;
   refused_votes_ = started->refused_votes;

@@ -1,9 +1,9 @@
-// The functions of base/sim_control.h.
+// The functions of sim/control.h.
 #include <dlfcn.h>
 
 #include <algorithm>
 
-#include "base/fault_list.h"
+#include "sim/settings/fault_list.h"
 #include "sim/driver/driver.h"
 
 namespace hexatile::sim {

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <string>
 
-#include "base/faults.h"
-#include "base/sim_control.h"
+#include "sim/faults.h"
+#include "sim/control.h"
 #include "chips/chips.h"
 #include "sim/driver/session.h"
 #include "sim/driver/shared_buffer.h"

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "base/fault_list.h"
+#include "sim/settings/fault_list.h"
 #include "base/text.h"
 #include "chips/chips.h"
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/settings.h"
-#include "base/sim_control.h"
+#include "sim/control.h"
 #include "base/status.h"
 
 // Qualcomm's FastRPC library, libcdsprpc, declared by hand and loaded at run time.

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/sim_control.h"
+#include "sim/control.h"
 #include "fastrpc/system.h"
 
 namespace hexatile::runtime::npu::system {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/sim_control.h"
+#include "sim/control.h"
 #include "fastrpc/driver.h"
 #include "npu/network.h"
 

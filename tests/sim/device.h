@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "base/sim_control.h"
+#include "sim/control.h"
 #include "order.h"
 
 // The driver's functions, as a program that links libcdsprpc declares them.

@@ -12,7 +12,7 @@
 #include <set>
 #include <thread>
 
-#include "base/fault_list.h"
+#include "sim/settings/fault_list.h"
 #include "base/half.h"
 #include "chips/chips.h"
 #include "device.h"

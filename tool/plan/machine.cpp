@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/fault_list.h"
+#include "sim/settings/fault_list.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "fastrpc/driver.h"

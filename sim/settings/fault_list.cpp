@@ -1,4 +1,4 @@
-#include "base/fault_list.h"
+#include "sim/settings/fault_list.h"
 
 #include <algorithm>
 #include <cctype>

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/faults.h"
+#include "sim/faults.h"
 #include "base/status.h"
 
 namespace hexatile {

@@ -7,6 +7,6 @@ target_link_libraries(bench-kernels PRIVATE hexatile_kernels benchmark::benchmar
 hexatile_tool(bench-tiling SOURCES tiling.cpp LINKS hexatile_runtime)
 
 if(TARGET hexatile-sim)
-  hexatile_tool(count-npu-work SOURCES npu_work.cpp LINKS hexatile_test_network)
+  hexatile_tool(count-npu-work SOURCES npu_work.cpp LINKS hexatile_test_network hexatile-sim)
   add_dependencies(count-npu-work simulator)
 endif()

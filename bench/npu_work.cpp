@@ -7,8 +7,8 @@
 
 #include "chips/chips.h"
 #include "device/executor.h"
-#include "fastrpc/driver.h"
 #include "npu/network.h"
+#include "sim/settings/settings.h"
 #include "sim/units/hvx/state.h"
 
 namespace hexatile {
@@ -57,9 +57,10 @@ Minimum minimum_of(wire::Op op, const device::Operands& operands, uint32_t cells
 class Counter {
  public:
   explicit Counter(const Chip& chip)
-      : settings_{.compute = Compute::kNpu, .simulate = std::string(chip.name), .timeout_ms = 600'000},
-        engine_(value_of(runtime::open_engine(settings_))),
-        driver_(value_of(runtime::npu::load_driver(settings_))) {}
+      : settings_{.compute = Compute::kNpu,
+                  .driver_options = sim::driver_options({std::string(chip.name)}),
+                  .timeout_ms = 600'000},
+        engine_(value_of(runtime::open_engine(settings_))) {}
 
   void print(uint32_t tokens, uint32_t depth) {
     test::Network network(*engine_, {.width = 2048,
@@ -103,9 +104,9 @@ class Counter {
   std::string run(const runtime::Plan& plan) {
     sim::Census before{};
     sim::Census after{};
-    driver_.sim_census(&before);
+    hexatile_sim_census(&before);
     if (const Status ran = engine_->run(plan, {}); !ran.ok()) throw std::runtime_error(ran.message());
-    driver_.sim_census(&after);
+    hexatile_sim_census(&after);
     const auto grown = [&](uint64_t sim::Work::* field) { return after.*field - before.*field; };
     hvx::model::Work instructions{};
     for (size_t i = 0; i < instructions.size(); ++i)
@@ -118,7 +119,6 @@ class Counter {
 
   Settings settings_;
   std::unique_ptr<runtime::Engine> engine_;
-  runtime::npu::Driver driver_;
   uint64_t last_id_ = UINT64_MAX;  // far from those of real plans
 };
 

@@ -1,4 +1,5 @@
 # The simulator: a stand-in libcdsprpc, and the programs that it starts as simulated DSPs.
+add_subdirectory(settings)
 add_subdirectory(units/hvx)
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   message(STATUS "The simulator is left out: it needs Linux and clang")
@@ -64,7 +65,7 @@ if(HEXAGON_QEMU)
   cmake_path(GET HEXAGON_QEMU FILENAME qemu)
 endif()
 set_source_files_properties(driver/handles.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_QEMU="${qemu}")
-target_link_libraries(hexatile-sim PRIVATE hexatile_base Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(hexatile-sim PRIVATE hexatile_sim_settings Threads::Threads ${CMAKE_DL_LIBS})
 hexatile_precompile(hexatile-sim)
 set_source_files_properties(${model}/hmx_arithmetic.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Callers declare its functions with record types of their own.

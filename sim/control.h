@@ -7,12 +7,12 @@
 // What the simulator's stand-in driver exports beyond libcdsprpc's own functions.
 namespace hexatile::sim {
 
-inline constexpr const char* kDriverFile = "libhexatile-sim.so";  // beside the plugin
+enum class Engine : uint32_t { kNative, kQemu, kEmulator };
 
 struct Config {
-  const char* chip;               // a name from chips.h
-  const char* faults;             // a --sim-fault list
-  uint32_t qemu;                  // 0 for the native engine
+  const char* chip;    // a name from chips.h
+  const char* faults;  // a --sim-fault list
+  Engine engine;
   const char* program = nullptr;  // the path of a device program to run instead of ours
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "sim/settings/settings.h"
 #include "tool/llama.h"
 #include "tool/process.h"
 
@@ -13,8 +14,6 @@ namespace hexatile::tool {
 namespace {
 
 using plan::Engine;
-
-constexpr uint32_t kMaxSessions = 16;
 
 // These would take llama.cpp somewhere that the plan knows nothing of.
 Status check_bypasses(const LlamaArguments& arguments) {
@@ -143,7 +142,7 @@ ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArgume
                  Preparation& prepared) {
   const bool gpu = names_gpu(variable("HEXATILE_COMPUTE"));
   if (gpu) unset_variable("HEXATILE_COMPUTE");
-  const Result<Settings> settings = settings_from_environment();
+  const Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return fail(kBadUsage, settings.status());
   if (const Status direct = check_bypasses(arguments); !direct.ok()) return fail(kBadUsage, direct);
   const Result<plan::Machine> machine = find_machine(options, *settings, gpu);

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "sim/settings/fault_list.h"
 #include "sim/driver/driver.h"
+#include "sim/settings/fault_list.h"
 
 namespace hexatile::sim {
 namespace {
@@ -27,7 +27,7 @@ Status configure(Driver& state, const Config& config) {
     return Status::error("unknown chip '{}': expected {}", text(config.chip), chip_names());
   const Result<Faults> faults = parse_faults(text(config.faults));
   if (!faults.ok()) return faults.status();
-  if (chip == state.chip && text(config.faults) == state.fault_list && (config.qemu != 0) == state.qemu &&
+  if (chip == state.chip && text(config.faults) == state.fault_list && config.engine == state.engine &&
       text(config.program) == state.program) {
     return {};
   }
@@ -35,7 +35,7 @@ Status configure(Driver& state, const Config& config) {
   state.chip = chip;
   state.fault_list = text(config.faults);
   state.faults = *faults;
-  state.qemu = config.qemu != 0;
+  state.engine = config.engine;
   state.program = text(config.program);
   forget_history(state);
   return {};
@@ -47,7 +47,7 @@ extern "C" const char* hexatile_sim_configure(const Config* config) {
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   const Status status = configure(state, *config);
-  return status.ok() ? nullptr : state.texts.emplace_back(status.message()).c_str();
+  return status.ok() ? nullptr : state.keep(status.message());
 }
 
 extern "C" void hexatile_sim_reset() {

@@ -65,7 +65,7 @@ SharedBuffer* Driver::buffer_of(int fd) {
 int Driver::reject(const std::string& rule) {
   ++totals.violations;
   if (violation == nullptr) {
-    violation = texts.emplace_back(rule).c_str();
+    violation = keep(rule);
     warn("simulator violation: {}", rule);
   }
   return kBadState;

@@ -1,17 +1,17 @@
 #pragma once
 
 #include <array>
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
-#include "sim/faults.h"
-#include "sim/control.h"
 #include "chips/chips.h"
+#include "sim/control.h"
 #include "sim/driver/session.h"
 #include "sim/driver/shared_buffer.h"
+#include "sim/faults.h"
 
 // The state behind the stand-in driver's functions.
 namespace hexatile::sim {
@@ -52,7 +52,7 @@ struct Driver {
   const Chip* chip = nullptr;
   std::string fault_list;
   Faults faults;
-  bool qemu = false;
+  Engine engine = Engine::kNative;
   std::string program;
 
   std::array<Domain, kMaxSessions> domains;
@@ -64,7 +64,10 @@ struct Driver {
   Census totals{};  // with the work of sessions that have ended
   bool struck = false;
   const char* violation = nullptr;
-  std::deque<std::string> texts;  // handed to callers, so kept for good
+  std::set<std::string> texts;
+
+  // A copy that stays valid for good, to hand to a caller.
+  const char* keep(std::string_view text) { return texts.emplace(text).first->c_str(); }
 
   uint32_t session_limit() const { return faults.sessions != 0 ? faults.sessions : chip->sessions; }
   uint32_t hvx_units() const { return faults.hvx_units != 0 ? faults.hvx_units : chip->hvx_units.value; }

@@ -7,20 +7,24 @@
 
 #include "sim/driver/driver.h"
 #include "sim/driver/library.h"
+#include "sim/settings/settings.h"
 
 namespace hexatile::sim {
 namespace {
 
-// The device programs lie beside this library.
-std::vector<std::string> command_for(const Driver& state) {
+// Our device programs lie beside this library.
+std::string program_for(const Driver& state) {
+  if (!state.program.empty()) return state.program;
   Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&command_for), &self);
-  const std::filesystem::path ours =
-      std::filesystem::path(self.dli_fname)
-          .replace_filename(state.qemu ? "hexatile-sim-qemu" : "hexatile-sim-native");
-  const std::string program = state.program.empty() ? ours.string() : state.program;
+  dladdr(reinterpret_cast<void*>(&program_for), &self);
+  return std::filesystem::path(self.dli_fname)
+      .replace_filename(fmt::format("hexatile-sim-{}", name_of(state.engine)));
+}
+
+std::vector<std::string> command_for(Engine engine, const std::string& program, const Library& library) {
+  if (engine == Engine::kEmulator) return {program, library.path};
   // The oldest model that qemu-hexagon offers is the only one that every release has.
-  if (state.qemu) return {HEXATILE_QEMU, "-cpu", "v67", program};
+  if (engine == Engine::kQemu) return {HEXATILE_QEMU, "-cpu", "v67", program};
   return {program};
 }
 
@@ -42,16 +46,15 @@ int prepare_session(Driver& state, const Uri& uri) {
   if (state.faults.open_error != 0) return static_cast<int>(state.faults.open_error);
   if (state.totals.opens >= state.faults.open_limit) return kNoSession;
   Domain& domain = state.domains[uri.session];
-  uint32_t library_version = 0;
+  Library library;
   if (!domain.unsigned_code) return kOnDsp + kCannotLoad;
-  if (const int error = check_library(uri, state.chip->version, library_version)) return error;
+  if (const int error = check_library(uri, state.chip->version, library)) return error;
   if (domain.session != nullptr) return 0;
 
-  const std::vector<std::string> command = command_for(state);
-  if (!std::filesystem::exists(command.back()))
-    return state.reject("the simulator's " + command.back() + " is missing");
+  const std::string program = program_for(state);
+  if (!std::filesystem::exists(program)) return state.reject("the simulator's " + program + " is missing");
   auto session =
-      Session::start(command, state.setup_for(domain, library_version),
+      Session::start(command_for(state.engine, program, library), state.setup_for(domain, library.version),
                      [&domain](Session& ended, const std::string& rule) { on_exit(domain, ended, rule); });
   if (!session.ok()) return state.reject(session.status().message());
   domain.session = std::move(*session);

@@ -24,17 +24,19 @@ std::vector<std::string> split(std::string_view text, char separator) {
 }
 
 // The first file of that name on the search path, or nothing.
-std::string read_library(const std::string& name) {
+std::string find_library(const std::string& name) {
   const char* path = std::getenv("DSP_LIBRARY_PATH");
   if (path == nullptr) path = std::getenv("ADSP_LIBRARY_PATH");
-  for (std::string& folder : split(path != nullptr ? path : "", ';')) {
-    const std::ifstream file(folder.append("/").append(name), std::ios::binary);
-    if (!file) continue;
-    std::ostringstream content;
-    content << file.rdbuf();
-    return std::move(content).str();
+  for (std::string& file : split(path != nullptr ? path : "", ';')) {
+    if (std::ifstream(file.append("/").append(name))) return file;
   }
   return {};
+}
+
+std::string read_file(const std::string& path) {
+  std::ostringstream content;
+  content << std::ifstream(path, std::ios::binary).rdbuf();
+  return std::move(content).str();
 }
 
 template <class Record>
@@ -77,12 +79,13 @@ std::optional<Uri> Uri::parse(std::string_view text) {
   return uri;
 }
 
-int check_library(const Uri& uri, uint32_t chip_version, uint32_t& library_version) {
-  const std::string image = read_library(uri.file);
+int check_library(const Uri& uri, uint32_t chip_version, Library& library) {
+  library.path = find_library(uri.file);
+  const std::string image = read_file(library.path);
   const auto header = record_at<Elf32_Ehdr>(image, 0);
-  library_version = (header.e_flags >> 4 & 15) * 10 + (header.e_flags & 15);
+  library.version = (header.e_flags >> 4 & 15) * 10 + (header.e_flags & 15);
   if (!image.starts_with(ELFMAG) || header.e_machine != EM_QDSP6 || header.e_type != ET_DYN ||
-      library_version > chip_version || !has_loadable_segments(image, header)) {
+      library.version > chip_version || !has_loadable_segments(image, header)) {
     return kOnDsp + kCannotLoad;
   }
   return image.find('\0' + uri.symbol + '\0') != std::string::npos ? 0 : kOnDsp + kNoSuchSymbol;

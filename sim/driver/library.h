@@ -16,8 +16,13 @@ struct Uri {
   static std::optional<Uri> parse(std::string_view text);
 };
 
-// Does what the DSP's loader would, short of running the library: the simulator has its own build of the
-// same sources. Returns 0 and the library's Hexagon version, or the loader's error.
-int check_library(const Uri& uri, uint32_t chip_version, uint32_t& library_version);
+struct Library {
+  std::string path;
+  uint32_t version = 0;  // of Hexagon, as in 73
+};
+
+// Finds the library on the search path and checks it as the DSP's loader would. Returns 0 or the loader's
+// error.
+int check_library(const Uri& uri, uint32_t chip_version, Library& library);
 
 }  // namespace hexatile::sim

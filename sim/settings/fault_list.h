@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "sim/faults.h"
 #include "base/status.h"
+#include "sim/faults.h"
 
 namespace hexatile {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "sim/faults.h"
 #include "sim/control.h"
+#include "sim/faults.h"
 
 // The simulated DSP's settings and its reports. Both cross to the host, so their layout is fixed.
 namespace hexatile::platform::model {

@@ -1,4 +1,4 @@
-hexatile_library(base SOURCES *.cpp ../../sim/settings/fault_list.cpp)
+hexatile_library(base SOURCES *.cpp)
 
 # fmt_library.cpp names templates of fmt 9.
 if(fmt_VERSION_MAJOR EQUAL 9)

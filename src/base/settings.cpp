@@ -7,27 +7,21 @@
 #include <cstdlib>
 #include <vector>
 
-#include "sim/settings/fault_list.h"
 #include "base/text.h"
-#include "chips/chips.h"
+
+#ifndef HEXATILE_REPLACEMENT_DRIVER
+#define HEXATILE_REPLACEMENT_DRIVER "", "", ""
+#endif
 
 namespace hexatile {
 namespace {
 
-constexpr uint32_t kLargestWindowKib = 1024 * 1024;
-constexpr uint32_t kMaxSessions = 16;
-// What takes a chip microseconds takes the emulator seconds.
-constexpr uint32_t kQemuTimeoutMs = 120'000;
-constexpr uint32_t kLongestTimeoutMs = 3'600'000;
+constexpr uint32_t kMaxWindowKib = 1024 * 1024;
+constexpr uint32_t kMaxTimeoutMs = 3'600'000;
 
 // In the order of their enums.
 constexpr std::array<std::string_view, 4> kComputeNames = {"auto", "npu", "hybrid", "cpu"};
 constexpr std::array<std::string_view, 4> kPlacementNames = {"auto", "npu", "cpu", "both"};
-constexpr std::array<std::string_view, 2> kSimEngineNames = {"native", "qemu"};
-
-Status wrong_value(std::string_view text, std::string_view accepted) {
-  return Status::error("'{}' is not valid: use {}", trimmed(text), accepted);
-}
 
 // A setting that takes one of a few words; `convert` returns nothing for any other.
 template <class T, class Convert>
@@ -35,7 +29,7 @@ Setting keyword(std::string_view name, std::string_view help, const std::string&
                 T Settings::* field, Convert convert) {
   return {name, help, [accepted] { return accepted; },
           [=](std::string_view text, Settings& settings) {
-            const std::optional<T> value = convert(lower_case(trimmed(text)));
+            const auto value = convert(lower_case(trimmed(text)));
             if (!value) return wrong_value(text, accepted);
             settings.*field = *value;
             return Status{};
@@ -61,16 +55,12 @@ Setting file(std::string_view name, std::string_view help, std::string Settings:
           }};
 }
 
-std::optional<uint32_t> count_up_to(std::string_view word, uint32_t most) {
+std::optional<uint32_t> count_up_to(std::string_view word, uint32_t max) {
   const std::optional<uint32_t> count = parse_count(word);
-  return count && *count >= 1 && *count <= most ? count : std::nullopt;
+  return count && *count >= 1 && *count <= max ? count : std::nullopt;
 }
 
 std::optional<std::string> any_word(const std::string& word) { return word; }
-
-std::optional<std::string> chip_name(const std::string& word) {
-  return find_chip(word) != nullptr ? std::optional(word) : std::nullopt;
-}
 
 Setting placement(std::string_view name, std::string_view help, Placement Settings::* field) {
   return keyword(name, help, "auto (default), npu, cpu, both, or the NPU's share of the rows from 1 to 99",
@@ -83,35 +73,24 @@ Setting placement(std::string_view name, std::string_view help, Placement Settin
                  });
 }
 
-Status parse_sim_fault(std::string_view text, Settings& settings) {
-  if (const Result<Faults> faults = parse_faults(text); !faults.ok()) return faults.status();
-  settings.sim_fault = trimmed(text);
-  return {};
-}
-
 std::vector<Setting> make_table() {
   return {
       choice("compute", "Where the model runs", kComputeNames, &Settings::compute),
       placement("prefill", "Where hybrid runs batches of more than 8 tokens", &Settings::prefill),
       placement("decode", "Where hybrid runs smaller batches", &Settings::decode),
-      keyword("simulate", "Simulate this chip's NPU", chip_names(), &Settings::simulate, chip_name),
-      choice("sim-engine", "How the simulator runs the device program", kSimEngineNames,
-             &Settings::sim_engine),
-      {"sim-fault", "Faults for the simulator to inject", [] { return "a comma list of " + fault_names(); },
-       parse_sim_fault},
       keyword("sessions", "NPU sessions to open; they show as HTP0, HTP1, ...",
               fmt::format("auto (default), or 1 to {}", kMaxSessions), &Settings::sessions,
               [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMaxSessions); }),
       keyword("window-kib",
-              "The size of the driver's allocations that hold a model, and take turns if it is large",
-              fmt::format("1 to {} KiB (default {})", kLargestWindowKib, Settings{}.window_kib),
+              "The size of each NPU buffer. A model larger than the address space is mapped a few buffers at "
+              "a time",
+              fmt::format("1 to {} KiB (default {})", kMaxWindowKib, Settings{}.window_kib),
               &Settings::window_kib,
-              [](const std::string& word) { return count_up_to(word, kLargestWindowKib); }),
+              [](const std::string& word) { return count_up_to(word, kMaxWindowKib); }),
       keyword("timeout-ms", "How long the NPU may show no progress before it counts as hung",
-              fmt::format("1 to {} milliseconds (default {}, or {} under qemu)", kLongestTimeoutMs,
-                          Settings{}.timeout_ms, kQemuTimeoutMs),
+              fmt::format("1 to {} milliseconds (default {})", kMaxTimeoutMs, kDefaultTimeoutMs),
               &Settings::timeout_ms,
-              [](const std::string& word) { return count_up_to(word, kLongestTimeoutMs); }),
+              [](const std::string& word) { return count_up_to(word, kMaxTimeoutMs); }),
       keyword("cpu-kernels", "The CPU engine's kernels",
               "a kernel set's name (default: the best for this CPU)", &Settings::cpu_kernels, any_word),
       keyword("decline", "Ops to leave to llama.cpp's CPU backend, to find one that goes wrong",
@@ -122,6 +101,12 @@ std::vector<Setting> make_table() {
 }
 
 }  // namespace
+
+const ReplacementDriver kReplacementDriver = {HEXATILE_REPLACEMENT_DRIVER};
+
+Status wrong_value(std::string_view text, std::string_view accepted) {
+  return Status::error("'{}' is not valid: use {}", trimmed(text), accepted);
+}
 
 std::string Setting::variable() const {
   std::string text = "HEXATILE_";
@@ -134,19 +119,18 @@ std::span<const Setting> setting_table() {
   return table;
 }
 
-Result<Settings> settings_from_environment() {
+Result<Settings> settings_from_environment(std::span<const Setting> table) {
   Settings settings;
-  for (const Setting& setting : setting_table()) {
+  for (const Setting& setting : table) {
     const char* text = std::getenv(setting.variable().c_str());
     if (text == nullptr || trimmed(text).empty()) continue;
     if (const Status status = setting.parse(text, settings); !status.ok()) {
       return Status::error("{}: {}", setting.variable(), status.message());
     }
   }
-  const char* timeout = std::getenv("HEXATILE_TIMEOUT_MS");
-  if (settings.sim_engine == SimEngine::kQemu && (timeout == nullptr || trimmed(timeout).empty())) {
-    settings.timeout_ms = kQemuTimeoutMs;
-  }
+  // The replacement driver checks the value itself, and reads its other variables.
+  if (const char* text = std::getenv(kReplacementDriver.variable); text != nullptr && !trimmed(text).empty())
+    settings.driver_options.try_emplace(kReplacementDriver.variable, text);
   return settings;
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,7 +13,21 @@
 namespace hexatile {
 
 enum class Compute : uint8_t { kAuto, kNpu, kHybrid, kCpu };
-enum class SimEngine : uint8_t { kNative, kQemu };
+
+inline constexpr uint32_t kMaxSessions = 16;
+inline constexpr uint32_t kDefaultTimeoutMs = 10'000;
+
+// A library beside the plugin that is loaded instead of the FastRPC driver when `variable` is set: see
+// fastrpc/extension.h. The build names it.
+struct ReplacementDriver {
+  const char* variable;
+  const char* library;
+  const char* title;  // for messages
+};
+extern const ReplacementDriver kReplacementDriver;
+
+// Values for the replacement driver's variables, by name.
+using DriverOptions = std::map<std::string, std::string>;
 
 // Where one phase of hybrid execution runs.
 struct Placement {
@@ -21,15 +37,13 @@ struct Placement {
 
 struct Settings {
   Compute compute = Compute::kAuto;
-  std::string simulate;  // a chip's name, or empty for real hardware
-  SimEngine sim_engine = SimEngine::kNative;
-  std::string sim_fault;  // a comma list
+  DriverOptions driver_options;
   uint32_t sessions = 0;  // 0 is "auto"
-  // Windows are mapped whole, so smaller ones waste less when they take turns. Some drivers allocate no more.
+  // Buffers are mapped whole, so smaller ones use the address space better. Some drivers allocate no more.
   uint32_t window_kib = 256 * 1024;
-  uint32_t timeout_ms = 10'000;
-  std::string cpu_kernels;  // empty for the best that this CPU runs
-  std::string decline;      // a comma list of ggml's ops
+  std::optional<uint32_t> timeout_ms;  // unset for the driver's default
+  std::string cpu_kernels;             // empty for the best that this CPU runs
+  std::string decline;                 // a comma list of ggml's ops
   Placement prefill;
   Placement decode;
   std::string stats;    // path
@@ -48,7 +62,10 @@ struct Setting {
 
 std::span<const Setting> setting_table();
 
-// Reads every HEXATILE_* variable. A wrong value is an error that lists the right ones.
-Result<Settings> settings_from_environment();
+// The error for a value that a setting does not accept.
+Status wrong_value(std::string_view text, std::string_view accepted);
+
+// Reads the table's variables. A wrong value is an error that lists the right ones.
+Result<Settings> settings_from_environment(std::span<const Setting> table = setting_table());
 
 }  // namespace hexatile

@@ -76,29 +76,30 @@ Result<Driver> bind(const std::function<void*(const char*)>& find, const fs::pat
   return driver;
 }
 
-Result<Driver> load_simulator(const Settings& settings) {
-  const fs::path path = folder_holding(sim::kDriverFile) / sim::kDriverFile;
+Result<Driver> load_replacement(const fs::path& path, const Settings& settings) {
   const Result<void*> library = system::load_library(path);
-  if (!library.ok()) return Status::error("cannot load the simulator: {}", library.status().message());
-  const auto find = [&]<class Function>(Function*& entry, const char* name) {
-    entry = reinterpret_cast<Function*>(system::find_symbol(*library, name));
-    return entry != nullptr;
-  };
-  decltype(&hexatile_sim_configure) configure = nullptr;
-  decltype(&hexatile_sim_symbol) symbol = nullptr;
-  if (!find(configure, "hexatile_sim_configure") || !find(symbol, "hexatile_sim_symbol")) {
-    return Status::error("{} is not the simulator", path.string());
-  }
-  const sim::Config config{settings.simulate.c_str(), settings.sim_fault.c_str(),
-                           settings.sim_engine == SimEngine::kQemu ? 1U : 0U};
-  if (const char* refusal = configure(&config)) return Status::error("{}", refusal);
-
-  Result<Driver> driver = bind(symbol, path);
-  if (driver.ok() && !(find(driver->maintain_cache, "hexatile_sim_host_cache") &&
-                       find(driver->sim_violation, "hexatile_sim_violation") &&
-                       find(driver->sim_census, "hexatile_sim_census"))) {
+  if (!library.ok())
+    return Status::error("cannot load {}: {}", kReplacementDriver.title, library.status().message());
+  const auto entry = reinterpret_cast<const fastrpc::Extension* (*)()>(
+      system::find_symbol(*library, fastrpc::kExtensionSymbol));
+  const fastrpc::Extension* extension = entry != nullptr ? entry() : nullptr;
+  if (extension == nullptr || extension->size != sizeof(*extension))
     return Status::error("{} is from another build", path.string());
-  }
+
+  std::vector<fastrpc::Variable> overrides;
+  overrides.reserve(settings.driver_options.size());
+  for (const auto& [name, value] : settings.driver_options)
+    overrides.push_back({name.c_str(), value.c_str()});
+  fastrpc::DriverInfo info;
+  if (const char* error = extension->configure(overrides.data(), overrides.size(), &info))
+    return Status::error("{}", error);
+
+  Result<Driver> driver = bind(extension->find_symbol, path);
+  if (!driver.ok()) return driver;
+  driver->info = info;
+  driver->maintain_cache = extension->maintain_cache;
+  driver->fatal_error = extension->fatal_error;
+  driver->read_counters = extension->read_counters;
   return driver;
 }
 
@@ -109,9 +110,14 @@ bool Driver::has_queue() const {
          dspqueue_write != nullptr && dspqueue_read != nullptr;
 }
 
-Status Driver::violation() const {
-  const char* rule = sim_violation != nullptr ? sim_violation() : nullptr;
-  return rule != nullptr ? Status::error("the simulator caught a bug: {}", rule) : Status();
+Status Driver::fatal_status() const {
+  const char* error = fatal_error != nullptr ? fatal_error() : nullptr;
+  return error != nullptr ? Status::error(Status::Code::kFatal, "{}", error) : Status();
+}
+
+std::chrono::milliseconds Driver::timeout(const Settings& settings) const {
+  return std::chrono::milliseconds(
+      settings.timeout_ms.value_or(info.timeout_ms != 0 ? info.timeout_ms : kDefaultTimeoutMs));
 }
 
 Result<Driver> load_first_driver(std::span<const fs::path> candidates) {
@@ -128,10 +134,15 @@ Result<Driver> load_first_driver(std::span<const fs::path> candidates) {
 }
 
 Result<Driver> load_driver(const Settings& settings) {
-  const bool simulated = !settings.simulate.empty();
-  const fs::path folder = folder_holding(simulated ? sim::kDriverFile : library_name(kOldestVersion));
+  if (!settings.driver_options.contains(kReplacementDriver.variable)) {
+    put_first_on_search_path(folder_holding(library_name(kOldestVersion)));
+    return load_first_driver(system::driver_candidates());
+  }
+  const fs::path folder = folder_holding(kReplacementDriver.library);
   put_first_on_search_path(folder);
-  return simulated ? load_simulator(settings) : load_first_driver(system::driver_candidates());
+  Result<Driver> driver = load_replacement(folder / kReplacementDriver.library, settings);
+  if (!driver.ok()) return Status::error(Status::Code::kFatal, "{}", driver.status().message());
+  return driver;
 }
 
 Capabilities query_capabilities(const Driver& driver) {

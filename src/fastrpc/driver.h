@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -7,8 +8,8 @@
 #include <string>
 
 #include "base/settings.h"
-#include "sim/control.h"
 #include "base/status.h"
+#include "fastrpc/extension.h"
 
 // Qualcomm's FastRPC library, libcdsprpc, declared by hand and loaded at run time.
 namespace hexatile::runtime::npu {
@@ -50,17 +51,20 @@ struct Driver {
 
   void (*maintain_cache)(const void* data, size_t bytes, uint32_t operations) = nullptr;
 
-  // Only the simulator has these.
-  const char* (*sim_violation)() = nullptr;
-  void (*sim_census)(sim::Census* census) = nullptr;
+  // From a replacement driver's extension. With the system's driver the functions are null.
+  fastrpc::DriverInfo info;
+  const char* (*fatal_error)() = nullptr;
+  size_t (*read_counters)(fastrpc::Counter* counters, size_t capacity) = nullptr;
 
   bool has_queue() const;
-  // An error if the simulator has caught a bug. That is never a reason to recover or fall back.
-  Status violation() const;
+  // A kFatal error once the driver has reported one.
+  Status fatal_status() const;
+  // The user's time-out, or else this driver's default.
+  std::chrono::milliseconds timeout(const Settings& settings) const;
 };
 
-// The stand-in under Settings::simulate, otherwise the system's. The code is kNotFound on a machine
-// with no driver at all.
+// Loads the replacement driver if the settings select it, and otherwise the system's. The code is kNotFound
+// on a machine with no driver at all, and kFatal for any failure of the replacement.
 Result<Driver> load_driver(const Settings& settings);
 // The first of these libraries that has all that a Driver needs.
 Result<Driver> load_first_driver(std::span<const std::filesystem::path> candidates);

@@ -26,7 +26,7 @@ std::filesystem::path own_folder();
 std::string variable(const char* name);
 void set_variable(const char* name, const std::string& value);
 
-// Maintains the CPU's data cache for a device that may not snoop it. Takes sim::HostCacheOp bits.
+// Maintains the CPU's data cache for a device that may not snoop it. Takes fastrpc::CacheOp bits.
 void maintain_cache(const void* data, size_t bytes, uint32_t operations);
 
 }  // namespace hexatile::runtime::npu::system

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "sim/control.h"
+#include "fastrpc/extension.h"
 #include "fastrpc/system.h"
 
 namespace hexatile::runtime::npu::system {
@@ -64,7 +64,7 @@ void maintain_cache([[maybe_unused]] const void* data, [[maybe_unused]] size_t b
   const auto begin = reinterpret_cast<uintptr_t>(data);
   for (uintptr_t address = begin & ~(line - 1); address < begin + bytes; address += line) {
     // User code may not invalidate without cleaning.
-    if ((operations & sim::kHostInvalidate) != 0) {
+    if ((operations & fastrpc::kInvalidate) != 0) {
       asm volatile("dc civac, %0" : : "r"(address) : "memory");
     } else {
       asm volatile("dc cvac, %0" : : "r"(address) : "memory");

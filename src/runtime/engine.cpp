@@ -10,11 +10,9 @@ Result<std::unique_ptr<Engine>> open_engine(const Settings& settings) {
   if (settings.compute == Compute::kCpu) return open_cpu_engine(settings);
 
   const Result<npu::Driver> driver = npu::load_driver(settings);
-  // A simulator that does not load, or that catches a bug, is no fault of a device's.
-  if (!driver.ok() && !settings.simulate.empty()) return driver.status();
   Result<std::unique_ptr<Engine>> engine =
       driver.ok() ? npu::open_npu_engine(settings, *driver) : driver.status();
-  if (engine.ok() || settings.compute == Compute::kNpu || (driver.ok() && !driver->violation().ok()))
+  if (engine.ok() || settings.compute == Compute::kNpu || engine.status().code() == Status::Code::kFatal)
     return engine;
 
   // On a machine that was never meant to have an NPU, `auto` has nothing to report.

@@ -20,8 +20,10 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  // Names the engine in use, as in "CPU engine (AVX2)" or "simulated sm8650 NPU (v75, HMX, native)".
+  // Names the engine in use, as in "CPU engine (AVX2)" or "Hexagon NPU (v75, HMX)".
   virtual std::string description() const = 0;
+  // The name of the chip profile whose rates hold for this engine, or empty if timing it tells its speed.
+  virtual std::string chip_profile() const { return {}; }
   // What to lower for. run() also takes a plan for an earlier target, as after a fall-back.
   virtual device::Target target(const RunOptions& options) const = 0;
 

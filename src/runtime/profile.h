@@ -34,7 +34,7 @@ void record(const Plan& plan, std::span<const wire::rpc::Sample> samples);
 void record_fallback(const std::string& op, const std::string& tensor, const std::string& reason);
 std::vector<Event> events();
 
-// In the Trace Event format, which Perfetto opens. Under the simulator the times are not a chip's.
+// In the Trace Event format, which Perfetto opens.
 Status write_trace(const std::string& path, const std::string& engine);
 
 }  // namespace hexatile::runtime::profile

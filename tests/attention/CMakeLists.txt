@@ -1,4 +1,4 @@
-hexatile_test(attention SOURCES *.cpp LINKS hexatile_runtime LABELS threads)
+hexatile_test(attention SOURCES *.cpp LINKS hexatile_runtime hexatile_sim_settings LABELS threads)
 # The cases are declarations, which an optimiser only takes long over.
 set_source_files_properties(attention_test.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 if(TARGET hexatile-sim AND 73 IN_LIST HEXATILE_DSP_VERSIONS)

@@ -7,6 +7,7 @@
 #include "device/executor.h"
 #include "kernels/kernels.h"
 #include "runtime/stats.h"
+#include "sim/settings/settings.h"
 
 namespace hexatile::testing {
 namespace {
@@ -44,8 +45,7 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
   void SetUp() override {
     Settings settings;
     settings.compute = on_npu() ? Compute::kNpu : Compute::kCpu;
-    settings.simulate = GetParam().chip;
-    if (on_npu() && !GetParam().hmx) settings.sim_fault = "bad-hmx";
+    settings.driver_options = sim::driver_options({GetParam().chip, GetParam().hmx ? "" : "bad-hmx"});
     settings.cpu_kernels = GetParam().cpu_kernels;
     auto engine = runtime::open_engine(settings);
     ASSERT_TRUE(engine.ok()) << engine.status().message();

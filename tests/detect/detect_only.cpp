@@ -2,13 +2,14 @@
 //
 // `hexatile detect --json` without ggml, which x64 Windows has no other need of.
 #include "base/log.h"
+#include "sim/settings/settings.h"
 #include "tool/detect/report.h"
 
 namespace hexatile::detect {
 namespace {
 
 Result<std::string> detect(const char* sysroot, const char* capture) {
-  const Result<Settings> settings = settings_from_environment();
+  const Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return settings.status();
   const Result<Hardware> hardware = detect_hardware({*settings, sysroot, capture});
   if (!hardware.ok()) return hardware.status();

@@ -1,5 +1,5 @@
 if(TARGET hexatile-sim)
-  hexatile_test(hmx SOURCES *.cpp LINKS hexatile_runtime ggml::base)
+  hexatile_test(hmx SOURCES *.cpp LINKS hexatile_runtime hexatile_sim_settings ggml::base)
   add_dependencies(test_hmx simulator)
   if(TARGET hexatile-sim-qemu AND HEXAGON_QEMU)
     add_dependencies(test_hmx hexatile-sim-qemu)

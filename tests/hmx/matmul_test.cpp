@@ -182,7 +182,7 @@ TEST(HmxSolved, LongRowsRunInTwoMebibytes) {
 #ifdef HAS_QEMU
 TEST(HmxQemu, CompiledKernelsGiveTheModelsBits) {
   std::vector<std::vector<float>> results;
-  for (const SimEngine kind : {SimEngine::kNative, SimEngine::kQemu}) {
+  for (const sim::Engine kind : {sim::Engine::kNative, sim::Engine::kQemu}) {
     const auto engine = open_simulator("sm8550", kind);
     results.emplace_back();
     for (const Type type : tiled_types()) {

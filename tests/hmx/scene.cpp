@@ -208,9 +208,10 @@ class Run {
 
 }  // namespace
 
-std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, SimEngine engine) {
-  auto opened = runtime::open_engine(
-      {.compute = Compute::kNpu, .simulate = chip, .sim_engine = engine, .timeout_ms = 120'000});
+std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, sim::Engine engine) {
+  auto opened = runtime::open_engine({.compute = Compute::kNpu,
+                                      .driver_options = sim::driver_options({chip, "", engine}),
+                                      .timeout_ms = 120'000});
   if (!opened.ok()) throw std::runtime_error(opened.status().message());
   if ((*opened)->target({}).hmx == 0) throw std::runtime_error("HMX failed the self-test");
   return std::move(*opened);

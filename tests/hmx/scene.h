@@ -8,6 +8,7 @@
 
 #include "device/matmul/hmx_layout.h"
 #include "runtime/engine.h"
+#include "sim/settings/settings.h"
 
 namespace hexatile::testing {
 
@@ -35,7 +36,7 @@ struct Scene {
 };
 
 std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip,
-                                                SimEngine engine = SimEngine::kNative);
+                                                sim::Engine engine = sim::Engine::kNative);
 
 // Runs the scene, compares it with sums of doubles over ggml's decoded weights, and returns the outputs.
 std::vector<float> expect_right(runtime::Engine& engine, const Scene& scene);

@@ -8,6 +8,7 @@
 #include "runtime/hybrid/hybrid_engine.h"
 #include "runtime/hybrid/policy.h"
 #include "runtime/stats.h"
+#include "sim/settings/settings.h"
 
 namespace hexatile::runtime::hybrid {
 namespace {
@@ -108,7 +109,8 @@ std::unique_ptr<Engine> opened(Result<std::unique_ptr<Engine>> engine) {
 }
 
 TEST(Speeds, AreMeasuredOnBothEnginesAndNotCounted) {
-  const auto npu = opened(open_engine({.compute = Compute::kNpu, .simulate = "sm8650"}));
+  const auto npu =
+      opened(open_engine({.compute = Compute::kNpu, .driver_options = sim::driver_options({"sm8650"})}));
   const uint64_t commands = stats::value("commands");
   const Result<Speeds> speeds = measure_speeds(*npu, *opened(open_cpu_engine({})), {2}, 256 * kKiB);
   ASSERT_TRUE(speeds.ok()) << speeds.status().message();
@@ -138,8 +140,10 @@ TEST(HybridEngine, EveryPairOfPlacementsAgreesWithTheCpuEngine) {
   const float largest = std::abs(std::ranges::max(expected, {}, [](float value) { return std::abs(value); }));
   for (const Kind prefill : {Kind::kNpu, Kind::kCpu, Kind::kBoth}) {
     for (const Kind decode : {Kind::kNpu, Kind::kCpu, Kind::kBoth}) {
-      const Settings settings{
-          .compute = Compute::kNpu, .simulate = "sm8750", .prefill = {prefill}, .decode = {decode}};
+      const Settings settings{.compute = Compute::kNpu,
+                              .driver_options = sim::driver_options({"sm8750"}),
+                              .prefill = {prefill},
+                              .decode = {decode}};
       const auto engine = opened(add_cpu_engine(opened(open_engine(settings)), settings));
       EXPECT_THAT(converse(*engine), testing::Pointwise(testing::FloatNear(0.03F * largest), expected));
     }
@@ -148,8 +152,7 @@ TEST(HybridEngine, EveryPairOfPlacementsAgreesWithTheCpuEngine) {
 
 TEST(HybridEngine, WithTheOverflowOnTheCpuDecodeRemapsNothing) {
   const Settings settings{.compute = Compute::kNpu,
-                          .simulate = "sm8550",
-                          .sim_fault = "address-space=6M",
+                          .driver_options = sim::driver_options({"sm8550", "address-space=6M"}),
                           .prefill = {Kind::kNpu},
                           .decode = {Kind::kBoth}};
   const auto hybrid = opened(add_cpu_engine(opened(open_engine(settings)), settings));

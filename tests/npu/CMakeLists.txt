@@ -1,6 +1,6 @@
 add_library(hexatile_test_network STATIC network.cpp)
 target_include_directories(hexatile_test_network PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(hexatile_test_network PUBLIC hexatile_runtime)
+target_link_libraries(hexatile_test_network PUBLIC hexatile_runtime hexatile_sim_settings)
 if(TARGET simulator)
   add_dependencies(hexatile_test_network simulator)
 endif()

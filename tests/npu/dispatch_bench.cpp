@@ -8,6 +8,7 @@
 #include "fastrpc/system.h"
 #include "npu/network.h"
 #include "runtime/npu/npu_engine.h"
+#include "sim/settings/settings.h"
 #include "wire/rpc.h"
 
 namespace hexatile::test {
@@ -21,7 +22,7 @@ bool is_timing = false;
 
 runtime::npu::Driver with_instant_batches(runtime::npu::Driver driver) {
   simulator = driver;
-  driver.sim_census = nullptr;
+  driver.read_counters = nullptr;
   driver.maintain_cache = [](const void* data, size_t bytes, uint32_t operations) {
     (is_timing ? runtime::npu::system::maintain_cache : simulator.maintain_cache)(data, bytes, operations);
   };
@@ -50,7 +51,7 @@ runtime::npu::Driver with_instant_batches(runtime::npu::Driver driver) {
 }
 
 Status measure() {
-  const Settings settings{.simulate = "sm8650", .sim_fault = "coherent"};
+  const Settings settings{.driver_options = sim::driver_options({"sm8650", "coherent"})};
   const Result<runtime::npu::Driver> driver = runtime::npu::load_driver(settings);
   if (!driver.ok()) return driver.status();
   const auto engine = runtime::npu::open_npu_engine(settings, with_instant_batches(*driver));

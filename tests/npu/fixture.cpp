@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "fastrpc/system.h"
 #include "runtime/cpu_engine.h"
+#include "sim/settings/settings.h"
 
 namespace hexatile::test {
 namespace {
@@ -64,7 +65,7 @@ void Npu::TearDown() {
 Settings Npu::configure(const std::string& faults, const std::string& chip) {
   simulator_function<decltype(hexatile_sim_reset)>("hexatile_sim_reset")();
   log_.clear();
-  Settings settings{.simulate = chip, .sim_fault = faults};
+  Settings settings{.driver_options = sim::driver_options({chip, faults})};
   // Only tests of silence wait for a deadline.
   if (faults.find("hang") != std::string::npos || faults.find("silent") != std::string::npos)
     settings.timeout_ms = 400;

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "sim/control.h"
 #include "fastrpc/driver.h"
 #include "npu/network.h"
+#include "sim/control.h"
 
 namespace hexatile::test {
 

@@ -70,6 +70,25 @@ TEST_F(Opening, AskingForTheNpuFailsWithoutOne) {
   EXPECT_EQ(missing.code(), Status::Code::kNotFound);
 }
 
+TEST_F(Opening, TheReplacementDriverReadsAndChecksItsOwnVariables) {
+  configure("");
+  const Variable chip("HEXATILE_SIMULATE", " SM8750 ");
+  const Variable faults("HEXATILE_SIM_FAULT", "no-hmx");
+  const Settings settings = value_of(settings_from_environment());
+  EXPECT_EQ(value_of(runtime::open_engine(settings))->description(),
+            "simulated sm8750 NPU (v79, HVX only, native)");
+  EXPECT_EQ(driver(settings).timeout(settings).count(), 10'000);
+  for (const char* name : {"qemu", "emulator"}) {
+    const Variable engine("HEXATILE_SIM_ENGINE", name);
+    EXPECT_STREQ(driver(settings).info.detail, name);
+    EXPECT_EQ(driver(settings).timeout(settings).count(), 120'000);
+    EXPECT_EQ(driver(settings).timeout({.timeout_ms = 5}).count(), 5);
+  }
+  const Variable engine("HEXATILE_SIM_ENGINE", "x");
+  EXPECT_THAT(runtime::open_engine(settings).status().message(),
+              StartsWith("HEXATILE_SIM_ENGINE: 'x' is not valid: use native (default), qemu"));
+}
+
 TEST_F(Opening, AskingForTheCpuNeverTouchesTheDriver) {
   Settings settings = configure("");
   settings.compute = Compute::kCpu;

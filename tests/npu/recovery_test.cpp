@@ -140,7 +140,7 @@ TEST_F(Recovery, WorkThatOutlastsTheDeadlineIsNoHangWhileItAdvances) {
     const auto start = std::chrono::steady_clock::now();
     ASSERT_TRUE(network.step(32).ok());
     ASSERT_THAT(log_, IsEmpty());
-    if (std::chrono::steady_clock::now() - start > std::chrono::milliseconds(2 * settings.timeout_ms)) break;
+    if (std::chrono::steady_clock::now() - start > std::chrono::milliseconds(2 * *settings.timeout_ms)) break;
   }
 }
 

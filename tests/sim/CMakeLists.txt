@@ -7,7 +7,7 @@ file(GLOB scenarios CONFIGURE_DEPENDS device/*.cpp)
 hexatile_sim_program(scenarios ${CMAKE_CURRENT_BINARY_DIR}/programs
                      SOURCES ${scenarios} ${platform}/cache.cpp ${platform}/dma.cpp ${platform}/threads.cpp)
 
-hexatile_test(sim SOURCES *.cpp LINKS hexatile-sim hexatile_base LABELS threads)
+hexatile_test(sim SOURCES *.cpp LINKS hexatile-sim hexatile_sim_settings LABELS threads)
 target_compile_definitions(test_sim PRIVATE HEXATILE_SCENARIOS="${CMAKE_CURRENT_BINARY_DIR}/programs")
 set_source_files_properties(models_test.cpp PROPERTIES COMPILE_DEFINITIONS
                             HEXATILE_MANUAL="${PROJECT_SOURCE_DIR}/docs/simulator.md")

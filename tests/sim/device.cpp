@@ -47,7 +47,8 @@ Device::Device(Setting setting) : setting_(std::move(setting)) {
   EXPECT_TRUE(installed);
   hexatile_sim_reset();
   const sim::Config config{
-      setting_.chip.c_str(), setting_.faults.c_str(), setting_.qemu ? 1U : 0U,
+      setting_.chip.c_str(), setting_.faults.c_str(),
+      setting_.qemu ? sim::Engine::kQemu : sim::Engine::kNative,
       setting_.qemu ? HEXATILE_SCENARIOS "/scenarios-qemu" : HEXATILE_SCENARIOS "/scenarios-native"};
   EXPECT_STREQ(hexatile_sim_configure(&config), nullptr);
   words = static_cast<uint32_t*>(rpcmem_alloc(25, 1, kBufferBytes));

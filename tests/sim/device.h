@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "sim/control.h"
 #include "order.h"
+#include "sim/control.h"
 
 // The driver's functions, as a program that links libcdsprpc declares them.
 extern "C" {

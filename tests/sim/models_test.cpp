@@ -12,10 +12,10 @@
 #include <set>
 #include <thread>
 
-#include "sim/settings/fault_list.h"
 #include "base/half.h"
 #include "chips/chips.h"
 #include "device.h"
+#include "sim/settings/fault_list.h"
 
 namespace hexatile::test {
 namespace {

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <memory>
 
+#include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/contest.h"
 #include "tool/model_file.h"
@@ -37,7 +38,7 @@ void show_progress(size_t done, size_t total, std::string_view name) {
 }
 
 ExitCode bench(const BenchOptions& options, const Arguments& passed_on) {
-  if (const Result<Settings> settings = settings_from_environment(); !settings.ok())
+  if (const Result<Settings> settings = sim::full_settings_from_environment(); !settings.ok())
     return fail(kBadUsage, settings.status());
   if (const Result<ModelFile> model = ModelFile::open(options.model); !model.ok())
     return fail(kBadModel, model.status());

@@ -6,6 +6,7 @@
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/doctor/probe.h"
 
@@ -124,7 +125,7 @@ Candidates values_of(const Setting& setting) {
 }
 
 Candidates values_of(const CLI::Option& option) {
-  for (const Setting& setting : setting_table()) {
+  for (const Setting& setting : sim::full_setting_table()) {
     if (option.check_lname(std::string(setting.name))) return values_of(setting);
   }
   Candidates candidates;

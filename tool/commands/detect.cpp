@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/detect/report.h"
 #include "tool/launch.h"
@@ -28,7 +29,7 @@ struct Options {
 };
 
 Result<detect::Report> examine(const Options& options, const Settings& settings) {
-  if (!options.sysroot.empty() && !settings.simulate.empty()) {
+  if (!options.sysroot.empty() && sim::is_simulated(settings)) {
     return Status::error("--sysroot loads no driver, so it cannot go with --simulate or HEXATILE_SIMULATE");
   }
   const Result<detect::Catalog> catalog =
@@ -77,7 +78,7 @@ Result<detect::ModelAdvice> advise(const std::string& path, const plan::Machine&
 
 ExitCode detect(const Options& options) {
   if (names_gpu(variable("HEXATILE_COMPUTE"))) set_variable("HEXATILE_COMPUTE", "");
-  const Result<Settings> settings = settings_from_environment();
+  const Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return fail(kBadUsage, settings.status());
   Result<detect::Report> report = examine(options, *settings);
   if (!report.ok()) return fail(kBadUsage, report.status());

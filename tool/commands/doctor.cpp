@@ -3,6 +3,7 @@
 #include <fstream>
 #include <memory>
 
+#include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/doctor/examination.h"
 #include "tool/process.h"
@@ -97,10 +98,10 @@ void print_summary(const Report& report, const std::string& path, std::FILE* scr
 
 ExitCode run(const DoctorOptions& options) {
   if (options.list) return list_probes();
-  for (const Setting& setting : setting_table()) {
+  for (const Setting& setting : sim::full_setting_table()) {
     if (!is_wanted(setting)) unset_variable(setting.variable());
   }
-  const Result<Settings> settings = settings_from_environment();
+  const Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return fail(kBadUsage, settings.status());
 
   std::vector<std::string> only = options.only;
@@ -138,7 +139,7 @@ Command add_doctor(CLI::App& app) {
   command->add_flag("--list", options->list, "List the steps and probes, and run none");
   command->add_flag("--json", options->json, "Print the report too; progress goes to standard error");
   add_setting_flags(*command);
-  for (const Setting& setting : setting_table()) {
+  for (const Setting& setting : sim::full_setting_table()) {
     if (!is_wanted(setting))
       command->remove_option(command->get_option_no_throw(fmt::format("--{}", setting.name)));
   }

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/settings.h"
+#include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/launch.h"
 #include "tool/llama.h"
@@ -33,7 +34,7 @@ plan::CommandLine command_line(const plan::Plan& plan, LlamaArguments arguments)
                                    plugin.ok() ? plugin->string() : std::string(kPluginFile));
     if (plan.sessions.size() > 1 || plan.machine.chosen_sessions != 0)
       set_variable("HEXATILE_SESSIONS", std::to_string(plan.expected_devices().size()));
-    for (const Setting& setting : setting_table()) {
+    for (const Setting& setting : sim::full_setting_table()) {
       if (const std::string value = variable(setting.variable()); !value.empty())
         command.variables.emplace_back(setting.variable(), value);
     }

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/launch.h"
 
@@ -15,7 +16,7 @@ std::string values_of(const Setting& setting) {
 
 ExitCode print_table(const Arguments&) {
   fmt::print("| Flag | Variable | Meaning | Values |\n|---|---|---|---|\n");
-  for (const Setting& setting : setting_table()) {
+  for (const Setting& setting : sim::full_setting_table()) {
     fmt::print("| `--{}` | `{}` | {} | {} |\n", setting.name, setting.variable(), setting.help,
                values_of(setting));
   }
@@ -39,7 +40,7 @@ Command add_settings(CLI::App& app) {
 }
 
 void add_setting_flags(CLI::App& options) {
-  for (const Setting& setting : setting_table()) {
+  for (const Setting& setting : sim::full_setting_table()) {
     options
         .add_option_function<std::string>(
             fmt::format("--{}", setting.name), [&setting](const std::string& text) { apply(setting, text); },

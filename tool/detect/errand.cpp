@@ -5,6 +5,7 @@
 
 #include "fastrpc/driver.h"
 #include "fastrpc/system.h"
+#include "sim/settings/settings.h"
 
 namespace hexatile::detect {
 namespace {
@@ -13,7 +14,8 @@ namespace npu = runtime::npu;
 
 void ask_npu(Errand& errand) {
   NpuAnswer& answer = errand.npu;
-  const Settings settings{.simulate = errand.simulate.text(), .sim_fault = errand.sim_fault.text()};
+  const Settings settings{.driver_options =
+                              sim::driver_options({errand.simulate.text(), errand.sim_fault.text()})};
   const Result<npu::Driver> driver = npu::load_driver(settings);
   answer.is_installed = driver.status().code() != Status::Code::kNotFound;
   if (!driver.ok()) return answer.load_error.assign(driver.status().message());

@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "fastrpc/driver.h"
 #include "runtime/system_memory.h"
+#include "sim/settings/settings.h"
 #include "tool/detect/live.h"
 #include "tool/detect/survey.h"
 #include "tool/detect/text.h"
@@ -64,13 +65,15 @@ void survey_memory(Survey& survey) {
 }
 
 std::string describe(live::Ending ending, const Settings& settings) {
-  if (ending == live::Ending::kHung) return fmt::format("did not answer within {} ms", settings.timeout_ms);
+  if (ending == live::Ending::kHung)
+    return fmt::format("did not answer within {} ms", settings.timeout_ms.value_or(kDefaultTimeoutMs));
   return ending == live::Ending::kCrashed ? "crashed" : "was not asked: no process could be started";
 }
 
 void ask_vulkan(Survey& survey, const Settings& settings) {
   Errand errand{.driver = Errand::Driver::kVulkan};
-  const live::Ending ending = live::send_child(errand, std::chrono::milliseconds(settings.timeout_ms));
+  const live::Ending ending =
+      live::send_child(errand, std::chrono::milliseconds(settings.timeout_ms.value_or(kDefaultTimeoutMs)));
   const VulkanAnswer& answer = errand.vulkan;
   Vulkan& vulkan = survey.hardware.vulkan = {};
   const std::string error = ending == live::Ending::kDone ? answer.error.text() : describe(ending, settings);
@@ -102,9 +105,10 @@ void ask_vulkan(Survey& survey, const Settings& settings) {
 Status ask_npu(Survey& survey, const Settings& settings) {
   Npu& npu = survey.hardware.npu;
   Errand errand;
-  errand.simulate.assign(settings.simulate);
-  errand.sim_fault.assign(settings.sim_fault);
-  const live::Ending ending = live::send_child(errand, std::chrono::milliseconds(settings.timeout_ms));
+  errand.simulate.assign(sim::options_of(settings).chip);
+  errand.sim_fault.assign(sim::options_of(settings).faults);
+  const live::Ending ending =
+      live::send_child(errand, std::chrono::milliseconds(settings.timeout_ms.value_or(kDefaultTimeoutMs)));
   const NpuAnswer& answer = errand.npu;
   const char* source = npu.simulated ? "the simulated driver" : "libcdsprpc";
   const std::string error =
@@ -233,7 +237,8 @@ Result<Hardware> detect_hardware(const DetectOptions& options) {
   }
   if (is_live) {
     if (options.wants_vulkan) ask_vulkan(survey, options.settings);
-    if (!options.settings.simulate.empty()) put_simulator_in_place_of_npu(survey, options.settings.simulate);
+    if (sim::is_simulated(options.settings))
+      put_simulator_in_place_of_npu(survey, sim::options_of(options.settings).chip);
     if (Status asked = ask_npu(survey, options.settings); !asked.ok()) return asked;
   } else if (survey.files.has_shown_nothing()) {
     survey.hardware.warnings.emplace_back(

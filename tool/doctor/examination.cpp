@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "sim/settings/settings.h"
 #include "tool/doctor/privacy.h"
 #include "tool/doctor/rig.h"
 #include "tool/process.h"
@@ -15,7 +16,7 @@ constexpr const char* kWithoutQueue = "without-queue";
 constexpr uint32_t kWaitsPerProbe = 6;
 
 Finding run_here(const Probe& probe, bool use_queue) {
-  Result<Settings> settings = settings_from_environment();
+  Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return {Verdict::kFailed, settings.status().message()};
   Rig rig(*settings, use_queue);
   Finding finding;
@@ -43,7 +44,8 @@ Finding run_in_child(const Probe& probe, const Report& so_far) {
   if (so_far.holds("queue") && so_far.find("queue")->figures.at(kQueueIsUsable) == 0)
     arguments.emplace_back(kWithoutQueue);
   const auto wait =
-      std::max(std::chrono::milliseconds(so_far.settings.timeout_ms), npu::kShortestCallTimeout);
+      std::max(std::chrono::milliseconds(so_far.settings.timeout_ms.value_or(kDefaultTimeoutMs)),
+               npu::kShortestCallTimeout);
   const Result<Finished> child =
       kProbeJob.run(arguments, std::chrono::ceil<std::chrono::seconds>(kWaitsPerProbe * wait));
 

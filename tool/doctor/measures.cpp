@@ -152,7 +152,6 @@ Finding fill_address_space(Rig& rig) {
 }
 
 Finding count_sessions(Rig& rig) {
-  constexpr size_t kMaxSessions = 16;
   npu::SessionOptions options = rig.options(Unit::kHvx);
   options.share_vtcm = true;
   std::vector<Npu> open;

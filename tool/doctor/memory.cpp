@@ -85,7 +85,7 @@ Finding leave_out_host_maintenance(Rig& rig) {
     is_left_out = true;  // not in the first round, which also hands the program over
   }
   // To the simulator, what was left out on purpose is a bug.
-  rig.driver().sim_violation = nullptr;
+  rig.driver().fatal_error = nullptr;
   return {.detail = is_coherent ? "yes, as far as a small copy shows"
                                 : "no, so the host's cache maintenance matters",
           .figures = {{"coherent", is_coherent ? 1 : 0}}};

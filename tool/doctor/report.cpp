@@ -4,6 +4,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "sim/settings/settings.h"
+
 namespace hexatile::tool::doctor {
 namespace {
 
@@ -41,7 +43,7 @@ size_t Report::count(Verdict verdict) const {
 std::string Report::conclusion() const {
   if (!entries.empty() && !entries.back().finding)
     return fmt::format("The examination stopped during {}.", entries.back().probe->name);
-  const std::string npu = settings.simulate.empty() ? "The NPU" : "The simulated NPU";
+  const std::string npu = sim::is_simulated(settings) ? "The simulated NPU" : "The NPU";
   const bool has_failure = count(Verdict::kFailed) != 0;
   if (!holds("self-test-hvx")) {
     return has_failure ? npu + " did not get through its self-test, so expect models to run on the CPU."
@@ -55,10 +57,9 @@ std::string Report::conclusion() const {
 std::string Report::json() const {
   Json document = {
       {kFormatKey, 1}, {"version", version}, {"simulator", nullptr}, {"conclusion", conclusion()}};
-  if (!settings.simulate.empty()) {
-    document["simulator"] = {{"chip", settings.simulate},
-                             {"engine", settings.sim_engine == SimEngine::kQemu ? "qemu" : "native"},
-                             {"faults", settings.sim_fault}};
+  if (const sim::Options simulator = sim::options_of(settings); !simulator.chip.empty()) {
+    document["simulator"] = {
+        {"chip", simulator.chip}, {"engine", sim::name_of(simulator.engine)}, {"faults", simulator.faults}};
   }
   Json& probes = document["probes"] = Json::array();
   for (const auto& [step, probe, finding] : entries) {

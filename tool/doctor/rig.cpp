@@ -19,7 +19,7 @@ const npu::Capabilities& Rig::capabilities() {
 npu::SessionOptions Rig::options(Unit unit) {
   return {.library_version = npu::library_version_for(capabilities().hexagon_version),
           .vector_units = capabilities().vector_units,
-          .timeout = std::chrono::milliseconds(settings_.timeout_ms),
+          .timeout = driver().timeout(settings_),
           .use_queue = use_queue_,
           .use_hmx = unit == Unit::kHmx};
 }

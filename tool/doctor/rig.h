@@ -7,6 +7,7 @@
 
 #include "runtime/npu/session.h"
 #include "runtime/npu/trial.h"
+#include "sim/settings/settings.h"
 #include "tool/doctor/probe.h"
 
 namespace hexatile::tool::doctor {
@@ -46,13 +47,13 @@ class Rig {
   Rig(Settings settings, bool use_queue) : settings_(std::move(settings)), use_queue_(use_queue) {}
 
   Settings& settings() { return settings_; }
-  bool is_simulated() const { return !settings_.simulate.empty(); }
+  bool is_simulated() const { return sim::is_simulated(settings_); }
 
   // A probe may replace its entries before it opens a session.
   npu::Driver& driver();
   const npu::Capabilities& capabilities();
   // The rule that the simulator saw broken, if any. It outranks what the probe found.
-  Status violation() const { return driver_ ? driver_->violation() : Status(); }
+  Status violation() const { return driver_ ? driver_->fatal_status() : Status(); }
 
   npu::SessionOptions options(Unit unit);
   std::unique_ptr<npu::Session> open_session(npu::SessionOptions options);

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "sim/settings/fault_list.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "fastrpc/driver.h"
+#include "sim/settings/fault_list.h"
+#include "sim/settings/settings.h"
 
 namespace hexatile::tool::plan {
 namespace {
@@ -40,8 +41,8 @@ void describe_npu(Machine& machine, const Chip* profile, uint32_t version, const
     machine.dram_mb_per_s = profile->dram_mb_per_s;
     machine.dma_mb_per_s = profile->dma_mb_per_s;
   }
-  if (const Result<Faults> faults = parse_faults(settings.sim_fault);
-      faults.ok() && !settings.simulate.empty()) {
+  if (const Result<Faults> faults = parse_faults(sim::options_of(settings).faults);
+      faults.ok() && sim::is_simulated(settings)) {
     if (faults->address_space_kib != 0)
       machine.address_space_bytes = uint64_t{faults->address_space_kib} * kKiB;
     if (faults->sessions != 0) machine.most_sessions = faults->sessions;
@@ -76,7 +77,7 @@ Machine machine_of(const detect::Hardware& hardware, const Settings& settings) {
   machine.budget_bytes = free - std::min(free, std::clamp(machine.ram_bytes / 16, kGiB64 / 4, kGiB64));
   if (free == 0) machine.assume_ram(machine.ram_bytes != 0 ? machine.ram_bytes : kUsualRam);
 
-  if (const Chip* simulated = find_chip(settings.simulate)) {
+  if (const Chip* simulated = find_chip(sim::options_of(settings).chip)) {
     describe_npu(machine, simulated, simulated->version, settings);
     return machine;
   }

@@ -64,7 +64,7 @@ class HybridEngine final : public Engine {
   const Speeds* speeds(const RunOptions& options) {
     if (const auto known = speeds_.find(options.cpu_threads); known != speeds_.end())
       return known->second ? &*known->second : nullptr;
-    const Chip* chip = find_chip(settings_.simulate);
+    const Chip* chip = find_chip(npu_->chip_profile());
     const Result<Speeds> found = chip != nullptr ? speeds_of(*chip) : measure_speeds(*npu_, *cpu_, options);
     if (!found.ok())
       warn("cannot measure the engines' speeds, so the NPU does all: {}", found.status().message());

@@ -29,7 +29,7 @@ struct Speeds {
   double remap_bytes_per_second = 0;  // to map a window and unmap another
 };
 
-// For a simulated chip, where the clock says nothing.
+// From a chip's profile, for an engine that cannot be timed.
 Speeds speeds_of(const Chip& chip);
 
 // Times matmuls on both engines. `weight_bytes` must be more than any cache holds.

@@ -26,26 +26,23 @@ constexpr size_t kRetargetedPlans = 8;
 
 std::atomic<bool> default_session_is_taken = false;
 
-// Adds what the simulator counts during its life to the statistics.
-class SimulatorTally {
+// Adds to the statistics what the driver's own counters gain during its lifetime.
+class DriverCounterScope {
  public:
-  explicit SimulatorTally(const Driver& driver) : driver_(driver) {
-    if (driver_.sim_census != nullptr) driver_.sim_census(&before_);
+  explicit DriverCounterScope(const Driver& driver) : read_(driver.read_counters) {
+    if (read_ != nullptr) read_(before_.data(), before_.size());
   }
-  ~SimulatorTally() {
-    if (driver_.sim_census == nullptr) return;
-    sim::Census now{};
-    driver_.sim_census(&now);
-    stats::add("sim.dma_read_bytes", now.dma_read_bytes - before_.dma_read_bytes);
-    stats::add("sim.cache_read_bytes", now.cache_read_bytes - before_.cache_read_bytes);
-    stats::add("sim.hmx_tile_operations", now.hmx_tile_operations - before_.hmx_tile_operations);
-    stats::add("sim.flushed_bytes", now.flushed_bytes - before_.flushed_bytes);
-    stats::add("sim.mapped_bytes", now.mapped_bytes - before_.mapped_bytes);
+  ~DriverCounterScope() {
+    Counters after;
+    const size_t count = read_ != nullptr ? read_(after.data(), after.size()) : 0;
+    for (size_t i = 0; i < count; ++i) stats::add(after[i].name, after[i].value - before_[i].value);
   }
 
  private:
-  const Driver& driver_;
-  sim::Census before_{};
+  using Counters = std::array<fastrpc::Counter, 64>;
+
+  decltype(Driver::read_counters) read_;
+  Counters before_;
 };
 
 class NpuEngine final : public Engine {
@@ -55,7 +52,7 @@ class NpuEngine final : public Engine {
         driver_(driver),
         cpu_(std::move(cpu)),
         pool_(driver_, [this](const SharedMemory& memory) { forget(memory); }),
-        options_{.timeout = std::chrono::milliseconds(settings_.timeout_ms),
+        options_{.timeout = driver_.timeout(settings_),
                  .in_default_session = !default_session_is_taken.exchange(true),
                  .share_vtcm = settings_.sessions > 1} {}
 
@@ -70,6 +67,7 @@ class NpuEngine final : public Engine {
   }
 
   std::string description() const override;
+  std::string chip_profile() const override { return driver_.info.chip != nullptr ? driver_.info.chip : ""; }
 
   device::Target target(const RunOptions& options) const override {
     const std::scoped_lock lock(mutex_);
@@ -162,11 +160,11 @@ Status NpuEngine::start() {
   if (Status known = identify_chip(); !known.ok()) return known;
   // Merely locking HMX can take a DSP down, so whatever went wrong is tried once more without it.
   const Status with_hmx = open_tested_session();
-  if (Status bug = driver_.violation(); !bug.ok()) return bug;
+  if (Status fatal = driver_.fatal_status(); !fatal.ok()) return fatal;
   if (!with_hmx.ok()) {
     options_.use_hmx = false;
     Status without = open_tested_session();
-    if (Status bug = driver_.violation(); !bug.ok()) return bug;
+    if (Status fatal = driver_.fatal_status(); !fatal.ok()) return fatal;
     if (!without.ok()) return without;
     warn("with HMX, {}; HVX does all the work", with_hmx.message());
   }
@@ -179,9 +177,9 @@ std::string NpuEngine::description() const {
   const std::scoped_lock lock(mutex_);
   if (npu_ == nullptr) return cpu_->description() + ", after the NPU failed";
   const char* unit = npu_->session().target().hmx != 0 ? "HMX" : "HVX only";
-  if (settings_.simulate.empty()) return fmt::format("Hexagon NPU (v{}, {})", chip_version_, unit);
-  return fmt::format("simulated {} NPU (v{}, {}, {})", settings_.simulate, chip_version_, unit,
-                     settings_.sim_engine == SimEngine::kQemu ? "qemu" : "native");
+  const fastrpc::DriverInfo& info = driver_.info;
+  const std::string detail = info.detail != nullptr ? fmt::format(", {}", info.detail) : "";
+  return fmt::format("{} (v{}, {}{})", info.device_name, chip_version_, unit, detail);
 }
 
 Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
@@ -191,7 +189,7 @@ Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
   if (npu_ != nullptr) inputs_.save(plan);
   for (bool is_second_try = false; npu_ != nullptr; is_second_try = true) {
     Status status = run_on_npu(plan);
-    if (Status bug = driver_.violation(); !bug.ok()) return bug;
+    if (Status fatal = driver_.fatal_status(); !fatal.ok()) return fatal;
     if (!npu_->session().has_failed()) {
       if (++calm_graphs_ == kCalmGraphs) recent_faults_ = 0;
       return status;
@@ -208,7 +206,7 @@ Status NpuEngine::run_on_npu(const Plan& plan) {
   if (!settings_.profile.empty()) flags = wire::rpc::kProfiled;
   if (is_self_testing_) flags = wire::rpc::kSelfTest;
 
-  const SimulatorTally tally(driver_);
+  const DriverCounterScope counter_scope(driver_);
   const Result<wire::Counters> counters = npu_->run(**tuned, flags);
   if (!counters.ok()) return counters.status();
   last_counters_ = *counters;
@@ -245,7 +243,7 @@ Status NpuEngine::recover(const Plan& plan, const Status& fault, bool is_second_
   calm_graphs_ = 0;
   const bool gives_up = is_second_fault || ++recent_faults_ > kMaxRecentFaults;
   const Status reopened = gives_up ? Status::error("the NPU keeps failing") : open_session();
-  if (Status bug = driver_.violation(); !bug.ok()) return unusable_ = bug;
+  if (Status fatal = driver_.fatal_status(); !fatal.ok()) return unusable_ = fatal;
   if (!reopened.ok()) {
     warn("{}; {}; going on with the CPU engine", fault.message(), reopened.message());
     pool_.refresh_all();

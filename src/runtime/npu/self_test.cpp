@@ -31,7 +31,7 @@ void add_attention(Trial& trial, const AttentionTrial& attention) {
 
 Trial self_test(uint32_t tokens) {
   using wire::Matmul, wire::Norm, wire::Unary;
-  // Small, because the test also runs in an emulator at every start.
+  // Small, because the test runs at every start.
   constexpr uint32_t kInputs = 256;
   constexpr uint32_t kRows = 128;
 

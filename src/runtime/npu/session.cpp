@@ -42,7 +42,7 @@ Result<std::unique_ptr<Session>> Session::open(const Driver& driver, SessionOpti
   if (answered.ok())
     answered = session->receive(on_queue ? std::min(options.timeout, kLongestPing) : options.timeout);
   if (answered.ok()) return session;
-  if (!on_queue || !driver.violation().ok()) return answered;
+  if (!on_queue || !driver.fatal_status().ok()) return answered;
 
   session.reset();
   options.use_queue = false;

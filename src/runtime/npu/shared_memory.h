@@ -30,11 +30,11 @@ class SharedMemory {
 
   // Makes what the host wrote visible to the DSP.
   void publish(size_t offset, size_t bytes) const {
-    driver_.maintain_cache(data_ + offset, bytes, sim::kHostFlush);
+    driver_.maintain_cache(data_ + offset, bytes, fastrpc::kFlush);
   }
   // Makes what the DSP wrote visible to the host.
   void refresh(size_t offset, size_t bytes) const {
-    driver_.maintain_cache(data_ + offset, bytes, sim::kHostFlush | sim::kHostInvalidate);
+    driver_.maintain_cache(data_ + offset, bytes, fastrpc::kFlush | fastrpc::kInvalidate);
   }
 
  private:

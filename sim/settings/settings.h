@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/settings.h"
+#include "sim/control.h"
+
+// --simulate, --sim-engine and --sim-fault. Their values travel in Settings::driver_options.
+namespace hexatile::sim {
+
+struct Options {
+  std::string chip;    // empty for real hardware
+  std::string faults;  // a comma list
+  Engine engine = Engine::kNative;
+};
+
+DriverOptions driver_options(const Options& options);
+Options options_of(const Settings& settings);
+inline bool is_simulated(const Settings& settings) { return !options_of(settings).chip.empty(); }
+
+std::string_view name_of(Engine engine);
+uint32_t default_timeout_ms(Engine engine);
+
+// The simulator's three rows, and those after the plugin's.
+std::span<const Setting> setting_rows();
+std::span<const Setting> full_setting_table();
+
+// Reads the variables of the full table. The result always has a time-out.
+Result<Settings> full_settings_from_environment();
+
+}  // namespace hexatile::sim

@@ -8,7 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Lowest first.
-LAYERS = ["base", "chips", "fastrpc", "tiles", "wire", "platform", "kernels", "device", "runtime", "ggml"]
+LAYERS = [
+    "base",
+    "os",
+    "chips",
+    "fastrpc",
+    "tiles",
+    "wire",
+    "platform",
+    "kernels",
+    "device",
+    "runtime",
+    "ggml",
+]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

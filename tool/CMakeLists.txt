@@ -5,7 +5,7 @@ endif()
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp doctor/*.cpp plan/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp doctor/*.cpp hub/*.cpp plan/*.cpp)
 add_executable(hexatile ${sources})
 target_link_libraries(hexatile PRIVATE hexatile_detect CLI11::CLI11 ggml::base nlohmann_json::nlohmann_json)
 # Nothing here is hot, and CLI11 is slow to optimise.

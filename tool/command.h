@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "os/process.h"
 #include "tool/exit_code.h"
-#include "tool/process.h"
 
 namespace CLI {
 class App;

@@ -6,9 +6,9 @@
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "os/process.h"
 #include "sim/settings/settings.h"
 #include "tool/llama.h"
-#include "tool/process.h"
 
 namespace hexatile::tool {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "tool/exit_code.h"
-#include "tool/hub.h"
+#include "tool/hub/hub.h"
 #include "tool/llama_arguments.h"
 #include "tool/plan/plan.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tool/process.h"
+#include "os/process.h"
 
 namespace hexatile::tool {
 namespace {

@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "base/sizes.h"
-#include "tool/process.h"
+#include "os/process.h"
 
 namespace hexatile::tool {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "sim/settings/settings.h"
+#include "tool/benchmark.h"
 #include "tool/command.h"
-#include "tool/contest.h"
 #include "tool/model_file.h"
 
 namespace hexatile::tool {

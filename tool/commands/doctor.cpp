@@ -3,10 +3,10 @@
 #include <fstream>
 #include <memory>
 
+#include "os/process.h"
 #include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/doctor/examination.h"
-#include "tool/process.h"
 
 namespace hexatile::tool {
 namespace {

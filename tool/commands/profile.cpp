@@ -3,9 +3,9 @@
 #include <fstream>
 #include <memory>
 
+#include "os/process.h"
 #include "tool/command.h"
 #include "tool/launch.h"
-#include "tool/process.h"
 #include "tool/profile_table.h"
 
 namespace hexatile::tool {

@@ -5,7 +5,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${catalog_file})
 file(READ ${catalog_file} catalog)
 file(CONFIGURE OUTPUT runtime_catalog.inc CONTENT "R\"json(@catalog@)json\"\n" @ONLY)
 
-hexatile_library(detect SOURCES *.cpp LINKS hexatile_runtime hexatile_sim_settings $<$<PLATFORM_ID:Windows>:setupapi>)
+hexatile_library(detect SOURCES *.cpp LINKS hexatile_os hexatile_runtime hexatile_sim_settings $<$<PLATFORM_ID:Windows>:setupapi>)
 target_include_directories(hexatile_detect PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(json_report.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot.

@@ -8,7 +8,7 @@
 #include "runtime/system_memory.h"
 #include "sim/settings/settings.h"
 #include "tool/detect/live.h"
-#include "tool/detect/survey.h"
+#include "tool/detect/scan.h"
 #include "tool/detect/text.h"
 
 namespace hexatile::detect {

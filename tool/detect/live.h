@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-#include "tool/detect/errand.h"
+#include "tool/detect/driver_query.h"
 #include "tool/detect/hardware.h"
 #include "tool/detect/registry.h"
 

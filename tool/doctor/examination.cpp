@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "os/process.h"
 #include "sim/settings/settings.h"
 #include "tool/doctor/privacy.h"
 #include "tool/doctor/rig.h"
-#include "tool/process.h"
 
 namespace hexatile::tool::doctor {
 namespace {

@@ -1,7 +1,7 @@
 // The last link: llama.cpp, with the plugin loaded.
+#include "os/process.h"
 #include "tool/doctor/rig.h"
 #include "tool/llama.h"
-#include "tool/process.h"
 
 namespace hexatile::tool::doctor {
 namespace {

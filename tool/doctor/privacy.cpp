@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "base/text.h"
-#include "tool/process.h"
+#include "os/process.h"
 
 namespace hexatile::tool::doctor {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "os/process.h"
 #include "tool/plan/plan.h"
-#include "tool/process.h"
 
 namespace hexatile::tool::plan {
 

@@ -12,6 +12,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/options.cmake)
 add_link_options(-static -s)
 
 add_subdirectory(${src}/base base)
+add_subdirectory(${src}/os os)
 add_subdirectory(${src}/fastrpc fastrpc)
 add_subdirectory(${PROJECT_SOURCE_DIR}/sim/settings sim_settings)
 hexatile_library(runtime SOURCES ${src}/runtime/system_memory.cpp LINKS hexatile_fastrpc nlohmann_json::nlohmann_json)

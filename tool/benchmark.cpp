@@ -1,11 +1,11 @@
-#include "tool/contest.h"
+#include "tool/benchmark.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "os/process.h"
 #include "tool/llama.h"
-#include "tool/process.h"
 
 namespace hexatile::tool {
 namespace {

@@ -12,7 +12,7 @@
 #include <memory>
 #include <thread>
 
-#include "tool/process.h"
+#include "os/process.h"
 
 namespace hexatile::tool {
 namespace {

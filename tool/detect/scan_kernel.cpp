@@ -2,7 +2,7 @@
 #include <array>
 #include <set>
 
-#include "tool/detect/survey.h"
+#include "tool/detect/scan.h"
 #include "tool/detect/text.h"
 
 namespace hexatile::detect {

@@ -1,5 +1,5 @@
 #include "tool/detect/live.h"
-#include "tool/detect/survey.h"
+#include "tool/detect/scan.h"
 #include "tool/detect/text.h"
 
 namespace hexatile::detect {

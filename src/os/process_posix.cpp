@@ -13,7 +13,7 @@
 #include <cstring>
 #include <functional>
 
-#include "tool/process.h"
+#include "os/process.h"
 
 namespace hexatile::tool {
 namespace {

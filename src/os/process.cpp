@@ -1,4 +1,4 @@
-#include "tool/process.h"
+#include "os/process.h"
 
 #include <cstdlib>
 #include <sstream>

@@ -1,4 +1,4 @@
-#include "tool/detect/errand.h"
+#include "tool/detect/driver_query.h"
 
 #include <algorithm>
 #include <span>

@@ -1,4 +1,4 @@
-#include "tool/hub.h"
+#include "tool/hub/hub.h"
 
 #include <fmt/ranges.h>
 
@@ -11,8 +11,8 @@
 #include "base/log.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "os/process.h"
 #include "tool/detect/text.h"
-#include "tool/process.h"
 
 namespace hexatile::tool {
 namespace {

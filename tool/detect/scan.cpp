@@ -1,4 +1,4 @@
-#include "tool/detect/survey.h"
+#include "tool/detect/scan.h"
 
 #include "tool/detect/text.h"
 

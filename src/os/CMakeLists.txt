@@ -1,0 +1,1 @@
+hexatile_library(os SOURCES *.cpp LINKS hexatile_base ${CMAKE_DL_LIBS})

@@ -84,6 +84,7 @@ def licences(target: Target, source: Path) -> dict[str, Path]:
         "cli11": debian("libcli11-dev"),
         "fmt": debian("libfmt-dev"),
         "nlohmann-json": debian("nlohmann-json3-dev"),
+        "vulkan-headers": debian("libvulkan-dev"),
         "llvm": debian("libc++-22-dev"),
         "apache-2.0": Path("/usr/share/common-licenses/Apache-2.0"),
     }

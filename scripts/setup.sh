@@ -146,12 +146,12 @@ for part; do
   case $part in
     compiler)
       packages cmake ninja-build ccache g++ python3 clang-22 lld-22 llvm-22 libc++-22-dev libcli11-dev libfmt-dev \
-        nlohmann-json3-dev
+        nlohmann-json3-dev libvulkan-dev
       ;;
     emulator) packages qemu-user ;;
     testing)
       packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libclang-rt-22-dev libsimde-dev \
-        libvulkan-dev zsh fish
+        zsh fish
       [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu
       ;;
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;

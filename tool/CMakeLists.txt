@@ -1,7 +1,7 @@
-add_subdirectory(detect)
 if(NOT HEXATILE_TOOL)
   return()
 endif()
+add_subdirectory(detect)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
@@ -10,6 +10,6 @@ add_executable(hexatile ${sources})
 target_link_libraries(hexatile PRIVATE hexatile_detect CLI11::CLI11 ggml::base nlohmann_json::nlohmann_json)
 # Nothing here is hot, and CLI11 is slow to optimise.
 target_compile_options(hexatile PRIVATE -O1)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(main.cpp commands/doctor.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(llama.cpp PROPERTIES COMPILE_DEFINITIONS HEXATILE_GGML_PREFIX="${LLAMA_PREFIX}")
-hexatile_precompile(hexatile)
+hexatile_precompile(hexatile <nlohmann/json.hpp>)

@@ -1,53 +1,69 @@
 #pragma once
 
-#include <functional>
+#include <optional>
+#include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "base/settings.h"
 #include "os/process.h"
 #include "tool/exit_code.h"
 
-namespace CLI {
-class App;
-}
-
 namespace hexatile::tool {
 
-// A subcommand is one file in commands/, a declaration below and a row in main.cpp.
+// A number from 1 to `max`.
+struct Count {
+  uint32_t* value;
+  uint32_t max;
+};
+
+// One row of a command's option table, from which parsing, help and completion are derived.
+struct Option {
+  std::string names;  // such as "-p,--prompt". A first name in capitals is a required positional argument
+  // A bool is a flag, a vector takes a comma list, and a Setting sets its variable for the plugin to read.
+  std::variant<bool*, std::string*, std::optional<std::string>*, Count, std::vector<std::string>*,
+               const Setting*>
+      target;
+  std::string help;
+  std::string value_name = "TEXT";
+  Completions completions{};  // a std::string* accepts only these words, if there are any
+  bool hidden = false;        // left out of the command's help
+
+  bool takes_value() const { return !std::holds_alternative<bool*>(target); }
+  bool is_positional() const { return !names.starts_with('-'); }
+};
+
+using Options = std::vector<Option>;
+
+// To add a command, write a file in commands/, declare it below and list it in main.cpp.
 struct Command {
-  CLI::App* options;
-  bool passes_arguments_on;
-  std::function<ExitCode(const Arguments& passed_on)> run;
+  std::string name;
+  std::string summary;
+  std::string footer;
+  Options options;
+  ExitCode (*run)(const os::Arguments& llama_arguments);
+  bool forwards_to_llama = false;  // unknown arguments go to `run` instead of being an error
+
+  // The option with this name, such as "-p", or null.
+  const Option* find(std::string_view option_name) const;
 };
 
-Command add_run(CLI::App& app);
-Command add_serve(CLI::App& app);
-Command add_plan(CLI::App& app);
-Command add_detect(CLI::App& app);
-Command add_bench(CLI::App& app);
-Command add_profile(CLI::App& app);
-Command add_settings(CLI::App& app);
-Command add_doctor(CLI::App& app);
-Command add_completion(CLI::App& app);
+Command run_command();
+Command serve_command();
+Command plan_command();
+Command detect_command();
+Command doctor_command();
+Command bench_command();
+Command profile_command();
+Command settings_command();
+Command completion_command();
 
-extern const char* const kVersion;
+// Appends an option for each setting. The simulator's are hidden, and simulator_help() lists them.
+Options with_settings(Options options);
+std::string simulator_help();
 
-// Prints what may follow these words on a command line. The last is the one being typed, after a plus.
-ExitCode complete(const CLI::App& app, Arguments words);
-
-// Adds a flag for each row of the settings table. A flag sets its variable, which is how the plugin hears of
-// it.
-void add_setting_flags(CLI::App& options);
-
-struct ModelOptions;
-struct ModelCommand {
-  const char* name;
-  const char* summary;
-  const char* footer;
-  bool launches = true;
-};
-
-// Adds a subcommand that plans for a model, with the options and settings that all of those have.
-CLI::App* add_model_command(CLI::App& app, const ModelCommand& about, ModelOptions& options);
+// Prints the words that may come next on a command line. The last word is the one being typed, after a "+".
+ExitCode complete(std::span<const Command> commands, os::Arguments words);
 
 }  // namespace hexatile::tool

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 
-#include "base/settings.h"
 #include "base/text.h"
-#include "os/process.h"
 #include "sim/settings/settings.h"
 #include "tool/llama.h"
 
@@ -15,7 +13,7 @@ namespace {
 
 using plan::Engine;
 
-// These would take llama.cpp somewhere that the plan knows nothing of.
+// These options would make llama.cpp use a device or a model other than the planned one.
 Status check_bypasses(const LlamaArguments& arguments) {
   if (arguments.find(plan::kDeviceOption))
     return Status::error("choose the device with --compute, not --device or LLAMA_ARG_DEVICE");
@@ -47,21 +45,19 @@ Result<plan::Machine> find_machine(const ModelOptions& options, const Settings& 
   return machine;
 }
 
-// Of a model that is not here yet, only the header is fetched: it may not be worth its download.
+// For a model that is not cached, only the header is fetched, because the model may not fit.
 Result<plan::Model> find_model(const std::string& name, std::optional<HubModel>& to_download) {
   if (!HubModel::is_repository(name)) return plan::read_model(name);
   const Result<HubModel> found = HubModel::find(name);
   if (!found.ok()) return found.status();
   if (found->is_cached()) return plan::read_model(found->path());
-  const Result<std::string> header = found->download_headers();
-  Result<plan::Model> model =
-      header.ok() ? plan::read_model(*header, ModelFile::Extent::kHeaderOnly) : header.status();
+  Result<plan::Model> model = found->read_header();
   if (model.ok()) model->path = found->path();
   to_download = *found;
   return model;
 }
 
-// One backend's devices: OpenCL and Vulkan would both offer the same GPU.
+// Keeps the GPUs of one backend, because OpenCL and Vulkan both list the same GPU.
 void keep_gpus(std::vector<Device>& devices) {
   std::erase_if(devices, [](const Device& device) {
     return device.is_ours() || device.name == "BLAS" || device.name.starts_with("HTP") ||
@@ -76,47 +72,37 @@ void keep_gpus(std::vector<Device>& devices) {
   std::erase_if(devices, [&](const Device& device) { return backend(device) != chosen; });
 }
 
-ExitCode find_devices(const std::filesystem::path& program, bool gpu, std::vector<Device>& devices) {
-  if (!gpu) {
-    const auto plugin = find_plugin();
-    if (!plugin.ok()) return fail(kNotInstalled, plugin.status());
-    set_variable("GGML_BACKEND_PATH", plugin->string());
-  }
+ExitCode find_gpus(const std::filesystem::path& program, std::vector<Device>& devices) {
   const Result<DeviceList> list = list_devices(program);
   if (!list.ok()) return fail(kNotInstalled, list.status());
-  devices = list->devices;
-  if (gpu) {
-    keep_gpus(devices);
-    if (!devices.empty()) return kSuccess;
-    return fail(kNoDevice, Status::error("{} finds no GPU through OpenCL or Vulkan", program.string()));
-  }
-  std::erase_if(devices, [](const Device& device) { return !device.is_ours(); });
-  if (devices.empty()) {
-    return fail(kNotInstalled, Status::error("{} did not load the plugin{}{}", program.string(),
-                                             list->complaint.empty() ? "" : ": ", list->complaint));
-  }
-  const Device& first = devices.front();
-  if (first.description.find("unavailable") == std::string::npos) return kSuccess;
-  return fail(kNoDevice, Status::error("{}: {}", first.name, first.description));
+  keep_gpus(devices = list->devices);
+  if (!devices.empty()) return kSuccess;
+  return fail(kNoDevice, Status::error("{} finds no GPU through OpenCL or Vulkan", program.string()));
 }
 
-// Asks for the sessions that the model wants, and plans again for those that the device grants.
+// Requests the sessions that the model needs, and plans again for the number that the device grants.
 ExitCode open_devices(const std::filesystem::path& program, plan::Plan& plan, std::vector<Device>& devices) {
   plan::Machine machine = plan.machine;
-  if (machine.engine == Engine::kGpu) return find_devices(program, true, devices);
-  machine.most_sessions = kMaxSessions;
+  if (machine.engine == Engine::kGpu) return find_gpus(program, devices);
+  machine.max_sessions = kMaxSessions;
   const size_t wanted = plan::make_plan(plan.model, machine, plan.request).sessions.size();
-  if (wanted > 0) set_variable("HEXATILE_SESSIONS", std::to_string(wanted));
-  if (const ExitCode code = find_devices(program, false, devices); code != kSuccess) return code;
+  if (wanted > 0) os::set_env("HEXATILE_SESSIONS", std::to_string(wanted));
+  const auto plugin = find_plugin();
+  if (plugin.ok()) os::set_env("GGML_BACKEND_PATH", plugin->string());
+  const auto ours = plugin.ok() ? list_our_devices(program) : plugin.status();
+  if (!ours.ok()) return fail(kNotInstalled, ours.status());
+  devices = *ours;
+  if (devices[0].is_unavailable())
+    return fail(kNoDevice, Status::error("{}: {}", devices[0].name, devices[0].description));
 
-  machine.engine = devices.front().is_cpu_engine() ? Engine::kCpu : Engine::kNpu;
-  machine.most_sessions = machine.chosen_sessions = devices.size();
+  machine.engine = devices[0].is_npu() ? Engine::kNpu : Engine::kCpu;
+  machine.max_sessions = machine.chosen_sessions = devices.size();
   plan = plan::make_plan(plan.model, machine, plan.request);
   if (machine.engine != Engine::kNpu) return kSuccess;
   if (devices.size() < wanted)
     warn("the device grants {} of the {} sessions asked for", devices.size(), wanted);
   devices.resize(plan.sessions.size());
-  set_variable("HEXATILE_SESSIONS", std::to_string(devices.size()));
+  os::set_env("HEXATILE_SESSIONS", std::to_string(devices.size()));
   return kSuccess;
 }
 
@@ -136,12 +122,29 @@ void announce(const plan::Plan& plan, const std::vector<std::string>& names, con
 
 }  // namespace
 
-bool names_gpu(std::string_view compute) { return lower_case(trimmed(compute)) == "gpu"; }
+bool take_gpu_setting() {
+  const bool gpu = lower_case(trimmed(os::get_env("HEXATILE_COMPUTE"))) == "gpu";
+  if (gpu) os::set_env("HEXATILE_COMPUTE", "");
+  return gpu;
+}
+
+Options model_options(ModelOptions& options, const Options& own) {
+  Options all = {
+      {"MODEL,-m,--model",
+       &options.model,
+       "A GGUF file, the first part of a split one, or a Hugging Face repository: OWNER/NAME[:Q4_0]",
+       "MODEL",
+       {.is_path = true}},
+      {"--ctx", &options.context, "The context in tokens, or 0 for all that the model was trained on", "N"},
+      {"--ram", &options.ram, "Plan for this much RAM in all, such as 12G, not for what is free now",
+       "SIZE"}};
+  all.insert(all.end(), own.begin(), own.end());
+  return with_settings(all);
+}
 
 ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArguments& arguments,
                  Preparation& prepared) {
-  const bool gpu = names_gpu(variable("HEXATILE_COMPUTE"));
-  if (gpu) unset_variable("HEXATILE_COMPUTE");
+  const bool gpu = take_gpu_setting();
   const Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return fail(kBadUsage, settings.status());
   if (const Status direct = check_bypasses(arguments); !direct.ok()) return fail(kBadUsage, direct);
@@ -156,7 +159,7 @@ ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArgume
     if (!read.ok()) return fail(kBadModel, read.status());
     draft = *read;
   }
-  if (options.context) arguments.insist(plan::kContextOption, *options.context);
+  if (options.context) arguments.set(plan::kContextOption, *options.context);
   const Result<plan::Request> request =
       plan::read_request(*model, draft, machine->engine, program, arguments);
   if (!request.ok()) return fail(kBadUsage, request.status());
@@ -185,9 +188,9 @@ ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArgumen
   std::ranges::transform(devices, names.begin(), &Device::name);
   announce(plan, names, devices.front().description);
   add_plan_arguments(plan, names, arguments);
-  // A projector would take the first device of any backend.
-  if (variable("MTMD_BACKEND_DEVICE").empty()) set_variable("MTMD_BACKEND_DEVICE", names.front());
-  return fail(kNotInstalled, execute(*path, arguments.all()));
+  // Otherwise a multimodal projector would take the first device of any backend.
+  if (os::get_env("MTMD_BACKEND_DEVICE").empty()) os::set_env("MTMD_BACKEND_DEVICE", names.front());
+  return fail(kNotInstalled, os::exec(*path, arguments.all()));
 }
 
 }  // namespace hexatile::tool

@@ -2,19 +2,19 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 
-#include "tool/exit_code.h"
+#include "tool/command.h"
 #include "tool/hub/hub.h"
 #include "tool/llama_arguments.h"
 #include "tool/plan/plan.h"
 
 namespace hexatile::tool {
 
-// "gpu" is a value of --compute for the tool alone: the plugin is then not loaded.
-bool names_gpu(std::string_view compute);
+// `--compute gpu` is for the tool alone, which then does not load the plugin. If it was given, this removes
+// it from the environment and returns true.
+bool take_gpu_setting();
 
-// What `plan`, `run` and `serve` have in common.
+// The options that `plan`, `run` and `serve` share.
 struct ModelOptions {
   std::string model;  // a file or a repository
   std::optional<std::string> chip;
@@ -23,17 +23,23 @@ struct ModelOptions {
   bool force = false;
 };
 
+// The option table of such a command: the shared options, `own`, and the settings.
+Options model_options(ModelOptions& options, const Options& own);
+inline Option force_option(ModelOptions& options) {
+  return {"--force", &options.force, "Run even if the model does not fit"};
+}
+
 struct Preparation {
   plan::Plan plan;
   std::optional<HubModel> to_download;
 };
 
-// Checks the settings and the model, and makes the plan. It reports any error.
+// Checks the settings and the model, and makes the plan. It prints any error.
 ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArguments& arguments,
                  Preparation& prepared);
 
 // Prepares, says which engine will run the model, and replaces this process with one of llama.cpp's programs.
-// It returns only on an error, which it has reported.
+// It returns only on an error, which it has printed.
 ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArguments arguments);
 
 }  // namespace hexatile::tool

@@ -5,32 +5,45 @@
 #include <string_view>
 #include <vector>
 
-#include "base/status.h"
+#include "base/device_description.h"
+#include "os/process.h"
 
-// Finding llama.cpp and the plugin, and asking them what they have.
+// Finds llama.cpp and the plugin, and lists their devices.
 namespace hexatile::tool {
+
+#ifdef _WIN32
+inline constexpr std::string_view kPluginFile = "ggml-hexatile.dll";
+#else
+inline constexpr std::string_view kPluginFile = "libggml-hexatile.so";
+#endif
 
 struct Device {
   std::string name;
   std::string description;
 
-  bool is_ours() const { return description.starts_with("Hexatile"); }
-  bool is_cpu_engine() const { return description.starts_with("Hexatile: CPU engine"); }
+  bool is_ours() const { return description.starts_with(device_description::kOurs); }
+  // The rest are for our devices only.
+  std::string engine() const { return description.substr(device_description::kOurs.size()); }
+  bool is_unavailable() const { return engine().starts_with(device_description::kUnavailable); }
+  bool is_npu() const { return !is_unavailable() && !engine().starts_with(device_description::kCpuEngine); }
 };
 
 struct DeviceList {
   std::vector<Device> devices;
-  std::string complaint;  // the last thing that the plugin or ggml's loader said
+  std::string last_message;  // from the plugin, or from ggml about the plugin
 };
 
-// In HEXATILE_LLAMA_DIR if that is set. Else beside the tool, in the llama.cpp it was built for, or on the
-// PATH.
+// Looks in HEXATILE_LLAMA_DIR if that is set. Otherwise it looks beside the tool, in the llama.cpp that the
+// tool was built for, and on the PATH.
 Result<std::filesystem::path> find_llama_program(std::string_view name);
 
-// In ../lib from the tool, or beside it.
+// Looks in ../lib from the tool, and beside the tool.
 Result<std::filesystem::path> find_plugin();
 
-// The devices that `program` has, with this process's variables.
-Result<DeviceList> list_devices(const std::filesystem::path& program);
+// Runs `program --list-devices`.
+Result<DeviceList> list_devices(const std::filesystem::path& program, os::Environment overrides = {});
+// The same for the plugin's devices. It is an error if there are none.
+Result<std::vector<Device>> list_our_devices(const std::filesystem::path& program,
+                                             os::Environment overrides = {});
 
 }  // namespace hexatile::tool

@@ -1,14 +1,13 @@
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
 
 #include "tool/command.h"
-#include "tool/detect/hardware.h"
+#include "tool/text.h"
 
 namespace hexatile::tool {
-
-const char* const kVersion = HEXATILE_VERSION;
-
 namespace {
 
 constexpr const char* kExamples =
@@ -16,84 +15,146 @@ constexpr const char* kExamples =
     "  hexatile doctor                                      see whether the NPU works\n"
     "  hexatile run model.gguf -p \"Why is the sky blue?\"    answer once\n"
     "  hexatile serve model.gguf                            serve OpenAI's API\n"
-    "  hexatile help run                                    a command's options\n\n";
+    "  hexatile help run                                    a command's options\n"
+    "  hexatile help simulator                              run without a Snapdragon\n";
+
+CLI::Option* add_target(CLI::App& app, const Option& option, auto* target) {
+  return app.add_option(option.names, *target, option.help);
+}
+
+CLI::Option* add_target(CLI::App& app, const Option& option, bool* flag) {
+  return app.add_flag(option.names, *flag, option.help);
+}
+
+CLI::Option* add_target(CLI::App& app, const Option& option, Count count) {
+  return add_target(app, option, count.value)->check(CLI::Range(1U, count.max))->capture_default_str();
+}
+
+CLI::Option* add_target(CLI::App& app, const Option& option, std::string* text) {
+  CLI::Option* added = app.add_option(option.names, *text, option.help)->capture_default_str();
+  if (const auto& words = option.completions.words; !words.empty())
+    return added->transform(CLI::IsMember(words, CLI::ignore_case));
+  return option.is_positional()
+             ? added
+             : added->check([](const std::string& value) { return value.empty() ? "it is empty" : ""; });
+}
+
+CLI::Option* add_target(CLI::App& app, const Option& option, const Setting* setting) {
+  const auto apply = [setting, &option](const std::string& text) {
+    Settings checked;
+    const bool is_listed = std::ranges::count(option.completions.words, lower_case(trimmed(text))) != 0;
+    const Status status = setting->parse(text, checked);
+    // The tool's own value, --compute gpu, is listed but unknown to the plugin.
+    if (!status.ok() && (!is_listed || option.completions.is_list))
+      throw CLI::ValidationError(option.names, status.message());
+    os::set_env(setting->variable(), text);
+  };
+  return app.add_option_function<std::string>(option.names, apply, option.help)
+      ->take_last()
+      ->group("Settings (--timeout-ms is also HEXATILE_TIMEOUT_MS, and so on)");
+}
+
+void add_command(CLI::App& app, const Command& command) {
+  CLI::App* parser = app.add_subcommand(command.name, command.summary);
+  for (const Option& option : command.options) {
+    CLI::Option* added =
+        std::visit([&](auto target) { return add_target(*parser, option, target); }, option.target);
+    added->type_name(option.value_name)->required(option.is_positional());
+    if (std::holds_alternative<std::vector<std::string>*>(option.target)) added->delimiter(',');
+    if (option.hidden) added->group("");
+  }
+  const char* topic = command.find("--simulate") != nullptr
+                          ? "For the simulator's options, see `hexatile help simulator`.\n\n"
+                          : "";
+  parser->footer(fmt::format("{}{}\n{}", topic, command.footer, kExitCodeHelp));
+}
 
 bool is_option(const std::string& argument) { return argument.size() > 1 && argument[0] == '-'; }
 
-// Moves llama.cpp's arguments out of `arguments`, which start with a subcommand. CLI11 cannot tell them from
-// ours: it would read "-ptc 8" as "-p tc" and a model named 8.
-Arguments take_foreign(const CLI::App& options, Arguments& arguments) {
-  Arguments ours = {arguments[0]};
-  Arguments foreign;
+// Removes llama.cpp's arguments from `arguments`, which start with the command's name, and returns them.
+// CLI11 cannot separate them: it would read "-ptc 8" as "-p tc" and a model named 8.
+os::Arguments take_llama_arguments(const Command& command, os::Arguments& arguments) {
+  os::Arguments ours = {arguments[0]};
+  os::Arguments theirs;
   bool has_model = false;
-  bool after_foreign_option = false;
+  bool after_their_option = false;
   for (auto next = arguments.begin() + 1; next != arguments.end(); ++next) {
     const std::string& argument = *next;
     if (argument == "--") {
-      foreign.insert(foreign.end(), next + 1, arguments.end());
+      theirs.insert(theirs.end(), next + 1, arguments.end());
       break;
     }
     const std::string name = argument.starts_with("--") ? argument.substr(0, argument.find('=')) : argument;
-    const CLI::Option* option = is_option(argument) ? options.get_option_no_throw(name) : nullptr;
-    const bool is_model = !has_model && !is_option(argument) && !after_foreign_option;
+    const Option* option = command.find(name);
+    const bool is_model = !has_model && !is_option(argument) && !after_their_option;
+    const bool is_ours = option != nullptr || is_model || name == "-h" || name == "--help";
     has_model |= is_model || name == "-m" || name == "--model";
-    after_foreign_option = option == nullptr && is_option(argument);
-    (option != nullptr || is_model ? ours : foreign).push_back(argument);
-    if (option != nullptr && option->get_items_expected_min() > 0 && name == argument &&
-        next + 1 != arguments.end()) {
+    after_their_option = !is_ours && is_option(argument);
+    (is_ours ? ours : theirs).push_back(argument);
+    if (option != nullptr && option->takes_value() && name == argument && next + 1 != arguments.end())
       ours.push_back(*++next);
-    }
   }
   arguments = ours;
-  return foreign;
+  return theirs;
 }
 
-int run(Arguments arguments) {
-  detect::serve_as_detection_child();
-  if (const std::optional<int> code = ChildJob::start_process(arguments)) return *code;
+int run(os::Arguments arguments) {
+  os::ChildJob::initialize(arguments);
+  const std::array commands = {run_command(),     serve_command(),    plan_command(),
+                               detect_command(),  doctor_command(),   bench_command(),
+                               profile_command(), settings_command(), completion_command()};
+  const std::string first = arguments.empty() ? "" : arguments[0];
+  if (first == "__complete") return complete(commands, {arguments.begin() + 1, arguments.end()});
+  if (first == "help")
+    arguments = arguments.size() > 1 ? os::Arguments{arguments[1], "--help"} : os::Arguments{"--help"};
+  if (arguments == os::Arguments{"simulator", "--help"}) {
+    fmt::print("{}", simulator_help());
+    return kSuccess;
+  }
+
   CLI::App app("Runs GGUF language models on Qualcomm's Hexagon NPU, through llama.cpp.", "hexatile");
   app.set_version_flag("--version", "hexatile " HEXATILE_VERSION);
-  const std::array commands = {add_run(app),     add_serve(app),    add_plan(app),
-                               add_detect(app),  add_doctor(app),   add_bench(app),
-                               add_profile(app), add_settings(app), add_completion(app)};
-  app.require_subcommand(0, 1)->footer(std::string(kExamples) + kExitCodeHelp);
-
-  const std::string first = arguments.empty() ? "" : arguments[0];
-  if (first == "__complete") return complete(app, {arguments.begin() + 1, arguments.end()});
-  if (first == "help")
-    arguments = arguments.size() > 1 ? Arguments{arguments[1], "--help"} : Arguments{"--help"};
-  const auto chosen = std::ranges::find_if(commands, [&](const Command& command) {
-    return !arguments.empty() && command.options->get_name() == arguments[0];
-  });
-  if (chosen == commands.end() && !arguments.empty() && !is_option(arguments[0])) {
-    std::string names;
-    for (const Command& command : commands)
-      names += (names.empty() ? "" : ", ") + command.options->get_name();
-    return fail(kBadUsage, Status::error("'{}' is not a command: use {}", arguments[0], names));
+  std::vector<std::string> names;
+  const Command* chosen = nullptr;
+  for (const Command& command : commands) {
+    add_command(app, command);
+    names.push_back(command.name);
+    if (!arguments.empty() && command.name == arguments[0]) chosen = &command;
   }
-  Arguments foreign;
-  if (chosen != commands.end() && chosen->passes_arguments_on)
-    foreign = take_foreign(*chosen->options, arguments);
+  app.require_subcommand(0, 1)->footer(fmt::format("{}\n{}", kExamples, kExitCodeHelp));
+  if (chosen == nullptr && !arguments.empty() && !is_option(arguments[0]))
+    return fail(kBadUsage,
+                Status::error("'{}' is not a command: use {}", arguments[0], fmt::join(names, ", ")));
+
+  os::Arguments llama_arguments;
+  if (chosen != nullptr && chosen->forwards_to_llama)
+    llama_arguments = take_llama_arguments(*chosen, arguments);
   try {
-    app.parse(Arguments(arguments.rbegin(), arguments.rend()));
+    app.parse(os::Arguments(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     return fail(kBadUsage, Status::error("{} (see --help)", error.what()));
   }
-  if (chosen != commands.end()) return chosen->run(foreign);
+  if (chosen != nullptr) return chosen->run(llama_arguments);
   fmt::print(stderr, "{}", app.help());
   return kBadUsage;
 }
 
 }  // namespace
+
+const Option* Command::find(std::string_view option_name) const {
+  const auto found = std::ranges::find_if(options, [&](const Option& option) {
+    return option_name.starts_with('-') && std::ranges::count(split(option.names, ","), option_name) != 0;
+  });
+  return found != options.end() ? &*found : nullptr;
+}
+
 }  // namespace hexatile::tool
 
-int main(int argc, char** argv) {
-  try {
-    return hexatile::tool::run({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    hexatile::log_line(error.what());
-    return 1;
-  }
+int main(int argc, char** argv) try {
+  return hexatile::tool::run({argv + 1, argv + argc});
+} catch (const std::exception& error) {
+  hexatile::log_line(error.what());
+  return 1;
 }

@@ -17,7 +17,7 @@ namespace {
 constexpr uint64_t kMaxEntries = 16384;
 constexpr uint64_t kMaxModelBytes = uint64_t{1} << 44;
 constexpr uint64_t kHeaderMemory = 256 * uint64_t{kMiB};
-constexpr std::chrono::seconds kHeaderDeadline{30};
+constexpr std::chrono::seconds kHeaderTimeout{30};
 
 struct Preamble {
   std::array<char, 4> magic;
@@ -58,28 +58,28 @@ Part read_header(const std::string& path) {
   return {std::move(header), ggml_context_ptr(tensors)};
 }
 
-// On a damaged header ggml's reader can abort, or allocate whatever a length field says. So a child tries
-// first.
-const ChildJob kTryHeader("header", [](const Arguments& path) {
-  limit_memory(kHeaderMemory);
+// On a damaged header ggml's reader can abort, or allocate whatever a length field says, so a child process
+// reads the header first.
+const os::ChildJob kTryHeader("header", [](const os::Arguments& path) {
+  os::limit_memory(kHeaderMemory);
   ggml_set_abort_callback([](const char*) {});  // the default starts a debugger
   return read_header(path.at(0)).header ? 0 : 1;
 });
 
 Status try_header(const std::string& path) {
-  const Result<Finished> trial = kTryHeader.run({path}, kHeaderDeadline);
-  if (!trial.ok()) return Status::error("cannot read the header: {}", trial.status().message());
-  if (trial->exit_code == 0) return {};
+  const Result<os::ChildResult> child = kTryHeader.run({path}, kHeaderTimeout);
+  if (!child.ok()) return Status::error("cannot read the header: {}", child.status().message());
+  if (child->exit_code == 0) return {};
 
-  // ggml's first complaint, less the name of its function and any control characters from the file.
-  std::string reason = trial->exit_code == 1 ? trial->output.substr(0, trial->output.find('\n')) : "";
+  // ggml's first message, without its function's name or control characters from the file.
+  std::string reason = child->exit_code == 1 ? child->output.substr(0, child->output.find('\n')) : "";
   if (const size_t colon = reason.find(": "); colon != std::string::npos) reason.erase(0, colon + 2);
   std::erase_if(reason, [](char letter) { return letter < ' ' || letter > '~'; });
   return reason.empty() ? Status::error("truncated or damaged header")
                         : Status::error("truncated or damaged header ({:.160})", reason);
 }
 
-Result<Part> read_checked(const std::string& path, ModelFile::Extent extent) {
+Result<Part> read_checked(const std::string& path) {
   const Result<uint64_t> size = check_preamble(path);
   if (!size.ok()) return size.status();
   if (Status status = try_header(path); !status.ok()) return status;
@@ -93,7 +93,7 @@ Result<Part> read_checked(const std::string& path, ModelFile::Extent extent) {
                                                      gguf_get_tensor_size(header.get(), index)));
   }
   const uint64_t needed = saturating_add(gguf_get_data_offset(header.get()), data_bytes);
-  if (extent == ModelFile::Extent::kWhole && data_bytes > 0 && *size < needed) {
+  if (data_bytes > 0 && *size < needed) {
     return Status::error("truncated: the file has {} bytes, and its tensors need {}", *size, needed);
   }
   if (needed > kMaxModelBytes) return Status::error("damaged header: its tensors need {} bytes", needed);
@@ -101,9 +101,8 @@ Result<Part> read_checked(const std::string& path, ModelFile::Extent extent) {
 }
 
 // Adds the part's tensors to `tensors`.
-Result<gguf_context_ptr> read_part(const std::string& path, ModelFile::Extent extent,
-                                   std::vector<ggml_tensor>& tensors) {
-  Result<Part> part = read_checked(path, extent);
+Result<gguf_context_ptr> read_part(const std::string& path, std::vector<ggml_tensor>& tensors) {
+  Result<Part> part = read_checked(path);
   if (!part.ok()) return Status::error("{}: {}", path, part.status().message());
   for (const ggml_tensor* tensor = ggml_get_first_tensor(part->tensors.get()); tensor != nullptr;
        tensor = ggml_get_next_tensor(part->tensors.get(), const_cast<ggml_tensor*>(tensor))) {
@@ -146,7 +145,7 @@ std::optional<uint64_t> largest(const std::vector<uint64_t>& values) {
   return values.empty() ? std::nullopt : std::optional(std::ranges::max(values));
 }
 
-Status read_other_parts(const gguf_context* header, const std::string& path, ModelFile::Extent extent,
+Status read_other_parts(const gguf_context* header, const std::string& path,
                         std::vector<ggml_tensor>& tensors) {
   const uint64_t parts = largest(find_counts(header, "split.count")).value_or(1);
   if (parts <= 1) return {};
@@ -157,20 +156,18 @@ Status read_other_parts(const gguf_context* header, const std::string& path, Mod
   }
   const std::string stem = path.substr(0, path.size() - ending(1).size());
   for (uint64_t part = 2; part <= parts; ++part) {
-    if (const auto other = read_part(stem + ending(part), extent, tensors); !other.ok())
-      return other.status();
+    if (const auto other = read_part(stem + ending(part), tensors); !other.ok()) return other.status();
   }
   return {};
 }
 
 }  // namespace
 
-Result<ModelFile> ModelFile::open(const std::string& path, Extent needed) {
+Result<ModelFile> ModelFile::open(const std::string& path) {
   ModelFile model;
-  Result<gguf_context_ptr> header = read_part(path, needed, model.tensors_);
+  Result<gguf_context_ptr> header = read_part(path, model.tensors_);
   if (!header.ok()) return header.status();
-  if (Status status = read_other_parts(header->get(), path, needed, model.tensors_); !status.ok())
-    return status;
+  if (Status status = read_other_parts(header->get(), path, model.tensors_); !status.ok()) return status;
   const int64_t id = gguf_find_key(header->get(), "general.architecture");
   if (id < 0 || gguf_get_kv_type(header->get(), id) != GGUF_TYPE_STRING) {
     return Status::error("{}: not a model: it names no architecture", path);

@@ -12,24 +12,22 @@
 
 namespace hexatile::tool {
 
-// The header of a GGUF model whose parts are all there.
+// The header of a GGUF model. Opening it checks that no part is missing or truncated.
 class ModelFile {
  public:
-  enum class Extent : uint8_t { kWhole, kHeaderOnly };
-
-  static Result<ModelFile> open(const std::string& path, Extent needed = Extent::kWhole);
+  static Result<ModelFile> open(const std::string& path);
 
   const std::string& architecture() const { return architecture_; }
 
-  // The numbers or flags under the architecture's name, such as "block_count": one, one per layer, or none.
+  // The integers or flags of "ARCHITECTURE.key": one, one per layer, or none.
   std::vector<uint64_t> counts(std::string_view key) const;
   // The largest of them.
   std::optional<uint64_t> count(std::string_view key) const;
 
-  // Of the array with this whole name; 0 if there is none.
+  // The length of the array with this full key, or 0.
   uint64_t length_of(const char* key) const;
 
-  // Of all parts, without data.
+  // The tensors of all parts, without their data.
   const std::vector<ggml_tensor>& tensors() const { return tensors_; }
 
  private:

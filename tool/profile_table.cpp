@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "base/sizes.h"
+#include "os/env.h"
+#include "tool/llama.h"
 
 namespace hexatile::tool {
 namespace {
@@ -45,34 +47,34 @@ std::string format_rows(std::vector<Row> rows) {
 Result<std::string> profile_table(const std::string& trace_path) {
   const auto trace = nlohmann::json::parse(std::ifstream(trace_path), nullptr, false);
   if (!trace.is_object())
-    return Status::error("the plugin wrote no trace: profiles are of our own engines only");
+    return Status::error("the plugin wrote no trace: only Hexatile's own engines can be profiled");
 
   std::string engine;
   std::string fallbacks;
   std::map<std::pair<std::string, std::string>, Row> sums;
   for (const nlohmann::json& event : trace.at("traceEvents")) {
-    const nlohmann::json& facts = event.at("args");
+    const nlohmann::json& args = event.at("args");
     const std::string name = event.at("name");
     if (event.at("ph") == "M") {
-      engine = facts.at("name");
+      engine = args.at("name");
     } else if (event.at("cat") == "fallback") {
-      fallbacks += fmt::format("  {} ({}): {}\n", name, facts.value("tensor", ""), facts.value("reason", ""));
+      fallbacks += fmt::format("  {} ({}): {}\n", name, args.value("tensor", ""), args.value("reason", ""));
     } else {
       const std::string ops = name.substr(0, name.find(" ("));
-      const std::string unit = facts.at("unit");
+      const std::string unit = args.at("unit");
       Row& row = sums.try_emplace({ops, unit}, Row{ops, unit}).first->second;
       ++row.calls;
       row.microseconds += event.value("dur", 0.0);
-      row.operand_bytes += facts.value("operand_bytes", 0.0);
-      row.dma_bytes += facts.value("dma_read_bytes", 0.0) + facts.value("dma_written_bytes", 0.0);
-      row.flushed_bytes += facts.value("flushed_bytes", 0.0);
+      row.operand_bytes += args.value("operand_bytes", 0.0);
+      row.dma_bytes += args.value("dma_read_bytes", 0.0) + args.value("dma_written_bytes", 0.0);
+      row.flushed_bytes += args.value("flushed_bytes", 0.0);
     }
   }
 
   std::vector<Row> rows;
   rows.reserve(sums.size());
   for (auto& [key, row] : sums) rows.push_back(std::move(row));
-  const bool simulated = engine.find("simulated") != std::string::npos;
+  const bool simulated = !os::get_env("HEXATILE_SIMULATE").empty() && Device{"", engine}.is_npu();
   return fmt::format(
       "{}\n{}\n{}\n{}", engine, simulated ? "Times are the simulator's, and say nothing of a chip's.\n" : "",
       format_rows(std::move(rows)),

@@ -53,6 +53,15 @@ separate_arguments(flags NATIVE_COMMAND "${LLAMA_FLAGS}")
 add_compile_options(${flags})
 add_subdirectory(${LLAMA_SOURCE} llama EXCLUDE_FROM_ALL)
 
+# The tool loads llama.cpp's C interface to size a model, so Windows gets that as a DLL too.
+if(WIN32)
+  target_compile_definitions(llama PRIVATE LLAMA_SHARED LLAMA_BUILD)
+  add_library(llama-dll MODULE $<TARGET_OBJECTS:llama>)
+  target_link_libraries(llama-dll PRIVATE ggml)
+  set_target_properties(llama-dll PROPERTIES OUTPUT_NAME llama PREFIX "")
+  install(TARGETS llama-dll LIBRARY DESTINATION bin)
+endif()
+
 # Each model's file is small and its headers are large, so together they compile many times faster.
 function(compile_models_together target folder)
   file(GLOB models ${LLAMA_SOURCE}/${folder}/models/*.cpp)

@@ -48,6 +48,21 @@ Status parse_fault_list(std::string_view text, Settings& settings) {
   return {};
 }
 
+Completions chip_completions() {
+  Completions chips;
+  for (const Chip& chip : kChips) chips.words.emplace_back(chip.name);
+  return chips;
+}
+
+Completions fault_completions() {
+  Completions faults{.is_list = true};
+  for (const FaultKind& kind : fault_kinds()) {
+    const bool needs_value = !kind.argument.empty() && kind.argument.front() != '[';
+    faults.words.push_back(fmt::format("{}{}", kind.name, needs_value ? "=" : ""));
+  }
+  return faults;
+}
+
 }  // namespace
 
 DriverOptions driver_options(const Options& options) {
@@ -72,11 +87,14 @@ uint32_t default_timeout_ms(Engine engine) {
 
 std::span<const Setting> setting_rows() {
   static const std::array<Setting, 3> rows = {{
-      {"simulate", "Simulate this chip's NPU", chip_names, parse_chip},
-      {"sim-engine", "How the simulator runs the device program. All but native raise the time-out to 120 s",
-       engine_names, parse_engine},
+      {"simulate", "Simulate this chip's NPU", chip_names, parse_chip, chip_completions()},
+      {"sim-engine",
+       "How the simulator runs the device program. All but native raise the time-out to 120 s",
+       engine_names,
+       parse_engine,
+       {{kEngineNames.begin(), kEngineNames.end()}}},
       {"sim-fault", "Faults for the simulator to inject", [] { return "a comma list of " + fault_names(); },
-       parse_fault_list},
+       parse_fault_list, fault_completions()},
   }};
   return rows;
 }

@@ -26,33 +26,42 @@ constexpr std::array<std::string_view, 4> kPlacementNames = {"auto", "npu", "cpu
 // A setting that takes one of a few words; `convert` returns nothing for any other.
 template <class T, class Convert>
 Setting keyword(std::string_view name, std::string_view help, const std::string& accepted,
-                T Settings::* field, Convert convert) {
-  return {name, help, [accepted] { return accepted; },
+                T Settings::* field, Convert convert, std::span<const std::string_view> words = {}) {
+  return {name,
+          help,
+          [accepted] { return accepted; },
           [=](std::string_view text, Settings& settings) {
             const auto value = convert(lower_case(trimmed(text)));
             if (!value) return wrong_value(text, accepted);
             settings.*field = *value;
             return Status{};
-          }};
+          },
+          {{words.begin(), words.end()}}};
 }
 
 template <class Enum>
 Setting choice(std::string_view name, std::string_view help, std::span<const std::string_view> words,
                Enum Settings::* field) {
   const std::string accepted = fmt::format("{} (default), {}", words[0], fmt::join(words.subspan(1), ", "));
-  return keyword(name, help, accepted, field, [words](const std::string& word) -> std::optional<Enum> {
-    const auto found = std::find(words.begin(), words.end(), word);
-    if (found == words.end()) return std::nullopt;
-    return static_cast<Enum>(found - words.begin());
-  });
+  return keyword(
+      name, help, accepted, field,
+      [words](const std::string& word) -> std::optional<Enum> {
+        const auto found = std::find(words.begin(), words.end(), word);
+        if (found == words.end()) return std::nullopt;
+        return static_cast<Enum>(found - words.begin());
+      },
+      words);
 }
 
 Setting file(std::string_view name, std::string_view help, std::string Settings::* field) {
-  return {name, help, [] { return "a path"; },
+  return {name,
+          help,
+          [] { return "a path"; },
           [field](std::string_view text, Settings& settings) {
             settings.*field = trimmed(text);
             return Status{};
-          }};
+          },
+          {.is_path = true}};
 }
 
 std::optional<uint32_t> count_up_to(std::string_view word, uint32_t max) {
@@ -63,14 +72,16 @@ std::optional<uint32_t> count_up_to(std::string_view word, uint32_t max) {
 std::optional<std::string> any_word(const std::string& word) { return word; }
 
 Setting placement(std::string_view name, std::string_view help, Placement Settings::* field) {
-  return keyword(name, help, "auto (default), npu, cpu, both, or the NPU's share of the rows from 1 to 99",
-                 field, [](const std::string& word) -> std::optional<Placement> {
-                   const auto* const found = std::ranges::find(kPlacementNames, word);
-                   if (found != kPlacementNames.end())
-                     return Placement{static_cast<Placement::Kind>(found - kPlacementNames.begin())};
-                   const std::optional<uint32_t> percent = count_up_to(word, 99);
-                   return percent ? std::optional(Placement{Placement::Kind::kBoth, *percent}) : std::nullopt;
-                 });
+  return keyword(
+      name, help, "auto (default), npu, cpu, both, or the NPU's share of the rows from 1 to 99", field,
+      [](const std::string& word) -> std::optional<Placement> {
+        const auto* const found = std::ranges::find(kPlacementNames, word);
+        if (found != kPlacementNames.end())
+          return Placement{static_cast<Placement::Kind>(found - kPlacementNames.begin())};
+        const std::optional<uint32_t> percent = count_up_to(word, 99);
+        return percent ? std::optional(Placement{Placement::Kind::kBoth, *percent}) : std::nullopt;
+      },
+      kPlacementNames);
 }
 
 std::vector<Setting> make_table() {
@@ -80,7 +91,8 @@ std::vector<Setting> make_table() {
       placement("decode", "Where hybrid runs smaller batches", &Settings::decode),
       keyword("sessions", "NPU sessions to open; they show as HTP0, HTP1, ...",
               fmt::format("auto (default), or 1 to {}", kMaxSessions), &Settings::sessions,
-              [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMaxSessions); }),
+              [](const std::string& word) { return word == "auto" ? 0U : count_up_to(word, kMaxSessions); },
+              {{"auto"}}),
       keyword("window-kib",
               "The size of each NPU buffer. A model larger than the address space is mapped a few buffers at "
               "a time",

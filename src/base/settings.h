@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 
@@ -50,12 +51,20 @@ struct Settings {
   std::string profile;  // path
 };
 
+// What a shell offers as an option's value.
+struct Completions {
+  std::vector<std::string> words;
+  bool is_list = false;  // several words may be joined by commas
+  bool is_path = false;
+};
+
 // One row yields the flag (--NAME), the variable (HEXATILE_NAME), the help and the documentation.
 struct Setting {
   std::string_view name;
   std::string_view help;
   std::function<std::string()> values;  // what it accepts, in words
   std::function<Status(std::string_view text, Settings&)> parse;
+  Completions completions{};
 
   std::string variable() const;
 };

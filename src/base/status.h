@@ -19,6 +19,8 @@ class [[nodiscard]] Status {
     kNotFound,     // a file, library or device does not exist
     kUnsupported,  // the other side does not implement the request
     kBusy,         // another program or session holds the resource
+    kTimedOut,     // there was no answer in time
+    kCrashed,      // a child process ended without answering
     kFatal,        // must be reported as it is: no retry and no fall-back
   };
 

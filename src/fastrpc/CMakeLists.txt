@@ -1,1 +1,1 @@
-hexatile_library(fastrpc SOURCES *.cpp LINKS hexatile_base ${CMAKE_DL_LIBS})
+hexatile_library(fastrpc SOURCES *.cpp LINKS hexatile_os)

@@ -5,6 +5,8 @@
 #include <mutex>
 
 #include "fastrpc/system.h"
+#include "os/env.h"
+#include "os/library.h"
 
 namespace hexatile::runtime::npu {
 namespace {
@@ -23,7 +25,7 @@ constexpr const char* kSystemFolders =
 
 // Beside the plugin; for a program, in ../lib.
 fs::path folder_holding(const std::string& file) {
-  fs::path own = system::own_folder();
+  fs::path own = os::module_folder();
   std::error_code ignored;
   const fs::path sibling = own.parent_path() / "lib";
   return !fs::exists(own / file, ignored) && fs::exists(sibling / file, ignored) ? sibling : own;
@@ -37,8 +39,8 @@ void put_first_on_search_path(const fs::path& folder) {
   std::string rest = library_search_path();
   if (rest.empty()) rest = kSystemFolders;
   for (const char* name : {kPathVariable, kOlderPathVariable}) {
-    const std::string old = system::variable(name);
-    if (!old.starts_with(first)) system::set_variable(name, first + (old.empty() ? rest : old));
+    const std::string old = os::get_env(name);
+    if (!old.starts_with(first)) os::set_env(name, first + (old.empty() ? rest : old));
   }
 }
 
@@ -77,11 +79,11 @@ Result<Driver> bind(const std::function<void*(const char*)>& find, const fs::pat
 }
 
 Result<Driver> load_replacement(const fs::path& path, const Settings& settings) {
-  const Result<void*> library = system::load_library(path);
+  const Result<void*> library = os::load_library(path);
   if (!library.ok())
     return Status::error("cannot load {}: {}", kReplacementDriver.title, library.status().message());
-  const auto entry = reinterpret_cast<const fastrpc::Extension* (*)()>(
-      system::find_symbol(*library, fastrpc::kExtensionSymbol));
+  const auto entry =
+      reinterpret_cast<const fastrpc::Extension* (*)()>(os::find_symbol(*library, fastrpc::kExtensionSymbol));
   const fastrpc::Extension* extension = entry != nullptr ? entry() : nullptr;
   if (extension == nullptr || extension->size != sizeof(*extension))
     return Status::error("{} is from another build", path.string());
@@ -123,8 +125,8 @@ std::chrono::milliseconds Driver::timeout(const Settings& settings) const {
 Result<Driver> load_first_driver(std::span<const fs::path> candidates) {
   Status failure = Status::error(Status::Code::kNotFound, "this machine has no FastRPC driver (libcdsprpc)");
   for (const fs::path& path : candidates) {
-    const Result<void*> library = system::load_library(path);
-    const auto find = [&](const char* name) { return system::find_symbol(*library, name); };
+    const Result<void*> library = os::load_library(path);
+    const auto find = [&](const char* name) { return os::find_symbol(*library, name); };
     Result<Driver> driver = library.ok() ? bind(find, path) : Result<Driver>(library.status());
     if (driver.ok()) return driver;
     if (failure.code() == Status::Code::kNotFound && driver.status().code() != Status::Code::kNotFound)
@@ -177,8 +179,8 @@ std::string library_name(uint32_t library_version) {
 }
 
 std::string library_search_path() {
-  std::string path = system::variable(kPathVariable);
-  return path.empty() ? system::variable(kOlderPathVariable) : path;
+  std::string path = os::get_env(kPathVariable);
+  return path.empty() ? os::get_env(kOlderPathVariable) : path;
 }
 
 }  // namespace hexatile::runtime::npu

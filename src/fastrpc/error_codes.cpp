@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "fastrpc/driver.h"
-#include "fastrpc/system.h"
+#include "os/env.h"
 
 namespace hexatile::runtime::npu {
 namespace {
@@ -71,7 +71,7 @@ std::string advice_for(int error, const std::string& library) {
   if (plain_code(error) == kCannotLoad || plain_code(error) == kNoSuchSymbol) {
     advice = fmt::format("{} was sought in {}; {}", library, library_search_path(), advice);
   }
-  if (system::variable("LD_LIBRARY_PATH").find("/vendor/lib64") != std::string::npos) {
+  if (os::get_env("LD_LIBRARY_PATH").find("/vendor/lib64") != std::string::npos) {
     advice += "; take /vendor/lib64 off LD_LIBRARY_PATH, where it hides libraries that the driver needs";
   }
   return advice;

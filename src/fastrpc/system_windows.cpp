@@ -6,15 +6,12 @@
 #include <windows.h>
 
 #include <array>
-#include <cstdlib>
 #include <string_view>
 
 #include "fastrpc/system.h"
 
 namespace hexatile::runtime::npu::system {
 namespace {
-
-constexpr DWORD kLongestPath = 32768;
 
 std::wstring service_binary(const wchar_t* name) {
   SC_HANDLE manager = OpenSCManagerW(nullptr, nullptr, SC_MANAGER_CONNECT);
@@ -33,19 +30,6 @@ std::wstring service_binary(const wchar_t* name) {
 
 }  // namespace
 
-Result<void*> load_library(const std::filesystem::path& path) {
-  // The driver's own dependencies lie beside it.
-  if (HMODULE library = LoadLibraryExW(path.c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH)) {
-    return static_cast<void*>(library);
-  }
-  const DWORD error = GetLastError();
-  return Status::error("cannot load {} (Windows error {})", path.string(), error);
-}
-
-void* find_symbol(void* library, const char* name) {
-  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(library), name));
-}
-
 // The driver store keeps stale copies too; only the service knows the current one.
 std::vector<std::filesystem::path> driver_candidates() {
   std::wstring binary = service_binary(L"qcnspmcdm");
@@ -58,23 +42,6 @@ std::vector<std::filesystem::path> driver_candidates() {
   }
   return {std::filesystem::path(binary).parent_path() / L"libcdsprpc.dll"};
 }
-
-std::filesystem::path own_folder() {
-  HMODULE module = nullptr;
-  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
-                     reinterpret_cast<const wchar_t*>(&own_folder), &module);
-  std::wstring file(kLongestPath, L'\0');
-  file.resize(GetModuleFileNameW(module, file.data(), kLongestPath));
-  return std::filesystem::path(file).parent_path();
-}
-
-std::string variable(const char* name) {
-  std::string value(kLongestPath, '\0');
-  value.resize(GetEnvironmentVariableA(name, value.data(), kLongestPath));
-  return value;
-}
-
-void set_variable(const char* name, const std::string& value) { _putenv_s(name, value.c_str()); }
 
 // Whether Windows lets user code run cache instructions is unknown, so this relies on coherent I/O. The
 // self-test hands the same lines back and forth, and rejects a machine where that does not hold.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/device_description.h"
 #include "base/log.h"
 #include "runtime/graph/lower.h"
 #include "runtime/profile.h"
@@ -70,9 +71,11 @@ Device::Device(ggml_backend_reg_t registry, std::string name, Result<std::unique
       declined_(std::move(declined)) {}
 
 const char* Device::description() {
-  const std::string text = engine_ ? engine_->description() : "unavailable: " + failure_.message();
+  const std::string text = engine_
+                               ? engine_->description()
+                               : fmt::format("{}{}", device_description::kUnavailable, failure_.message());
   const std::scoped_lock lock(text_mutex_);
-  return descriptions_.insert("Hexatile: " + text).first->c_str();
+  return descriptions_.insert(fmt::format("{}{}", device_description::kOurs, text)).first->c_str();
 }
 
 runtime::Engine* Device::engine_or_complain() {

@@ -15,17 +15,17 @@
 
 #include "os/process.h"
 
-namespace hexatile::tool {
+namespace hexatile::os {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // False if the pipe is still open at the deadline.
-bool read_to_end(int pipe, std::chrono::seconds deadline, std::string& text) {
-  using std::chrono::steady_clock;
-  const auto end = steady_clock::now() + deadline;
+bool read_to_end(int pipe, Clock::time_point deadline, std::string& text) {
   std::array<char, 4096> chunk{};
-  for (auto now = steady_clock::now(); now < end; now = steady_clock::now()) {
+  for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
     pollfd wanted{pipe, POLLIN, 0};
-    if (poll(&wanted, 1, std::chrono::ceil<std::chrono::milliseconds>(end - now).count()) <= 0) continue;
+    if (poll(&wanted, 1, std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count()) <= 0) continue;
     const ssize_t count = read(pipe, chunk.data(), chunk.size());
     if (count == 0) return true;
     if (count > 0) text.append(chunk.data(), count);
@@ -33,13 +33,22 @@ bool read_to_end(int pipe, std::chrono::seconds deadline, std::string& text) {
   return false;
 }
 
-void limit(int resource, uint64_t most) {
-  const rlimit limits{most, most};
+// False if the child still runs at the deadline.
+bool wait_for(pid_t child, Clock::time_point deadline, int& status) {
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (Clock::now() > deadline) return false;
+    usleep(200);
+  }
+  return true;
+}
+
+void limit(int resource, uint64_t value) {
+  const rlimit limits{value, value};
   setrlimit(resource, &limits);  // fails only where a lower limit is already in force
 }
 
-Result<Finished> run_in_child(const std::function<int()>& work, std::chrono::seconds deadline) {
-  std::fflush(nullptr);  // or the child would print it again
+Result<ChildResult> run_in_child(const std::function<int()>& work, std::chrono::milliseconds timeout) {
+  std::fflush(nullptr);  // otherwise the child would print the buffered output again
   std::array<int, 2> ends{};
   const pid_t child = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
   if (child < 0) return Status::error("cannot start a process: {}", std::strerror(errno));
@@ -55,53 +64,45 @@ Result<Finished> run_in_child(const std::function<int()>& work, std::chrono::sec
     }();
   }
   close(ends[1]);
-  Finished finished;
-  const bool in_time = read_to_end(ends[0], deadline, finished.output);
-  close(ends[0]);
-  if (!in_time) kill(child, SIGKILL);
+  const auto deadline = Clock::now() + timeout;
+  std::string output;
   int status = 0;
-  waitpid(child, &status, 0);
-  if (!in_time) return Status::error("no answer within {} s", deadline.count());
-  finished.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-  return finished;
+  const bool in_time = read_to_end(ends[0], deadline, output) && wait_for(child, deadline, status);
+  close(ends[0]);
+  if (in_time) return ChildResult{WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), output};
+  kill(child, SIGKILL);
+  wait_for(child, Clock::now() + std::chrono::seconds(1), status);  // one stuck in a driver never exits
+  return Status::error(Status::Code::kTimedOut, "no answer within {:g} s", timeout.count() / 1e3);
 }
 
 }  // namespace
-
-void set_variable(const std::string& name, const std::string& value) {
-  if (value.empty()) {
-    unsetenv(name.c_str());
-  } else {
-    setenv(name.c_str(), value.c_str(), 1);
-  }
-}
 
 bool is_terminal(Stream stream) { return isatty(static_cast<int>(stream)) != 0; }
 
 Result<std::string> standard_input_file() { return "/dev/stdin"; }
 
-Result<Finished> run_program(const std::filesystem::path& program, const Arguments& arguments,
-                             std::chrono::seconds deadline, const Variables& variables) {
+Result<ChildResult> run_program(const std::filesystem::path& program, const Arguments& arguments,
+                                std::chrono::milliseconds timeout, const Environment& overrides) {
   return run_in_child(
       [&] {
-        for (const auto& [name, value] : variables) set_variable(name, value);
-        fmt::print(stderr, "{}\n", execute(program, arguments).message());
+        for (const auto& [name, value] : overrides) set_env(name, value);
+        fmt::print(stderr, "{}\n", exec(program, arguments).message());
         return 1;
       },
-      deadline);
+      timeout);
 }
 
-Result<Finished> ChildJob::run(const Arguments& arguments, std::chrono::seconds deadline) const {
-  return run_in_child([&] { return work_(arguments); }, deadline);
+Result<ChildResult> ChildJob::run(const Arguments& arguments, std::chrono::milliseconds timeout) const {
+  return run_in_child([&] { return function_(arguments); }, timeout);
 }
 
-std::optional<int> ChildJob::start_process(const Arguments& /*arguments*/) { return std::nullopt; }
+void ChildJob::initialize(const Arguments& /*arguments*/) {}
 
 int process_id() { return getpid(); }
 
 void limit_memory(uint64_t bytes) { limit(RLIMIT_DATA, bytes); }
 
-Status execute(const std::filesystem::path& program, const Arguments& arguments) {
+Status exec(const std::filesystem::path& program, const Arguments& arguments) {
   std::vector<const char*> pointers = {program.c_str()};
   for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
   pointers.push_back(nullptr);
@@ -118,11 +119,11 @@ std::optional<std::filesystem::path> find_program(const std::filesystem::path& f
   return std::nullopt;
 }
 
-std::filesystem::path own_program() {
+std::filesystem::path executable_path() {
   std::error_code error;
   return std::filesystem::read_symlink("/proc/self/exe", error);
 }
 
-}  // namespace hexatile::tool
+}  // namespace hexatile::os
 
 #endif

@@ -14,7 +14,7 @@
 
 #include "os/process.h"
 
-namespace hexatile::tool {
+namespace hexatile::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -34,7 +34,7 @@ Status cannot_start(const fs::path& program) {
   return Status::error("cannot start {}: {}", program.string(), error.message());
 }
 
-// As the C runtime splits a command line: backslashes are special only before a quote.
+// Quotes for the C runtime's command-line parser, where backslashes are special only before a quote.
 std::string quote(std::string_view argument) {
   std::string text = "\"";
   size_t backslashes = 0;
@@ -102,17 +102,13 @@ void prepare_console() {
 
 }  // namespace
 
-void set_variable(const std::string& name, const std::string& value) {
-  _putenv_s(name.c_str(), value.c_str());
-}
-
-// _isatty() would also say yes to NUL.
+// _isatty() is also true for NUL.
 bool is_terminal(Stream stream) {
   DWORD mode = 0;
   return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE - static_cast<DWORD>(stream)), &mode) != 0;
 }
 
-// Windows has no name for it, so this is a copy, which lasts until we exit.
+// Windows has no /dev/stdin, so this copies the input to a file that is deleted at exit.
 Result<std::string> standard_input_file() {
   static std::array<char, MAX_PATH> name{};
   if (GetTempFileNameA(fs::temp_directory_path().string().c_str(), "hxt", 0, name.data()) == 0) {
@@ -126,51 +122,54 @@ Result<std::string> standard_input_file() {
   return name.data();
 }
 
-Result<Finished> run_program(const fs::path& program, const Arguments& arguments,
-                             std::chrono::seconds deadline, const Variables& variables) {
+Result<ChildResult> run_program(const fs::path& program, const Arguments& arguments,
+                                std::chrono::milliseconds timeout, const Environment& overrides) {
   HANDLE from = nullptr;
   HANDLE to = nullptr;
   if (CreatePipe(&from, &to, nullptr, 0) == 0) return cannot_start(program);
   const Handle reading(from);
   SetHandleInformation(to, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
 
-  Variables before;
-  for (const auto& [name, value] : variables) before.emplace_back(name, variable(name));
-  for (const auto& [name, value] : variables) set_variable(name, value);
+  Environment before;
+  for (const auto& [name, value] : overrides) before.emplace_back(name, get_env(name));
+  for (const auto& [name, value] : overrides) set_env(name, value);
   const Result<Child> child = start(program, arguments, to, to);
-  for (const auto& [name, value] : before) set_variable(name, value);
+  for (const auto& [name, value] : before) set_env(name, value);
   CloseHandle(to);
   if (!child.ok()) return child.status();
 
-  Finished finished;
-  std::thread reader(read_to_end, from, std::ref(finished.output));
-  const DWORD waited = WaitForSingleObject(child->process.get(), std::chrono::milliseconds(deadline).count());
-  finished.exit_code = exit_code(*child);
+  ChildResult result;
+  std::thread reader(read_to_end, from, std::ref(result.output));
+  const DWORD waited = WaitForSingleObject(child->process.get(), timeout.count());
+  result.exit_code = exit_code(*child);
   TerminateJobObject(child->job.get(), kCrashed);
   reader.join();
-  if (waited != WAIT_OBJECT_0) return Status::error("no answer within {} s", deadline.count());
-  return finished;
+  if (waited != WAIT_OBJECT_0)
+    return Status::error(Status::Code::kTimedOut, "no answer within {:g} s", timeout.count() / 1e3);
+  return result;
 }
 
-Result<Finished> ChildJob::run(const Arguments& arguments, std::chrono::seconds deadline) const {
+Result<ChildResult> ChildJob::run(const Arguments& arguments, std::chrono::milliseconds timeout) const {
   Arguments all = {kJobFlag, name_};
   all.insert(all.end(), arguments.begin(), arguments.end());
-  return run_program(own_program(), all, deadline);
+  return run_program(executable_path(), all, timeout);
 }
 
-std::optional<int> ChildJob::start_process(const Arguments& arguments) {
-  // No dialog for a crash or a missing DLL, here or in any child.
+void ChildJob::initialize(const Arguments& arguments) {
+  // Show no dialog for a crash or a missing DLL, here or in any child.
   SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
   for (const ChildJob* job = last_; job != nullptr; job = job->previous_) {
-    if (arguments.size() >= 2 && arguments[0] == kJobFlag && arguments[1] == job->name_) {
-      return job->work_({arguments.begin() + 2, arguments.end()});
-    }
+    if (arguments.size() < 2 || arguments[0] != kJobFlag || arguments[1] != job->name_) continue;
+    SetUnhandledExceptionFilter(
+        [](EXCEPTION_POINTERS*) -> LONG { return TerminateProcess(GetCurrentProcess(), kCrashed); });
+    const int code = job->function_({arguments.begin() + 2, arguments.end()});
+    std::fflush(nullptr);
+    TerminateProcess(GetCurrentProcess(), code);  // exit() would unload drivers, which may hang
   }
   prepare_console();
-  return std::nullopt;
 }
 
-Status execute(const fs::path& program, const Arguments& arguments) {
+Status exec(const fs::path& program, const Arguments& arguments) {
   const Result<Child> child =
       start(program, arguments, GetStdHandle(STD_OUTPUT_HANDLE), GetStdHandle(STD_ERROR_HANDLE));
   if (!child.ok()) return child.status();
@@ -186,12 +185,12 @@ void limit_memory(uint64_t bytes) {
 int process_id() { return static_cast<int>(GetCurrentProcessId()); }
 
 std::optional<fs::path> find_program(const fs::path& folder, std::string_view name) {
-  const fs::path path = (folder / name).concat(kProgramSuffix);
+  const fs::path path = (folder / name).concat(".exe");
   if (std::error_code error; fs::is_regular_file(path, error)) return path;
   return std::nullopt;
 }
 
-fs::path own_program() {
+fs::path executable_path() {
   std::wstring file(32768, L'\0');
   file.resize(GetModuleFileNameW(nullptr, file.data(), file.size()));
   std::error_code error;
@@ -199,6 +198,6 @@ fs::path own_program() {
   return error ? fs::path(file) : resolved;
 }
 
-}  // namespace hexatile::tool
+}  // namespace hexatile::os
 
 #endif

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/device_description.h"
 #include "device/executor.h"
 #include "platform/native/cores.h"
 #include "runtime/profile.h"
@@ -31,7 +32,9 @@ class CpuEngine final : public Engine {
   }
   ~CpuEngine() override { queue_.stop(); }
 
-  std::string description() const override { return fmt::format("CPU engine ({})", kernels_.name); }
+  std::string description() const override {
+    return fmt::format("{} ({})", device_description::kCpuEngine, kernels_.name);
+  }
 
   device::Target target(const RunOptions& options) const override {
     return {.threads = std::clamp(options.cpu_threads, 1U, max_threads_.load()),

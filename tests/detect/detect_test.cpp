@@ -8,9 +8,9 @@
 #include "tool/detect/catalog.h"
 #include "tool/detect/file_tree.h"
 #include "tool/detect/registry.h"
-#include "tool/detect/text.h"
+#include "tool/text.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 namespace {
 
 namespace fs = std::filesystem;
@@ -130,4 +130,4 @@ TEST_F(Tree, APipeIsFoundButNotOpened) {
 }
 
 }  // namespace
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

@@ -1,4 +1,4 @@
-// A libcdsprpc that answers the capability query as a v79 would, unless STAND_IN_FASTRPC names a misdeed.
+// A libcdsprpc that answers the capability query as a v79 would, unless STAND_IN_FASTRPC names a fault.
 #include <array>
 #include <chrono>
 #include <cstdint>
@@ -9,9 +9,9 @@
 
 namespace {
 
-bool is_told_to(std::string_view deed) {
-  const char* told = std::getenv("STAND_IN_FASTRPC");
-  return told != nullptr && told == deed;
+bool has_fault(std::string_view fault) {
+  const char* chosen = std::getenv("STAND_IN_FASTRPC");
+  return chosen != nullptr && chosen == fault;
 }
 
 void hang() { std::this_thread::sleep_for(std::chrono::minutes(20)); }
@@ -19,7 +19,7 @@ void hang() { std::this_thread::sleep_for(std::chrono::minutes(20)); }
 [[gnu::constructor]] void on_load() {
   std::puts("real drivers print as they load, too");
   std::fflush(stdout);
-  if (is_told_to("hang-on-load")) hang();
+  if (has_fault("hang-on-load")) hang();
 }
 
 }  // namespace
@@ -27,13 +27,12 @@ void hang() { std::this_thread::sleep_for(std::chrono::minutes(20)); }
 extern "C" {
 
 int remote_handle_control(uint32_t request, uint32_t* query, uint32_t bytes) {
-  if (is_told_to("hang")) hang();
-  if (is_told_to("crash")) __builtin_trap();
-  if (is_told_to("exit")) std::_Exit(0);
+  if (has_fault("hang")) hang();
+  if (has_fault("crash")) __builtin_trap();
+  if (has_fault("exit")) std::_Exit(0);
   constexpr std::array<uint32_t, 7> kAttributes = {1, 1, 0, 6, 2 << 20, 4, 0x8C79};
   constexpr int kUnsupportedRequest = 0x6C;
-  if (is_told_to("refuse") || request != 2 || bytes != 12 || query[0] != 3 ||
-      query[1] >= kAttributes.size()) {
+  if (has_fault("refuse") || request != 2 || bytes != 12 || query[0] != 3 || query[1] >= kAttributes.size()) {
     return kUnsupportedRequest;
   }
   query[2] = kAttributes[query[1]];

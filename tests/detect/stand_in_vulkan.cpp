@@ -1,5 +1,4 @@
-// A Vulkan loader with a software renderer and the GPU that STAND_IN_VULKAN names. It is written against
-// Khronos's header, which checks the declarations that detection makes by hand.
+// A Vulkan loader with a software renderer and the GPU that STAND_IN_VULKAN names.
 #include <vulkan/vulkan_core.h>
 
 #include <array>
@@ -10,7 +9,7 @@ namespace {
 
 std::array<VkPhysicalDeviceProperties, 2> devices{};
 
-std::string_view told() {
+std::string_view mode() {
   const char* text = std::getenv("STAND_IN_VULKAN");
   return text != nullptr ? text : "";
 }
@@ -18,7 +17,7 @@ std::string_view told() {
 }  // namespace
 
 VkResult vkCreateInstance(const VkInstanceCreateInfo* request, const VkAllocationCallbacks*, VkInstance*) {
-  if (told() == "crash") __builtin_trap();
+  if (mode() == "crash") __builtin_trap();
   const bool is_right = request->sType == VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO &&
                         request->pApplicationInfo->sType == VK_STRUCTURE_TYPE_APPLICATION_INFO &&
                         request->pApplicationInfo->apiVersion == VK_API_VERSION_1_2 &&
@@ -28,12 +27,12 @@ VkResult vkCreateInstance(const VkInstanceCreateInfo* request, const VkAllocatio
 
 VkResult vkEnumeratePhysicalDevices(VkInstance, uint32_t* count, VkPhysicalDevice* handles) {
   devices[0] = {.apiVersion = VK_API_VERSION_1_3, .deviceType = VK_PHYSICAL_DEVICE_TYPE_CPU};
-  devices[1] = {.apiVersion = told() == "old" ? VK_API_VERSION_1_1 : VK_API_VERSION_1_3,
+  devices[1] = {.apiVersion = mode() == "old" ? VK_API_VERSION_1_1 : VK_API_VERSION_1_3,
                 .vendorID = 0x5143,
-                .deviceType = told() == "discrete" ? VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
+                .deviceType = mode() == "discrete" ? VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
                                                    : VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
                 .deviceName = "a stand-in GPU"};
-  *count = told().empty() ? 1 : 2;
+  *count = mode().empty() ? 1 : 2;
   for (uint32_t i = 0; i < *count; ++i) handles[i] = reinterpret_cast<VkPhysicalDevice>(&devices[i]);
   return VK_SUCCESS;
 }

@@ -31,6 +31,15 @@ def test_every_command_has_help_with_examples_and_its_options_complete(build: Bu
         assert set(",".join(options).split(",")) == candidates(build, command, "--")
 
 
+def test_the_simulator_has_its_own_help(build: Build) -> None:
+    topic = succeeded(run(build.tool, "help", "simulator")).stdout
+    text = succeeded(run(build.tool, "run", "--help")).stdout
+    assert "hexatile help simulator" in text
+    for word in ("--sim-engine", "--sim-fault", "die-after=N", "sm8850"):
+        assert (word in topic, word in text) == (True, False)
+    assert candidates(build, "help", "si") == {"simulator"}
+
+
 @pytest.mark.parametrize(
     ("words", "expected"),
     [

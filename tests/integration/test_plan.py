@@ -1,5 +1,6 @@
 """`hexatile plan`, on the headers of real shapes."""
 
+import json
 import re
 import shlex
 import struct
@@ -76,6 +77,27 @@ def test_several_sessions_share_the_layers(build: Build, big: Path) -> None:
     assert max(plan["session_bytes"]) <= 3200 * MIB
     assert sum(map(int, values(plan["command"]["arguments"], "--tensor-split")[0].split(","))) == 48 + 1
     assert build.plan(big, "--chip", "sm8850", "--sessions", 2)["remapped_bytes_per_token"] > 0
+
+
+def test_remapping_follows_the_size_of_a_buffer(build: Build, big: Path) -> None:
+    usual, small = (build.plan(big, *PHONE, "--window-kib", mib << 10) for mib in (256, 64))
+    assert usual["remapped_bytes_per_token"] - small["remapped_bytes_per_token"] == 3 * (256 - 64) * MIB
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma4", "gpt-oss", "lfm2moe", "qwen35"])
+def test_llama_cpp_sizes_the_architectures_that_it_knows(build: Build, name: str) -> None:
+    assert succeeded(run(build.tool, "plan", build.model(name), *PHONE)).stderr == ""
+
+
+def test_an_unknown_architecture_gets_a_full_cache_and_a_warning(build: Build, tmp_path: Path) -> None:
+    unknown = tmp_path / "unknown.gguf"
+    unknown.write_bytes(build.model("gemma3").read_bytes().replace(b"gemma3", b"gemma9"))
+    finished = succeeded(run(build.tool, "plan", unknown, *PHONE, "--json"))
+    assert "assumes a full cache" in finished.stderr
+    assert "gemma9" in finished.stderr
+    full = build.plan(build.model("gemma3"), *PHONE, "--swa-full")["memory"]["kv_cache"]
+    assert json.loads(finished.stdout)["memory"]["kv_cache"] == full
+    assert full > build.plan(build.model("gemma3"), *PHONE)["memory"]["kv_cache"]
 
 
 def test_a_token_reads_only_its_experts(build: Build) -> None:

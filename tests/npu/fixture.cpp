@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/log.h"
-#include "fastrpc/system.h"
+#include "os/library.h"
 #include "runtime/cpu_engine.h"
 #include "sim/settings/settings.h"
 
@@ -12,8 +12,8 @@ namespace {
 
 template <class Function>
 Function* simulator_function(const char* name) {
-  static void* const library = value_of(runtime::npu::system::load_library(HEXATILE_SIM_LIBRARY));
-  return reinterpret_cast<Function*>(runtime::npu::system::find_symbol(library, name));
+  static void* const library = value_of(os::load_library(HEXATILE_SIM_LIBRARY));
+  return reinterpret_cast<Function*>(os::find_symbol(library, name));
 }
 
 }  // namespace

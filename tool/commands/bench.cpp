@@ -1,11 +1,11 @@
 // `hexatile bench`: one model on each of our engines and on llama.cpp's own backends, through llama-bench.
-#include <CLI/CLI.hpp>
-#include <memory>
-
 #include "sim/settings/settings.h"
-#include "tool/benchmark.h"
 #include "tool/command.h"
+#include "tool/json.h"
+#include "tool/llama.h"
+#include "tool/llama_arguments.h"
 #include "tool/model_file.h"
+#include "tool/text.h"
 
 namespace hexatile::tool {
 namespace {
@@ -14,7 +14,7 @@ constexpr const char* kFooter =
     "Other arguments go to llama-bench, such as -t THREADS, -d DEPTH and -ctk q8_0, with one value each.\n\n"
     "Examples:\n"
     "  hexatile bench model.gguf\n"
-    "  hexatile bench model.gguf -p 128 -n 16 --json\n\n";
+    "  hexatile bench model.gguf -p 128 -n 16 --json\n";
 
 struct BenchOptions {
   std::string model;
@@ -22,12 +22,26 @@ struct BenchOptions {
   uint32_t generate = 64;
   uint32_t rounds = 3;
   bool json = false;
+} options;
+
+constexpr std::chrono::hours kTimeout{1};
+
+// One way to run the model: a row of the table.
+struct Backend {
+  std::string name;
+  std::string devices;  // for llama-bench's -dev
+  std::string description;
+  os::Environment environment;
+  bool simulated = false;
+  std::string error{};
+  std::vector<double> prefill{};  // tokens a second, in each round
+  std::vector<double> decode{};
 };
 
 void show_progress(size_t done, size_t total, std::string_view name) {
   constexpr size_t kWidth = 24;
   const size_t filled = kWidth * done / total;
-  if (!is_terminal(Stream::kError)) {
+  if (!os::is_terminal(os::Stream::kError)) {
     if (done < total) fmt::print(stderr, "{}/{} {}\n", done + 1, total, name);
   } else if (done < total) {
     fmt::print(stderr, "\r\x1b[K[{}{}] {}/{} {}", std::string(filled, '#'), std::string(kWidth - filled, '.'),
@@ -37,49 +51,129 @@ void show_progress(size_t done, size_t total, std::string_view name) {
   }
 }
 
-ExitCode bench(const BenchOptions& options, const Arguments& passed_on) {
-  if (const Result<Settings> settings = sim::full_settings_from_environment(); !settings.ok())
-    return fail(kBadUsage, settings.status());
+Result<std::vector<Backend>> find_backends(const std::filesystem::path& program, bool simulating) {
+  const auto plugin = find_plugin();
+  if (!plugin.ok()) return plugin.status();
+  std::vector<Backend> backends;
+  for (const std::string compute : {"npu", "hybrid", "cpu"}) {
+    Backend backend{.name = compute,
+                    .environment = {{"GGML_BACKEND_PATH", plugin->string()}, {"HEXATILE_COMPUTE", compute}}};
+    // Without an NPU, hybrid would fall back to the CPU engine.
+    if (compute == "hybrid") backend.error = backends.front().error;
+    const Result<std::vector<Device>> devices = list_our_devices(program, backend.environment);
+    if (!devices.ok()) return devices.status();
+    for (const Device& device : *devices)
+      backend.devices += (backend.devices.empty() ? "" : "/") + device.name;
+    backend.description = devices->front().engine();
+    backend.simulated = simulating && devices->front().is_npu();
+    if (devices->front().is_unavailable()) backend.error = backend.description;
+    backends.push_back(std::move(backend));
+  }
+  const os::Environment no_plugin = {{"GGML_BACKEND_PATH", ""}};
+  const Result<DeviceList> list = list_devices(program, no_plugin);
+  if (!list.ok()) return list.status();
+  backends.push_back({"llama.cpp CPU", "none", "llama.cpp's CPU backend", no_plugin});
+  for (const Device& device : list->devices) {
+    if (device.name != "BLAS")
+      backends.push_back({"llama.cpp " + device.name, device.name, device.description, no_plugin});
+  }
+  return backends;
+}
+
+Status run_round(const std::filesystem::path& program, Backend& backend, LlamaArguments arguments) {
+  arguments.set_default({{"-dev"}}, backend.devices);
+  const Result<os::ChildResult> child =
+      os::run_program(program, arguments.all(), kTimeout, backend.environment);
+  if (!child.ok()) return child.status();
+  const size_t rounds = backend.prefill.size() + 1;
+  std::string_view last_message;
+  for (const std::string_view line : split(child->output, "\n")) {
+    const Json test = Json::parse(line, nullptr, false);
+    if (!test.is_object())
+      last_message = line;
+    else
+      (test.value("n_prompt", 0) != 0 ? backend.prefill : backend.decode)
+          .push_back(test.value("avg_ts", 0.0));
+  }
+  if (child->exit_code != 0) return Status::error("exit code {}: {}", child->exit_code, last_message);
+  if (backend.prefill.size() == rounds && backend.decode.size() == rounds) return {};
+  return Status::error("give each of llama-bench's options one value");
+}
+
+double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+}
+
+void print_results(const std::vector<Backend>& backends) {
+  Json rows = Json::array();
+  std::string table = fmt::format("{:18} {:>14} {:>14}  engine\n", "", "prefill tok/s", "decode tok/s");
+  for (const Backend& backend : backends) {
+    Json& row = rows.emplace_back(
+        Json{{"name", backend.name}, {"engine", backend.description}, {"simulated", backend.simulated}});
+    if (backend.error.empty()) {
+      row["prefill_tokens_per_second"] = median(backend.prefill);
+      row["decode_tokens_per_second"] = median(backend.decode);
+      table += fmt::format("{:18} {:14.1f} {:14.1f}  {}\n", backend.name, median(backend.prefill),
+                           median(backend.decode), backend.description);
+    } else {
+      row["error"] = backend.error;
+      table += fmt::format("{:18} {:>14} {:>14}  {}\n", backend.name, "-", "-", backend.error);
+    }
+  }
+  if (std::ranges::any_of(backends, &Backend::simulated))
+    table += "\nSimulated rows show the simulator's speed, which says nothing of a chip's.\n";
+  fmt::print("{}", options.json ? json_text({{"results", rows}}) : table);
+}
+
+ExitCode bench(const os::Arguments& llama_arguments) {
+  const Result<Settings> settings = sim::full_settings_from_environment();
+  if (!settings.ok()) return fail(kBadUsage, settings.status());
   if (const Result<ModelFile> model = ModelFile::open(options.model); !model.ok())
     return fail(kBadModel, model.status());
-  Result<Contest> contest = Contest::gather();
-  if (!contest.ok()) return fail(kNotInstalled, contest.status());
-
-  // llama-bench takes a comma for a list of models.
-  if (options.model.find(',') != std::string::npos) {
+  const auto program = find_llama_program("llama-bench");
+  auto backends = program.ok() ? find_backends(*program, sim::is_simulated(*settings)) : program.status();
+  if (!backends.ok()) return fail(kNotInstalled, backends.status());
+  // llama-bench would read the path as a list of models.
+  if (options.model.find(',') != std::string::npos)
     return fail(kBadUsage,
                 Status::error("llama-bench cannot take a path with a comma: rename or link the model"));
+
+  LlamaArguments arguments(llama_arguments);
+  arguments.set_default({{"-m"}}, options.model);
+  arguments.set_default({{"-p"}}, std::to_string(options.prompt));
+  arguments.set_default({{"-n"}}, std::to_string(options.generate));
+  arguments.set_default({{"-fa", "--flash-attn"}}, "1");
+  arguments.set_default({{"-r"}}, "1");
+  arguments.set_default({{"-o"}}, "jsonl");
+  std::vector<Backend*> usable;
+  for (Backend& backend : *backends) {
+    if (backend.error.empty()) usable.push_back(&backend);
   }
-  LlamaArguments arguments(passed_on);
-  arguments.prefer({{"-m"}}, options.model);
-  arguments.prefer({{"-p"}}, std::to_string(options.prompt));
-  arguments.prefer({{"-n"}}, std::to_string(options.generate));
-  arguments.prefer({{"-fa", "--flash-attn"}}, "1");
-  contest->run(arguments, options.rounds, show_progress);
-  fmt::print("{}", options.json ? contest->json() : contest->table());
-  return contest->has_results() ? kSuccess : kLlamaFailed;
+  // The backends alternate, and each round starts with the next, so that heat and other load favour none.
+  const size_t total = options.rounds * usable.size();
+  for (size_t index = 0; index < total; ++index) {
+    Backend& backend = *usable[(index + index / usable.size()) % usable.size()];
+    show_progress(index, total, backend.name);
+    const Status status = backend.error.empty() ? run_round(*program, backend, arguments) : Status{};
+    if (!status.ok()) backend.error = "failed: " + status.message();
+  }
+  show_progress(total, total, "");
+  print_results(*backends);
+  return std::ranges::count(*backends, "", &Backend::error) != 0 ? kSuccess : kLlamaFailed;
 }
 
 }  // namespace
 
-Command add_bench(CLI::App& app) {
-  const auto options = std::make_shared<BenchOptions>();
-  CLI::App* command =
-      app.add_subcommand("bench", "Compare npu, hybrid, cpu and llama.cpp's own backends on this device");
-  command->add_option("MODEL,-m,--model", options->model, "A GGUF file")->required();
-  command->add_option("-p,--prompt-tokens", options->prompt, "Tokens of prefill")
-      ->check(CLI::Range(1, 1 << 20))
-      ->capture_default_str();
-  command->add_option("-n,--generate", options->generate, "Tokens of decode")
-      ->check(CLI::Range(1, 1 << 20))
-      ->capture_default_str();
-  command->add_option("-r,--rounds", options->rounds, "Turns that each takes")
-      ->check(CLI::Range(1, 100))
-      ->capture_default_str();
-  command->add_flag("--json", options->json, "Print JSON instead of a table");
-  add_setting_flags(*command);
-  command->footer(std::string(kFooter) + kExitCodeHelp);
-  return {command, true, [options](const Arguments& passed_on) { return bench(*options, passed_on); }};
+Command bench_command() {
+  const Options own = {{"MODEL,-m,--model", &options.model, "A GGUF file", "FILE", {.is_path = true}},
+                       {"-p,--prompt-tokens", Count{&options.prompt, 1 << 20}, "Tokens of prefill", "N"},
+                       {"-n,--generate", Count{&options.generate, 1 << 20}, "Tokens of decode", "N"},
+                       {"-r,--rounds", Count{&options.rounds, 100}, "Runs of each backend", "N"},
+                       {"--json", &options.json, "Print JSON instead of a table"}};
+  return {"bench", "Compare npu, hybrid, cpu and llama.cpp's own backends on this device",
+          kFooter, with_settings(own),
+          bench,   true};
 }
 
 }  // namespace hexatile::tool

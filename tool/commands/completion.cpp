@@ -1,14 +1,9 @@
-// `hexatile completion`: a script for each shell, which asks the tool itself what may come next.
-#include <CLI/CLI.hpp>
+// `hexatile completion`: a script for each shell, which asks the tool for the candidates.
 #include <algorithm>
 #include <map>
-#include <memory>
 
-#include "base/settings.h"
-#include "base/text.h"
-#include "sim/settings/settings.h"
 #include "tool/command.h"
-#include "tool/doctor/probe.h"
+#include "tool/text.h"
 
 namespace hexatile::tool {
 namespace {
@@ -20,8 +15,8 @@ constexpr const char* kFooter =
     "  hexatile completion fish | source\n"
     "  hexatile completion powershell | Out-String | Invoke-Expression\n";
 
-// Each runs `hexatile __complete WORD... +CURRENT`. The plus keeps an empty word from being dropped. The
-// answer is a line for each candidate, with a tab and its meaning, or the one line ":files".
+// Each script runs `hexatile __complete WORD... +CURRENT`. The "+" stops the shell from dropping an empty
+// word. The output is the line ":files", or a line for each candidate with a tab and its description.
 const std::map<std::string, std::string_view> kScripts = {
     {"bash", R"sh(_hexatile() {
   local line=${COMP_LINE:0:COMP_POINT} words current='' candidate
@@ -94,131 +89,83 @@ complete -c hexatile -f -a '(__hexatile_complete)'
 )sh"},
 };
 
+std::string chosen_shell;
+
 struct Candidates {
-  std::map<std::string, std::string> meanings;
-  bool files = false;
-  bool is_list = false;  // several may be joined by commas
+  Completions values;
+  std::map<std::string, std::string> described{};  // commands or options, with their descriptions
 };
 
-std::vector<std::string> words_of(std::string text) {
-  std::ranges::replace_if(text, [](char letter) { return letter == ',' || letter == ';'; }, ' ');
-  return CLI::detail::split(text, ' ');
-}
-
-// The words of its help that it accepts.
-Candidates values_of(const Setting& setting) {
-  Settings scratch;
-  const auto accepts = [&](const std::string& word) { return setting.parse(word, scratch).ok(); };
-  const std::string help = setting.values();
-  if (accepts("anything at all")) return {.files = help.find("path") != std::string::npos};
-  Candidates candidates{.is_list = help.starts_with("a comma list")};
-  if (setting.name == "compute") candidates.meanings["gpu"];
-  for (std::string word : words_of(help)) {
-    word = word.substr(0, word.find('['));
-    if (const size_t equals = word.find('='); equals != std::string::npos) {
-      candidates.meanings[word.substr(0, equals + 1)];
-    } else if (!word.empty() && !parse_count(word) && accepts(word)) {
-      candidates.meanings[word];
-    }
-  }
-  return candidates;
-}
-
-Candidates values_of(const CLI::Option& option) {
-  for (const Setting& setting : sim::full_setting_table()) {
-    if (option.check_lname(std::string(setting.name))) return values_of(setting);
-  }
-  Candidates candidates;
-  const std::string type = option.get_type_name();
-  if (type == "PROBES") {
-    candidates.is_list = true;
-    for (const doctor::Step& step : doctor::steps()) {
-      candidates.meanings[step.name];
-      for (const doctor::Probe& probe : step.probes) candidates.meanings[probe.name] = probe.question;
-    }
-  } else if (const size_t brace = type.find('{'); brace != std::string::npos) {
-    for (const std::string& word : words_of(type.substr(brace + 1, type.find('}') - brace - 1)))
-      candidates.meanings[word.substr(0, word.find("->"))];
-  } else {
-    candidates.files = type.find("INT") == std::string::npos && type.find("FLOAT") == std::string::npos;
-  }
-  return candidates;
-}
-
-const CLI::Option* option_with_value(const CLI::App& command, const std::string& word) {
-  const CLI::Option* option = word.starts_with('-') ? command.get_option_no_throw(word) : nullptr;
-  return option != nullptr && option->get_items_expected_min() > 0 ? option : nullptr;
-}
-
-Candidates candidates_for(const CLI::App& app, const Arguments& before, const std::string& current) {
-  const CLI::App* command = &app;
+Candidates candidates_for(std::span<const Command> commands, const os::Arguments& before,
+                          const std::string& current) {
+  const Command* command = nullptr;
   size_t positionals = 0;
   for (auto word = before.begin(); word != before.end(); ++word) {
-    const auto named =
-        command->get_subcommands([&](const CLI::App* each) { return each->check_name(*word); });
-    if (*word == "--") return {.files = true};
-    if (const CLI::Option* option = option_with_value(*command, *word)) {
-      if (++word == before.end()) return values_of(*option);
-    } else if (!named.empty()) {
-      command = named.front();
+    const Option* option = command != nullptr ? command->find(*word) : nullptr;
+    const auto named = std::ranges::find(commands, *word, &Command::name);
+    if (*word == "--") return {{.is_path = true}};
+    if (option != nullptr && option->takes_value()) {
+      if (++word == before.end()) return {option->completions};
+    } else if (command == nullptr && named != commands.end()) {
+      command = &*named;
     } else if (!word->starts_with('-') && *word != "help") {
       ++positionals;
     }
   }
 
   Candidates candidates;
-  if (current.starts_with('-')) {
-    for (const CLI::Option* option : command->get_options()) {
-      const std::string& help = option->get_description();
-      for (const std::string& name : option->get_lnames()) {
-        if (!option->get_group().empty()) candidates.meanings["--" + name] = help.substr(0, help.find(':'));
-      }
-    }
+  if (current.starts_with('-')) candidates.described["--help"] = "Print help";
+  if (command == nullptr) {
+    if (current.starts_with('-')) candidates.described["--version"] = "Print the version";
+    if (positionals != 0) return candidates;
+    for (const Command& each : commands) candidates.described[each.name] = each.summary;
+    if (before == os::Arguments{"help"} && !current.empty()) candidates.values.words = {"simulator"};
     return candidates;
   }
-  const auto open = command->get_options([](const CLI::Option* option) { return option->get_positional(); });
-  if (positionals < open.size()) return values_of(*open[positionals]);
-  if (positionals != 0) return {.files = !open.empty() && values_of(*open.back()).files};
-  for (const CLI::App* each : command->get_subcommands({}))
-    candidates.meanings[each->get_name()] = each->get_description();
+  for (const Option& option : command->options) {
+    if (!current.starts_with('-')) {
+      if (option.is_positional() && (positionals == 0 || option.completions.is_path))
+        return {option.completions};
+    } else if (!option.hidden || current.size() > 2) {
+      candidates.described[std::string(split(option.names, ",").back())] =
+          option.help.substr(0, option.help.find(':'));
+    }
+  }
   return candidates;
 }
 
 }  // namespace
 
-ExitCode complete(const CLI::App& app, Arguments words) {
+ExitCode complete(std::span<const Command> commands, os::Arguments words) {
   if (words.empty() || !words.back().starts_with('+'))
     return fail(kBadUsage, Status::error("__complete is for the scripts of `hexatile completion`"));
   const std::string current = words.back().substr(1);
   words.pop_back();
-  size_t kept = 0;  // of the current word: "--option=", and a list's earlier items
+  size_t kept = 0;  // the length of "--option=" and of a list's earlier items, which are not completed
   if (current.starts_with("--") && current.find('=') != std::string::npos) {
     kept = current.find('=') + 1;
     words.push_back(current.substr(0, kept - 1));
   }
-  const Candidates candidates = candidates_for(app, words, current.substr(kept));
-  if (candidates.files) fmt::print(":files\n");
-  if (candidates.is_list) kept = std::max(kept, current.rfind(',') + 1);
-  for (const auto& [word, meaning] : candidates.meanings) {
+  auto [values, described] = candidates_for(commands, words, current.substr(kept));
+  for (const std::string& word : values.words) described[word];
+  if (values.is_path) fmt::print(":files\n");
+  if (values.is_list) kept = std::max(kept, current.rfind(',') + 1);
+  for (const auto& [word, description] : described) {
     if (word.starts_with(current.substr(kept)))
-      fmt::print("{}{}\t{}\n", current.substr(0, kept), word, meaning);
+      fmt::print("{}{}\t{}\n", current.substr(0, kept), word, description);
   }
   return kSuccess;
 }
 
-Command add_completion(CLI::App& app) {
-  const auto shell = std::make_shared<std::string>();
-  CLI::App* command =
-      app.add_subcommand("completion", "Print the script that makes a shell complete commands");
-  std::vector<std::string> shells;
-  shells.reserve(kScripts.size());
-  for (const auto& [name, script] : kScripts) shells.push_back(name);
-  command->add_option("SHELL", *shell, "The shell")
-      ->required()
-      ->transform(CLI::IsMember(shells, CLI::ignore_case));
-  command->footer(kFooter);
-  return {command, false, [shell](const Arguments&) {
-            fmt::print("{}", kScripts.at(*shell));
+Command completion_command() {
+  Completions shells;
+  for (const auto& [name, script] : kScripts) shells.words.push_back(name);
+  return {"completion",
+          "Print the script that makes a shell complete commands",
+          kFooter,
+          {{"SHELL", &chosen_shell, "The shell", "NAME", shells}},
+          [](const os::Arguments&) {
+            fmt::print("{}", kScripts.at(chosen_shell));
             return kSuccess;
           }};
 }

@@ -1,7 +1,5 @@
 // `hexatile doctor`: examines the NPU step by step, and writes a report.
-#include <CLI/CLI.hpp>
 #include <fstream>
-#include <memory>
 
 #include "os/process.h"
 #include "sim/settings/settings.h"
@@ -18,7 +16,7 @@ constexpr const char* kFooter =
     "Examples:\n"
     "  hexatile doctor\n"
     "  hexatile doctor --only rates,matmul-hmx\n"
-    "  hexatile doctor --simulate sm8650 --sim-fault bad-hmx\n\n";
+    "  hexatile doctor --simulate sm8650 --sim-fault bad-hmx\n";
 
 struct DoctorOptions {
   std::string report = "hexatile-report.json";
@@ -26,7 +24,7 @@ struct DoctorOptions {
   std::vector<std::string> skip;
   bool json = false;
   bool list = false;
-};
+} options;
 
 // The others say how to run a model, and doctor decides that for itself.
 bool is_wanted(const Setting& setting) {
@@ -96,10 +94,10 @@ void print_summary(const Report& report, const std::string& path, std::FILE* scr
       report.count(Verdict::kSkipped), report.count(Verdict::kFailed), failures, report.conclusion(), path);
 }
 
-ExitCode run(const DoctorOptions& options) {
+ExitCode run(const os::Arguments& /*llama_arguments*/) {
   if (options.list) return list_probes();
   for (const Setting& setting : sim::full_setting_table()) {
-    if (!is_wanted(setting)) unset_variable(setting.variable());
+    if (!is_wanted(setting)) os::set_env(setting.variable(), "");
   }
   const Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return fail(kBadUsage, settings.status());
@@ -112,7 +110,7 @@ ExitCode run(const DoctorOptions& options) {
     if (!status.ok()) return fail(kBadUsage, status);
   }
 
-  Report report{.version = kVersion, .settings = *settings};
+  Report report{.version = HEXATILE_VERSION, .settings = *settings};
   std::FILE* screen = options.json ? stderr : stdout;
   if (const Status ran = run_probes(with_needs(*wanted), *skipped, options.report, screen, report); !ran.ok())
     return fail(kBadUsage, ran);
@@ -124,27 +122,24 @@ ExitCode run(const DoctorOptions& options) {
 
 }  // namespace
 
-Command add_doctor(CLI::App& app) {
-  const auto options = std::make_shared<DoctorOptions>();
-  CLI::App* command = app.add_subcommand("doctor", "Test the NPU step by step, and write a report for a bug");
-  command->add_option("--report", options->report, "Where to write the report")
-      ->type_name("FILE")
-      ->capture_default_str();
-  command->add_option("--only", options->only, "Run only these steps or probes, and those that they need")
-      ->type_name("PROBES")
-      ->delimiter(',');
-  command->add_option("--skip", options->skip, "Leave these out, and those that need them")
-      ->type_name("PROBES")
-      ->delimiter(',');
-  command->add_flag("--list", options->list, "List the steps and probes, and run none");
-  command->add_flag("--json", options->json, "Print the report too; progress goes to standard error");
-  add_setting_flags(*command);
-  for (const Setting& setting : sim::full_setting_table()) {
-    if (!is_wanted(setting))
-      command->remove_option(command->get_option_no_throw(fmt::format("--{}", setting.name)));
+Command doctor_command() {
+  Completions probes{.is_list = true};
+  for (const Step& step : steps()) {
+    probes.words.push_back(step.name);
+    for (const Probe& probe : step.probes) probes.words.push_back(probe.name);
   }
-  command->footer(std::string(kFooter) + kExitCodeHelp);
-  return {command, false, [options](const Arguments&) { return run(*options); }};
+  Options all =
+      with_settings({{"--report", &options.report, "Where to write the report", "FILE", {.is_path = true}},
+                     {"--only", &options.only, "Run only these steps or probes, and those that they need",
+                      "PROBES", probes},
+                     {"--skip", &options.skip, "Leave these out, and those that need them", "PROBES", probes},
+                     {"--list", &options.list, "List the steps and probes, and run none"},
+                     {"--json", &options.json, "Print the report too; progress goes to standard error"}});
+  std::erase_if(all, [](const Option& option) {
+    const auto* setting = std::get_if<const Setting*>(&option.target);
+    return setting != nullptr && !is_wanted(**setting);
+  });
+  return {"doctor", "Test the NPU step by step, and write a report for a bug", kFooter, all, run};
 }
 
 }  // namespace hexatile::tool

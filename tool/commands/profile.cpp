@@ -1,7 +1,5 @@
 // `hexatile profile`: runs a prompt and a few tokens, and shows where the time went.
-#include <CLI/CLI.hpp>
 #include <fstream>
-#include <memory>
 
 #include "os/process.h"
 #include "tool/command.h"
@@ -15,43 +13,41 @@ constexpr const char* kFooter =
     "Other arguments go to llama.cpp, such as -n TOKENS (default 16).\n\n"
     "Examples:\n"
     "  hexatile profile model.gguf\n"
-    "  hexatile profile model.gguf --profile trace.json    the trace opens in Perfetto\n\n";
+    "  hexatile profile model.gguf --profile trace.json    the trace opens in Perfetto\n";
 
 constexpr const char* kDefaultTrace = "hexatile-trace.json";
-constexpr std::chrono::hours kDeadline{1};
+constexpr std::chrono::hours kTimeout{1};
 
-struct ProfileOptions {
-  std::string model;
-  bool force = false;
-  std::string prompt =
-      "Explain, step by step and in plain words, why the sky is blue by day and red at sunset.";
-};
+ModelOptions options;
+std::optional<std::string> prompt;
+constexpr const char* kDefaultPrompt =
+    "Explain, step by step and in plain words, why the sky is blue by day and red at sunset.";
 
-// Takes the model, whether to force it, then llama.cpp's arguments.
-const ChildJob kProfiledRun("profile", [](const Arguments& job) -> int {
+// The arguments are the model, "force" or "check", and then llama.cpp's.
+const os::ChildJob kProfiledRun("profile", [](const os::Arguments& job) -> int {
   return launch(plan::Program::kAnswer, {.model = job.at(0), .force = job.at(1) == "force"},
                 LlamaArguments({job.begin() + 2, job.end()}));
 });
 
-ExitCode profile(const ProfileOptions& options, const Arguments& passed_on) {
-  const std::string chosen = variable("HEXATILE_PROFILE");
+ExitCode profile(const os::Arguments& llama_arguments) {
+  const std::string chosen = os::get_env("HEXATILE_PROFILE");
   const std::string trace = chosen.empty() ? kDefaultTrace : chosen;
-  // An earlier trace stays until this run has made a whole one.
-  const std::string unfinished = fmt::format("{}.{}", trace, process_id());
+  // An earlier trace is replaced only after this run succeeds.
+  const std::string unfinished = fmt::format("{}.{}", trace, os::process_id());
   if (!std::ofstream(unfinished))
     return fail(kBadUsage, Status::error("cannot write the trace to {}", trace));
-  set_variable("HEXATILE_PROFILE", unfinished);
+  os::set_env("HEXATILE_PROFILE", unfinished);
 
-  LlamaArguments arguments(passed_on);
-  arguments.prefer({{"-p", "-f", "--file"}}, options.prompt);
-  arguments.prefer({{"-n", "--predict", "--n-predict"}}, "16");
-  arguments.prefer({{"-c", "--ctx-size"}}, "4096");
-  arguments.prefer({{"-lv", "--verbosity", "-v", "--verbose"}}, "1");
+  LlamaArguments arguments(llama_arguments);
+  arguments.set_default({{"-p", "-f", "--file"}}, prompt.value_or(kDefaultPrompt));
+  arguments.set_default({{"-n", "--predict", "--n-predict"}}, "16");
+  arguments.set_default({{"-c", "--ctx-size"}}, "4096");
+  arguments.set_default({{"-lv", "--verbosity", "-v", "--verbose"}}, "1");
   for (const char* flag : {"--no-escape", "--no-warmup", "--ignore-eos", "-no-cnv"})
-    arguments.prefer({{flag}});
-  Arguments job = arguments.all();
+    arguments.set_default({{flag}});
+  os::Arguments job = arguments.all();
   job.insert(job.begin(), {options.model, options.force ? "force" : "check"});
-  const Result<Finished> finished = kProfiledRun.run(job, kDeadline);
+  const Result<os::ChildResult> finished = kProfiledRun.run(job, kTimeout);
 
   const bool ran = finished.ok() && finished->exit_code == 0;
   const Result<std::string> table = ran ? profile_table(unfinished) : finished.status();
@@ -69,16 +65,13 @@ ExitCode profile(const ProfileOptions& options, const Arguments& passed_on) {
 
 }  // namespace
 
-Command add_profile(CLI::App& app) {
-  const auto options = std::make_shared<ProfileOptions>();
-  CLI::App* command =
-      app.add_subcommand("profile", "Show each op's time, unit and traffic, and what fell back");
-  command->add_option("MODEL,-m,--model", options->model, "A GGUF file")->required();
-  command->add_option("-p,--prompt", options->prompt, "The prompt to process");
-  command->add_flag("--force", options->force, "Run even if the model does not fit");
-  add_setting_flags(*command);
-  command->footer(std::string(kFooter) + kExitCodeHelp);
-  return {command, true, [options](const Arguments& passed_on) { return profile(*options, passed_on); }};
+Command profile_command() {
+  const Options own = {{"MODEL,-m,--model", &options.model, "A GGUF file", "FILE", {.is_path = true}},
+                       {"-p,--prompt", &prompt, "The prompt to process"},
+                       force_option(options)};
+  return {"profile", "Show each op's time, unit and traffic, and what fell back",
+          kFooter,   with_settings(own),
+          profile,   true};
 }
 
 }  // namespace hexatile::tool

@@ -1,8 +1,4 @@
 // `hexatile run`: answers a prompt, or chats.
-#include <CLI/CLI.hpp>
-#include <memory>
-#include <optional>
-
 #include "tool/command.h"
 #include "tool/launch.h"
 
@@ -16,44 +12,44 @@ constexpr const char* kFooter =
     "  hexatile run model.gguf -p \"Name a fruit.\" -n 32    answer once\n"
     "  hexatile run model.gguf < question.txt              the same, from a file\n"
     "  hexatile run OWNER/NAME-GGUF                        from Hugging Face\n"
-    "  hexatile run model.gguf --simulate sm8650           on a simulated NPU\n\n";
+    "  hexatile run model.gguf --simulate sm8650           on a simulated NPU\n";
 
-struct RunOptions : ModelOptions {
-  std::optional<std::string> prompt;
-};
+ModelOptions options;
+std::optional<std::string> prompt;
 
-ExitCode run(const RunOptions& options, const Arguments& passed_on) {
-  if (options.prompt && options.prompt->empty()) return fail(kBadUsage, Status::error("the prompt is empty"));
-  LlamaArguments arguments(passed_on);
-  arguments.prefer(
+ExitCode run(const os::Arguments& llama_arguments) {
+  if (prompt && prompt->empty()) return fail(kBadUsage, Status::error("the prompt is empty"));
+  LlamaArguments arguments(llama_arguments);
+  arguments.set_default(
       {{"-lv", "--verbosity", "--log-verbosity", "-v", "--verbose", "--log-verbose"}, "LLAMA_LOG_VERBOSITY"},
       "1");  // errors only
-  arguments.prefer({{"--no-escape", "-e", "--escape"}});
+  arguments.set_default({{"--no-escape", "-e", "--escape"}});
 
   const LlamaOption prompt_file{{"-f", "--file", "-bf", "--binary-file"}};
-  if (options.prompt) {
-    arguments.prefer({{"-p"}}, options.prompt);
-  } else if (!is_terminal(Stream::kInput)) {
-    const Result<std::string> input = standard_input_file();
+  if (prompt) {
+    arguments.set_default({{"-p"}}, prompt);
+  } else if (!os::is_terminal(os::Stream::kInput)) {
+    const Result<std::string> input = os::standard_input_file();
     if (!input.ok()) return fail(kBadUsage, input.status());
-    arguments.prefer(prompt_file, *input);
+    arguments.set_default(prompt_file, *input);
   } else if (!arguments.find(prompt_file)) {
     return launch(plan::Program::kChat, options, arguments);
   }
-  arguments.prefer({{"--single-turn", "-st"}});
-  arguments.prefer({{"--jinja", "--no-jinja"}, "LLAMA_ARG_JINJA"});
-  arguments.prefer({{"--no-display-prompt", "--display-prompt"}});
+  arguments.set_default({{"--single-turn", "-st"}});
+  arguments.set_default({{"--jinja", "--no-jinja"}, "LLAMA_ARG_JINJA"});
+  arguments.set_default({{"--no-display-prompt", "--display-prompt"}});
   return launch(plan::Program::kAnswer, options, arguments);
 }
 
 }  // namespace
 
-Command add_run(CLI::App& app) {
-  const auto options = std::make_shared<RunOptions>();
-  CLI::App* command =
-      add_model_command(app, {"run", "Answer a prompt with a model, or chat with it", kFooter}, *options);
-  command->add_option("-p,--prompt", options->prompt, "Answer this and exit");
-  return {command, true, [options](const Arguments& passed_on) { return run(*options, passed_on); }};
+Command run_command() {
+  return {"run",
+          "Answer a prompt with a model, or chat with it",
+          kFooter,
+          model_options(options, {{"-p,--prompt", &prompt, "Answer this and exit"}, force_option(options)}),
+          run,
+          true};
 }
 
 }  // namespace hexatile::tool

@@ -1,59 +1,21 @@
 #include "tool/detect/catalog.h"
 
-#include <nlohmann/json.hpp>
-#include <set>
+#include "os/file.h"
+#include "tool/json.h"
+#include "tool/text.h"
 
-#include "tool/detect/file_tree.h"
-#include "tool/detect/text.h"
-
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 namespace {
 
 using nlohmann::json;
 
 constexpr uint32_t kLimitMib = 4;
-constexpr size_t kDeepest = 16;
 
 constexpr std::string_view kBuiltIn =
 #include "runtime_catalog.inc"
     ;
 
-// Finds what building the document would not: deep nesting, and a key that silently replaces an earlier one.
-struct Checker final : json::json_sax_t {
-  std::string error;
-  std::vector<std::set<std::string>> open;
-
-  bool fail(std::string why) {
-    error = std::move(why);
-    return false;
-  }
-  bool start_object(size_t) override {
-    open.emplace_back();
-    return open.size() <= kDeepest || fail(fmt::format("it is nested more than {} deep", kDeepest));
-  }
-  bool end_object() override {
-    open.pop_back();
-    return true;
-  }
-  bool key(std::string& name) override {
-    return open.back().insert(name).second || fail(fmt::format("the key \"{:.80}\" appears twice", name));
-  }
-  bool parse_error(size_t, const std::string&, const json::exception& cause) override {
-    const std::string_view what = halves(cause.what(), ']').second;
-    return fail(fmt::format("{:.200}", what.substr(0, what.find("; last read"))));
-  }
-  bool start_array(size_t size) override { return start_object(size); }
-  bool end_array() override { return end_object(); }
-  bool null() override { return true; }
-  bool boolean(bool) override { return true; }
-  bool number_integer(int64_t) override { return true; }
-  bool number_unsigned(uint64_t) override { return true; }
-  bool number_float(double, const std::string&) override { return true; }
-  bool string(std::string&) override { return true; }
-  bool binary(json::binary_t&) override { return true; }
-};
-
-// Null if it is absent.
+// JSON null if the member is absent.
 const json& member(const json& object, const char* name) {
   static const json absent;
   return object.is_object() && object.contains(name) ? object[name] : absent;
@@ -61,10 +23,10 @@ const json& member(const json& object, const char* name) {
 
 Result<uint64_t> size_in(const json& value) {
   if (value.is_null()) return 0;
-  constexpr double kLargest = 1e15;
+  constexpr double kMaxSize = 1e15;
   const json number = value.is_string() ? json::parse(value.get<std::string>(), nullptr, false) : value;
   const double size = number.is_number() ? number.get<double>() : -1;
-  if (size >= 0 && size < kLargest && size == std::floor(size)) return static_cast<uint64_t>(size);
+  if (size >= 0 && size < kMaxSize && size == std::floor(size)) return static_cast<uint64_t>(size);
   return Status::error("\"size_bytes\" is not a whole number of bytes");
 }
 
@@ -103,14 +65,9 @@ Result<Runtime> runtime_from(const json& entry) {
 }
 
 Result<Catalog> parse_catalog(std::string_view text) {
-  if (trimmed(text).empty()) return Status::error("it is empty");
-  // The parser would take it for the end.
-  if (text.find('\0') != std::string_view::npos) return Status::error("it is not text: it holds a NUL byte");
-  constexpr bool kAllowComments = true;
-  if (Checker checker; !json::sax_parse(text, &checker, json::input_format_t::json, true, kAllowComments)) {
-    return Status::error("{}", checker.error);
-  }
-  const json document = json::parse(text, nullptr, true, kAllowComments);
+  const Result<json> parsed = parse_json(text);
+  if (!parsed.ok()) return parsed.status();
+  const json& document = *parsed;
   const json& sources = member(document, "sources");
   if (!sources.is_array()) return Status::error("it has no list of \"sources\"");
   if (const json& version = member(document, "version");
@@ -140,7 +97,7 @@ Result<Catalog> parse_catalog(std::string_view text) {
 Catalog built_in_catalog() { return *parse_catalog(kBuiltIn); }
 
 Result<Catalog> read_catalog(const std::filesystem::path& path) {
-  const Result<std::string> text = read_text(path, kLimitMib);
+  const Result<std::string> text = os::read_text(path, kLimitMib);
   if (!text.ok()) return text.status();
   Result<Catalog> catalog = parse_catalog(*text);
   if (catalog.ok()) return catalog;
@@ -148,4 +105,4 @@ Result<Catalog> read_catalog(const std::filesystem::path& path) {
                        printable(catalog.status().message()));
 }
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

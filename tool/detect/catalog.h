@@ -10,9 +10,9 @@
 #include "tool/detect/hardware.h"
 
 // The builds that a device can run, in the format of npu-optimize's runtime catalog.
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 
-// What the catalog leaves out is empty or 0.
+// Fields that the catalog omits are empty or 0.
 struct Runtime {
   std::string id;
   std::string source;
@@ -27,7 +27,7 @@ struct Runtime {
   std::string format;
 };
 
-// Sources in the file's order, and within one by id.
+// Ordered by source as in the file, and then by id.
 using Catalog = std::vector<Runtime>;
 
 Catalog built_in_catalog();
@@ -35,11 +35,11 @@ Result<Catalog> read_catalog(const std::filesystem::path& path);
 
 struct Recommendation {
   std::optional<Runtime> runtime;  // none if the catalog has nothing for this machine
-  std::string reason;              // also why each better backend was passed over
+  std::string reason;              // includes why each better backend was not chosen
 };
 
-// `preferred` goes first, whatever the hardware. It is an error if no catalog would know that backend.
+// The `preferred` backend is tried first, whatever the hardware. An unknown name is an error.
 Result<Recommendation> recommend(const Catalog& catalog, const Hardware& hardware,
                                  std::string_view preferred = {});
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

@@ -4,9 +4,9 @@
 #include <string>
 
 #include "base/text.h"
-#include "tool/detect/text.h"
+#include "tool/text.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 namespace {
 
 using chip_table::guess;
@@ -14,7 +14,7 @@ using chip_table::known;
 
 constexpr Figure kUnknown = guess(0);
 
-constexpr Soc like(std::string_view profile, std::string_view names, std::string_view title = {}) {
+constexpr Soc from_profile(std::string_view profile, std::string_view names, std::string_view title = {}) {
   const Chip* chip = find_chip(profile);
   return {
       names, title.empty() ? chip->title : title, known(chip->version), chip->vtcm_mib, chip->dram_mb_per_s,
@@ -26,14 +26,14 @@ constexpr std::array kSocs{
   //  names                                   title                          Hexagon    VTCM       DRAM
   Soc{"sm8350",                               "Snapdragon 888",              known(68), known(4),  known(51200)},
   Soc{"sm8450",                               "Snapdragon 8 Gen 1",          known(69), known(8),  known(51200)},
-  like("sm8475", "sm8475"),
-  like("sm8550", "sm8550"),
-  like("sm8635", "sm8635"),
-  like("sm8650", "sm8650"),
+  from_profile("sm8475", "sm8475"),
+  from_profile("sm8550", "sm8550"),
+  from_profile("sm8635", "sm8635"),
+  from_profile("sm8650", "sm8650"),
   Soc{"sm8735",                               "Snapdragon 8s Gen 4",         known(73), kUnknown,  guess(76800)},
-  like("sm8750", "sm8750"),
-  like("sm8845", "sm8845"),
-  like("sm8850", "sm8850 kaanapali"),
+  from_profile("sm8750", "sm8750"),
+  from_profile("sm8845", "sm8845"),
+  from_profile("sm8850", "sm8850 kaanapali"),
   Soc{"sm7325",                               "Snapdragon 778G",             known(68), guess(2),  guess(25600)},
   Soc{"sm7350",                               "Snapdragon 780G",             known(68), kUnknown,  kUnknown},
   Soc{"sm7435",                               "Snapdragon 7s Gen 2",         known(73), kUnknown,  kUnknown},
@@ -44,24 +44,24 @@ constexpr std::array kSocs{
   Soc{"sm7675",                               "Snapdragon 7+ Gen 3",         known(73), kUnknown,  guess(67200)},
   Soc{"sm7750 eliza",                         "Snapdragon 7 Gen 4",          guess(73), kUnknown,  kUnknown},
 
-  like("x1e80100", "x1e80100 sc8380xp x1e*"),
-  like("x1e80100", "x1p64100 x1p6*", "Snapdragon X Plus"),
+  from_profile("x1e80100", "x1e80100 sc8380xp x1e*"),
+  from_profile("x1e80100", "x1p64100 x1p6*", "Snapdragon X Plus"),
   Soc{"x1p42100 sc8340xp x1p4*",              "Snapdragon X Plus (8 cores)", guess(73), kUnknown,  guess(135000)},
   Soc{"x126100",                              "Snapdragon X",                guess(73), kUnknown,  guess(135000)},
-  // The Extreme has half as much bandwidth again, and no name here tells it apart.
+  // The X2 Elite Extreme has 1.5 times this bandwidth, but its names are the same.
   Soc{"sc8480xp glymur x2e*",                 "Snapdragon X2 Elite",         known(81), kUnknown,  known(152000)},
   Soc{"x2p*",                                 "Snapdragon X2 Plus",          guess(81), kUnknown,  kUnknown},
 
-  like("qcs6490", "qcs6490 qcm6490"),
+  from_profile("qcs6490", "qcs6490 qcm6490"),
   Soc{"qcs8550 qcm8550",                      "Dragonwing QCS8550",          known(73), guess(8),  guess(67200)},
   Soc{"qcs8275 qcs8300",                      "Dragonwing IQ-8275",          known(75), known(8),  guess(51200)},
-  like("qcs9075", "qcs9075 qcs9100"),
+  from_profile("qcs9075", "qcs9075 qcs9100"),
   Soc{"sa8255",                               "Snapdragon SA8255P",          known(73), known(8),  kUnknown},
   Soc{"sa8775",                               "Snapdragon SA8775P",          known(73), known(8),  kUnknown},
   Soc{"sa8295 sa8540",                        "Snapdragon SA8295P",          known(68), known(8),  kUnknown},
   Soc{"sa8797",                               "Snapdragon SA8797P",          known(81), known(16), kUnknown},
 
-  // Common older chips. They have a compute DSP and its driver, so unlisted they would pass for new ones.
+  // Common older chips. They have a compute DSP and its driver, so if unlisted they would be taken for new chips.
   Soc{"sdm710",                               "Snapdragon 710",              guess(65), kUnknown,  kUnknown},
   Soc{"sdm845",                               "Snapdragon 845",              guess(65), kUnknown,  kUnknown},
   Soc{"sm6115",                               "Snapdragon 662",              guess(66), kUnknown,  kUnknown},
@@ -87,7 +87,7 @@ std::string bare_name(std::string_view name) {
 const Soc* find_exactly(std::string_view name) {
   for (const Soc& soc : kSocs) {
     for (const std::string_view pattern : split(soc.names, " ")) {
-      if (matches(pattern, name)) return &soc;
+      if (glob_matches(pattern, name)) return &soc;
     }
   }
   return nullptr;
@@ -111,4 +111,4 @@ std::string part_number(std::string_view name) {
   return upper_case(is_code_name ? soc->part() : bare);
 }
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

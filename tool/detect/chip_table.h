@@ -7,8 +7,8 @@
 
 #include "chips/chips.h"
 
-// What is publicly known of each SoC. The driver's own answers outrank all of it.
-namespace hexatile::detect {
+// Published data on each SoC. What the driver reports takes precedence.
+namespace hexatile::tool::detect {
 
 // A Figure of 0 is unknown.
 struct Soc {
@@ -18,7 +18,7 @@ struct Soc {
   std::string_view title;
   Figure version;  // 73 is v73
   Figure vtcm_mib;
-  Figure dram_mb_per_s;           // the SoC's ceiling
+  Figure dram_mb_per_s;           // peak bandwidth
   const Chip* profile = nullptr;  // for the simulator and for estimates, if there is one
 
   std::string_view part() const { return names.substr(0, names.find(' ')); }
@@ -32,4 +32,4 @@ const Soc* find_soc(std::string_view name);
 // "SM8750" for "qcom,sm8750-mtp", and "SM8850" for its code name.
 std::string part_number(std::string_view name);
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

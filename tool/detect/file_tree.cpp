@@ -1,14 +1,13 @@
 #include "tool/detect/file_tree.h"
 
-#include <array>
 #include <deque>
 #include <fstream>
 
-#include "base/sizes.h"
+#include "os/file.h"
 #include "tool/detect/live.h"
-#include "tool/detect/text.h"
+#include "tool/text.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 namespace {
 
 namespace fs = std::filesystem;
@@ -20,7 +19,7 @@ std::vector<std::string> names_in(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
   for (fs::directory_iterator next(folder, error), end; !error && next != end; next.increment(error)) {
-    names.push_back(utf8(next->path().filename()));
+    names.push_back(os::to_utf8(next->path().filename()));
   }
   std::ranges::sort(names);
   return names;
@@ -28,7 +27,7 @@ std::vector<std::string> names_in(const fs::path& folder) {
 
 std::optional<fs::path> child_in_any_case(const fs::path& folder, const std::string& name) {
   std::error_code ignored;
-  // On Windows these would start another path.
+  // On Windows a name with one of these would lead outside the folder.
   if (name.find_first_of(":\\") != std::string::npos && fs::path::preferred_separator != '/') return {};
   if (fs::exists(fs::symlink_status(folder / name, ignored))) return folder / name;
   for (const std::string& other : names_in(folder)) {
@@ -39,57 +38,32 @@ std::optional<fs::path> child_in_any_case(const fs::path& folder, const std::str
 
 }  // namespace
 
-Result<std::string> read_text(const fs::path& path, uint32_t limit_mib) {
-  std::error_code error;
-  const bool is_folder = fs::is_directory(path, error);
-  std::ifstream file(path, std::ios::binary);
-  if (is_folder || !file) {
-    return Status::error("cannot read {}: {}", path.string(),
-                         error ? error.message() : (is_folder ? "it is a folder" : "permission denied"));
-  }
-  // Files in /proc and /sys do not tell their size.
-  std::string text;
-  for (std::array<char, 16384> chunk{}; file.read(chunk.data(), chunk.size()).gcount() > 0;) {
-    text.append(chunk.data(), file.gcount());
-    if (text.size() > limit_mib * kMiB) {
-      return Status::error("{} is larger than the limit of {} MiB", path.string(), limit_mib);
-    }
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) return text.substr(3);
-  const bool is_big_endian = text.starts_with("\xFE\xFF");
-  if (!is_big_endian && !text.starts_with("\xFF\xFE")) return text;
-  if (std::optional<std::string> converted = from_utf16(std::string_view(text).substr(2), is_big_endian)) {
-    return *converted;
-  }
-  return Status::error("{} starts as UTF-16 but is not", path.string());
-}
-
 std::optional<fs::path> FileTree::locate(std::string_view path) const {
   std::error_code ignored;
   if (is_live()) return fs::exists(path, ignored) ? std::optional<fs::path>(path) : std::nullopt;
-  std::vector<fs::path> trail = {root_};
-  std::deque<std::string> ahead;
-  const auto go_through = [&](std::string_view route) {
-    if (route.starts_with('/')) trail.resize(1);
+  std::vector<fs::path> resolved = {root_};
+  std::deque<std::string> pending;
+  const auto follow = [&](std::string_view route) {
+    if (route.starts_with('/')) resolved.resize(1);
     const std::vector<std::string_view> names = split(route, "/");
-    for (auto name = names.rbegin(); name != names.rend(); ++name) ahead.emplace_front(*name);
+    for (auto name = names.rbegin(); name != names.rend(); ++name) pending.emplace_front(*name);
   };
-  go_through(path);
-  for (int links = 0; !ahead.empty();) {
-    const std::string name = ahead.front();
-    ahead.pop_front();
-    if (name == ".." && trail.size() > 1) trail.pop_back();
+  follow(path);
+  for (int links = 0; !pending.empty();) {
+    const std::string name = pending.front();
+    pending.pop_front();
+    if (name == ".." && resolved.size() > 1) resolved.pop_back();
     if (name == "." || name == "..") continue;
-    const std::optional<fs::path> child = child_in_any_case(trail.back(), name);
+    const std::optional<fs::path> child = child_in_any_case(resolved.back(), name);
     if (!child || links > kMaxLinks) return {};
     if (fs::is_symlink(*child, ignored)) {
       ++links;
-      go_through(fs::read_symlink(*child, ignored).generic_string());
+      follow(fs::read_symlink(*child, ignored).generic_string());
     } else {
-      trail.push_back(*child);
+      resolved.push_back(*child);
     }
   }
-  return trail.back();
+  return resolved.back();
 }
 
 std::vector<std::string> FileTree::find(std::string_view pattern) {
@@ -101,7 +75,7 @@ std::vector<std::string> FileTree::find(std::string_view pattern) {
         longer.push_back(fmt::format("{}{}{}", path, step.ends_with(':') ? "" : "/", step));
       } else if (const std::optional<fs::path> folder = locate(path + "/")) {
         for (const std::string& name : names_in(*folder)) {
-          if (matches(lower_case(step), lower_case(name)) && longer.size() < kMaxMatches) {
+          if (glob_matches(lower_case(step), lower_case(name)) && longer.size() < kMaxMatches) {
             longer.push_back(fmt::format("{}/{}", path, name));
           }
         }
@@ -125,9 +99,9 @@ std::string FileTree::read(const std::string& path, uint32_t limit_mib) {
   std::error_code ignored;
   const std::optional<fs::path> file = locate(path);
   if (!file || !fs::is_regular_file(*file, ignored)) return {};
-  const Result<std::string> text = read_text(*file, limit_mib);
+  const Result<std::string> text = os::read_text(*file, limit_mib);
   if (text.ok()) return seen_[path].text = *text;
-  if (!is_live() && trouble_.ok()) trouble_ = text.status();
+  if (!is_live() && error_.ok()) error_ = text.status();
   return {};
 }
 
@@ -147,7 +121,7 @@ Status FileTree::write_copy(const fs::path& folder) const {
     return Status::error("{} exists: name a new or empty folder", folder.string());
   }
   for (const auto& [path, seen] : seen_) {
-    // Without its root, a normal path cannot lead out of the folder.
+    // A normalised path without its root cannot lead out of the folder.
     const fs::path target = folder / fs::path(path).lexically_normal().relative_path();
     fs::create_directories(target.parent_path(), error);
     if (error || !(std::ofstream(target, std::ios::binary) << seen.text << std::flush)) {
@@ -158,4 +132,4 @@ Status FileTree::write_copy(const fs::path& folder) const {
   return {};
 }
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

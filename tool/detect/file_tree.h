@@ -9,39 +9,35 @@
 
 #include "base/status.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 
-// All of a file, in UTF-8 whichever byte order mark it has.
-Result<std::string> read_text(const std::filesystem::path& path, uint32_t limit_mib);
-
-// A device's files, by their absolute paths on that device, with / between the names.
+// A device's files. Paths are absolute on that device, and use / on every system.
 class FileTree {
  public:
   // This machine.
   FileTree() = default;
-  // A copy of a device's files. Links lead where they would on the device, so never out of `root`, and letter
-  // case does not matter.
+  // A copy of a device's files. Links are resolved inside `root`, and letter case is ignored.
   explicit FileTree(std::filesystem::path root) : root_(std::move(root)) {}
 
   bool is_live() const { return root_.empty(); }
 
   // The paths that exist, sorted. A name in the pattern may hold one *.
   std::vector<std::string> find(std::string_view pattern);
-  // The first path that fits any of the patterns, or empty.
+  // The first path that matches any of the patterns, or empty.
   std::string find_first(std::initializer_list<std::string_view> patterns);
   // Empty unless it is a regular file that can be read.
   std::string read(const std::string& path, uint32_t limit_mib = 4);
-  // In a copy the owners are lost, so only a file that is closed to both group and others is denied.
+  // A copy has lost its owners, so there a file is denied only if neither group nor others can read it.
   bool is_denied(const std::string& path);
 
-  // The first file of a copy that was too large or garbled.
-  const Status& trouble() const { return trouble_; }
+  // The error of the first file in a copy that was too large or malformed.
+  const Status& error() const { return error_; }
 
-  bool has_shown_nothing() const { return seen_.empty(); }
+  bool nothing_found() const { return seen_.empty(); }
 
   // Adds a file to what `write_copy` writes, or replaces it there.
-  void remember(const std::string& path, std::string text) { seen_[path].text = std::move(text); }
-  // Writes what was found or read so far. A file that was only found is written empty.
+  void record(const std::string& path, std::string text) { seen_[path].text = std::move(text); }
+  // Copies the files found so far. Those that were not read are written empty.
   Status write_copy(const std::filesystem::path& folder) const;
 
  private:
@@ -54,7 +50,7 @@ class FileTree {
 
   std::filesystem::path root_;
   std::map<std::string, Seen> seen_;
-  Status trouble_;
+  Status error_;
 };
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

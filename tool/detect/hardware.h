@@ -10,13 +10,13 @@
 #include "base/status.h"
 #include "tool/detect/chip_table.h"
 
-// What a machine has, and how we know. A number that is unknown is 0, and such a text is empty.
-namespace hexatile::detect {
+// A machine's hardware, with the evidence for it. Unknown numbers are 0 and unknown strings are empty.
+namespace hexatile::tool::detect {
 
 enum class Platform : uint8_t { kLinux, kAndroid, kWindows };
 
 // Why an NPU that is present cannot be used.
-enum class Obstacle : uint8_t {
+enum class ProblemCode : uint8_t {
   kNone,
   kTooOld,
   kStopped,
@@ -28,9 +28,17 @@ enum class Obstacle : uint8_t {
   kDriverCrashed,
 };
 
-// As in the catalog and the JSON report: "android", "no_library".
+struct Problem {
+  ProblemCode code = ProblemCode::kNone;
+  std::string message;
+  std::string fix;
+
+  explicit operator bool() const { return code != ProblemCode::kNone; }
+};
+
+// The names in the catalog and the JSON report, such as "android" and "no_library".
 std::string_view name_of(Platform platform);
-std::string_view name_of(Obstacle obstacle);
+std::string_view name_of(ProblemCode code);
 
 struct Cpu {
   std::string name;
@@ -46,22 +54,20 @@ struct Vulkan {
   std::string version;
   std::string library;
   bool integrated = true;
-  uint64_t memory_bytes = 0;  // its own, if it is not integrated
+  uint64_t memory_bytes = 0;  // dedicated memory of a discrete GPU
 };
 
 struct Npu {
   bool present = false;
-  bool usable = false;  // nothing known stands in the way; only opening a session proves it
+  bool usable = false;  // no problem was found; only opening a session proves that it works
   bool simulated = false;
-  bool driver_answered = false;  // then `version` is the driver's, not the table's
+  bool driver_answered = false;  // `version` is from the driver, not from the chip table
   uint32_t version = 0;          // 73 is v73
   uint32_t vtcm_mib = 0;
   uint32_t hvx_units = 0;
   std::string soc;             // "SM8650"
   const Soc* known = nullptr;  // its row in the chip table
-  Obstacle obstacle = Obstacle::kNone;
-  std::string problem;  // one line each, set with `obstacle`
-  std::string fix;
+  Problem problem;
 };
 
 struct Evidence {
@@ -79,22 +85,18 @@ struct Hardware {
   Vulkan vulkan;
   Npu npu;
   std::vector<Evidence> evidence;
-  std::vector<std::string> warnings;  // what may go wrong although the NPU counts as usable
+  std::vector<std::string> warnings;  // possible problems of an NPU that counts as usable
 };
 
 struct DetectOptions {
-  Settings settings;              // under `simulate`, the NPU is what the simulated driver reports
+  Settings settings;              // with --simulate, the simulated driver is queried
   std::filesystem::path sysroot;  // a device's file tree to read instead of this machine
-  std::filesystem::path capture;  // a new folder that gets what was read, to serve as a sysroot
-  bool wants_vulkan = true;       // starting a Vulkan driver takes a moment
+  std::filesystem::path capture;  // a new folder for a copy of the files read, usable as a sysroot
+  bool wants_vulkan = true;       // loading a Vulkan driver is slow
 };
 
-// Drivers are loaded in a child process with a deadline, so call this before starting threads. It fails only
+// Drivers are loaded in a child process with a timeout, so call this before starting threads. It fails only
 // for a sysroot or a capture that cannot be read or written, or a simulator that does not start.
 Result<Hardware> detect_hardware(const DetectOptions& options = {});
 
-// Windows has no fork, so that child is this program again. Its main calls this first: in the child it does
-// not return, and elsewhere it does nothing.
-void serve_as_detection_child();
-
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

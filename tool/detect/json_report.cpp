@@ -1,18 +1,12 @@
-#include <array>
-#include <ctime>
-#include <nlohmann/json.hpp>
+#include <fmt/chrono.h>
 
 #include "base/sizes.h"
 #include "tool/detect/report.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-constexpr const char* kOwnSchema = "urn:hexatile:detect:3";
-constexpr const char* kNpuOptimizeSchema = "https://Ericson246.github.io/npu-optimize/schemas/v3.json";
-// Schema v3 demands a URI even where there is nothing to download. This one says just that.
+// npu-optimize's schema requires a URI even if there is nothing to download.
 constexpr const char* kNoAddress = "about:blank";
 
 template <class T>
@@ -20,14 +14,7 @@ Json or_null(const T& value) {
   return value == T{} ? Json() : Json(value);
 }
 
-std::string now() {
-  const std::time_t seconds = std::time(nullptr);
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", std::gmtime(&seconds));
-  return text.data();
-}
-
-// FNV-1a of what stays the same from run to run. All devices of a model share it.
+// FNV-1a of the fields that are the same in every run, and on every device of one model.
 std::string fingerprint(const Hardware& hardware) {
   uint64_t hash = 0xcbf29ce484222325;
   for (const char letter :
@@ -40,8 +27,9 @@ std::string fingerprint(const Hardware& hardware) {
 
 Json describe(const Npu& npu) {
   Json problem;
-  if (npu.obstacle != Obstacle::kNone) {
-    problem = {{"code", name_of(npu.obstacle)}, {"message", npu.problem}, {"fix", npu.fix}};
+  if (npu.problem) {
+    problem = {
+        {"code", name_of(npu.problem.code)}, {"message", npu.problem.message}, {"fix", npu.problem.fix}};
   }
   const bool has_version = npu.version != 0;
   return {{"present", npu.present},
@@ -93,61 +81,28 @@ Json describe(const Runtime& runtime, const std::string& reason) {
   return result;
 }
 
-void add_model(Json& document, const ModelAdvice& model, const Cpu& cpu, int offloaded_layers) {
-  Json& recommended = document["recommended"] = {{"repo", ""},
-                                                 {"file", model.file},
-                                                 {"size_bytes", model.file_bytes},
-                                                 {"architecture", model.architecture},
-                                                 {"architecture_type", model.experts > 1 ? "moe" : "dense"},
-                                                 {"multimodal", false},
-                                                 {"num_parameters", model.parameters},
-                                                 {"n_layers", model.layers},
-                                                 {"n_kv_heads", model.kv_heads},
-                                                 {"head_dim", model.head_size},
-                                                 {"fits_in_vram", model.fits},
-                                                 {"vram_formula_used", "auto"},
-                                                 {"vram_margin_mb", model.margin_bytes / kMiB},
-                                                 {"n_gpu_layers", offloaded_layers},
-                                                 {"ctx_max_estimate", model.largest_context}};
-  if (model.experts > 1) {
-    recommended["n_experts"] = model.experts;
-    recommended["n_experts_used"] = model.experts_used;
-  }
-  if (!model.fits) recommended["reason"] = model.refusal;
-  document["inference_params"] = {
-      {"n_gpu_layers", offloaded_layers}, {"threads", cpu.cores != 0 ? static_cast<int>(cpu.cores) : -1},
-      {"n_batch", model.batch},           {"n_ubatch", model.micro_batch},
-      {"ctx_size", model.context},        {"flash_attn", model.flash_attention},
-      {"cache_type_k", model.key_type},   {"cache_type_v", model.value_type}};
-  document["backend_params"]["llama.cpp"] = {
-      {"no_mmap", !model.maps_file}, {"mlock", false}, {"cpu_moe", false}};
-}
-
 }  // namespace
 
-std::string json_report(const Report& report) {
-  const auto& [runtime, reason] = report.recommendation;
+Json json_report(const Hardware& hardware, const Recommendation& recommendation) {
+  const auto& [runtime, reason] = recommendation;
   const bool offloads = runtime && runtime->backend != "cpu";
-  Json document = {{"$schema", report.model ? kNpuOptimizeSchema : kOwnSchema},
+  Json document = {{"$schema", "urn:hexatile:detect:3"},
                    {"version", 3},
-                   {"generated_at", now()},
+                   {"generated_at", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)))},
                    {"tool_version", HEXATILE_VERSION},
                    {"backend", "llama.cpp"},
                    {"mode_used", offloads ? "gpu-only" : "cpu"},
-                   {"viable", runtime && (!report.model || report.model->fits)},
-                   {"hardware_fingerprint", fingerprint(report.hardware)},
-                   {"hardware", describe(report.hardware)}};
+                   {"viable", runtime.has_value()},
+                   {"hardware_fingerprint", fingerprint(hardware)},
+                   {"hardware", describe(hardware)}};
   if (runtime) document["runtime_recommendation"] = describe(*runtime, reason);
-  // Hexatile's CPU engine is a device too, to llama.cpp.
-  const bool has_device = offloads || (runtime && runtime->source == "hexatile");
-  if (report.model) add_model(document, *report.model, report.hardware.cpu, has_device ? -1 : 0);
-  document["warnings"] = report.hardware.warnings;
+  document["warnings"] = hardware.warnings;
   if (!runtime) document["warnings"].push_back("no runtime is recommended: " + reason);
   Json& evidence = document["evidence"] = Json::array();
-  for (const Evidence& item : report.hardware.evidence) {
+  for (const Evidence& item : hardware.evidence) {
     evidence.push_back({{"topic", item.topic}, {"source", item.source}, {"finding", item.finding}});
   }
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return document;
 }
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

@@ -1,31 +1,24 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 
-#include "tool/detect/driver_query.h"
 #include "tool/detect/hardware.h"
 #include "tool/detect/registry.h"
 
-// What only a running system can tell. Each system answers what applies to it, and nothing otherwise.
-namespace hexatile::detect::live {
+// Queries to the running system, which no file answers. One for another system returns an empty value.
+namespace hexatile::tool::detect::live {
 
 Platform platform();
 
 bool may_read(const std::string& path);
 
-// Android's.
+// An Android system property.
 std::string property(const std::string& name);
 
-// Windows'. The accelerators that SetupAPI lists are in it, under their keys.
+// The Windows registry values that detection reads, with the accelerators that SetupAPI lists.
 Registry registry();
 std::string windows_folder();
-// Adds what the registry does not hold.
-void complete(Cpu& cpu);
+// Adds the core count and the instruction sets, which the registry does not hold.
+void add_cpu_details(Cpu& cpu);
 
-enum class Ending : uint8_t { kDone, kCrashed, kHung, kNotStarted };
-
-// The child is silent, and is killed at the deadline.
-Ending send_child(Errand& errand, std::chrono::milliseconds deadline);
-
-}  // namespace hexatile::detect::live
+}  // namespace hexatile::tool::detect::live

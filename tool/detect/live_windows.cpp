@@ -1,32 +1,25 @@
 #ifdef _WIN32
 
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
 #include <windows.h>
 // These need windows.h.
 #include <cfgmgr32.h>
 #include <setupapi.h>
 
-#include <cwchar>
-#include <memory>
-#include <new>
+#include <array>
 
+#include "os/file.h"
 #include "tool/detect/live.h"
-#include "tool/detect/text.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect::live {
 namespace {
 
-constexpr std::wstring_view kChildFlag = L" --detection-child=";
-
-using Handle = std::unique_ptr<void, decltype(&CloseHandle)>;
 using WideText = std::array<wchar_t, 2048>;
 
 std::wstring wide(std::string_view ascii) { return {ascii.begin(), ascii.end()}; }
 
 std::string text_of(DWORD type, const WideText& data) {
-  return type == REG_DWORD ? std::to_string(data[0] | static_cast<DWORD>(data[1]) << 16) : utf8(data.data());
+  return type == REG_DWORD ? std::to_string(data[0] | static_cast<DWORD>(data[1]) << 16)
+                           : os::to_utf8(data.data());
 }
 
 bool copy_value(Registry& registry, std::string_view key, std::string_view name) {
@@ -50,7 +43,7 @@ void copy_accelerators(Registry& registry) {
   for (DWORD index = 0; SetupDiEnumDeviceInfo(devices, index, &device) != 0; ++index) {
     WideText id{};
     if (SetupDiGetDeviceInstanceIdW(devices, &device, id.data(), id.size(), nullptr) == 0) continue;
-    const std::string key = fmt::format("{}\\{}", kDevicesKey, utf8(id.data()));
+    const std::string key = fmt::format("{}\\{}", kDevicesKey, os::to_utf8(id.data()));
     registry.set(key, "ClassGUID", std::string(kAcceleratorClass));
     for (const auto& [name, property] : {std::pair{"DeviceDesc", SPDRP_DEVICEDESC},
                                          {"FriendlyName", SPDRP_FRIENDLYNAME},
@@ -73,24 +66,7 @@ void copy_accelerators(Registry& registry) {
   SetupDiDestroyDeviceInfoList(devices);
 }
 
-LONG WINAPI end_quietly(EXCEPTION_POINTERS* /*unused*/) { return TerminateProcess(GetCurrentProcess(), 1); }
-
 }  // namespace
-
-void serve_as_detection_child() {
-  const std::wstring_view line = GetCommandLineW();
-  const std::wstring start = L"hexatile" + std::wstring(kChildFlag);
-  if (!line.starts_with(start)) return;
-  SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
-  SetUnhandledExceptionFilter(end_quietly);
-  auto* mapping = reinterpret_cast<HANDLE>(std::wcstoull(&line[start.size() - 1] + 1, nullptr, 10));
-  if (void* memory = MapViewOfFile(mapping, FILE_MAP_WRITE, 0, 0, sizeof(Errand))) {
-    carry_out(*static_cast<Errand*>(memory));
-  }
-  TerminateProcess(GetCurrentProcess(), 0);  // a driver may also hang as it unloads
-}
-
-namespace live {
 
 Platform platform() { return Platform::kWindows; }
 bool may_read(const std::string& /*path*/) { return true; }
@@ -115,50 +91,20 @@ std::string windows_folder() {
   return std::filesystem::path(folder.data()).generic_string();
 }
 
-void complete(Cpu& cpu) {
+void add_cpu_details(Cpu& cpu) {
   std::array<SYSTEM_LOGICAL_PROCESSOR_INFORMATION, 1024> parts{};
   DWORD bytes = sizeof(parts);
   if (GetLogicalProcessorInformation(parts.data(), &bytes) != 0) {
     cpu.cores = std::count_if(parts.begin(), parts.begin() + bytes / sizeof(parts[0]),
                               [](const auto& part) { return part.Relationship == RelationProcessorCore; });
   }
-  // By number, as older headers lack the names.
+  // These are the PF_* constants, which older Windows headers lack.
   for (const auto& [name, feature] :
        {std::pair{"neon", 19}, {"dotprod", 43}, {"i8mm", 66}, {"avx2", 40}, {"avx512f", 41}}) {
     if (IsProcessorFeaturePresent(feature) != 0) cpu.isa.emplace_back(name);
   }
 }
 
-Ending send_child(Errand& errand, std::chrono::milliseconds deadline) {
-  SECURITY_ATTRIBUTES inherited{sizeof(inherited), nullptr, TRUE};
-  const Handle mapping(
-      CreateFileMappingW(INVALID_HANDLE_VALUE, &inherited, PAGE_READWRITE, 0, sizeof(Errand), nullptr),
-      CloseHandle);
-  const std::unique_ptr<void, decltype(&UnmapViewOfFile)> memory(
-      MapViewOfFile(mapping.get(), FILE_MAP_WRITE, 0, 0, sizeof(Errand)), UnmapViewOfFile);
-  if (memory == nullptr) return Ending::kNotStarted;
-  const auto* shared = new (memory.get()) Errand(errand);
-
-  WideText program{};
-  GetModuleFileNameW(nullptr, program.data(), program.size());
-  std::wstring line =
-      L"hexatile" + std::wstring(kChildFlag) + std::to_wstring(reinterpret_cast<uintptr_t>(mapping.get()));
-  STARTUPINFOW silent{.cb = sizeof(STARTUPINFOW), .dwFlags = STARTF_USESTDHANDLES};
-  PROCESS_INFORMATION started{};
-  if (CreateProcessW(program.data(), line.data(), nullptr, nullptr, TRUE, DETACHED_PROCESS, nullptr, nullptr,
-                     &silent, &started) == 0) {
-    return Ending::kNotStarted;
-  }
-  CloseHandle(started.hThread);
-  const Handle child(started.hProcess, CloseHandle);
-  const bool has_hung = WaitForSingleObject(child.get(), deadline.count()) != WAIT_OBJECT_0;
-  if (has_hung) TerminateProcess(child.get(), 1);
-  errand = *shared;
-  if (errand.is_done) return Ending::kDone;
-  return has_hung ? Ending::kHung : Ending::kCrashed;
-}
-
-}  // namespace live
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect::live
 
 #endif

@@ -3,12 +3,12 @@
 #include <set>
 
 #include "tool/detect/catalog.h"
-#include "tool/detect/text.h"
+#include "tool/text.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 namespace {
 
-// The id also tells apart what shares a backend's name: "cuda-12.4" and "cuda-13.3".
+// The id distinguishes builds of one backend, such as "cuda-12.4" and "cuda-13.3".
 bool has_id_for(const Runtime& runtime, std::string_view backend) {
   return lower_case(runtime.id) == fmt::format("{}-{}-{}", runtime.platform, backend, runtime.arch);
 }
@@ -61,14 +61,15 @@ Result<Recommendation> recommend(const Catalog& catalog, const Hardware& hardwar
 
   Recommendation result;
   std::vector<std::string> reasons;
-  const auto say = [&](std::string reason) {
+  const auto add_reason = [&](std::string reason) {
     if (!reason.empty() && std::ranges::count(reasons, reason) == 0) reasons.push_back(std::move(reason));
   };
   for (const auto& [backend, is_suitable, verdict] : candidates) {
     const Runtime* runtime = is_suitable ? find_runtime(catalog, hardware, backend) : nullptr;
-    say(is_suitable && runtime == nullptr ? fmt::format("the catalog has no {} build for {} {}", backend,
-                                                        name_of(hardware.platform), hardware.arch)
-                                          : std::string(verdict));
+    add_reason(is_suitable && runtime == nullptr
+                   ? fmt::format("the catalog has no {} build for {} {}", backend, name_of(hardware.platform),
+                                 hardware.arch)
+                   : std::string(verdict));
     if (runtime == nullptr) continue;
     result.runtime = *runtime;
     break;
@@ -77,4 +78,4 @@ Result<Recommendation> recommend(const Catalog& catalog, const Hardware& hardwar
   return result;
 }
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

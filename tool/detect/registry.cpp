@@ -2,10 +2,13 @@
 
 #include <array>
 #include <charconv>
+#include <iomanip>
+#include <sstream>
 
-#include "tool/detect/text.h"
+#include "os/file.h"
+#include "tool/text.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 namespace {
 
 constexpr std::array<std::string_view, 9> kWantedValues = {
@@ -17,13 +20,13 @@ std::string normal_key(std::string_view key) {
   for (const std::string_view hive : {"hkey_local_machine\\", "hklm\\"}) {
     if (normal.starts_with(hive)) normal.erase(0, hive.size());
   }
-  // The name of the current control set in a registry that is not running.
+  // An offline registry has this name for CurrentControlSet.
   constexpr std::string_view kStored = "system\\controlset001";
   if (normal.starts_with(kStored)) normal.replace(0, kStored.size(), "system\\currentcontrolset");
   return normal;
 }
 
-// Takes a string in quotes off the front of `text`.
+// Removes a quoted string from the start of `text`, and returns its value.
 std::string take_quoted(std::string_view& text) {
   std::string value;
   size_t next = 1;
@@ -36,12 +39,6 @@ std::string take_quoted(std::string_view& text) {
   return value;
 }
 
-std::string quoted_text(std::string_view text) {
-  std::string result = "\"";
-  for (const char letter : text) result.append(letter == '\\' || letter == '"' ? "\\" : "").push_back(letter);
-  return result + '"';
-}
-
 uint32_t hexadecimal(std::string_view digits) {
   uint32_t value = 0;
   std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), value, 16);
@@ -50,13 +47,13 @@ uint32_t hexadecimal(std::string_view digits) {
 
 std::string value_of(std::string_view data, bool is_wide) {
   if (data.starts_with('"')) return take_quoted(data);
-  const auto [type, digits] = halves(data, ':');
+  const auto [type, digits] = split_once(data, ':');
   if (lower_case(type) == "dword") return std::to_string(hexadecimal(digits));
-  // Strings that may name variables, ImagePath among them, are exported as their bytes.
+  // REG_EXPAND_SZ values, such as ImagePath, are exported as hexadecimal bytes.
   if (lower_case(type) != "hex(2)" && lower_case(type) != "hex(1)") return {};
   std::string bytes;
   for (const std::string_view byte : split(digits, ",\\")) bytes += static_cast<char>(hexadecimal(byte));
-  const std::string text = is_wide ? from_utf16(bytes).value_or("") : bytes;
+  const std::string text = is_wide ? os::utf16_to_utf8(bytes).value_or("") : bytes;
   return text.substr(0, text.find('\0'));
 }
 
@@ -64,7 +61,7 @@ std::string value_of(std::string_view data, bool is_wide) {
 
 Status Registry::import(std::string_view text) {
   const std::vector<std::string_view> lines = split(text, "\r\n");
-  const bool is_wide = !lines.empty() && mentions(lines[0], "windows registry editor");
+  const bool is_wide = !lines.empty() && icontains(lines[0], "windows registry editor");
   if (!is_wide && (lines.empty() || lower_case(lines[0]) != "regedit4")) {
     return Status::error("it does not start with \"Windows Registry Editor Version 5.00\"");
   }
@@ -74,7 +71,7 @@ Status Registry::import(std::string_view text) {
     if (line.starts_with('[')) key = line.substr(1, line.rfind(']') - 1);
     if (!line.starts_with('"')) continue;
     const std::string name = take_quoted(line);
-    std::string data(halves(line, '=').second);
+    std::string data(split_once(line, '=').second);
     while (data.ends_with('\\') && next + 1 < lines.size()) data += lines[++next];
     set(key, name, value_of(data, is_wide));
   }
@@ -82,12 +79,13 @@ Status Registry::import(std::string_view text) {
 }
 
 std::string Registry::exported() const {
-  std::string text = "Windows Registry Editor Version 5.00\r\n";
+  std::ostringstream text;
+  text << "Windows Registry Editor Version 5.00\r\n";
   for (const auto& [key, values] : keys_) {
-    text += fmt::format("\r\n[HKEY_LOCAL_MACHINE\\{}]\r\n", key);
-    for (const auto& [name, value] : values) text += fmt::format("\"{}\"={}\r\n", name, quoted_text(value));
+    text << "\r\n[HKEY_LOCAL_MACHINE\\" << key << "]\r\n";
+    for (const auto& [name, value] : values) text << std::quoted(name) << '=' << std::quoted(value) << "\r\n";
   }
-  return text;
+  return text.str();
 }
 
 void Registry::set(std::string_view key, std::string_view name, std::string value) {
@@ -111,4 +109,4 @@ std::vector<std::string> Registry::keys_with(std::string_view below, std::string
   return found;
 }
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

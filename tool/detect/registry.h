@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 
 // Keys below HKEY_LOCAL_MACHINE.
 inline constexpr std::string_view kProcessorsKey = R"(HARDWARE\DESCRIPTION\System\CentralProcessor)";
@@ -19,13 +19,13 @@ inline constexpr std::string_view kAcceleratorClass = "{f01a9d53-3ff6-48d2-9f97-
 // held as decimal text.
 class Registry {
  public:
-  // Takes what `reg export` writes, once it is UTF-8.
+  // Parses the output of `reg export`, decoded to UTF-8.
   Status import(std::string_view text);
   std::string exported() const;
 
-  // Drops a value that detection has no use for.
+  // Ignores values that detection does not read.
   void set(std::string_view key, std::string_view name, std::string value);
-  // Empty if it is absent.
+  // Empty if the value is absent.
   std::string get(std::string_view key, std::string_view name) const;
   // The keys at any depth below this one that have the value `name`.
   std::vector<std::string> keys_with(std::string_view below, std::string_view name) const;
@@ -34,4 +34,4 @@ class Registry {
   std::map<std::string, std::map<std::string, std::string>> keys_;
 };
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

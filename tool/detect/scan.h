@@ -3,41 +3,39 @@
 #include "tool/detect/file_tree.h"
 #include "tool/detect/hardware.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 
-struct Hindrance {
-  Obstacle obstacle = Obstacle::kNone;
-  std::string problem;
-  std::string fix;
-};
-
-// What a system's files, properties and registry say, before any driver is asked.
-struct Survey {
+// The state of detection. A system's files, properties and registry fill it first, and then its drivers.
+struct Scan {
   FileTree files;
   Hardware hardware;
-  bool has_dsp = false;  // the system shows a compute DSP, whatever its state
-  Hindrance device;      // the first thing that keeps the driver from the DSP
-  Hindrance library;     // set if the driver's library is not in its usual places
+  bool has_dsp = false;     // the system shows a compute DSP, running or not
+  Problem device_problem;   // the first reason why the driver cannot reach the DSP
+  Problem library_problem;  // why the driver's library cannot be used
 
-  void note(std::string_view topic, std::string_view source, std::string_view finding);
-  // True if `name` is in the chip table. Otherwise the first name is kept until a known one comes.
-  bool name_chip(std::string_view source, std::string_view name);
-  void hinder(Obstacle obstacle, std::string problem, std::string fix);
+  void add_evidence(std::string_view topic, std::string_view source, std::string_view finding);
+  // Keeps the first name that is in the chip table or, failing that, the first name.
+  void identify_chip(std::string_view source, std::string_view name);
+  void add_device_problem(ProblemCode code, std::string message, std::string fix);
 };
 
-// These two return false for a tree that is another system's.
-bool survey_android(Survey& survey);
-Result<bool> survey_windows(Survey& survey);
-void survey_linux(Survey& survey);
+// These two return false if the files are another system's.
+bool scan_android(Scan& scan);
+Result<bool> scan_windows(Scan& scan);
+void scan_linux(Scan& scan);
 
-// The parts that Android and Linux share.
-void survey_cpuinfo(Survey& survey);
-void survey_kernel_chip_names(Survey& survey);
-void survey_remote_processors(Survey& survey);
+// The Linux kernel's files, which Android has too.
+void scan_cpuinfo(Scan& scan);
+void scan_kernel_chip_names(Scan& scan);
+void scan_remote_processors(Scan& scan);
 struct Nodes {
-  std::string first;  // empty if the compute DSP has none
+  std::string first;  // the compute DSP's first FastRPC device node, or empty
   bool is_denied = true;
 };
-Nodes survey_nodes(Survey& survey);
+Nodes scan_nodes(Scan& scan);
 
-}  // namespace hexatile::detect
+// These load a driver in a child process. Its answers replace what the files suggested.
+void query_vulkan(Scan& scan, const Settings& settings);
+Status query_npu(Scan& scan, const Settings& settings);
+
+}  // namespace hexatile::tool::detect

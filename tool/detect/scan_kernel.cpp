@@ -1,14 +1,14 @@
-// What the Linux kernel shows, on Android too.
+// Reads /proc, /sys and /dev, on Linux and Android.
 #include <array>
 #include <set>
 
 #include "tool/detect/scan.h"
-#include "tool/detect/text.h"
+#include "tool/text.h"
 
-namespace hexatile::detect {
+namespace hexatile::tool::detect {
 namespace {
 
-// The kernel's name, and the usual one.
+// Each instruction set's name in /proc/cpuinfo, and in our report.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 12> kExtensions = {
     {{"asimd", "neon"},
      {"asimdhp", "fp16"},
@@ -34,19 +34,19 @@ std::string first_string(FileTree& files, const std::string& path) {
 
 }  // namespace
 
-void survey_cpuinfo(Survey& survey) {
-  Cpu& cpu = survey.hardware.cpu;
-  const std::string text = survey.files.read("/proc/cpuinfo");
+void scan_cpuinfo(Scan& scan) {
+  Cpu& cpu = scan.hardware.cpu;
+  const std::string text = scan.files.read("/proc/cpuinfo");
   std::string without_serial_number;
   std::set<std::pair<std::string_view, std::string_view>> cores;
   std::string_view package;
   for (const std::string_view line : split(text, "\r\n")) {
-    const auto [name, value] = halves(line, ':');
+    const auto [name, value] = split_once(line, ':');
     if (name != "Serial") without_serial_number.append(line).push_back('\n');
     if (name == "processor") ++cpu.threads;
     if (name == "physical id") package = value;
     if (name == "core id") cores.emplace(package, value);
-    if (name == "vendor_id") survey.hardware.arch = "x64";
+    if (name == "vendor_id") scan.hardware.arch = "x64";
     if (name == "Hardware" || (name == "model name" && cpu.name.empty())) cpu.name = value;
     if ((name == "Features" || name == "flags") && cpu.isa.empty()) {
       const std::vector<std::string_view> flags = split(value, " ");
@@ -57,53 +57,53 @@ void survey_cpuinfo(Survey& survey) {
   }
   if (text.empty()) return;
   cpu.cores = cores.empty() ? cpu.threads : cores.size();
-  survey.files.remember("/proc/cpuinfo", without_serial_number);
-  survey.note("cpu", "/proc/cpuinfo", fmt::format("{} processors", cpu.threads));
+  scan.files.record("/proc/cpuinfo", without_serial_number);
+  scan.add_evidence("cpu", "/proc/cpuinfo", fmt::format("{} processors", cpu.threads));
 }
 
-void survey_kernel_chip_names(Survey& survey) {
-  // This is the exact part, where the device tree may give only its family.
+void scan_kernel_chip_names(Scan& scan) {
+  // This file names the exact part. The device tree may give only its family.
   constexpr const char* kMachine = "/sys/devices/soc0/machine";
-  const std::string machine = first_string(survey.files, kMachine);
-  if (find_soc(machine) != nullptr) survey.name_chip(kMachine, machine);
+  const std::string machine = first_string(scan.files, kMachine);
+  if (find_soc(machine) != nullptr) scan.identify_chip(kMachine, machine);
 
   const std::string path =
-      survey.files.find_first({"/sys/firmware/devicetree/base/compatible", "/proc/device-tree/compatible"});
-  const std::string compatible = path.empty() ? "" : survey.files.read(path);
-  // The list goes from the board to the chip's family, and a board may be named after a relative of its chip.
+      scan.files.find_first({"/sys/firmware/devicetree/base/compatible", "/proc/device-tree/compatible"});
+  const std::string compatible = path.empty() ? "" : scan.files.read(path);
+  // Board names have a hyphen. They are tried last, because a board may be named after a related chip.
   const std::vector<std::string_view> names = strings_in(compatible);
-  for (const bool of_board : {false, true}) {
+  for (const bool wants_board : {false, true}) {
     for (const std::string_view name : names) {
-      const bool is_boards = name.find('-') != std::string_view::npos;
-      if (is_boards == of_board && name.starts_with("qcom,") && find_soc(name) != nullptr)
-        survey.name_chip(path, name);
+      const bool is_board = name.find('-') != std::string_view::npos;
+      if (is_board == wants_board && name.starts_with("qcom,") && find_soc(name) != nullptr)
+        scan.identify_chip(path, name);
     }
   }
   // Older kernels: "Qualcomm Technologies, Inc SM8250".
-  const std::string& hardware = survey.hardware.cpu.name;
-  if (mentions(hardware, "qualcomm")) {
+  const std::string& hardware = scan.hardware.cpu.name;
+  if (icontains(hardware, "qualcomm")) {
     const std::string_view last_word = split(hardware, " ").back();
-    if (find_soc(last_word) != nullptr) survey.name_chip("/proc/cpuinfo", last_word);
+    if (find_soc(last_word) != nullptr) scan.identify_chip("/proc/cpuinfo", last_word);
   }
-  if (!names.empty()) survey.name_chip(path, names.back());
+  if (!names.empty()) scan.identify_chip(path, names.back());
 }
 
-void survey_remote_processors(Survey& survey) {
-  for (const std::string& name_file : survey.files.find("/sys/class/remoteproc/*/name")) {
+void scan_remote_processors(Scan& scan) {
+  for (const std::string& name_file : scan.files.find("/sys/class/remoteproc/*/name")) {
     const std::string folder = name_file.substr(0, name_file.rfind('/'));
-    const std::string name = first_string(survey.files, name_file);
-    const std::string firmware = first_string(survey.files, folder + "/firmware");
-    // Some kernels name it by its address alone.
+    const std::string name = first_string(scan.files, name_file);
+    const std::string firmware = first_string(scan.files, folder + "/firmware");
+    // Some kernels name the processor by its address, so the firmware's name is checked too.
     const std::string names = name + " " + firmware.substr(firmware.rfind('/') + 1);
-    if (!mentions(names, "cdsp")) continue;
-    const std::string state = first_string(survey.files, folder + "/state");
-    survey.has_dsp = true;
-    survey.note("npu", folder, fmt::format("{}: {}", name, state.empty() ? "state unknown" : state));
-    const bool is_second_npu = mentions(names, "cdsp1");
+    if (!icontains(names, "cdsp")) continue;
+    const std::string state = first_string(scan.files, folder + "/state");
+    scan.has_dsp = true;
+    scan.add_evidence("npu", folder, fmt::format("{}: {}", name, state.empty() ? "state unknown" : state));
+    const bool is_second_npu = icontains(names, "cdsp1");
     if (is_second_npu || state.empty() || state == "running" || state == "attached") continue;
-    survey.hinder(
-        Obstacle::kStopped, fmt::format("the compute DSP is not running: its state is {}", state),
-        survey.hardware.platform == Platform::kAndroid
+    scan.add_device_problem(
+        ProblemCode::kStopped, fmt::format("the compute DSP is not running: its state is {}", state),
+        scan.hardware.platform == Platform::kAndroid
             ? "restart the device"
             : fmt::format("as root, run `echo start > {}/state`; if that fails, `dmesg` says why, and "
                           "most often /lib/firmware/{} is missing",
@@ -111,20 +111,20 @@ void survey_remote_processors(Survey& survey) {
   }
 }
 
-Nodes survey_nodes(Survey& survey) {
+Nodes scan_nodes(Scan& scan) {
   Nodes nodes;
-  // Despite their name, the older two carry the compute DSP as well.
+  // On older kernels the adsprpc nodes also serve the compute DSP.
   for (const char* path :
        {"/dev/fastrpc-cdsp", "/dev/fastrpc-cdsp-secure", "/dev/adsprpc-smd", "/dev/adsprpc-smd-secure"}) {
-    if (survey.files.find(path).empty()) continue;
-    const bool is_denied = survey.files.is_denied(path);
-    survey.note("npu", path, is_denied ? "access denied" : "readable");
-    survey.has_dsp = survey.has_dsp || mentions(path, "cdsp");
+    if (scan.files.find(path).empty()) continue;
+    const bool is_denied = scan.files.is_denied(path);
+    scan.add_evidence("npu", path, is_denied ? "access denied" : "readable");
+    scan.has_dsp = scan.has_dsp || icontains(path, "cdsp");
     if (nodes.first.empty()) nodes.first = path;
     nodes.is_denied = nodes.is_denied && is_denied;
   }
-  if (nodes.first.empty()) survey.note("npu", "/dev", "no FastRPC node for a compute DSP");
+  if (nodes.first.empty()) scan.add_evidence("npu", "/dev", "no FastRPC node for a compute DSP");
   return nodes;
 }
 
-}  // namespace hexatile::detect
+}  // namespace hexatile::tool::detect

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "os/process.h"
 #include "sim/settings/settings.h"
 #include "tool/doctor/privacy.h"
 #include "tool/doctor/rig.h"
+#include "tool/json.h"
 
 namespace hexatile::tool::doctor {
 namespace {
@@ -29,36 +29,33 @@ Finding run_here(const Probe& probe, bool use_queue) {
   return bug.ok() ? finding : Finding{Verdict::kFailed, bug.message()};
 }
 
-const ChildJob kProbeJob("probe", [](const Arguments& arguments) {
+Json run_named(const os::Arguments& arguments) {
   for (const Step& step : steps()) {
     for (const Probe& probe : step.probes) {
-      if (probe.name == arguments.front())
-        fmt::print("{}", line_of(run_here(probe, arguments.back() != kWithoutQueue)));
+      if (probe.name != arguments.front()) continue;
+      const Finding finding = run_here(probe, arguments.back() != kWithoutQueue);
+      return {finding.verdict, finding.detail, finding.figures, finding.fix};
     }
   }
-  return 0;
-});
+  std::abort();
+}
+
+const os::ChildJob kProbeJob("probe", reply_with<run_named>);
 
 Finding run_in_child(const Probe& probe, const Report& so_far) {
-  Arguments arguments = {probe.name};
+  os::Arguments arguments = {probe.name};
   if (so_far.holds("queue") && so_far.find("queue")->figures.at(kQueueIsUsable) == 0)
     arguments.emplace_back(kWithoutQueue);
   const auto wait =
       std::max(std::chrono::milliseconds(so_far.settings.timeout_ms.value_or(kDefaultTimeoutMs)),
                npu::kShortestCallTimeout);
-  const Result<Finished> child =
-      kProbeJob.run(arguments, std::chrono::ceil<std::chrono::seconds>(kWaitsPerProbe * wait));
-
-  constexpr const char* kBlameTheDriver =
-      "restart the device and update its NPU driver; attach the report to a bug";
-  if (!child.ok())
-    return {Verdict::kFailed, "the probe's process: " + child.status().message(), {}, kBlameTheDriver};
-  if (std::optional<Finding> finding = finding_in(child->output)) return *finding;
-  // What it printed is left out: that may be anything.
+  const Result<Json> reply = call(kProbeJob, arguments, kWaitsPerProbe * wait);
+  if (reply.ok()) return {reply->at(0), reply->at(1), reply->at(2), reply->at(3)};
+  // The process's output is not reported, because it may hold personal data.
   return {Verdict::kFailed,
-          fmt::format("the probe's process crashed with code {}", child->exit_code),
+          reply.status().message(),
           {},
-          kBlameTheDriver};
+          "restart the device and update its NPU driver; attach the report to a bug"};
 }
 
 }  // namespace

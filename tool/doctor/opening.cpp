@@ -34,8 +34,8 @@ Finding detect(Rig& rig) {
                   .figures = {{"memory_gib", ceil_div<uint64_t>(machine.ram_total_bytes, kGiB)}}};
   if (!machine.npu.usable) {
     finding.verdict = Verdict::kFailed;
-    finding.detail += ": " + machine.npu.problem;
-    finding.fix = machine.npu.fix;
+    finding.detail += ": " + machine.npu.problem.message;
+    finding.fix = machine.npu.problem.fix;
   } else if (!machine.warnings.empty()) {
     finding.verdict = Verdict::kWarning;
     finding.detail += fmt::format(": {}", fmt::join(machine.warnings, "; "));

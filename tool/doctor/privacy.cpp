@@ -6,8 +6,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "base/text.h"
 #include "os/process.h"
+#include "tool/text.h"
 
 namespace hexatile::tool::doctor {
 namespace {
@@ -46,10 +46,11 @@ std::vector<std::string> known_folders() {
   std::error_code ignored;
   std::vector<fs::path> folders = search_path();
   folders.push_back(fs::current_path(ignored));
-  for (const char* name : {"HOME", "USERPROFILE", "HEXATILE_LLAMA_DIR"}) folders.emplace_back(variable(name));
+  for (const char* name : {"HOME", "USERPROFILE", "HEXATILE_LLAMA_DIR"})
+    folders.emplace_back(os::get_env(name));
   for (const auto& [name, separator] :
        {std::pair{"DSP_LIBRARY_PATH", ';'}, {"ADSP_LIBRARY_PATH", ';'}, {"LD_LIBRARY_PATH", ':'}}) {
-    for (fs::path& folder : folders_in(variable(name), separator)) folders.push_back(std::move(folder));
+    for (fs::path& folder : folders_in(os::get_env(name), separator)) folders.push_back(std::move(folder));
   }
   std::vector<std::string> texts;
   for (const fs::path& folder : folders) {
@@ -89,7 +90,7 @@ std::vector<fs::path> folders_in(const std::string& list, char separator) {
 }
 
 std::string anonymised(std::string text) {
-  const std::string installation = own_folder().parent_path().string();
+  const std::string installation = os::executable_path().parent_path().parent_path().string();
   // A folder inside the installation is named from there.
   for (const std::string& folder : known_folders()) {
     if (folder.size() > installation.size() && !folder.starts_with(installation))
@@ -101,9 +102,9 @@ std::string anonymised(std::string text) {
 
   std::string host;
   std::getline(std::ifstream("/proc/sys/kernel/hostname"), host);
-  for (const std::string& name : {host, variable("HOSTNAME"), variable("COMPUTERNAME")})
+  for (const std::string& name : {host, os::get_env("HOSTNAME"), os::get_env("COMPUTERNAME")})
     replace_word(text, name, "<host>");
-  for (const char* name : {"USER", "LOGNAME", "USERNAME"}) replace_word(text, variable(name), "<user>");
+  for (const char* name : {"USER", "LOGNAME", "USERNAME"}) replace_word(text, os::get_env(name), "<user>");
   return text;
 }
 

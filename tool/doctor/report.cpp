@@ -2,23 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "sim/settings/settings.h"
+#include "tool/json.h"
 
 namespace hexatile::tool::doctor {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr std::array<std::string_view, 5> kVerdictNames = {"ok", "warning", "failed", "unknown", "skipped"};
 constexpr std::string_view kFormatKey = "hexatile_doctor";
-constexpr std::string_view kLineStart = "\nfinding: ";
-
-// A driver's words need not be UTF-8.
-std::string text_of(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
 
 }  // namespace
 
@@ -71,26 +63,9 @@ std::string Report::json() const {
     if (!finding->fix.empty()) row["fix"] = finding->fix;
     if (!finding->figures.empty()) row["figures"] = finding->figures;
   }
-  return text_of(document, 2) + "\n";
+  return json_text(document);
 }
 
 bool starts_like_a_report(std::string_view text) { return text.find(kFormatKey) != std::string_view::npos; }
-
-std::string line_of(const Finding& finding) {
-  const Json fields = {finding.verdict, finding.detail, finding.figures, finding.fix};
-  return fmt::format("{}{}\n", kLineStart, text_of(fields, -1));
-}
-
-std::optional<Finding> finding_in(const std::string& output) {
-  const size_t start = output.rfind(kLineStart);
-  if (start == std::string::npos) return std::nullopt;
-  const std::string rest = output.substr(start + kLineStart.size());
-  try {
-    const Json fields = Json::parse(rest.substr(0, rest.find('\n')));
-    return Finding{fields.at(0), fields.at(1), fields.at(2), fields.at(3)};
-  } catch (const Json::exception&) {
-    return std::nullopt;
-  }
-}
 
 }  // namespace hexatile::tool::doctor

@@ -36,8 +36,4 @@ bool starts_like_a_report(std::string_view text);
 
 std::string_view name_of(Verdict verdict);
 
-// A finding crosses from its probe's process as one line, among whatever else a driver prints.
-std::string line_of(const Finding& finding);
-std::optional<Finding> finding_in(const std::string& output);
-
 }  // namespace hexatile::tool::doctor

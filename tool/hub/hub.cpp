@@ -11,8 +11,9 @@
 #include "base/log.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "os/file.h"
 #include "os/process.h"
-#include "tool/detect/text.h"
+#include "tool/text.h"
 
 namespace hexatile::tool {
 namespace {
@@ -56,7 +57,7 @@ std::string_view without_site(std::string_view text) {
 }
 
 std::string url_of(std::string_view path) {
-  std::string url = variable("HF_ENDPOINT");
+  std::string url = os::get_env("HF_ENDPOINT");
   if (url.empty()) url = kDefaultHub;
   if (!url.ends_with('/')) url += '/';
   for (const char letter : path) {
@@ -72,7 +73,7 @@ Result<fs::path> cache_folder() {
                                     {"XDG_CACHE_HOME", "hexatile"},
                                     {"LOCALAPPDATA", "hexatile"},
                                     {"HOME", ".cache/hexatile"}}) {
-    if (const fs::path folder = variable(name); !folder.empty()) return folder / below / "models";
+    if (const fs::path folder = os::get_env(name); !folder.empty()) return folder / below / "models";
   }
   return Status::error("set HEXATILE_CACHE to a folder for downloads");
 }
@@ -101,10 +102,10 @@ void discard(const fs::path& path) {
   fs::remove(path, error);
 }
 
-Status curl(const std::string& url, const fs::path& file, Arguments arguments) {
+Status curl(const std::string& url, const fs::path& file, os::Arguments arguments) {
   std::optional<fs::path> program;
   for (const fs::path& folder : search_path()) {
-    if (!program) program = find_program(folder, "curl");
+    if (!program) program = os::find_program(folder, "curl");
   }
   if (!program) return Status::error("downloading needs curl, which is not on the PATH");
   if (Status made = make_folder_for(file); !made.ok()) return made;
@@ -112,15 +113,15 @@ Status curl(const std::string& url, const fs::path& file, Arguments arguments) {
                                      "=https,http", "--connect-timeout", "20", "--speed-limit", "1",
                                      "--speed-time", "60", "--output", file.string(), "--url", url});
   // Other users can read a command line, so the token goes in a file.
-  const fs::path secret = fmt::format("{}.{}.token", file.string(), process_id());
-  if (const std::string token(trimmed(variable("HF_TOKEN"))); !token.empty()) {
+  const fs::path secret = fmt::format("{}.{}.token", file.string(), os::process_id());
+  if (const std::string token(trimmed(os::get_env("HF_TOKEN"))); !token.empty()) {
     std::ofstream out(secret);
     std::error_code error;
     fs::permissions(secret, fs::perms::owner_read | fs::perms::owner_write, error);
     out << "Authorization: Bearer " << token << '\n';
     arguments.insert(arguments.end(), {"--header", "@" + secret.string()});
   }
-  const Result<Finished> finished = run_program(*program, arguments, 48h);
+  const Result<os::ChildResult> finished = os::run_program(*program, arguments, 48h);
   discard(secret);
   if (!finished.ok()) return finished.status();
   if (finished->exit_code == 0) return {};
@@ -133,7 +134,7 @@ Status curl(const std::string& url, const fs::path& file, Arguments arguments) {
 
 // Shows how `file` grows until the transfer ends: in place on a terminal, and else a line for each tenth.
 Status with_progress(std::future<Status> transfer, const fs::path& file, uint64_t bytes) {
-  const bool in_place = is_terminal(Stream::kError);
+  const bool in_place = os::is_terminal(os::Stream::kError);
   uint64_t shown_tenths = 0;
   while (transfer.wait_for(250ms) != std::future_status::ready) {
     const uint64_t done = size_of(file);
@@ -160,9 +161,8 @@ Result<std::vector<HubModel::File>> read_listing(const fs::path& path) {
     if (!listing.is_array()) return malformed;
     for (const Json& entry : listing) {
       HubModel::File file{entry.at("path"), entry.value("size", uint64_t{0}), entry.value("oid", "")};
-      const bool is_model = lower_case(file.name).ends_with(".gguf") &&
-                            !detect::mentions(file.name, "mmproj") &&
-                            !detect::mentions(file.name, "imatrix.");
+      const bool is_model = lower_case(file.name).ends_with(".gguf") && !icontains(file.name, "mmproj") &&
+                            !icontains(file.name, "imatrix.");
       if (is_model && file.bytes > 0 && is_safe_path(file.name)) files.push_back(std::move(file));
     }
   } catch (const std::exception&) {
@@ -224,7 +224,7 @@ Result<HubModel> HubModel::find(std::string_view text) {
 
   const fs::path listing = model.folder_ / "files.json";
   if (model.choose_from(listing, tag).ok() && model.is_cached()) return model;
-  const fs::path fresh = *cache / fmt::format("files.{}.json", process_id());
+  const fs::path fresh = *cache / fmt::format("files.{}.json", os::process_id());
   Status status = curl(url_of("api/models/" + model.repository_ + "/tree/main") + "?recursive=true", fresh,
                        {"--max-filesize", std::to_string(kMaxListingBytes), "--max-time", "60"});
   if (status.ok()) status = model.choose_from(fresh, tag);
@@ -285,9 +285,9 @@ Status HubModel::extend(const File& part, uint64_t bytes) const {
   Status status;
   for (int attempt = 0; attempt < kMaxAttempts && size_of(file) < bytes; ++attempt) {
     const uint64_t before = size_of(file);
-    const Arguments range = bytes < part.bytes ? Arguments{"--range", fmt::format("0-{}", bytes - 1),
-                                                           "--max-filesize", std::to_string(bytes)}
-                                               : Arguments{"--continue-at", "-"};
+    const os::Arguments range = bytes < part.bytes ? os::Arguments{"--range", fmt::format("0-{}", bytes - 1),
+                                                                   "--max-filesize", std::to_string(bytes)}
+                                                   : os::Arguments{"--continue-at", "-"};
     status = with_progress(std::async(std::launch::async, curl, url, file, range), file, bytes);
     if (status.message().find("(33)") != std::string::npos) {  // the server cannot resume
       discard(file);
@@ -303,11 +303,21 @@ Status HubModel::extend(const File& part, uint64_t bytes) const {
   return Status::error("cannot download {} from {}: {}", part.name, repository_, status.message());
 }
 
-Result<std::string> HubModel::download_headers() const {
+Result<plan::Model> HubModel::read_header() const {
+  // llama.cpp checks a file's size even when it reads no weights, so it gets sparse copies of full size.
+  const fs::path folder = folder_ / fmt::format("header-{}", os::process_id());
+  const auto copy_of = [&](const File& part) { return folder / fs::path(part.name).filename(); };
+  Status status;
+  std::error_code ignored;
   for (const File& part : parts_) {
-    if (Status status = extend(part, std::min(part.bytes, kHeaderBytes)); !status.ok()) return status;
+    if (status.ok()) status = extend(part, std::min(part.bytes, kHeaderBytes));
+    if (status.ok()) status = make_folder_for(copy_of(part));
+    if (status.ok()) fs::copy_file(unfinished_path(part), copy_of(part), ignored);
+    if (status.ok()) status = os::extend_sparse(copy_of(part), part.bytes);
   }
-  return unfinished_path(parts_.front()).string();
+  Result<plan::Model> model = status.ok() ? plan::read_model(copy_of(parts_.front()).string()) : status;
+  fs::remove_all(folder, ignored);
+  return model;
 }
 
 Status HubModel::download() const {

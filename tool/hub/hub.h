@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/status.h"
+#include "tool/plan/model.h"
 
 namespace hexatile::tool {
 
@@ -29,8 +29,8 @@ class HubModel {
   // Of the first part, once it is cached.
   std::string path() const { return (folder_ / parts_.front().name).string(); }
 
-  // Fetches the start of each part, and gives the first one's path. download() goes on from there.
-  Result<std::string> download_headers() const;
+  // Fetches only the start of each part. download() continues from there.
+  Result<plan::Model> read_header() const;
   Status download() const;
 
  private:

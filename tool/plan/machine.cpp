@@ -15,12 +15,12 @@ namespace {
 using runtime::npu::kOldestVersion;
 
 constexpr uint64_t kGiB64 = kGiB;
-constexpr uint64_t kUsualRam = 12 * kGiB64;
+constexpr uint64_t kDefaultRam = 12 * kGiB64;
 
-// Firmware, the kernel and the apps that a phone cannot do without.
+// A quarter of the RAM is assumed to go to firmware, the kernel and a phone's essential apps.
 uint64_t budget_of(uint64_t ram) { return ram - std::min(ram, std::clamp(ram / 4, kGiB64, 4 * kGiB64)); }
 
-// The first profile of the newest version that is no newer than this.
+// The first profile with the highest Hexagon version that does not exceed `version`.
 const Chip& nearest_profile(uint32_t version) {
   const Chip* nearest = &kChips.front();
   for (const Chip& chip : kChips) {
@@ -33,7 +33,8 @@ void describe_npu(Machine& machine, const Chip* profile, uint32_t version, const
   const Chip& limits = profile != nullptr ? *profile : nearest_profile(version);
   machine.engine = Engine::kNpu;
   machine.address_space_bytes = uint64_t{limits.address_space_mib} * kMiB;
-  machine.most_sessions = limits.sessions;
+  machine.window_bytes = uint64_t{settings.window_kib} * kKiB;
+  machine.max_sessions = limits.sessions;
   machine.chosen_sessions = settings.sessions;
   if (profile != nullptr) {
     machine.chip = profile->name;
@@ -45,7 +46,7 @@ void describe_npu(Machine& machine, const Chip* profile, uint32_t version, const
       faults.ok() && sim::is_simulated(settings)) {
     if (faults->address_space_kib != 0)
       machine.address_space_bytes = uint64_t{faults->address_space_kib} * kKiB;
-    if (faults->sessions != 0) machine.most_sessions = faults->sessions;
+    if (faults->sessions != 0) machine.max_sessions = faults->sessions;
   }
   if (version != 0 && version < kOldestVersion)
     machine.why_no_npu =
@@ -75,14 +76,14 @@ Machine machine_of(const detect::Hardware& hardware, const Settings& settings) {
   machine.ram_bytes = hardware.ram_total_bytes;
   const uint64_t free = hardware.ram_available_bytes;
   machine.budget_bytes = free - std::min(free, std::clamp(machine.ram_bytes / 16, kGiB64 / 4, kGiB64));
-  if (free == 0) machine.assume_ram(machine.ram_bytes != 0 ? machine.ram_bytes : kUsualRam);
+  if (free == 0) machine.assume_ram(machine.ram_bytes != 0 ? machine.ram_bytes : kDefaultRam);
 
   if (const Chip* simulated = find_chip(sim::options_of(settings).chip)) {
     describe_npu(machine, simulated, simulated->version, settings);
     return machine;
   }
   const detect::Npu& npu = hardware.npu;
-  if (!npu.usable) machine.why_no_npu = npu.present ? npu.problem : "this device has no NPU";
+  if (!npu.usable) machine.why_no_npu = npu.present ? npu.problem.message : "this device has no NPU";
   describe_npu(machine, npu.known != nullptr ? npu.known->profile : nullptr, npu.version, settings);
   if (!npu.usable) machine.engine = Engine::kCpu;
   if (npu.known != nullptr) describe_soc(machine, *npu.known);
@@ -91,7 +92,7 @@ Machine machine_of(const detect::Hardware& hardware, const Settings& settings) {
 
 Result<Machine> named_machine(std::string_view chip, const Settings& settings) {
   Machine machine;
-  machine.assume_ram(kUsualRam);
+  machine.assume_ram(kDefaultRam);
   if (const Chip* profile = find_chip(trimmed(chip))) {
     describe_npu(machine, profile, profile->version, settings);
   } else if (const detect::Soc* soc = detect::find_soc(trimmed(chip))) {

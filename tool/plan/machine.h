@@ -19,15 +19,16 @@ struct Machine {
   Engine engine = Engine::kCpu;
   std::string why_no_npu;
   uint64_t ram_bytes = 0;
-  uint64_t budget_bytes = 0;         // what a model may take, leaving the system its headroom
-  bool is_present = false;           // then the budget follows what is free now
+  uint64_t budget_bytes = 0;         // what a model may take without starving the system
+  bool is_present = false;           // this is the running device, so the budget is from its free memory
   uint64_t address_space_bytes = 0;  // of one session
-  uint32_t most_sessions = 1;
+  uint64_t window_bytes = 0;         // the size of each NPU buffer
+  uint32_t max_sessions = 1;
   uint32_t chosen_sessions = 0;  // 0 leaves the choice to the plan
   Figure dram_mb_per_s{};        // 0 if unknown
   Figure dma_mb_per_s{};
 
-  // For a device of this size, with an ordinary system running.
+  // Sets the budget of a device with this much RAM and an ordinary system running.
   void assume_ram(uint64_t bytes);
 };
 

@@ -13,20 +13,19 @@ constexpr uint64_t kHalf = 2;
 // Measured with tests/integration/measure_memory.py.
 constexpr uint64_t kProcessBytes = 12 * uint64_t{kMiB};
 constexpr uint64_t kSessionBytes = 2 * uint64_t{kMiB};
-constexpr uint64_t kBytesPerWord = 160;  // the tokenizer's tables
+constexpr uint64_t kBytesPerToken = 160;  // of the vocabulary, in the tokenizer's tables
 constexpr uint64_t kBytesPerMerge = 160;
-constexpr uint64_t kBytesPerWordAndSlot = 16;  // logits and the sampler's candidates
-constexpr uint64_t kBytesPerCell = 48;         // a cache's positions and sequences
+constexpr uint64_t kBytesPerTokenAndSlot = 16;  // logits and the sampler's candidates
+constexpr uint64_t kBytesPerCell = 48;          // a cache's positions and sequences
 
 uint64_t bytes_of(ggml_type type, uint64_t values) {
   return ceil_div<uint64_t>(values, ggml_blck_size(type)) * ggml_type_size(type);
 }
 
-// The tokens that a kind of layer has room for.
+// The cells of a layer's KV cache, each of which holds one token.
 struct Cells {
   uint64_t all;
-  uint64_t visible;  // to one batch
-  uint64_t kept;     // by one sequence
+  uint64_t per_stream;  // what one batch or sequence can see
 };
 
 Cells cells_of(const Model& model, const Setup& setup, bool windowed) {
@@ -35,7 +34,7 @@ Cells cells_of(const Model& model, const Setup& setup, bool windowed) {
       round_up(std::max<uint64_t>(round_up(setup.context, kContextStep) / streams, 1), kContextStep);
   if (windowed && !setup.full_windows)
     each = round_up(std::min(each, model.window * (setup.slots / streams) + setup.batch), kContextStep);
-  return {each * streams, each, each};
+  return {each * streams, each};
 }
 
 }  // namespace
@@ -68,24 +67,25 @@ Footprint footprint_of(const Model& model, const Setup& setup, Engine engine) {
     memory.recurrent_state += layer.state_bytes * setup.slots;
     footprint.stage_bytes.push_back(layer.weight_bytes + cell * cells.all + layer.state_bytes * setup.slots);
     footprint.checkpoint_bytes +=
-        layer.state_bytes + (layer.windowed && !setup.full_windows ? cell * cells.kept : 0);
-    footprint.cache_bytes_per_token += cell * cells.visible + layer.state_bytes;
-    sequence_bytes += cell * cells.kept + layer.state_bytes;
+        layer.state_bytes + (layer.windowed && !setup.full_windows ? cell * cells.per_stream : 0);
+    footprint.cache_bytes_per_token += cell * cells.per_stream + layer.state_bytes;
+    sequence_bytes += cell * cells.per_stream + layer.state_bytes;
   }
   memory.weights += model.output_bytes + model.declined_bytes;
   if (!setup.maps_file) {
     memory.weights += model.lookup_bytes + (setup.shares_embeddings ? 0 : model.tied_bytes);
-    memory.program += model.largest_tensor_bytes;  // each passes through a buffer
+    memory.program += model.largest_tensor_bytes;  // each tensor is read through a staging buffer
   }
 
   const uint64_t batch = std::min(setup.batch, setup.context);
   const uint64_t mask_values =
-      model.head_sizes.empty() ? 0 : batch * (full.visible + (model.window != 0 ? windows.visible : 0));
+      model.head_sizes.empty() ? 0 : batch * (full.per_stream + (model.window != 0 ? windows.per_stream : 0));
   const uint64_t inputs = (batch * model.input_width + mask_values) * kFloat;
   const uint64_t scores =
-      setup.flash_attention ? mask_values * kHalf : batch * full.visible * model.heads * kFloat;
+      setup.flash_attention ? mask_values * kHalf : batch * full.per_stream * model.heads * kFloat;
   footprint.session_bytes = batch * model.activation_width * kFloat + mask_values * kFloat + scores;
-  // There is room for the logits of a whole batch. A driver pins it all; plain pages cost nothing until used.
+  // llama.cpp reserves room for the logits of a whole batch. A driver pins all of it, but the CPU engine's
+  // pages cost nothing until they are used.
   const uint64_t with_logits = batch * (model.vocabulary + model.width) * kFloat;
   const uint64_t reserved = std::max(footprint.session_bytes, with_logits);
   memory.compute = inputs + (engine == Engine::kCpu ? footprint.session_bytes : reserved);
@@ -98,7 +98,7 @@ Footprint footprint_of(const Model& model, const Setup& setup, Engine engine) {
     const uint64_t entry = saturating_add(sequence_bytes, slot_checkpoints);
     memory.prompt_cache = saturating_add(std::max(setup.prompt_cache_bytes, entry), entry);
   }
-  memory.program += model.vocabulary * (kBytesPerWord + setup.slots * kBytesPerWordAndSlot) +
+  memory.program += model.vocabulary * (kBytesPerToken + setup.slots * kBytesPerTokenAndSlot) +
                     model.merges * kBytesPerMerge + full.all * kBytesPerCell;
   return footprint;
 }

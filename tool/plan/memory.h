@@ -29,7 +29,7 @@ struct Setup {
   bool shares_embeddings = true;
 };
 
-// Bytes that the system cannot take back.
+// Bytes that the system cannot reclaim.
 struct Memory {
   uint64_t weights = 0;
   uint64_t kv_cache = 0;
@@ -59,19 +59,18 @@ inline constexpr auto kMemoryKinds = std::to_array<MemoryKind>({
     {&Memory::program, "program", "llama.cpp itself"},
 });
 
-// What one model and its context take, but not the program around them.
+// The memory of one model and its context, without the program.
 struct Footprint {
   Memory memory;
-  uint64_t checkpoint_bytes = 0;       // of one; 0 if the model needs none
+  uint64_t checkpoint_bytes = 0;       // of one checkpoint; 0 if the model needs none
   uint64_t cache_bytes_per_token = 0;  // what decoding reads at the end of the context
-  // What needs an address on the NPU: for each layer and last the output; and in every session.
-  std::vector<uint64_t> stage_bytes;
-  uint64_t session_bytes = 0;
+  std::vector<uint64_t> stage_bytes;   // NPU address space for each layer, and last for the output layer
+  uint64_t session_bytes = 0;          // NPU address space that every session needs besides its layers
 };
 
 Footprint footprint_of(const Model& model, const Setup& setup, Engine engine);
 
-// llama.cpp and the plugin, before any model.
+// The memory of llama.cpp and the plugin without a model.
 uint64_t program_bytes(Engine engine, uint32_t sessions);
 
 }  // namespace hexatile::tool::plan

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,13 +11,13 @@ namespace hexatile::tool::plan {
 
 struct Layer {
   uint64_t weight_bytes = 0;  // on our device
-  uint64_t key_width = 0;     // the values that it adds to the KV cache for a token
+  uint64_t key_width = 0;     // values added to the KV cache for each token
   uint64_t value_width = 0;
   uint64_t state_bytes = 0;  // recurrent, for one sequence
   bool windowed = false;
 };
 
-// Something that llama.cpp's CPU backend does instead of our device.
+// Work that runs on llama.cpp's CPU backend instead of our device.
 struct Fallback {
   std::string what;
   std::string why;
@@ -33,27 +34,29 @@ struct Model {
   uint64_t merges = 0;  // of the tokenizer
   uint64_t width = 0;
   uint64_t heads = 0;
-  uint64_t kv_heads = 0;  // the most of any layer
+  uint64_t kv_heads = 0;  // the largest of any layer
   uint64_t window = 0;
   uint64_t experts = 0;
   uint64_t experts_used = 0;
-  std::vector<uint64_t> head_sizes;  // of keys and values, in every kind of layer; empty without attention
+  std::set<uint64_t> head_sizes;  // of keys and values, in every kind of layer; empty without attention
   std::vector<Layer> layers;
 
   uint64_t output_bytes = 0;    // on our device, outside the layers
   uint64_t lookup_bytes = 0;    // embedding tables, of which a token needs one row
-  uint64_t tied_bytes = 0;      // the table that is also the output layer, if one copy can serve as both
+  uint64_t tied_bytes = 0;      // the embedding table, if the same copy serves as the output layer
   uint64_t declined_bytes = 0;  // matrices that our device does not take
   uint64_t largest_tensor_bytes = 0;
   uint64_t bytes_per_token = 0;  // the weights that decoding reads
 
   // Floats for each token of a batch.
   uint64_t input_width = 0;
-  uint64_t activation_width = 0;  // the most that a layer holds at once
+  uint64_t activation_width = 0;  // the peak inside the layers
 
+  std::set<std::string> ops;      // ggml's names for the ops in the graph
+  bool shares_embeddings = true;  // false if llama.cpp loads a tied table twice
   std::vector<Fallback> fallbacks;
 };
 
-Result<Model> read_model(const std::string& path, ModelFile::Extent needed = ModelFile::Extent::kWhole);
+Result<Model> read_model(const std::string& path);
 
 }  // namespace hexatile::tool::plan

@@ -13,31 +13,29 @@ namespace {
 
 constexpr uint64_t kChatContext = 8192;
 constexpr uint64_t kServerContext = 16384;
-// Batches and slots shrink before the context falls below the first, and below the second nothing is of use.
-constexpr uint64_t kGoodContext = 4096;
-constexpr uint64_t kLeastContext = 512;
+constexpr uint64_t kGoodContext = 4096;  // the batch and the slots shrink before the context falls below this
+constexpr uint64_t kMinContext = 512;
 
-// Checkpoints spare a sliding-window or recurrent model from reading a chat again, but are not worth much
-// memory.
+// Checkpoints let a sliding-window or recurrent model resume a chat without processing it again. They may
+// take this share of the memory.
 constexpr uint64_t kMaxCheckpoints = 8;
 constexpr uint64_t kCheckpointPercent = 3;
 
-const uint64_t kWindowBytes = uint64_t{Settings{}.window_kib} * kKiB;
-
-struct Economy {
+struct Batching {
   uint64_t batch;
   uint64_t slots;
 };
 
-constexpr auto kEconomies = std::to_array<Economy>(
-    {{kUsualBatch, kUsualSlots}, {256, kUsualSlots}, {128, kUsualSlots}, {128, 2}, {128, 1}});
+// From the fastest to the one that needs the least memory.
+constexpr auto kBatchings = std::to_array<Batching>(
+    {{kDefaultBatch, kDefaultSlots}, {256, kDefaultSlots}, {128, kDefaultSlots}, {128, 2}, {128, 1}});
 
-// Consecutive stages, as many in each session as `limit` allows. Each session gets at least one.
-std::vector<Session> fill(const Footprint& footprint, uint64_t limit, size_t least_sessions) {
+// Assigns consecutive stages to each session, as many as fit in `limit` but at least one.
+std::vector<Session> fill(const Footprint& footprint, uint64_t limit, size_t min_sessions) {
   std::vector<Session> sessions;
   size_t left = footprint.stage_bytes.size();
   for (const uint64_t bytes : footprint.stage_bytes) {
-    if (sessions.empty() || sessions.back().bytes + bytes > limit || sessions.size() + left <= least_sessions)
+    if (sessions.empty() || sessions.back().bytes + bytes > limit || sessions.size() + left <= min_sessions)
       sessions.push_back({.bytes = footprint.session_bytes});
     ++sessions.back().stages;
     sessions.back().bytes += bytes;
@@ -46,23 +44,23 @@ std::vector<Session> fill(const Footprint& footprint, uint64_t limit, size_t lea
   return sessions;
 }
 
-// The fewest sessions that hold everything, or all that there are, as evenly filled as can be.
+// Uses the fewest sessions that hold everything, up to the number that exist, and balances their sizes.
 std::vector<Session> split_among_sessions(const Footprint& footprint, const Machine& machine) {
   if (machine.engine != Engine::kNpu) return {};
   const uint64_t space = machine.address_space_bytes;
   const size_t wanted =
       machine.chosen_sessions != 0 ? machine.chosen_sessions : fill(footprint, space, 1).size();
-  const size_t count = std::min<size_t>(wanted, machine.most_sessions);
+  const size_t count = std::min<size_t>(wanted, machine.max_sessions);
   const uint64_t limit =
       *std::ranges::partition_point(std::views::iota(uint64_t{0}, uint64_t{1} << 62), [&](uint64_t bytes) {
-        const std::vector<Session> trial = fill(footprint, bytes, count);
-        return trial.size() > count || std::ranges::max(trial, {}, &Session::bytes).bytes > bytes;
+        const std::vector<Session> candidate = fill(footprint, bytes, count);
+        return candidate.size() > count || std::ranges::max(candidate, {}, &Session::bytes).bytes > bytes;
       });
   std::vector<Session> sessions = fill(footprint, limit, count);
   for (Session& session : sessions) {
-    // Up to a window of the space lies unused, and mapping ahead costs under two.
+    // Up to one buffer of address space is unused, and mapping ahead takes less than two more.
     if (session.bytes > space)
-      session.remapped_bytes = std::min(session.bytes, session.bytes - space + 3 * kWindowBytes);
+      session.remapped_bytes = std::min(session.bytes, session.bytes - space + 3 * machine.window_bytes);
   }
   return sessions;
 }
@@ -72,17 +70,17 @@ class Planner {
   explicit Planner(Plan& plan) : plan_(plan), request_(plan.request) {}
 
   void choose() {
-    const uint64_t usual = request_.program == Program::kServer ? kServerContext : kChatContext;
-    const uint64_t wanted = request_.context.value_or(std::min(usual, plan_.model.trained_context));
-    const uint64_t least = request_.context.value_or(std::min(wanted, kLeastContext));
+    const uint64_t preferred = request_.program == Program::kServer ? kServerContext : kChatContext;
+    const uint64_t wanted = request_.context.value_or(std::min(preferred, plan_.model.trained_context));
+    const uint64_t minimum = request_.context.value_or(std::min(wanted, kMinContext));
     const uint64_t good = request_.context.value_or(std::min(wanted, kGoodContext));
-    const Economy* economy =
-        std::ranges::find_if(kEconomies, [&](Economy trial) { return fits(setup_for(good, trial)); });
-    if (economy == kEconomies.end()) economy = &kEconomies.back();
+    const Batching* batching = std::ranges::find_if(
+        kBatchings, [&](Batching candidate) { return fits(setup_for(good, candidate)); });
+    if (batching == kBatchings.end()) batching = &kBatchings.back();
 
-    plan_.largest_context = largest_context(kEconomies.back(), std::max(plan_.model.trained_context, wanted));
-    const uint64_t context = request_.context.value_or(std::max(largest_context(*economy, wanted), least));
-    plan_.setup = setup_for(context, *economy);
+    plan_.largest_context = largest_context(kBatchings.back(), std::max(plan_.model.trained_context, wanted));
+    const uint64_t context = request_.context.value_or(std::max(largest_context(*batching, wanted), minimum));
+    plan_.setup = setup_for(context, *batching);
     plan_.fits = fits(plan_.setup);
     if (plan_.fits && !request_.checkpoints && request_.program != Program::kAnswer) add_checkpoints();
 
@@ -94,11 +92,11 @@ class Planner {
   }
 
  private:
-  Setup setup_for(uint64_t context, Economy economy) const {
+  Setup setup_for(uint64_t context, Batching batching) const {
     Setup setup = request_.fixed;
     setup.context = context;
-    setup.batch = request_.batch.value_or(economy.batch);
-    setup.slots = request_.slots.value_or(request_.program == Program::kServer ? economy.slots : 1);
+    setup.batch = request_.batch.value_or(batching.batch);
+    setup.slots = request_.slots.value_or(request_.program == Program::kServer ? batching.slots : 1);
     setup.checkpoints = request_.checkpoints.value_or(0);
     setup.prompt_cache_bytes = request_.prompt_cache_bytes.value_or(0);
     return setup;
@@ -116,7 +114,7 @@ class Planner {
       footprint.memory += draft.memory;
       footprint.checkpoint_bytes += draft.checkpoint_bytes;
       footprint.session_bytes += draft.session_bytes;
-      // llama.cpp splits its layers in the same proportions.
+      // llama.cpp splits the draft model's layers in the same proportions.
       for (size_t index = 0; index < draft.stage_bytes.size(); ++index) {
         const size_t stage = index * (footprint.stage_bytes.size() - 1) / (draft.stage_bytes.size() - 1);
         footprint.stage_bytes[stage] += draft.stage_bytes[index];
@@ -133,15 +131,15 @@ class Planner {
     return footprint_with(setup).memory.total() <= plan_.machine.budget_bytes;
   }
 
-  uint64_t largest_context(Economy economy, uint64_t most) const {
-    if (fits(setup_for(most, economy))) return most;
-    const auto steps = std::views::iota(uint64_t{1}, ceil_div(most, kContextStep));
+  uint64_t largest_context(Batching batching, uint64_t max) const {
+    if (fits(setup_for(max, batching))) return max;
+    const auto steps = std::views::iota(uint64_t{1}, ceil_div(max, kContextStep));
     const auto fitting =
         std::ranges::partition_point(
-            steps, [&](uint64_t count) { return fits(setup_for(count * kContextStep, economy)); }) -
+            steps, [&](uint64_t count) { return fits(setup_for(count * kContextStep, batching)); }) -
         steps.begin();
     const uint64_t context = static_cast<uint64_t>(fitting) * kContextStep;
-    return context >= kLeastContext ? context : 0;
+    return context >= kMinContext ? context : 0;
   }
 
   void add_checkpoints() {

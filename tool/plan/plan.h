@@ -6,11 +6,11 @@
 
 #include "tool/plan/request.h"
 
-// Will a model fit a device, and how fast can it be? Everything is worked out from the model's header.
+// Works out from a model's header whether the model fits a device, and how fast it can be.
 namespace hexatile::tool::plan {
 
-inline constexpr uint64_t kUsualBatch = 512;
-inline constexpr uint64_t kUsualSlots = 4;
+inline constexpr uint64_t kDefaultBatch = 512;
+inline constexpr uint64_t kDefaultSlots = 4;
 
 struct Session {
   uint32_t stages = 0;  // layers, and in the last session the output layer too
@@ -24,7 +24,7 @@ struct Plan {
   Request request;
 
   bool fits = false;
-  Setup setup;  // if nothing fits, the leanest that the request allows
+  Setup setup;  // if nothing fits, the smallest that the request allows
   Memory memory;
   uint64_t largest_context = 0;   // 0 if none fits
   std::vector<Session> sessions;  // none without an NPU

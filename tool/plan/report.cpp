@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <nlohmann/json.hpp>
+
+#include "tool/json.h"
 
 namespace hexatile::tool::plan {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// For a POSIX shell.
+// Quotes a word for a POSIX shell.
 std::string shell_word(const std::string& word) {
   const bool plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||
@@ -56,16 +55,14 @@ std::string describe(const Machine& machine) {
 
 std::vector<std::string> describe_setup(const Plan& plan) {
   const Setup& setup = plan.setup;
-  std::vector<std::string> lines = {
-      fmt::format("{} tokens; {}", setup.context,
-                  plan.largest_context == 0
-                      ? "none fits"
-                      : fmt::format("the largest that fits is {}", plan.largest_context)),
-      fmt::format("{}, batches of {}, {}/{} cache, {} a slot, prompt cache {}", counted(setup.slots, "slot"),
-                  setup.batch, ggml_type_name(setup.key_type), ggml_type_name(setup.value_type),
-                  counted(setup.checkpoints, "checkpoint"),
-                  setup.prompt_cache_bytes == 0 ? "off" : size_text(setup.prompt_cache_bytes))};
-  return lines;
+  return {fmt::format("{} tokens; {}", setup.context,
+                      plan.largest_context == 0
+                          ? "none fits"
+                          : fmt::format("the largest that fits is {}", plan.largest_context)),
+          fmt::format("{}, batches of {}, {}/{} cache, {} a slot, prompt cache {}",
+                      counted(setup.slots, "slot"), setup.batch, ggml_type_name(setup.key_type),
+                      ggml_type_name(setup.value_type), counted(setup.checkpoints, "checkpoint"),
+                      setup.prompt_cache_bytes == 0 ? "off" : size_text(setup.prompt_cache_bytes))};
 }
 
 uint64_t mapped_bytes(const Plan& plan) { return plan.setup.maps_file ? plan.model.lookup_bytes : 0; }
@@ -103,7 +100,7 @@ double full_context_ceiling(const Plan& plan) {
   return plan.decode_ceiling() * weights / std::max(weights + plan.cache_bytes_per_token, 1.0);
 }
 
-// One engine draws less than the whole chip can.
+// The NPU alone cannot use all of the chip's memory bandwidth.
 double npu_ceiling(const Plan& plan) {
   if (plan.sessions.empty()) return 0;
   return plan.machine.dma_mb_per_s.value * 1e6 / std::max<uint64_t>(plan.model.bytes_per_token, 1);
@@ -208,7 +205,7 @@ std::string json_report(const Plan& plan, const CommandLine& command) {
         {"budget_bytes", plan.machine.budget_bytes},
         {"address_space_bytes", plan.sessions.empty() ? 0 : plan.machine.address_space_bytes}}},
       {"command", {{"variables", variables}, {"arguments", command.words}, {"shell", shell_line(command)}}}};
-  return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(report);
 }
 
 }  // namespace hexatile::tool::plan

@@ -8,10 +8,10 @@
 
 namespace hexatile::tool::plan {
 
-// What starts llama.cpp as planned.
+// The command that starts llama.cpp with the settings of a plan.
 struct CommandLine {
-  Variables variables;
-  Arguments words;  // the program first
+  os::Environment variables;
+  os::Arguments words;  // the program first
 };
 
 std::string text_report(const Plan& plan, const CommandLine& command);

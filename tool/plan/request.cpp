@@ -7,8 +7,8 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "tool/detect/text.h"
 #include "tool/plan/plan.h"
+#include "tool/text.h"
 
 namespace hexatile::tool::plan {
 namespace {
@@ -24,7 +24,7 @@ const LlamaOption kUnified{{"--kv-unified", "-kvu"}, "LLAMA_ARG_KV_UNIFIED"};
 const LlamaOption kNotUnified{{"--no-kv-unified", "-no-kvu"}};
 const LlamaOption kLayerSplit{{"--tensor-split", "-ts"}, "LLAMA_ARG_TENSOR_SPLIT"};
 
-// The options of which a draft model has its own.
+// The options that exist separately for the main model and a draft model.
 struct ModelOptions {
   LlamaOption key_type;
   LlamaOption value_type;
@@ -45,19 +45,19 @@ constexpr uint32_t kMaxSlots = 256;
 constexpr uint32_t kMaxCheckpoints = 1 << 16;
 constexpr uint32_t kMaxCacheMib = 1 << 22;
 
-// Keeps the first error.
+// Parses llama.cpp's options, and keeps the first error.
 class OptionReader {
  public:
   OptionReader(LlamaArguments& arguments, Engine engine) : arguments_(arguments), engine_(engine) {}
 
   const Status& status() const { return status_; }
 
-  std::optional<uint64_t> number(const LlamaOption& option, uint32_t least, uint32_t most) {
+  std::optional<uint64_t> number(const LlamaOption& option, uint32_t min, uint32_t max) {
     const std::optional<std::string> text = arguments_.effective(option);
     if (!text) return std::nullopt;
     const std::optional<uint32_t> value = parse_count(trimmed(*text));
-    if (value && *value >= least && *value <= most) return value;
-    refuse(option, *text, fmt::format("a number from {} to {}", least, most));
+    if (value && *value >= min && *value <= max) return value;
+    refuse(option, *text, fmt::format("a number from {} to {}", min, max));
     return std::nullopt;
   }
 
@@ -80,20 +80,20 @@ class OptionReader {
   }
 
  private:
-  void refuse(const LlamaOption& option, const std::string& text, const std::string& right) {
+  void refuse(const LlamaOption& option, const std::string& text, const std::string& accepted) {
     if (status_.ok())
-      status_ = Status::error("{}: '{}' is not valid: use {}", option.names.front(), text, right);
+      status_ = Status::error("{}: '{}' is not valid: use {}", option.names.front(), text, accepted);
   }
 
   void prefer_attention_defaults(const Model& model, const ModelOptions& options, const Setup& setup) {
-    arguments_.prefer(kFlash, "on");
+    arguments_.set_default(kFlash, "on");
     // A quantised cache needs flash attention, and heads that are whole blocks.
     const uint64_t block = ggml_blck_size(GGML_TYPE_Q8_0);
     if (!setup.flash_attention ||
         std::ranges::any_of(model.head_sizes, [&](uint64_t size) { return size % block != 0; }))
       return;
-    arguments_.prefer(options.key_type, "q8_0");
-    arguments_.prefer(options.value_type, "q8_0");
+    arguments_.set_default(options.key_type, "q8_0");
+    arguments_.set_default(options.value_type, "q8_0");
   }
 
   ggml_type cache_type(const LlamaOption& option) {
@@ -112,13 +112,13 @@ class OptionReader {
   Status status_;
 };
 
-// llama.cpp complains of a file that is missing.
+// A missing file counts as 0, and llama.cpp reports it later.
 uint64_t extra_weight_bytes(const LlamaArguments& arguments) {
   uint64_t bytes = 0;
   for (const LlamaOption& option :
        {LlamaOption{{"--mmproj", "-mm"}, "LLAMA_ARG_MMPROJ"}, LlamaOption{{"--lora"}}}) {
     const std::string list = arguments.find(option).value_or("");
-    for (const std::string_view path : detect::split(list, ",")) {
+    for (const std::string_view path : split(list, ",")) {
       std::error_code error;
       const uint64_t size = std::filesystem::file_size(path, error);
       if (!error) bytes += size;
@@ -127,10 +127,10 @@ uint64_t extra_weight_bytes(const LlamaArguments& arguments) {
   return bytes;
 }
 
-// llama.cpp would keep a second copy on the CPU to look rows up in.
+// Puts a tied embedding table on the device. Otherwise llama.cpp keeps a second copy on the CPU for look-ups.
 void share_embeddings(const Model& model, const ModelOptions& options, const std::string& device,
                       LlamaArguments& arguments) {
-  if (model.tied_bytes > 0) arguments.prefer(options.placement, "^token_embd.weight=" + device);
+  if (model.tied_bytes > 0) arguments.set_default(options.placement, "^token_embd.weight=" + device);
 }
 
 }  // namespace
@@ -154,9 +154,9 @@ Result<Request> read_request(const Model& model, std::optional<Model> draft, Eng
   if (request.context == 0) request.context = model.trained_context;
   request.batch = reader.number(kBatch, 1, kMaxBatch);
   if (const auto logical = reader.number(kLogicalBatch, 1, kMaxContext);
-      logical && *logical < request.batch.value_or(kUsualBatch))
+      logical && *logical < request.batch.value_or(kDefaultBatch))
     request.batch = logical;
-  request.slots = arguments.find(kSlots) == "-1" ? kUsualSlots : reader.number(kSlots, 1, kMaxSlots);
+  request.slots = arguments.find(kSlots) == "-1" ? kDefaultSlots : reader.number(kSlots, 1, kMaxSlots);
   request.checkpoints = reader.number(kCheckpoints, 0, kMaxCheckpoints);
   const auto cache_mib =
       arguments.find(kPromptCache) == "-1" ? kMaxCacheMib : reader.number(kPromptCache, 0, kMaxCacheMib);
@@ -170,26 +170,26 @@ void add_plan_arguments(const Plan& plan, const std::vector<std::string>& device
   const Setup& setup = plan.setup;
   const Program program = plan.request.program;
   const std::string names = fmt::format("{}", fmt::join(devices, ","));
-  arguments.prefer({{"--model"}}, plan.model.path);
-  arguments.prefer(kDeviceOption, names);
-  arguments.prefer(kContextOption, std::to_string(setup.context));
-  arguments.prefer(kBatch, std::to_string(setup.batch));
+  arguments.set_default({{"--model"}}, plan.model.path);
+  arguments.set_default(kDeviceOption, names);
+  arguments.set_default(kContextOption, std::to_string(setup.context));
+  arguments.set_default(kBatch, std::to_string(setup.batch));
   if (program == Program::kServer) {
-    arguments.prefer(kSlots, std::to_string(setup.slots));
-    if (setup.unified_cache) arguments.prefer(kUnified);
+    arguments.set_default(kSlots, std::to_string(setup.slots));
+    if (setup.unified_cache) arguments.set_default(kUnified);
   }
   if (program != Program::kAnswer) {
-    arguments.prefer(kCheckpoints, std::to_string(setup.checkpoints));
-    arguments.prefer(kPromptCache, std::to_string(setup.prompt_cache_bytes / kMiB));
+    arguments.set_default(kCheckpoints, std::to_string(setup.checkpoints));
+    arguments.set_default(kPromptCache, std::to_string(setup.prompt_cache_bytes / kMiB));
   }
-  if (plan.request.draft) arguments.prefer({{"--device-draft", "-devd", "--spec-draft-device"}}, names);
+  if (plan.request.draft) arguments.set_default({{"--device-draft", "-devd", "--spec-draft-device"}}, names);
   if (plan.machine.engine == Engine::kGpu) return;
 
-  arguments.prefer({{"--fit", "-fit"}, "LLAMA_ARG_FIT"}, "off");
+  arguments.set_default({{"--fit", "-fit"}, "LLAMA_ARG_FIT"}, "off");
   if (plan.sessions.size() > 1) {
     std::vector<uint32_t> stages(plan.sessions.size());
     std::ranges::transform(plan.sessions, stages.begin(), &Session::stages);
-    arguments.prefer(kLayerSplit, fmt::format("{}", fmt::join(stages, ",")));
+    arguments.set_default(kLayerSplit, fmt::format("{}", fmt::join(stages, ",")));
   }
   share_embeddings(plan.model, kMain, devices.back(), arguments);
   if (plan.request.draft) share_embeddings(*plan.request.draft, kDraft, devices.back(), arguments);

@@ -13,10 +13,10 @@ enum class Program : uint8_t { kServer, kChat, kAnswer };
 // "llama-server", "llama-cli" or "llama-completion".
 std::string_view name_of(Program program);
 
-// What the user has settled. The plan chooses what is left open.
+// The user's choices. The plan chooses the fields that are unset.
 struct Request {
   Program program = Program::kServer;
-  Setup fixed;  // but for the five below
+  Setup fixed;  // all but the five fields below
   std::optional<uint64_t> context;
   std::optional<uint64_t> batch;
   std::optional<uint64_t> slots;
@@ -33,7 +33,7 @@ inline const LlamaOption kDeviceOption{{"--device", "-dev"}, "LLAMA_ARG_DEVICE"}
 inline const LlamaOption kDraftOption{{"--model-draft", "-md", "--spec-draft-model"},
                                       "LLAMA_ARG_SPEC_DRAFT_MODEL"};
 
-// Adds our attention defaults to `arguments`, and reads what they then ask for.
+// Adds our attention defaults to `arguments`, and then reads the request from them.
 Result<Request> read_request(const Model& model, std::optional<Model> draft, Engine engine, Program program,
                              LlamaArguments& arguments);
 

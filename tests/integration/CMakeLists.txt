@@ -13,6 +13,6 @@ set_target_properties(decoy-backend PROPERTIES OUTPUT_NAME ggml-hexagon CXX_VISI
 file(GLOB suites CONFIGURE_DEPENDS test_*.py)
 foreach(suite ${suites})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "integration_\\1" name ${suite})
-  add_test(NAME ${name} COMMAND ${HEXATILE_PYTEST} ${suite} --build=${PROJECT_BINARY_DIR} --llama=${ggml_root}/bin)
+  add_test(NAME ${name} COMMAND ${HEXATILE_PYTEST} -rs ${suite} --build=${PROJECT_BINARY_DIR} --llama=${ggml_root}/bin)
   set_tests_properties(${name} PROPERTIES LABELS nosan TIMEOUT 900)
 endforeach()

@@ -1,7 +1,6 @@
 """Reads what `hexatile detect --json` prints."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,8 @@ def validate(report: Report, schema: Path = ROOT / "docs/detect.schema.json") ->
 
 
 def checked(finished: Finished) -> Report:
-    """NPU_OPTIMIZE_SCHEMA may name that project's v3.json, which a report on a model must also satisfy."""
     report: Report = json.loads(succeeded(finished).stdout)
     validate(report)
-    if "recommended" in report and (theirs := os.environ.get("NPU_OPTIMIZE_SCHEMA")):
-        validate(report, Path(theirs))
     return report
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from detect_report import Report, checked, validate, verdict
 from devices import DENIED, DEVICES, IQ9, Files, board, phone, without, write_tree
-from harness import Build, Finished, Variables, run, succeeded
+from harness import Build, Variables, assert_refused, run, succeeded
 from jsonschema import ValidationError
 
 ENTRY = {"platform": "android", "arch": "arm64", "backend": "hexagon", "format": "zip"}
@@ -13,12 +13,6 @@ ENTRY = {"platform": "android", "arch": "arm64", "backend": "hexagon", "format":
 
 def detect(build: Build, *arguments: object, variables: Variables | None = None) -> Report:
     return checked(run(build.tool, "detect", "--json", *arguments, variables=variables))
-
-
-def assert_refused(finished: Finished, cause: str, code: int = 2) -> None:
-    assert (finished.returncode, finished.stdout) == (code, "")
-    assert cause in finished.stderr
-    assert finished.stderr.count("\n") == 1
 
 
 def catalog_of(runtimes: object) -> str:
@@ -109,7 +103,7 @@ def test_a_trees_text_stays_text(build: Build, tmp_path: Path) -> None:
     ],
 )
 def test_a_bad_tree_is_refused(build: Build, tmp_path: Path, files: Files, cause: str) -> None:
-    assert_refused(run(build.tool, "detect", "--sysroot", write_tree(tmp_path / "tree", files)), cause)
+    assert_refused(run(build.tool, "detect", "--sysroot", write_tree(tmp_path / "tree", files)), 2, cause)
 
 
 def test_an_empty_tree_gets_a_warning(build: Build, tmp_path: Path) -> None:
@@ -117,13 +111,13 @@ def test_an_empty_tree_gets_a_warning(build: Build, tmp_path: Path) -> None:
 
 
 def test_a_capture_overwrites_nothing(build: Build, tree: Path) -> None:
-    assert_refused(run(build.tool, "detect", "--capture", tree), "name a new or empty folder")
+    assert_refused(run(build.tool, "detect", "--capture", tree), 2, "name a new or empty folder")
     assert "SM8650" in (tree / "vendor/build.prop").read_text()
 
 
 def test_a_preferred_backend_goes_first(build: Build, tree: Path, tmp_path: Path) -> None:
     assert verdict(detect(build, "--sysroot", tree, "--prefer-backend", "CPU"))[3] == "android-cpu-arm64"
-    assert_refused(run(build.tool, "detect", "--prefer-backend", "npu"), "use cpu, hexagon, vulkan")
+    assert_refused(run(build.tool, "detect", "--prefer-backend", "npu"), 2, "use cpu, hexagon, vulkan")
     pc = write_tree(tmp_path / "pc", DEVICES["Linux PC"].files)
     chosen = detect(build, "--sysroot", pc, "--prefer-backend", "hexagon")["runtime_recommendation"]
     assert chosen["backend"] == "cpu"
@@ -141,11 +135,30 @@ def test_a_model_gets_the_settings_of_its_plan(build: Build, tree: Path) -> None
     assert report["inference_params"].items() >= wanted.items()
 
 
+def test_the_schema_requires_what_npu_optimizes_clients_read(build: Build, tree: Path) -> None:
+    report = detect(build, "--sysroot", tree, "--model", build.model())
+    for section in ("recommended", "inference_params"):
+        for name in report[section]:
+            with pytest.raises(ValidationError):
+                validate(
+                    report | {section: {key: value for key, value in report[section].items() if key != name}}
+                )
+
+
+@pytest.mark.skipif("NPU_OPTIMIZE_SCHEMA" not in os.environ, reason="set NPU_OPTIMIZE_SCHEMA to its v3.json")
+@pytest.mark.parametrize("name", ["olmoe", "llama"])
+def test_a_report_on_a_model_satisfies_npu_optimizes_own_schema(build: Build, tree: Path, name: str) -> None:
+    validate(
+        detect(build, "--sysroot", tree, "--model", build.model(name)),
+        Path(os.environ["NPU_OPTIMIZE_SCHEMA"]),
+    )
+
+
 def test_a_model_beyond_the_free_memory_is_not_viable(build: Build, tree: Path) -> None:
     report = detect(build, "--sysroot", tree, "--model", build.sparse_model("gemma3-12b"))
     assert (report["viable"], report["recommended"]["fits_in_vram"]) == (False, False)
     assert "What would fit" in report["recommended"]["reason"]
-    assert_refused(run(build.tool, "detect", "--model", tree / "vendor/build.prop"), "not a GGUF", 3)
+    assert_refused(run(build.tool, "detect", "--model", tree / "vendor/build.prop"), 3, "not a GGUF")
 
 
 def test_no_address_is_made_up(build: Build, tree: Path) -> None:
@@ -196,7 +209,7 @@ BAD_CATALOGS = {
 @pytest.mark.parametrize("cause", BAD_CATALOGS)
 def test_a_bad_catalog_is_refused(build: Build, tmp_path: Path, cause: str) -> None:
     (tmp_path / "c").write_text(BAD_CATALOGS[cause])
-    assert_refused(run(build.tool, "detect", "--json", "--catalog", tmp_path / "c"), cause)
+    assert_refused(run(build.tool, "detect", "--json", "--catalog", tmp_path / "c"), 2, cause)
 
 
 def with_stand_ins(build: Build, *arguments: object, fastrpc: str = "", vulkan: str = "") -> Report:
@@ -218,10 +231,10 @@ def test_the_driver_is_asked(build: Build) -> None:
     assert npu.items() >= wanted.items()
 
 
-@pytest.mark.parametrize("misdeed", ["crash", "exit", "hang", "hang-on-load"])
-def test_a_bad_driver_is_reported(build: Build, misdeed: str) -> None:
-    hangs = misdeed.startswith("hang")
-    report = with_stand_ins(build, "--timeout-ms", 200 if hangs else 600_000, fastrpc=misdeed)
+@pytest.mark.parametrize("fault", ["crash", "exit", "hang", "hang-on-load"])
+def test_a_bad_driver_is_reported(build: Build, fault: str) -> None:
+    hangs = fault.startswith("hang")
+    report = with_stand_ins(build, "--timeout-ms", 200 if hangs else 600_000, fastrpc=fault)
     assert verdict(report)[2] == ("driver_hung" if hangs else "driver_crashed")
 
 

@@ -91,10 +91,10 @@ def test_setupapi_finds_a_disabled_npu(laptop: Wine) -> None:
     assert r"device ACPI\QCOM0D0A\0" in [item["source"] for item in report["evidence"]]
 
 
-@pytest.mark.parametrize("misdeed", ["crash", "hang", "hang-on-load"])
-def test_a_bad_driver_is_reported(laptop: Wine, misdeed: str) -> None:
-    hangs = misdeed.startswith("hang")
-    report = laptop.detect(STAND_IN_FASTRPC=misdeed, HEXATILE_TIMEOUT_MS="2000" if hangs else "300000")
+@pytest.mark.parametrize("fault", ["crash", "hang", "hang-on-load"])
+def test_a_bad_driver_is_reported(laptop: Wine, fault: str) -> None:
+    hangs = fault.startswith("hang")
+    report = laptop.detect(STAND_IN_FASTRPC=fault, HEXATILE_TIMEOUT_MS="2000" if hangs else "300000")
     assert verdict(report)[2] == ("driver_hung" if hangs else "driver_crashed")
 
 

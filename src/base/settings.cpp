@@ -33,7 +33,7 @@ Setting keyword(std::string_view name, std::string_view help, const std::string&
           [=](std::string_view text, Settings& settings) {
             const auto value = convert(lower_case(trimmed(text)));
             if (!value) return wrong_value(text, accepted);
-            settings.*field = *value;
+            settings.*field = *value;  // NOLINT(bugprone-optional-value-conversion): T may be optional
             return Status{};
           },
           {{words.begin(), words.end()}}};

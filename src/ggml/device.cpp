@@ -61,17 +61,29 @@ std::string without_numbers(std::string_view name) {
 
 }  // namespace
 
-Device::Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<runtime::Engine>> engine,
+Device::Device(ggml_backend_reg_t registry, std::string name, EngineFactory open,
                std::set<std::string_view> declined)
     : handle_{kTable, registry, this},
       buffer_type_{buffer_type_table(), &handle_, this},
       name_(std::move(name)),
-      failure_(engine.status()),
-      engine_(engine.ok() ? std::move(*engine) : nullptr),
+      open_(std::move(open)),
       declined_(std::move(declined)) {}
 
+runtime::Engine* Device::engine() {
+  std::call_once(opened_, [this] {
+    try {
+      Result<std::unique_ptr<runtime::Engine>> opened = open_();
+      failure_ = opened.status();
+      if (opened.ok()) engine_ = std::move(*opened);
+    } catch (const std::exception& error) {
+      failure_ = Status::error("{}", error.what());
+    }
+  });
+  return engine_.get();
+}
+
 const char* Device::description() {
-  const std::string text = engine_
+  const std::string text = engine() != nullptr
                                ? engine_->description()
                                : fmt::format("{}{}", device_description::kUnavailable, failure_.message());
   const std::scoped_lock lock(text_mutex_);
@@ -79,7 +91,7 @@ const char* Device::description() {
 }
 
 runtime::Engine* Device::engine_or_complain() {
-  if (!engine_) say_once(fmt::format("{} cannot start: {}", name_, failure_.message()));
+  if (engine() == nullptr) say_once(fmt::format("{} cannot start: {}", name_, failure_.message()));
   return engine_.get();
 }
 
@@ -92,7 +104,7 @@ void Device::close_if_idle() {
 
 bool Device::supports(const ggml_tensor& node) {
   // So that loading the model fails. llama-cli crashes if only making the context does.
-  if (!engine_) return true;
+  if (engine() == nullptr) return true;
   // ggml aborts if no device will write a tensor that already has its place, as a KV cache has.
   const bool is_placed = node.view_src != nullptr && node.view_src->buffer != nullptr;
   // To place a weight, llama.cpp gives it an empty buffer and asks about a batch of 512, which may never

@@ -17,7 +17,10 @@ namespace hexatile::plugin {
 // offered nothing would leave llama.cpp running on the CPU as if all were well.
 class Device {
  public:
-  Device(ggml_backend_reg_t registry, std::string name, Result<std::unique_ptr<runtime::Engine>> engine,
+  using EngineFactory = std::function<Result<std::unique_ptr<runtime::Engine>>()>;
+
+  // `open` is called at the first use, so that a program that only prints its help never touches the NPU.
+  Device(ggml_backend_reg_t registry, std::string name, EngineFactory open,
          std::set<std::string_view> declined = {});
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
@@ -30,7 +33,7 @@ class Device {
   const char* description();
 
   // Null if it could not be opened.
-  runtime::Engine* engine() { return engine_.get(); }
+  runtime::Engine* engine();
   // The same, but says why there is none.
   runtime::Engine* engine_or_complain();
   // Ends the engine's session and threads, unless a buffer or a backend is still alive.
@@ -56,6 +59,8 @@ class Device {
   ggml_backend_device handle_;
   ggml_backend_buffer_type buffer_type_;
   std::string name_;
+  EngineFactory open_;
+  std::once_flag opened_;
   Status failure_;
   std::unique_ptr<runtime::Engine> engine_;
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <deque>
 #include <string_view>
+#include <utility>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -97,32 +98,36 @@ class Registry {
     const Result<Settings> settings = settings_from_environment();
     const auto declined = settings.ok() ? find_ops(settings->decline) : settings.status();
     if (!declined.ok()) {
-      add_device(declined.status());
+      add_device([failure = declined.status()] { return failure; });
       return;
     }
     declined_ = *declined;
     settings_ = *settings;
-    open_devices(*settings);
+    add_devices();
     // A signal is the only way to end llama.cpp's RPC server, so its counters cannot wait for the exit.
     for (Device& device : devices_) device.after_free = [this] { write_stats(); };
     std::atexit([] { instance().finish(); });
   }
 
-  void add_device(Result<std::unique_ptr<runtime::Engine>> engine) {
-    devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(engine),
+  void add_device(Device::EngineFactory open) {
+    devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(open),
                           declined_);
   }
 
   Result<std::unique_ptr<runtime::Engine>> open_engine(const Settings& settings) const {
     Result<std::unique_ptr<runtime::Engine>> engine = runtime::open_engine(settings);
+    // Exit handlers run in reverse, and this one must precede the static destructors of the driver.
+    std::atexit([] { instance().finish(); });
     if (!engine.ok() || settings_.compute == Compute::kNpu || !(*engine)->target({}).is_npu()) return engine;
     return runtime::hybrid::add_cpu_engine(std::move(*engine), settings_);
   }
 
-  void open_devices(Settings settings) {
-    add_device(open_engine(settings));
-    const runtime::Engine* first = devices_.front().engine();
+  void add_devices() {
+    add_device([this] { return open_engine(settings_); });
+    // ggml asks for the number of devices at once, and only opening tells how many sessions are granted.
+    const runtime::Engine* first = settings_.sessions > 1 ? devices_.front().engine() : nullptr;
     if (first == nullptr || !first->target({}).is_npu()) return;
+    Settings settings = settings_;
     settings.compute = Compute::kNpu;  // a further session is no use on the CPU
     while (devices_.size() < settings.sessions) {
       Result<std::unique_ptr<runtime::Engine>> engine = open_engine(settings);
@@ -130,7 +135,8 @@ class Registry {
         return warn("going on with {} of {} sessions: {}", devices_.size(), settings.sessions,
                     engine.status().message());
       }
-      add_device(std::move(engine));
+      add_device([&engine] { return std::move(engine); });
+      devices_.back().engine();
     }
   }
 
@@ -143,6 +149,7 @@ class Registry {
   }
 
   void finish() {
+    if (std::exchange(is_finished_, true)) return;
     flush_llamas_log();
     if (!settings_.profile.empty())
       report(runtime::profile::write_trace(settings_.profile, devices_.front().description()));
@@ -160,6 +167,7 @@ class Registry {
   std::string_view prefix_;
   std::deque<Device> devices_;
   Settings settings_;
+  bool is_finished_ = false;
   std::set<std::string_view> declined_;
 };
 

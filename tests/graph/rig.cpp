@@ -12,8 +12,9 @@ namespace {
 plugin::Device& our_device() {
   static auto* const device = [] {
     const Result<Settings> settings = settings_from_environment();
-    return new plugin::Device(nullptr, "HTP0",
-                              settings.ok() ? runtime::open_engine(*settings) : settings.status());
+    return new plugin::Device(nullptr, "HTP0", [settings] {
+      return settings.ok() ? runtime::open_engine(*settings) : settings.status();
+    });
   }();
   return *device;
 }

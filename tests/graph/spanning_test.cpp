@@ -30,9 +30,9 @@ class Capped final : public runtime::Engine {
 };
 
 ggml_backend_t capped_backend() {
-  static auto* const device = new plugin::Device(
-      nullptr, "HTP1",
-      std::unique_ptr<runtime::Engine>(new Capped(*plugin::Device::of(our_backend()->device).engine())));
+  static auto* const device = new plugin::Device(nullptr, "HTP1", [] {
+    return std::make_unique<Capped>(*plugin::Device::of(our_backend()->device).engine());
+  });
   static ggml_backend_t backend = ggml_backend_dev_init(device->handle(), nullptr);
   return backend;
 }

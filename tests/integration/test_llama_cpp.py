@@ -68,6 +68,14 @@ def test_a_wrong_variable_fails(build: Build) -> None:
     assert "sm8650" in refusal(build, {"HEXATILE_SIMULATE": "sm1"})
 
 
+def test_the_npu_is_opened_once_and_not_for_help(build: Build) -> None:
+    # Each opening under this fault logs one line.
+    variables = {"HEXATILE_SIMULATE": "sm8650", "HEXATILE_SIM_FAULT": "bad-hmx"}
+    for arguments, openings in [(("--help",), 0), (("--version",), 0), (("-no-cnv", *GENERATE), 1)]:
+        finished = succeeded(build.run_llama("llama-completion", *arguments, variables=variables))
+        assert finished.stderr.count("failed its self-test") == openings, arguments
+
+
 def test_python_can_load_the_plugin(build: Build) -> None:
     program = """
 import ctypes as c, sys

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "runtime/npu/session.h"
-#include "runtime/npu/trial.h"
+#include "runtime/npu/test_graph.h"
 #include "sim/settings/settings.h"
 #include "tool/doctor/probe.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/npu/itinerary.h"
+#include "runtime/npu/mapping_schedule.h"
 #include "runtime/profile.h"
 #include "runtime/stats.h"
 

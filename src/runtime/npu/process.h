@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/npu/caller.h"
+#include "runtime/npu/rpc_thread.h"
 #include "runtime/npu/shared_memory.h"
 #include "runtime/npu/transport.h"
 #include "wire/rpc.h"

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "runtime/npu/trial.h"
+#include "runtime/npu/test_graph.h"
 
 namespace hexatile::runtime::npu {
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "fastrpc/driver.h"
-#include "runtime/npu/caller.h"
+#include "runtime/npu/rpc_thread.h"
 #include "wire/rpc.h"
 
 namespace hexatile::runtime::npu {

@@ -1,4 +1,4 @@
-#include "runtime/npu/caller.h"
+#include "runtime/npu/rpc_thread.h"
 
 #include <condition_variable>
 #include <deque>

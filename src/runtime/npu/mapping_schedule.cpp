@@ -1,4 +1,4 @@
-#include "runtime/npu/itinerary.h"
+#include "runtime/npu/mapping_schedule.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "runtime/npu/trial.h"
+#include "runtime/npu/test_graph.h"
 
 #include <algorithm>
 #include <cmath>

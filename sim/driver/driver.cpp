@@ -41,7 +41,7 @@ model::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) c
 }
 
 Domain* Driver::domain_at(int id) {
-  for (uint32_t session = 0; chip != nullptr && session < kMaxSessions; ++session) {
+  for (uint32_t session = 0; chip != nullptr && session < kDomainCount; ++session) {
     if (effective_domain(session) == id) return &domains[session];
   }
   return nullptr;

@@ -16,10 +16,10 @@
 // The state behind the stand-in driver's functions.
 namespace hexatile::sim {
 
-inline constexpr uint32_t kMaxSessions = 8;
+inline constexpr uint32_t kDomainCount = 8;
 inline constexpr int kComputeDomain = 3;
 
-// One session's place in the driver, whether or not it is open.
+// The driver's state for one session number, whether or not that session is open.
 struct Domain {
   bool reserved = false;
   bool unsigned_code = false;
@@ -55,7 +55,7 @@ struct Driver {
   Engine engine = Engine::kNative;
   std::string program;
 
-  std::array<Domain, kMaxSessions> domains;
+  std::array<Domain, kDomainCount> domains;
   std::map<uint64_t, Handle> handles;
   std::map<const void*, std::shared_ptr<HostQueue>> queues;
   std::map<const std::byte*, std::unique_ptr<SharedBuffer>> buffers;
@@ -92,7 +92,7 @@ struct Driver {
 
 Driver& driver();
 
-// A later session's id cannot be worked out from its number on real drivers either.
+// As on real drivers, the id of a further session cannot be derived from its number.
 constexpr int effective_domain(uint32_t session) {
   return session == 0 ? kComputeDomain : 1600 + static_cast<int>(session);
 }

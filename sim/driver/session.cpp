@@ -40,8 +40,8 @@ pid_t spawn(std::vector<std::string>& command, int channel_file) {
   return process;
 }
 
-// Only a fault from the list, or a kill, ends a session without blame.
-std::string blame(const model::Report& report, const siginfo_t& end) {
+// The rule that the session broke. Empty if it ended by an injected fault or was killed.
+std::string violation_of(const model::Report& report, const siginfo_t& end) {
   if (report.violation[0] != 0) return report.violation.data();
   if (end.si_status == 0 || (end.si_code == CLD_KILLED && end.si_status == SIGKILL)) return {};
   if (end.si_code == CLD_EXITED) return fmt::format("the simulated DSP exited with status {}", end.si_status);
@@ -71,7 +71,7 @@ Result<std::shared_ptr<Session>> Session::start(std::vector<std::string> command
   // The process dies with the thread that started it, so that thread has to outlive it.
   std::promise<pid_t> started;
   std::future<pid_t> process = started.get_future();
-  session->watcher_ = std::thread([&command, file, self = session.get(), started = std::move(started),
+  session->monitor_ = std::thread([&command, file, self = session.get(), started = std::move(started),
                                    on_exit = std::move(on_exit)]() mutable {
     const pid_t child = spawn(command, file);
     self->process_ = std::max(child, 0);
@@ -88,7 +88,7 @@ Result<std::shared_ptr<Session>> Session::start(std::vector<std::string> command
 
 Session::~Session() {
   kill();
-  if (watcher_.joinable()) watcher_.join();
+  if (monitor_.joinable()) monitor_.join();
   channel_->errand.close();
   if (multiplier_.joinable()) multiplier_.join();
   munmap(channel_, kChannelBytes);
@@ -102,7 +102,7 @@ void Session::watch(pid_t process, const OnExit& on_exit) {
     process_ = 0;
     waitpid(process, nullptr, WNOHANG);
   }
-  on_exit(*this, blame(channel_->report, end));
+  on_exit(*this, violation_of(channel_->report, end));
   alive_ = false;
   ring_bell(channel_->host_bell);
 }

@@ -33,7 +33,7 @@ class Session {
   // Returns once the process is gone and OnExit has run.
   void kill();
 
-  // Waits for ready(), which is asked again whenever the bell rings. Returns 0, kExpired or kInterrupted.
+  // Waits for ready(), which is checked whenever the DSP signals. Returns 0, kExpired or kInterrupted.
   int await(uint64_t deadline_us, const std::function<bool()>& ready);
 
  private:
@@ -43,7 +43,7 @@ class Session {
   std::atomic<bool> alive_ = true;
   std::mutex process_mutex_;
   pid_t process_ = 0;  // 0 once it has exited, since the number may be used again
-  std::thread watcher_;
+  std::thread monitor_;
   std::thread multiplier_;
 };
 

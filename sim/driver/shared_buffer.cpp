@@ -15,7 +15,8 @@ using model::Dram;
 using model::Sharing;
 
 constexpr uint32_t kHostLineBytes = 64;
-// NaN as a float and as two halves, and a hopeless index. No program writes eight bytes of it by chance.
+// NaN as a float and as two halves, and out of range as an index. No program writes eight bytes of it by
+// chance.
 constexpr uint64_t kPoison = 0x7FD5FEAB7FEAFF57;
 
 uint32_t poisoned_words(const std::byte* data, uint32_t bytes) {

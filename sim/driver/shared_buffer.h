@@ -26,12 +26,12 @@ class SharedBuffer {
 
   // Each covers every line that the range touches, and returns the rule that was broken, if any.
   std::string flush(Interval bytes);
-  // While the DSP is idle, a line that is still dirty there can only be a mistake.
+  // While the DSP is idle, a line that is still dirty in its cache is a violation.
   std::string invalidate(Interval bytes, bool dsp_is_idle);
 
-  // The host has learnt that the DSP did some work. From now on, its stale lines hold poison.
+  // Call when the host learns that the DSP did work. Fills the host's stale lines with a poison value.
   void poison_stale_lines();
-  // A DSP has died, and its cache with it.
+  // Drops the dirty lines of a session that has ended.
   void forget_cache_of(uint32_t lock_owner);
 
  private:

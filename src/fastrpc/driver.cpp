@@ -15,15 +15,15 @@ namespace fs = std::filesystem;
 
 constexpr std::array<uint32_t, 4> kLibraryVersions = {73, 75, 79, 81};
 
-// Drivers differ in which they read.
+// Some drivers read only one of these two variables.
 constexpr const char* kPathVariable = "DSP_LIBRARY_PATH";
 constexpr const char* kOlderPathVariable = "ADSP_LIBRARY_PATH";
-// Setting either hides the driver's defaults, where the DSP's own shell lies.
+// Setting either replaces the driver's default folders, which hold the DSP's shell, so they are added back.
 constexpr const char* kSystemFolders =
     "/vendor/dsp/cdsp;/vendor/lib/rfsa/adsp;/vendor/dsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/usr/lib/"
     "dsp";
 
-// Beside the plugin; for a program, in ../lib.
+// Our libraries are beside the plugin, or in ../lib when this code is part of a program.
 fs::path folder_holding(const std::string& file) {
   fs::path own = os::module_folder();
   std::error_code ignored;
@@ -155,7 +155,7 @@ Capabilities query_capabilities(const Driver& driver) {
                           driver.remote_handle_control(kGetDspInfo, query.data(), sizeof(query)) == 0;
     return answered ? query[2] : 0;
   };
-  // The attributes for HMX and for unsigned code read 0 on chips that have both, so only trying tells.
+  // The attributes for HMX and for unsigned code read 0 on chips that have both, so they are not used.
   constexpr uint32_t kVectorUnits = 3;
   constexpr uint32_t kVtcmPageBytes = 4;
   constexpr uint32_t kVtcmPages = 5;

@@ -15,7 +15,7 @@ Result<std::unique_ptr<Engine>> open_engine(const Settings& settings) {
   if (engine.ok() || settings.compute == Compute::kNpu || engine.status().code() == Status::Code::kFatal)
     return engine;
 
-  // On a machine that was never meant to have an NPU, `auto` has nothing to report.
+  // With `auto`, a machine that has no driver at all gets no warning.
   if (driver.status().code() != Status::Code::kNotFound || settings.compute == Compute::kHybrid)
     warn("{}; using the CPU engine", engine.status().message());
   return open_cpu_engine(settings);

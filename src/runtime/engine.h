@@ -15,7 +15,7 @@ struct RunOptions {
   uint32_t cpu_threads = 1;
 };
 
-// Where plans run: one ggml device. Any thread may call it; runs take turns. It outlives its buffers.
+// Where plans run: one ggml device. Thread-safe, and runs one plan at a time. It must outlive its buffers.
 class Engine {
  public:
   virtual ~Engine() = default;
@@ -24,10 +24,10 @@ class Engine {
   virtual std::string description() const = 0;
   // The name of the chip profile whose rates hold for this engine, or empty if timing it tells its speed.
   virtual std::string chip_profile() const { return {}; }
-  // What to lower for. run() also takes a plan for an earlier target, as after a fall-back.
+  // The target to plan for. run() also takes a plan for an earlier target, as after a fall-back.
   virtual device::Target target(const RunOptions& options) const = 0;
 
-  // What ggml is asked to keep its buffers within. A single tensor may be larger.
+  // The buffer size limit that ggml is given. A single tensor may be larger.
   virtual size_t max_buffer_bytes() const = 0;
   // How much of its buffers the engine reaches without remapping. It shrinks if the system grants less.
   virtual uint64_t address_space_bytes() const { return UINT64_MAX; }

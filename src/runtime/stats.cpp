@@ -13,7 +13,7 @@ namespace {
 
 struct Table {
   std::mutex mutex;
-  // These are there even when nothing ran.
+  // These counters are written even when they are 0.
   std::map<std::string, uint64_t, std::less<>> values{
       {"matmuls.hvx", 0}, {"matmuls.hmx", 0}, {"matmuls.cpu", 0}, {"npu.faults", 0}};
 

@@ -17,7 +17,7 @@ void add(const wire::Counters& counters, bool on_npu);
 uint64_t value(std::string_view name);
 Status write(const std::string& path);
 
-// While one of these lives, its thread adds nothing: self-tests are not counted.
+// While a Pause exists, its thread's additions are ignored. Self-tests use it.
 class Pause {
  public:
   Pause();

@@ -6,7 +6,7 @@
 #include "wire/counters.h"
 #include "wire/program.h"
 
-// What the host and the DSP library say to each other. Little-endian, with no padding, so that 32-bit and
+// The protocol between the host and the DSP library. Little-endian, with no padding, so that 32-bit and
 // 64-bit code agree.
 namespace hexatile::wire::rpc {
 
@@ -21,7 +21,7 @@ enum class Method : uint32_t {
   kSubmit,  // in: Request; out: Reply. Only on Link::kCalls
 };
 
-// FastRPC's word that describes a call.
+// FastRPC's scalars word: the method, and the numbers of input and output buffers.
 constexpr uint32_t scalars(Method method, uint32_t inputs, uint32_t outputs) {
   return static_cast<uint32_t>(method) << 24 | inputs << 16 | outputs << 8;
 }
@@ -36,19 +36,19 @@ struct Start {
   uint32_t hexagon_version = 0;  // of the library that the host chose
   uint32_t vector_units = 0;     // as the driver reports them; 0 if it does not
   uint32_t use_hmx = 0;
-  int32_t pulse_fd = -1;  // a buffer of kPulseBytes that starts with a Pulse
+  int32_t heartbeat_fd = -1;  // a buffer of kHeartbeatBytes that starts with a Heartbeat
   uint32_t timeout_ms = 0;
-  uint32_t share_vtcm = 0;  // 1 to give VTCM up after every graph
+  uint32_t share_vtcm = 0;  // 1 to release VTCM after every graph
 };
 
 enum class StartError : uint32_t { kNone, kProtocol, kNoMapping, kNoThread, kNoVectorUnit, kNoVtcm };
 enum Vote : uint32_t {
-  kClockVote = 1,  // in every form
-  kVectorVote = 2,
-  kMatrixVote = 4,
-  kClassVote = 8,       // power request 3
-  kNewClockVote = 16,   // 12
-  kNewMatrixVote = 32,  // 14
+  kClockVote = 1,  // every form of the clock vote
+  kHvxVote = 2,
+  kHmxVote = 4,
+  kClassVote = 8,    // power request 3
+  kDcvsV3Vote = 16,  // 12
+  kHmxV2Vote = 32,   // 14
 };
 
 struct Started {
@@ -60,10 +60,10 @@ struct Started {
   uint32_t hmx = 0;
 };
 
-// The one cache line that the host reads while the DSP runs, and after it has died.
-inline constexpr uint32_t kPulseBytes = 4096;
-struct Pulse {
-  uint32_t beats;             // changes while work advances
+// Progress that the DSP flushes to shared memory. The host reads it during a run, and after a crash.
+inline constexpr uint32_t kHeartbeatBytes = 4096;
+struct Heartbeat {
+  uint32_t ticks;             // changes while work advances
   uint32_t irreversible_run;  // the last run that began a batch marked kIrreversible
 };
 
@@ -74,11 +74,11 @@ inline constexpr uint32_t kMaxWrites = 32;
 enum class Kind : uint32_t { kPing, kMap, kUnmap, kLoad, kRun, kQuit };
 
 enum RunFlag : uint32_t {
-  kSelfTest = 1,       // not a model's work
-  kEndsGraph = 2,      // the host looks at the results next
-  kIrreversible = 4,   // its first command overwrites lasting state
-  kProfiled = 8,       // fill in a Sample for each command
-  kWroteAnywhere = 16  // the host wrote more than `writes` can list
+  kSelfTest = 1,          // not a model's work
+  kEndsGraph = 2,         // the host reads the results next
+  kIrreversible = 4,      // its first command overwrites lasting state
+  kProfiled = 8,          // fill in a Sample for each command
+  kWritesOverflowed = 16  // the host wrote more than `writes` can list
 };
 
 struct Write {
@@ -110,11 +110,11 @@ struct Reply {
   Counters counters;
   Outcome outcome;
   uint32_t sequence = 0;
-  uint32_t out_of_resources = 0;  // 1 if the system, not the program, is to blame for the outcome
+  uint32_t out_of_resources = 0;  // 1 if the batch failed because VTCM or HMX could not be acquired
 };
 
-// A program as it lies in shared memory while the DSP has it cached: this header, the serialised program,
-// and, from samples_offset, room for a Sample for each command if it is ever profiled.
+// A program in shared memory, where it stays while the DSP has it loaded: this header, the serialised
+// program, and, from samples_offset, room for a Sample for each command if it is ever profiled.
 struct Image {
   struct Binding {
     uint32_t slot;

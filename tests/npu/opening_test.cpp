@@ -231,7 +231,7 @@ TEST_F(Opening, ARefusedSecondSessionLeavesTheFirstWorking) {
   expect_works(*first, "HMX");
 }
 
-TEST_F(Opening, SeveralSessionsTakeTurnsAndKeepTheirBuffersApart) {
+TEST_F(Opening, SeveralSessionsShareTheNpuAndKeepTheirBuffersApart) {
   Settings settings = configure("");
   settings.compute = Compute::kNpu;
   settings.sessions = 2;

@@ -47,7 +47,7 @@ class LostGraphs {
 };
 
 constexpr int kConnectionReset = 104;
-constexpr int kMatrixTrial = 2;  // the self-test's last graph
+constexpr int kHmxSelfTest = 2;  // the self-test's last graph
 
 TEST_F(Recovery, ACrashOrAHangGoesOnInANewSessionOnEveryTransport) {
   const Logits unharmed = value_of(converse(*open("")));
@@ -149,7 +149,7 @@ TEST_F(Recovery, ASelfTestThatKillsOrHangsTheDspLeavesHvxAlone) {
     Settings settings = configure("");
     settings.timeout_ms = 400;
     expect_works(
-        *value_of(open_npu_engine(settings, LostGraphs::plant(driver(settings), {kMatrixTrial}, error))),
+        *value_of(open_npu_engine(settings, LostGraphs::plant(driver(settings), {kHmxSelfTest}, error))),
         "HVX only");
     EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("self-test"), HasSubstr(word))));
   }

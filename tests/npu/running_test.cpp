@@ -160,7 +160,7 @@ TEST_F(Running, AnIdleSessionLeavesVtcmToAnother) {
   expect_works(*second, "NPU (");
 }
 
-TEST_F(Running, BuffersTakeTurnsInASmallAddressSpaceAndNoBitChanges) {
+TEST_F(Running, BuffersAreRemappedInASmallAddressSpaceAndNoBitChanges) {
   const NetworkShape shape{.layers = 8};
   const Logits roomy = value_of(converse(*open(""), shape));
   constexpr uint64_t kSpace = 512 * kKiB;

@@ -15,18 +15,18 @@ constexpr uint32_t kTokens = 64;  // enough for HMX
 // Up to v75 the last bit of a qfloat is always 1, so that 1.5 times 1 comes out a little high.
 bool has_exact_qfloat(Rig& rig, runtime::Engine& engine) {
   using wire::Binary;
-  Trial trial;
+  TestGraph graph;
   const auto constant = [&](float value) {
-    return trial.input(Type::kF32, {32}, [value](uint32_t, float) { return value; });
+    return graph.input(Type::kF32, {32}, [value](uint32_t, float) { return value; });
   };
-  const Trial::View product = trial.output(Type::kF32, {32}, 1e-6F);
-  trial.add(wire::Op::kBinary, Binary{Binary::Kind::kMultiply},
+  const TestGraph::View product = graph.output(Type::kF32, {32}, 1e-6F);
+  graph.add(wire::Op::kBinary, Binary{Binary::Kind::kMultiply},
             {{Binary::kOut, product}, {Binary::kLeft, constant(1.5F)}, {Binary::kRight, constant(1)}});
-  rig.check(trial, engine, 1);
-  Trial::Staged staged = must(trial.stage(engine));
-  staged.write_inputs(0);
-  must(staged.run());
-  return staged.read(product)[0] == 1.5F;
+  rig.check(graph, engine, 1);
+  TestGraph::Instance instance = must(graph.instantiate(engine));
+  instance.write_inputs(0);
+  must(instance.run());
+  return instance.read(product)[0] == 1.5F;
 }
 
 std::string rounding(bool is_exact) {
@@ -66,18 +66,18 @@ Finding run_on_newer_chip(Rig& rig) {
 }
 
 // Products of one sign, so that an accumulator that drops bits falls ever further behind.
-void add_long_sum(Trial& trial) {
+void add_long_sum(TestGraph& graph) {
   const auto positive = [](uint32_t, float noise) { return 1 + noise * noise; };
-  add_matmul(trial, trial.weights(Type::kF16, {4096, 64}, tiles::encode_row, positive), 32, 2e-3F, positive);
+  add_matmul(graph, graph.weights(Type::kF16, {4096, 64}, tiles::encode_row, positive), 32, 2e-3F, positive);
 }
 
 // Attention must notice such scores and go to HVX, whether HMX saturates them or makes them infinite.
 Finding overflow_halves(Rig& rig) {
-  Trial trial;
-  add_matmul(trial, trial.weights(Type::kF16, {256, 128}), kTokens, 0.01F,
+  TestGraph graph;
+  add_matmul(graph, graph.weights(Type::kF16, {256, 128}), kTokens, 0.01F,
              [](uint32_t, float noise) { return 1e20F * noise; });
-  npu::add_attention(trial, {.tokens = 32, .queries_and_keys = [](uint32_t, float) { return 128.0F; }});
-  return rig.check(trial, *rig.open(rig.options(Unit::kHmx)).engine);
+  npu::add_attention(graph, {.tokens = 32, .queries_and_keys = [](uint32_t, float) { return 128.0F; }});
+  return rig.check(graph, *rig.open(rig.options(Unit::kHmx)).engine);
 }
 
 // As the plugin does it, but with no CPU engine to hide behind.
@@ -88,7 +88,7 @@ Finding start_up(Rig& rig) {
   rig.settings().compute = Compute::kNpu;
   const auto engine = must(runtime::open_engine(rig.settings()));
   // A prompt, then some tokens.
-  rig.check(npu::self_test(npu::kMatrixTrialTokens), *engine, 1);
+  rig.check(npu::self_test(npu::kHmxSelfTestTokens), *engine, 1);
   rig.check(npu::self_test(1), *engine, 16);
   Finding finding{.detail = engine->description()};
   if (!complaints.empty()) {
@@ -110,18 +110,18 @@ Probes self_test_probes() {
        kOnlyReport,
        round_qfloat},
       comparison("self-test-hvx", "dma-to-vtcm", "Does the start-up self-test pass on HVX?", kUseTheCpu,
-                 Unit::kHvx, [](Trial& trial) { trial = npu::self_test(1); }),
+                 Unit::kHvx, [](TestGraph& graph) { graph = npu::self_test(1); }),
       {"hmx-words",
        {"hmx-lock", "self-test-hvx"},
        "Do HMX instructions, emitted as raw words, multiply and keep negative results?",
        kHvxTakesOver,
        [](Rig& rig) {
-         Trial trial;
-         add_matmul(trial, trial.weights(Type::kF16, {256, 128}), kTokens, 2e-3F);
-         return rig.check(trial, Unit::kHmx);
+         TestGraph graph;
+         add_matmul(graph, graph.weights(Type::kF16, {256, 128}), kTokens, 2e-3F);
+         return rig.check(graph, Unit::kHmx);
        }},
       comparison("self-test-hmx", "hmx-words", "Does the start-up self-test pass on HMX?", kHvxTakesOver,
-                 Unit::kHmx, [](Trial& trial) { trial = npu::self_test(npu::kMatrixTrialTokens); }),
+                 Unit::kHmx, [](TestGraph& graph) { graph = npu::self_test(npu::kHmxSelfTestTokens); }),
       comparison("hmx-accumulator", "hmx-words", "Does HMX keep its precision over 4096 products?",
                  kUseTheCpu, Unit::kHmx, add_long_sum),
       {"hmx-overflow",
@@ -140,7 +140,7 @@ Probes self_test_probes() {
        kUseTheCpu,
        run_on_newer_chip},
       comparison("long-graph", "self-test-hvx", "Does a graph of several batches run in order?", kUseTheCpu,
-                 Unit::kHvx, [](Trial& trial) { trial = chain_of(400); }),
+                 Unit::kHvx, [](TestGraph& graph) { graph = chain_of(400); }),
       {"start-up",
        {"self-test-hvx"},
        "Does Hexatile's own start-up choose the NPU, and stay on it?",

@@ -15,15 +15,15 @@ using Memory = std::unique_ptr<npu::SharedMemory>;
 
 constexpr uint32_t kTries = 3;
 
-// The best time of a trial's one command, by the DSP's own clock.
-double best_microseconds(Rig& rig, const Trial& trial, Unit unit) {
+// The best time of a graph's one command, by the DSP's own clock.
+double best_microseconds(Rig& rig, const TestGraph& graph, Unit unit) {
   rig.settings().profile = "kept in memory";
   const Npu npu = rig.open(rig.options(unit));
-  Trial::Staged staged = must(trial.stage(*npu.engine));
-  staged.write_inputs(0);
+  TestGraph::Instance instance = must(graph.instantiate(*npu.engine));
+  instance.write_inputs(0);
   uint64_t best = UINT64_MAX;
   for (uint32_t attempt = 0; attempt < kTries; ++attempt) {
-    must(staged.run());
+    must(instance.run());
     const rpc::Sample sample = runtime::profile::events().back().sample;
     if (unit == Unit::kHmx && sample.counters.matrix_matmuls == 0)
       throw std::runtime_error("the work went to HVX, so HMX was not timed");
@@ -33,8 +33,8 @@ double best_microseconds(Rig& rig, const Trial& trial, Unit unit) {
 }
 
 // Far larger than any cache; but the simulator measures nothing, so it gets little to do.
-Trial::Shape matrix_shape(const Rig& rig) {
-  return rig.is_simulated() ? Trial::Shape{512, 256} : Trial::Shape{4096, 8192};
+TestGraph::Shape matrix_shape(const Rig& rig) {
+  return rig.is_simulated() ? TestGraph::Shape{512, 256} : TestGraph::Shape{4096, 8192};
 }
 
 Finding rate(const Rig& rig, const char* figure, double value, std::string_view unit) {
@@ -42,29 +42,29 @@ Finding rate(const Rig& rig, const char* figure, double value, std::string_view 
 }
 
 Finding time_dma(Rig& rig) {
-  const Trial::Shape shape = {rig.is_simulated() ? 128 * kKiB : 8 * kMiB};
-  Trial trial;
-  const Trial::View from = trial.input(Type::kF32, shape);
-  trial.add(wire::Op::kCopy, 0,
-            {{wire::OneInput::kOut, trial.temporary(Type::kF32, shape)}, {wire::OneInput::kInput, from}});
-  return rate(rig, "gb_per_s", from.extent() / best_microseconds(rig, trial, Unit::kHvx) / 1e3,
+  const TestGraph::Shape shape = {rig.is_simulated() ? 128 * kKiB : 8 * kMiB};
+  TestGraph graph;
+  const TestGraph::View from = graph.input(Type::kF32, shape);
+  graph.add(wire::Op::kCopy, 0,
+            {{wire::OneInput::kOut, graph.temporary(Type::kF32, shape)}, {wire::OneInput::kInput, from}});
+  return rate(rig, "gb_per_s", from.extent() / best_microseconds(rig, graph, Unit::kHvx) / 1e3,
               "GB/s read, and as much written");
 }
 
 double weight_bytes_per_microsecond(Rig& rig, Type type) {
-  Trial trial;
-  const Trial::View weights = trial.weights(type, matrix_shape(rig));
-  add_matmul(trial, weights, 1, 0);
-  return weights.extent() / best_microseconds(rig, trial, Unit::kHvx);
+  TestGraph graph;
+  const TestGraph::View weights = graph.weights(type, matrix_shape(rig));
+  add_matmul(graph, weights, 1, 0);
+  return weights.extent() / best_microseconds(rig, graph, Unit::kHvx);
 }
 
 Finding time_hmx(Rig& rig, Type type) {
   const uint32_t tokens = rig.is_simulated() ? 64 : 512;
-  const Trial::Shape shape = matrix_shape(rig);
-  Trial trial;
-  add_matmul(trial, trial.weights(type, shape), tokens, 0);
+  const TestGraph::Shape shape = matrix_shape(rig);
+  TestGraph graph;
+  add_matmul(graph, graph.weights(type, shape), tokens, 0);
   const double products = static_cast<double>(shape[0]) * shape[1] * tokens;
-  return rate(rig, "gmac_per_s", products / best_microseconds(rig, trial, Unit::kHmx) / 1e3, "GMAC/s");
+  return rate(rig, "gmac_per_s", products / best_microseconds(rig, graph, Unit::kHmx) / 1e3, "GMAC/s");
 }
 
 // False if either side has no room.
@@ -73,7 +73,7 @@ bool map(npu::Session& session, const npu::SharedMemory& memory) {
   if (error == npu::kExpired || npu::means_process_is_gone(error))
     must(Status::error("the DSP stopped while mapping a buffer: {}", npu::describe_error(error)));
   if (error != 0) return false;
-  if (must(session.ask(
+  if (must(session.try_request(
           {.kind = rpc::Kind::kMap, .buffer = memory.slot(), .fd = memory.fd(), .bytes = memory.size()})))
     return true;
   session.process().unshare(memory);
@@ -92,12 +92,13 @@ Finding time_mapping(Rig& rig) {
                         if (!map(*session, *memory))
                           must(Status::error("a buffer of {} MiB cannot be mapped", mib));
                       }));
-    unmap_us = std::min(unmap_us, microseconds_of([&] {
-                          if (!must(session->ask({.kind = rpc::Kind::kUnmap, .buffer = memory->slot()})) ||
-                              session->process().unshare(*memory) != 0) {
-                            throw std::runtime_error("a buffer cannot be unmapped");
-                          }
-                        }));
+    unmap_us =
+        std::min(unmap_us, microseconds_of([&] {
+                   if (!must(session->try_request({.kind = rpc::Kind::kUnmap, .buffer = memory->slot()})) ||
+                       session->process().unshare(*memory) != 0) {
+                     throw std::runtime_error("a buffer cannot be unmapped");
+                   }
+                 }));
   }
   const Verdict on_a_chip = map_us + unmap_us < read_us ? Verdict::kOk : Verdict::kWarning;
   return rig.timed({rig.is_simulated() ? Verdict::kUnknown : on_a_chip,

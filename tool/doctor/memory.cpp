@@ -4,14 +4,14 @@
 namespace hexatile::tool::doctor {
 namespace {
 
-using View = Trial::View;
+using View = TestGraph::View;
 
 constexpr uint32_t kRounds = 8;
 // The copy op leaves this much to DMA, and less to HVX.
-constexpr Trial::Shape kDmaShape = {256, 256};
+constexpr TestGraph::Shape kDmaShape = {256, 256};
 
-void add_copy(Trial& trial, const View& from, const View& to) {
-  trial.add(wire::Op::kCopy, 0, {{wire::OneInput::kOut, to}, {wire::OneInput::kInput, from}});
+void add_copy(TestGraph& graph, const View& from, const View& to) {
+  graph.add(wire::Op::kCopy, 0, {{wire::OneInput::kOut, to}, {wire::OneInput::kInput, from}});
 }
 
 // The copy op reads this with scalar loads.
@@ -21,11 +21,11 @@ View transposed(View view) {
   return view;
 }
 
-Trial echo(const Trial::Shape& shape) {
-  Trial trial;
-  const View input = trial.input(Type::kF32, shape);
-  add_copy(trial, input, trial.output(Type::kF32, shape, 0));
-  return trial;
+TestGraph echo(const TestGraph::Shape& shape) {
+  TestGraph graph;
+  const View input = graph.input(Type::kF32, shape);
+  add_copy(graph, input, graph.output(Type::kF32, shape, 0));
+  return graph;
 }
 
 // Small and large ranges are maintained differently.
@@ -37,26 +37,26 @@ Finding hand_lines_over(Rig& rig) {
 
 // Scalar loads go through L1, whose line size is not documented.
 Finding reuse_scalar_lines(Rig& rig) {
-  Trial trial;
+  TestGraph graph;
   for (const uint32_t rows : {3, 8, 31}) {
-    const View input = trial.input(Type::kF32, {8, rows});
-    add_copy(trial, transposed(input), trial.output(Type::kF32, {rows, 8}, 0));
-    trial.temporary(Type::kF32, {2048});  // or the ranges would merge into a large one
+    const View input = graph.input(Type::kF32, {8, rows});
+    add_copy(graph, transposed(input), graph.output(Type::kF32, {rows, 8}, 0));
+    graph.temporary(Type::kF32, {2048});  // or the ranges would merge into a large one
   }
-  return rig.check(trial, Unit::kHvx, kRounds);
+  return rig.check(graph, Unit::kHvx, kRounds);
 }
 
-void pass_between_units(Trial& trial) {
+void pass_between_units(TestGraph& graph) {
   enum Mover { kScalar, kVector, kDma };
-  View from = trial.input(Type::kF32, kDmaShape);
+  View from = graph.input(Type::kF32, kDmaShape);
   // Each unit follows each other once.
   for (const Mover mover : {kScalar, kVector, kDma, kScalar, kDma, kVector, kScalar}) {
-    const View to = trial.output(Type::kF32, kDmaShape, 1e-5F);
+    const View to = graph.output(Type::kF32, kDmaShape, 1e-5F);
     if (mover == kVector) {
-      trial.add(wire::Op::kUnary, wire::Unary{wire::Unary::Kind::kAffine, -1},
+      graph.add(wire::Op::kUnary, wire::Unary{wire::Unary::Kind::kAffine, -1},
                 {{wire::Unary::kOut, to}, {wire::Unary::kInput, from}});
     } else {
-      add_copy(trial, mover == kScalar ? transposed(from) : from, to);
+      add_copy(graph, mover == kScalar ? transposed(from) : from, to);
     }
     from = to;
   }
@@ -68,20 +68,20 @@ Finding leave_out_host_maintenance(Rig& rig) {
   rig.driver().maintain_cache = [](const void* data, size_t bytes, uint32_t operations) {
     if (!is_left_out) maintain(data, bytes, operations);
   };
-  Trial trial;
-  const View input = trial.input(Type::kF32, {4096});
-  const View output = trial.temporary(Type::kF32, {4096});
-  add_copy(trial, input, output);
+  TestGraph graph;
+  const View input = graph.input(Type::kF32, {4096});
+  const View output = graph.temporary(Type::kF32, {4096});
+  add_copy(graph, input, output);
   const Npu npu = rig.open(rig.options(Unit::kHvx));
-  Trial::Staged staged = must(trial.stage(*npu.engine));
+  TestGraph::Instance instance = must(graph.instantiate(*npu.engine));
 
   bool is_coherent = true;
   for (uint32_t round = 0; is_coherent && round < kRounds; ++round) {
-    staged.write_inputs(round);
-    const std::vector<float> written = staged.read(input);
-    const Status ran = staged.run();
+    instance.write_inputs(round);
+    const std::vector<float> written = instance.read(input);
+    const Status ran = instance.run();
     if (rig.violation().ok()) must(ran);
-    is_coherent = ran.ok() && staged.read(output) == written;
+    is_coherent = ran.ok() && instance.read(output) == written;
     is_left_out = true;  // not in the first round, which also hands the program over
   }
   // To the simulator, what was left out on purpose is a bug.
@@ -111,14 +111,14 @@ Probes memory_probes() {
        kUseTheCpu,
        leave_out_host_maintenance},
       comparison("dma-copy", "host-cache", "Does DMA copy from memory to memory?", kUseTheCpu, Unit::kHvx,
-                 [](Trial& trial) { trial = echo(kDmaShape); }),
+                 [](TestGraph& graph) { graph = echo(kDmaShape); }),
       comparison("dma-to-vtcm", "dma-copy", "Does DMA bring weights into VTCM, whole and by strided rows?",
                  kUseTheCpu, Unit::kHvx,
-                 [](Trial& trial) {
-                   add_matmul(trial, trial.weights(Type::kF32, {256, 128}), 1, 1e-3F);
-                   View strided = trial.input(Type::kF32, {320, 128});
+                 [](TestGraph& graph) {
+                   add_matmul(graph, graph.weights(Type::kF32, {256, 128}), 1, 1e-3F);
+                   View strided = graph.input(Type::kF32, {320, 128});
                    strided.shape[0] = 256;
-                   add_matmul(trial, strided, 1, 1e-3F);
+                   add_matmul(graph, strided, 1, 1e-3F);
                  }),
       comparison("memory-order", "dma-copy", "Do scalar code, HVX and DMA each see the others' stores?",
                  kUseTheCpu, Unit::kHvx, pass_between_units),

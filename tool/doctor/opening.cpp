@@ -120,7 +120,7 @@ Finding vote_for_clock(Rig& rig) {
 Finding lock_hmx(Rig& rig) {
   const auto session = open_on_calls(rig, Unit::kHmx);
   if (session->target().hmx != 0) return {.detail = "powered and locked"};
-  if ((session->refused_votes() & rpc::kMatrixVote) != 0) {
+  if ((session->refused_votes() & rpc::kHmxVote) != 0) {
     return {Verdict::kFailed, "HMX was refused power, so HVX does all the work", {}, kUpdate};
   }
   return {Verdict::kFailed, "HMX is absent or in use, so HVX does all the work"};
@@ -132,10 +132,8 @@ Finding send_power_requests(Rig& rig) {
   const bool is_recent = rig.options(Unit::kHmx).library_version >= 75;
   Finding finding;
   std::vector<std::string> answers;
-  for (const auto& [type, vote] : {std::pair{2, rpc::kVectorVote},
-                                   {3, rpc::kClassVote},
-                                   {12, rpc::kNewClockVote},
-                                   {14, rpc::kNewMatrixVote}}) {
+  for (const auto& [type, vote] :
+       {std::pair{2, rpc::kHvxVote}, {3, rpc::kClassVote}, {12, rpc::kDcvsV3Vote}, {14, rpc::kHmxV2Vote}}) {
     if (type == 14 && !is_recent) continue;
     const bool accepted = (refused & vote) == 0;
     answers.push_back(fmt::format("{} {}", type, accepted ? "accepted" : "refused"));
@@ -165,7 +163,7 @@ Finding open_queue(Rig& rig) {
   finding.figures[kQueueIsUsable] = session->link() != rpc::Link::kCalls ? 1 : 0;
   if (session->link() != rpc::Link::kQueue) {
     finding.verdict = Verdict::kWarning;
-    finding.detail = fmt::format("{}; {}", session->shortcomings().front(), finding.detail);
+    finding.detail = fmt::format("{}; {}", session->limitations().front(), finding.detail);
   }
   return finding;
 }

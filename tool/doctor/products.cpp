@@ -11,7 +11,7 @@ namespace {
 using wire::Matmul;
 
 // Two slices, and two panels with some rows left over.
-constexpr Trial::Shape kMatrix = {512, 144};
+constexpr TestGraph::Shape kMatrix = {512, 144};
 constexpr float kTolerance = 0.015F;
 
 struct Way {
@@ -45,36 +45,36 @@ std::vector<Type> types_where(Wanted wanted) {
   return types;
 }
 
-void add_fused(Trial& trial, uint32_t tokens) {
-  const Trial::Shape result = {kMatrix[1], tokens};
-  trial.add(wire::Op::kMatmul, Matmul{{wire::Activation::kSilu}},
-            {{Matmul::kOut, trial.output(Type::kF32, result, kTolerance)},
-             {Matmul::kWeights, trial.weights(Type::kQ4_0, kMatrix)},
-             {Matmul::kWeights + 1, trial.weights(Type::kQ4_0, kMatrix)},
-             {Matmul::kBias, trial.input(Type::kF32, {kMatrix[1]}, [](uint32_t, float x) { return 8 * x; })},
-             {Matmul::kInput, trial.input(Type::kF32, {kMatrix[0], tokens})},
-             {Matmul::kResidual, trial.input(Type::kF32, result, [](uint32_t, float x) { return 64 * x; })}});
+void add_fused(TestGraph& graph, uint32_t tokens) {
+  const TestGraph::Shape result = {kMatrix[1], tokens};
+  graph.add(wire::Op::kMatmul, Matmul{{wire::Activation::kSilu}},
+            {{Matmul::kOut, graph.output(Type::kF32, result, kTolerance)},
+             {Matmul::kWeights, graph.weights(Type::kQ4_0, kMatrix)},
+             {Matmul::kWeights + 1, graph.weights(Type::kQ4_0, kMatrix)},
+             {Matmul::kBias, graph.input(Type::kF32, {kMatrix[1]}, [](uint32_t, float x) { return 8 * x; })},
+             {Matmul::kInput, graph.input(Type::kF32, {kMatrix[0], tokens})},
+             {Matmul::kResidual, graph.input(Type::kF32, result, [](uint32_t, float x) { return 64 * x; })}});
 }
 
 // Each expert's own count of tokens decides its unit.
-void add_experts(Trial& trial, uint32_t tokens_each) {
+void add_experts(TestGraph& graph, uint32_t tokens_each) {
   constexpr uint32_t kExperts = 3;
   constexpr uint32_t kUsed = 2;
   const uint32_t tokens = tokens_each * kExperts / kUsed;
   const auto in_turn = [](uint32_t index, float) { return static_cast<float>(index % kExperts); };
-  trial.add(wire::Op::kMatmul, Matmul{},
-            {{Matmul::kOut, trial.output(Type::kF32, {kMatrix[1], kUsed, tokens}, kTolerance)},
-             {Matmul::kWeights, trial.weights(Type::kQ4_0, {kMatrix[0], kMatrix[1], kExperts})},
-             {Matmul::kInput, trial.input(Type::kF32, {kMatrix[0], 1, tokens})},
-             {Matmul::kExpertIds, trial.input(Type::kI32, {kUsed, tokens}, in_turn)}});
+  graph.add(wire::Op::kMatmul, Matmul{},
+            {{Matmul::kOut, graph.output(Type::kF32, {kMatrix[1], kUsed, tokens}, kTolerance)},
+             {Matmul::kWeights, graph.weights(Type::kQ4_0, {kMatrix[0], kMatrix[1], kExperts})},
+             {Matmul::kInput, graph.input(Type::kF32, {kMatrix[0], 1, tokens})},
+             {Matmul::kExpertIds, graph.input(Type::kI32, {kUsed, tokens}, in_turn)}});
 }
 
 Probe product(const char* op, const Way& way, std::string_view variant, std::string_view subject,
-              std::string fix, const std::function<void(Trial&, uint32_t tokens)>& add) {
+              std::string fix, const std::function<void(TestGraph&, uint32_t tokens)>& add) {
   return comparison(fmt::format("{}-{}-{}", op, way.name, lower_case(variant)), need(way),
                     fmt::format("Is {} {} right on {}?", op, subject, way.title), std::move(fix), way.unit,
-                    [add, way](Trial& trial) {
-                      for (const uint32_t tokens : way.token_counts) add(trial, tokens);
+                    [add, way](TestGraph& graph) {
+                      for (const uint32_t tokens : way.token_counts) add(graph, tokens);
                     });
 }
 
@@ -91,8 +91,8 @@ Probes matmul_probes() {
       const char* name = info(type).name;
       probes.push_back(product("matmul", way, name, fmt::format("with {} weights", name),
                                fmt::format("use a model without {} tensors, or {}", name, decline("MUL_MAT")),
-                               [type](Trial& trial, uint32_t tokens) {
-                                 add_matmul(trial, trial.weights(type, kMatrix, encode_with_ggml), tokens,
+                               [type](TestGraph& graph, uint32_t tokens) {
+                                 add_matmul(graph, graph.weights(type, kMatrix, encode_with_ggml), tokens,
                                             kTolerance);
                                }));
     }
@@ -102,7 +102,7 @@ Probes matmul_probes() {
   }
   // The threads' stacks and the workspace are all of it. The table of experts is at the workspace's end.
   probes.push_back(comparison("zeroed-data", "self-test-hvx", "Is all of the library's zeroed data there?",
-                              kUseTheCpu, Unit::kHvx, [](Trial& trial) { add_experts(trial, 8); }));
+                              kUseTheCpu, Unit::kHvx, [](TestGraph& graph) { add_experts(graph, 8); }));
   return probes;
 }
 
@@ -118,9 +118,9 @@ Probes attention_probes() {
       probes.push_back(product(
           "attention", way, name, fmt::format("on a cache of {}", name),
           "choose another cache type with -ctk and -ctv, or " + decline("FLASH_ATTN_EXT"),
-          [cache](Trial& trial, uint32_t tokens) {
+          [cache](TestGraph& graph, uint32_t tokens) {
             npu::add_attention(
-                trial,
+                graph,
                 {.cache = cache, .tokens = tokens, .cells = 200, .kv_heads = 2, .tolerance = kTolerance});
           }));
     }

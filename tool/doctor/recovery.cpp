@@ -24,14 +24,14 @@ class Abandoned {
     options.use_queue = false;
     npu_ = rig.open(options);
 
-    data_ = trial_.input(Type::kF32, {4096, 256});
+    data_ = graph_.input(Type::kF32, {4096, 256});
     for (uint32_t i = 0; i < 100; ++i) {
-      trial_.add(wire::Op::kUnary, wire::Unary{wire::Unary::Kind::kGeluErf},
+      graph_.add(wire::Op::kUnary, wire::Unary{wire::Unary::Kind::kGeluErf},
                  {{wire::Unary::kOut, data_}, {wire::Unary::kInput, data_}});
     }
-    staged_ = must(trial_.stage(*npu_.engine));
-    staged_.write_inputs(0);
-    const Status ran = staged_.run();
+    instance_ = must(graph_.instantiate(*npu_.engine));
+    instance_.write_inputs(0);
+    const Status ran = instance_.run();
     if (!call_.valid()) must(ran);
     was_at_work_ = call_.wait_for(0s) != std::future_status::ready;
 
@@ -48,10 +48,10 @@ class Abandoned {
 
   // Whether opening a session, which empties the DSP's cache, changes what the host has since written.
   bool is_spoilt_by_next_session(Rig& rig, uint32_t round) {
-    staged_.write_inputs(round);
-    const std::vector<float> written = staged_.read(data_);
+    instance_.write_inputs(round);
+    const std::vector<float> written = instance_.read(data_);
     rig.open_session(rig.options(Unit::kHvx));
-    return staged_.read(data_) != written;
+    return instance_.read(data_) != written;
   }
 
  private:
@@ -79,14 +79,14 @@ class Abandoned {
   static inline Abandoned* self_ = nullptr;
   const npu::Driver real_;
   const SessionRequest request_;
-  npu::Caller caller_;
+  npu::RpcThread caller_;
   std::future<int> call_;
   std::optional<int> answer_;
   bool was_at_work_ = false;
   Npu npu_{};
-  Trial trial_;
-  Trial::View data_{};
-  Trial::Staged staged_;
+  TestGraph graph_;
+  TestGraph::View data_{};
+  TestGraph::Instance instance_;
 };
 
 constexpr const char* kTooQuick = "the DSP was no longer at work when its session ended";
@@ -117,12 +117,13 @@ Finding leave_dirty_lines(Rig& rig) {
 
 Finding watch_pulse(Rig& rig) {
   const Npu npu = rig.open(rig.options(Unit::kHvx));
-  const Trial trial = chain_of(64);
-  rig.check(trial, *npu.engine, 1);
-  const uint32_t before = npu.session->pulse().beats;
+  const TestGraph graph = chain_of(64);
+  rig.check(graph, *npu.engine, 1);
+  const uint32_t before = npu.session->heartbeat().ticks;
   std::this_thread::sleep_for(20ms);  // two beats
-  rig.check(trial, *npu.engine, 1);
-  if (npu.session->pulse().beats == before) return {Verdict::kFailed, "it stands still while the DSP works"};
+  rig.check(graph, *npu.engine, 1);
+  if (npu.session->heartbeat().ticks == before)
+    return {Verdict::kFailed, "it stands still while the DSP works"};
   return {.detail = "it moves while the DSP works"};
 }
 

@@ -31,19 +31,19 @@ std::unique_ptr<npu::Session> Rig::open_session(npu::SessionOptions options) {
 Npu Rig::open(const npu::SessionOptions& options) {
   std::unique_ptr<npu::Session> session = open_session(options);
   npu::Session* kept = session.get();
-  return {kept, npu::bare_npu_engine(settings_, driver(), std::move(session))};
+  return {kept, npu::npu_engine_for_session(settings_, driver(), std::move(session))};
 }
 
-Finding Rig::check(const Trial& trial, runtime::Engine& engine, uint32_t rounds) {
-  const double difference = must(trial.compare(engine, *must(runtime::open_cpu_engine(settings_)), rounds));
+Finding Rig::check(const TestGraph& graph, runtime::Engine& engine, uint32_t rounds) {
+  const double difference = must(graph.compare(engine, *must(runtime::open_cpu_engine(settings_)), rounds));
   return {
       .detail = difference == 0 ? "the same as the CPU" : fmt::format("within {:.1e} of the CPU", difference),
       .figures = {{"difference", difference}}};
 }
 
-Finding Rig::check(const Trial& trial, Unit unit, uint32_t rounds) {
+Finding Rig::check(const TestGraph& graph, Unit unit, uint32_t rounds) {
   using runtime::stats::value;
-  Finding finding = check(trial, *open(options(unit)).engine, rounds);
+  Finding finding = check(graph, *open(options(unit)).engine, rounds);
   // A session for HVX has no HMX to stray to.
   if (unit == Unit::kHmx && value("matmuls.hvx") + value("attentions.hvx") != 0)
     throw std::runtime_error("the work went to HVX, so HMX was not tested");
@@ -56,38 +56,38 @@ Finding Rig::timed(Finding finding) const {
 }
 
 Probe comparison(std::string name, std::string need, std::string question, std::string fix, Unit unit,
-                 std::function<void(Trial&)> build) {
+                 std::function<void(TestGraph&)> build) {
   return {std::move(name),
           {std::move(need)},
           std::move(question),
           std::move(fix),
           [unit, build = std::move(build)](Rig& rig) {
-            Trial trial;
-            build(trial);
-            return rig.check(trial, unit);
+            TestGraph graph;
+            build(graph);
+            return rig.check(graph, unit);
           }};
 }
 
-void add_matmul(Trial& trial, const Trial::View& weights, uint32_t tokens, float tolerance,
-                Trial::Pattern inputs) {
+void add_matmul(TestGraph& graph, const TestGraph::View& weights, uint32_t tokens, float tolerance,
+                TestGraph::Pattern inputs) {
   using wire::Matmul;
-  trial.add(wire::Op::kMatmul, Matmul{},
-            {{Matmul::kOut, trial.output(Type::kF32, {weights.shape[1], tokens}, tolerance)},
+  graph.add(wire::Op::kMatmul, Matmul{},
+            {{Matmul::kOut, graph.output(Type::kF32, {weights.shape[1], tokens}, tolerance)},
              {Matmul::kWeights, weights},
-             {Matmul::kInput, trial.input(Type::kF32, {weights.shape[0], tokens}, std::move(inputs))}});
+             {Matmul::kInput, graph.input(Type::kF32, {weights.shape[0], tokens}, std::move(inputs))}});
 }
 
-Trial chain_of(uint32_t commands) {
+TestGraph chain_of(uint32_t commands) {
   using wire::Binary;
-  constexpr Trial::Shape kShape = {64};
-  Trial trial;
-  const Trial::View step = trial.input(Type::kF32, kShape);
-  const Trial::View sum = trial.output(Type::kF32, kShape, 1e-4F);
+  constexpr TestGraph::Shape kShape = {64};
+  TestGraph graph;
+  const TestGraph::View step = graph.input(Type::kF32, kShape);
+  const TestGraph::View sum = graph.output(Type::kF32, kShape, 1e-4F);
   for (uint32_t i = 0; i < commands; ++i) {
-    trial.add(wire::Op::kBinary, Binary{Binary::Kind::kAdd},
+    graph.add(wire::Op::kBinary, Binary{Binary::Kind::kAdd},
               {{Binary::kOut, sum}, {Binary::kLeft, i == 0 ? step : sum}, {Binary::kRight, step}});
   }
-  return trial;
+  return graph;
 }
 
 }  // namespace hexatile::tool::doctor

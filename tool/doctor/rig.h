@@ -13,7 +13,7 @@
 namespace hexatile::tool::doctor {
 
 namespace npu = runtime::npu;
-using npu::Trial;
+using npu::TestGraph;
 
 // An error ends the probe, as its failure.
 inline void must(const Status& status) {
@@ -60,9 +60,9 @@ class Rig {
   Npu open(const npu::SessionOptions& options);
 
   // Compares an engine with the CPU's.
-  Finding check(const Trial& trial, runtime::Engine& engine, uint32_t rounds = 2);
+  Finding check(const TestGraph& graph, runtime::Engine& engine, uint32_t rounds = 2);
   // The same in a new session. Every matmul and attention must run on this unit.
-  Finding check(const Trial& trial, Unit unit, uint32_t rounds = 2);
+  Finding check(const TestGraph& graph, Unit unit, uint32_t rounds = 2);
 
   // For a finding with a time or a rate: says so if no chip was measured.
   Finding timed(Finding finding) const;
@@ -76,14 +76,14 @@ class Rig {
 
 // A probe that is one call of Rig::check().
 Probe comparison(std::string name, std::string need, std::string question, std::string fix, Unit unit,
-                 std::function<void(Trial&)> build);
+                 std::function<void(TestGraph&)> build);
 
 // The trials below are shared by several steps.
 
-void add_matmul(Trial& trial, const Trial::View& weights, uint32_t tokens, float tolerance,
-                Trial::Pattern inputs = {});
+void add_matmul(TestGraph& graph, const TestGraph::View& weights, uint32_t tokens, float tolerance,
+                TestGraph::Pattern inputs = {});
 // `commands` small ops, each of which reads the result of the last.
-Trial chain_of(uint32_t commands);
+TestGraph chain_of(uint32_t commands);
 
 inline constexpr const char* kUseTheCpu = "use --compute cpu for now, and attach the report to a bug";
 inline constexpr const char* kHvxTakesOver =

@@ -18,15 +18,15 @@ constexpr auto kIdleForClocks = 1200ms;
 // What a small graph takes after a pause, and what it takes otherwise.
 std::pair<double, double> time_waking(Rig& rig, std::chrono::milliseconds pause) {
   const Npu npu = rig.open(rig.options(Unit::kHvx));
-  const Trial trial = npu::self_test(1);
-  Trial::Staged staged = must(trial.stage(*npu.engine));
-  const auto run = [&] { must(staged.run()); };
-  staged.write_inputs(0);
+  const TestGraph graph = npu::self_test(1);
+  TestGraph::Instance instance = must(graph.instantiate(*npu.engine));
+  const auto run = [&] { must(instance.run()); };
+  instance.write_inputs(0);
   run();
   const double usual = microseconds_of(run);
   std::this_thread::sleep_for(pause);
   const double woken = microseconds_of(run);
-  rig.check(trial, *npu.engine);
+  rig.check(graph, *npu.engine);
   return {woken, usual};
 }
 
@@ -54,16 +54,16 @@ Finding lower_clocks(Rig& rig) {
 Finding meet_second_session(Rig& rig, bool first_is_busy) {
   npu::SessionOptions options = rig.options(Unit::kHvx);
   const Npu first = rig.open(options);
-  const Trial trial = npu::self_test(1);
-  Trial::Staged staged = must(trial.stage(*first.engine));
-  staged.write_inputs(0);
-  must(staged.run());
+  const TestGraph graph = npu::self_test(1);
+  TestGraph::Instance instance = must(graph.instantiate(*first.engine));
+  instance.write_inputs(0);
+  must(instance.run());
   if (!first_is_busy) std::this_thread::sleep_for(kIdleForVtcm);
 
   options.in_default_session = false;
   options.share_vtcm = true;
   auto opening = std::async(std::launch::async, [&] { return npu::Session::open(rig.driver(), options); });
-  while (first_is_busy && opening.wait_for(0s) != std::future_status::ready) must(staged.run());
+  while (first_is_busy && opening.wait_for(0s) != std::future_status::ready) must(instance.run());
   Result<std::unique_ptr<npu::Session>> second = opening.get();
   if (!second.ok()) {
     const bool was_granted = second.status().code() == Status::Code::kBusy;
@@ -71,8 +71,8 @@ Finding meet_second_session(Rig& rig, bool first_is_busy) {
             "a second session: " + second.status().message()};
   }
   const bool got_all = (*second)->target() == first.session->target();
-  rig.check(trial, *npu::bare_npu_engine(rig.settings(), rig.driver(), std::move(*second)));
-  rig.check(trial, *first.engine);
+  rig.check(graph, *npu::npu_engine_for_session(rig.settings(), rig.driver(), std::move(*second)));
+  rig.check(graph, *first.engine);
 
   if (!got_all) return {Verdict::kWarning, "a second session got less VTCM or fewer threads than the first"};
   if (rig.is_simulated()) return {Verdict::kUnknown, "both work, but simulated sessions do not compete"};

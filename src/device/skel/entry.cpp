@@ -26,7 +26,7 @@ constexpr uint64_t kHandle = 1;
 
 constinit MainThread main_thread;
 
-// Calls method(input, output) on copies: the driver promises no alignment.
+// Calls method(input, output) on copies, because the driver's buffers may be unaligned.
 template <class Input, class Output, class Method>
 int exchange(const Argument* arguments, Method method) {
   if (arguments[0].bytes != sizeof(Input) || arguments[1].bytes != sizeof(Output)) return kBadParameter;

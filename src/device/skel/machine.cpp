@@ -8,13 +8,13 @@ namespace {
 
 namespace rpc = wire::rpc;
 
-constexpr uint32_t kBeatUs = 10'000;
+constexpr uint32_t kTickUs = 10'000;
 constexpr uint32_t kVtcmWaitUs = 20'000;
 
 #ifdef HEXATILE_MODEL
-constexpr uint32_t kStepsPerLookAtClock = 1;  // an emulated step can take seconds
+constexpr uint32_t kStepsPerClockRead = 1;  // an emulated step can take seconds
 #else
-constexpr uint32_t kStepsPerLookAtClock = 8;
+constexpr uint32_t kStepsPerClockRead = 8;
 #endif
 
 alignas(2 * kKiB) std::array<std::byte, kNpuWorkspaceBytes> workspace;
@@ -23,7 +23,8 @@ uint32_t vector_units(uint32_t reported_by_driver) {
   using platform::qurt_hvx_get_units;
   const uint32_t counted = HEXATILE_HAS_IMPORT(qurt_hvx_get_units) ? (qurt_hvx_get_units() >> 8) & 0xFF : 0;
   if (counted != 0) return counted;
-  // Locking a unit that does not exist would block, so with no figure ask for the fewest that any chip has.
+  // Locking a unit that does not exist would block, so if the count is unknown, assume the smallest of any
+  // chip.
   return reported_by_driver != 0 ? reported_by_driver : 2;
 }
 
@@ -31,16 +32,16 @@ uint32_t vector_units(uint32_t reported_by_driver) {
 
 rpc::Started Machine::start(const rpc::Start& start) {
   timeout_us_ = uint64_t{start.timeout_ms} * 1000;
-  // A session that died may have left lines of our buffers behind.
+  // The cache may still hold lines of our buffers from a session that crashed.
   platform::flush_all();
-  pulse_ = map_buffer(start.pulse_fd, rpc::kPulseBytes);
-  if (pulse_.data == nullptr) return {.error = rpc::StartError::kNoMapping};
+  heartbeat_ = map_buffer(start.heartbeat_fd, rpc::kHeartbeatBytes);
+  if (heartbeat_.data == nullptr) return {.error = rpc::StartError::kNoMapping};
 
   const uint32_t refused = power_.raise(start.hexagon_version, start.use_hmx != 0);
   has_vector_unit_ = platform::acquire_vector_unit();
   if (!has_vector_unit_) return {.error = rpc::StartError::kNoVectorUnit};
 
-  const bool hmx = start.use_hmx != 0 && (refused & rpc::kMatrixVote) == 0 && acquire_first(true);
+  const bool hmx = start.use_hmx != 0 && (refused & rpc::kHmxVote) == 0 && acquire_first(true);
   if (!hmx && !acquire_first(false)) return {.error = rpc::StartError::kNoVtcm};
 
   const uint32_t units = vector_units(start.vector_units);
@@ -75,21 +76,21 @@ void Machine::attach() {
 }
 
 void Machine::stop() {
-  yield();
+  release_vtcm();
   queue_.stop();
   if (has_vector_unit_) platform::release_vector_unit();
   has_vector_unit_ = false;
   power_.drop();
-  unmap_buffer(pulse_);
+  unmap_buffer(heartbeat_);
 }
 
-bool Machine::wake() {
+bool Machine::resume() {
   power_.restore_clocks();
   if (vtcm_.held()) return true;
   const uint64_t deadline = platform::now_us() + timeout_us_;
   while (!vtcm_.reacquire(kVtcmWaitUs)) {
     if (platform::now_us() > deadline) return false;
-    beat();
+    tick();
   }
   if (target_.hmx != 0 && !hmx_.start(vtcm_.context())) {
     vtcm_.release();
@@ -99,7 +100,7 @@ bool Machine::wake() {
   return true;
 }
 
-void Machine::yield() {
+void Machine::release_vtcm() {
   if (!vtcm_.held()) return;
   if (target_.hmx != 0) hmx_.stop();
   vtcm_.release();
@@ -108,21 +109,21 @@ void Machine::yield() {
 // This is called for every block of a pipeline, which is too often to read the clock.
 bool Machine::on_progress(void* machine) {
   auto& self = *static_cast<Machine*>(machine);
-  if (++self.progress_ % kStepsPerLookAtClock == 0) self.beat();
+  if (++self.progress_ % kStepsPerClockRead == 0) self.tick();
   return true;
 }
 
-void Machine::beat() {
+void Machine::tick() {
   const uint64_t now = platform::now_us();
-  if (now - last_beat_us_ < kBeatUs) return;
-  last_beat_us_ = now;
-  __atomic_store_n(&pulse().beats, static_cast<uint32_t>(now), __ATOMIC_RELAXED);
-  platform::flush(&pulse(), sizeof(rpc::Pulse));
+  if (now - last_tick_us_ < kTickUs) return;
+  last_tick_us_ = now;
+  __atomic_store_n(&heartbeat().ticks, static_cast<uint32_t>(now), __ATOMIC_RELAXED);
+  platform::flush(&heartbeat(), sizeof(rpc::Heartbeat));
 }
 
 void Machine::mark_irreversible(uint32_t run) {
-  __atomic_store_n(&pulse().irreversible_run, run, __ATOMIC_RELAXED);
-  platform::flush(&pulse(), sizeof(rpc::Pulse));
+  __atomic_store_n(&heartbeat().irreversible_run, run, __ATOMIC_RELAXED);
+  platform::flush(&heartbeat(), sizeof(rpc::Heartbeat));
 }
 
 }  // namespace hexatile::device::skel

@@ -18,20 +18,20 @@ class Machine {
   wire::rpc::Started start(const wire::rpc::Start& start);
   void stop();
 
-  // Gets back whatever was given up. False if VTCM or HMX stays out of reach until the deadline.
-  bool wake();
-  // Leaves VTCM and HMX to other programs.
-  void yield();
-  // And lets the clocks fall.
-  void doze() { power_.relax_clocks(); }
+  // Restores the clock vote and reacquires VTCM and HMX. False if they stay unavailable until the time-out.
+  bool resume();
+  // Releases VTCM and HMX for other programs to use.
+  void release_vtcm();
+  // Lowers the clock vote until the next resume().
+  void relax_clocks() { power_.relax_clocks(); }
 
   bool holds_vtcm() const { return vtcm_.held(); }
-  bool is_asked_to_yield() const { return vtcm_.wanted_elsewhere(); }
+  bool is_vtcm_wanted() const { return vtcm_.wanted_elsewhere(); }
 
   Context& context() { return context_; }
   const Target& target() const { return target_; }
 
-  // Tells the host, for good, that this run can no longer be repeated.
+  // Records in the heartbeat, which survives a crash, that this run cannot be repeated.
   void mark_irreversible(uint32_t run);
 
  private:
@@ -40,8 +40,10 @@ class Machine {
   bool acquire_first(bool with_hmx);
   void attach();
   static bool on_progress(void* machine);
-  void beat();
-  wire::rpc::Pulse& pulse() const { return *reinterpret_cast<wire::rpc::Pulse*>(pulse_.data); }
+  void tick();
+  wire::rpc::Heartbeat& heartbeat() const {
+    return *reinterpret_cast<wire::rpc::Heartbeat*>(heartbeat_.data);
+  }
 
   Context context_;
   WorkQueue queue_;
@@ -50,9 +52,9 @@ class Machine {
   Power power_;
   Vtcm vtcm_;
   Target target_;
-  wire::Memory pulse_;
+  wire::Memory heartbeat_;
   uint64_t timeout_us_ = 0;
-  uint64_t last_beat_us_ = 0;
+  uint64_t last_tick_us_ = 0;
   uint32_t progress_ = 0;
   bool has_vector_unit_ = false;
 };

@@ -8,7 +8,7 @@
 
 namespace hexatile::device::skel {
 
-// The thread that does all of a session's work. FastRPC's own threads have small stacks, come and go, and
+// The thread that does all of a session's work. FastRPC's own threads have small stacks, are short-lived, and
 // own neither a vector unit nor a DMA chain, so they only hand requests to it.
 class MainThread {
  public:
@@ -21,12 +21,12 @@ class MainThread {
   bool call(const wire::rpc::Request& request, wire::rpc::Reply& reply);
 
  private:
-  // A count that one thread waits on.
-  class Bell {
+  // A counter that one thread can wait on until it changes.
+  class EventCount {
    public:
     uint32_t count() const { return __atomic_load_n(&count_, __ATOMIC_ACQUIRE); }
-    void ring();
-    void await_change(uint32_t from);
+    void notify();
+    void wait_past(uint32_t from);
 
    private:
     uint32_t count_ = 0;
@@ -37,7 +37,7 @@ class MainThread {
   void serve_queue();
   void serve_callbacks();
   void serve_calls();
-  bool answer_packet(const wire::rpc::Request& request, uint32_t bytes);
+  bool serve_packet(const wire::rpc::Request& request, uint32_t bytes);
   bool is_stopping() const { return __atomic_load_n(&stopping_, __ATOMIC_ACQUIRE) != 0; }
 
   Service service_;
@@ -46,8 +46,8 @@ class MainThread {
   wire::rpc::Started started_;
   void* queue_ = nullptr;
 
-  Bell work_;
-  Bell done_;
+  EventCount work_;
+  EventCount done_;
   const wire::rpc::Request* call_request_ = nullptr;
   wire::rpc::Reply* call_reply_ = nullptr;
   uint32_t stopping_ = 0;

@@ -8,7 +8,7 @@ namespace {
 
 using namespace platform;
 
-// Each pair of calls is used on the chips where it is known to work.
+// HAP_mmap2 is known to work from v75 on, and HAP_mmap before that.
 bool uses_wide_calls() {
   return instructions::hexagon_version() >= 75 && HEXATILE_HAS_IMPORT(HAP_mmap2) &&
          HEXATILE_HAS_IMPORT(HAP_munmap2);

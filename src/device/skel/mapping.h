@@ -6,9 +6,9 @@
 
 namespace hexatile::device::skel {
 
-// Gives an address to a buffer that the host has registered with the driver. Null data on failure.
+// Maps a buffer that the host has passed to fastrpc_mmap. Null data on failure.
 wire::Memory map_buffer(int32_t fd, uint32_t bytes);
-// Its lines must have left the cache.
+// Flush and invalidate the buffer's cache lines first.
 void unmap_buffer(wire::Memory& memory);
 
 }  // namespace hexatile::device::skel

@@ -84,7 +84,7 @@ bool Power::vote_for_clocks(bool fast) {
 
 uint32_t Power::raise(uint32_t hexagon_version, bool hmx) {
   // The first accepted vote cancels the default high clock, so the clock goes first.
-  uint32_t refused = vote(dcvs_v3(kMaxCorner)) ? 0U : wire::rpc::kNewClockVote;
+  uint32_t refused = vote(dcvs_v3(kMaxCorner)) ? 0U : wire::rpc::kDcvsV3Vote;
   fast_ = refused == 0 || vote_for_clocks(true);
   if (fast_ && !vote(request_of(kClientClass, kComputeClass))) refused |= wire::rpc::kClassVote;
   vector_on_ = vote(request_of(kHvx, 1));
@@ -92,10 +92,10 @@ uint32_t Power::raise(uint32_t hexagon_version, bool hmx) {
     const bool exists = type == kHmx || hexagon_version >= 75;
     if (hmx && exists && matrix_request_ == 0 && vote(hmx_power(type, true))) matrix_request_ = type;
   }
-  if (hmx && matrix_request_ != kHmxWithClock) refused |= wire::rpc::kNewMatrixVote;
+  if (hmx && matrix_request_ != kHmxWithClock) refused |= wire::rpc::kHmxV2Vote;
   if (!fast_) refused |= wire::rpc::kClockVote;
-  if (!vector_on_) refused |= wire::rpc::kVectorVote;
-  if (hmx && matrix_request_ == 0) refused |= wire::rpc::kMatrixVote;
+  if (!vector_on_) refused |= wire::rpc::kHvxVote;
+  if (hmx && matrix_request_ == 0) refused |= wire::rpc::kHmxVote;
   return refused;
 }
 

@@ -17,10 +17,10 @@ Outcome malformed(const char* reason) {
   return Outcome::failure(wire::Error::kMalformed, wire::kAbsent, reason);
 }
 
-// Takes a sample of each command if asked to, and lets the simulator strike inside a model's commands.
-class Watcher {
+// Records a profile sample for each command, if the request asks for that.
+class CommandObserver {
  public:
-  Watcher(Context& context, const rpc::Request& request, rpc::Sample* samples, wire::Counters& total)
+  CommandObserver(Context& context, const rpc::Request& request, rpc::Sample* samples, wire::Counters& total)
       : context_(context), samples_(samples), total_(total) {
 #ifdef HEXATILE_MODEL
     is_simulated_work_ = (request.flags & rpc::kSelfTest) == 0;
@@ -32,9 +32,10 @@ class Watcher {
 
   Observer observer() {
     if (samples_ == nullptr && !is_simulated_work_) return {};
-    return {.before = [](void* self, uint32_t /*command*/) { static_cast<Watcher*>(self)->before(); },
-            .after = [](void* self, uint32_t command) { static_cast<Watcher*>(self)->after(command); },
-            .argument = this};
+    return {
+        .before = [](void* self, uint32_t /*command*/) { static_cast<CommandObserver*>(self)->before(); },
+        .after = [](void* self, uint32_t command) { static_cast<CommandObserver*>(self)->after(command); },
+        .argument = this};
   }
 
  private:
@@ -60,11 +61,11 @@ class Watcher {
 
 }  // namespace
 
-rpc::Started Service::start(const rpc::Start& start, bool yield_after_graphs) {
-  yield_after_graphs_ = yield_after_graphs;
+rpc::Started Service::start(const rpc::Start& start, bool release_after_graphs) {
+  release_after_graphs_ = release_after_graphs;
   failed_run_ = wire::kAbsent;
   const rpc::Started started = machine_.start(start);
-  if (yield_after_graphs) machine_.yield();
+  if (release_after_graphs) machine_.release_vtcm();
   return started;
 }
 
@@ -116,14 +117,14 @@ Outcome Service::map(const rpc::Request& request) {
 
 void Service::unmap(uint32_t slot) {
   // Clean lines must go too: the host may change these pages before they are mapped again.
-  empty_cache();
+  flush_whole_cache();
   unmap_buffer(mappings_[slot]);
   for (Loaded& loaded : programs_) {
     if (loaded.buffer == slot) loaded = {};
   }
 }
 
-void Service::empty_cache() {
+void Service::flush_whole_cache() {
   machine_.context().cache().flush_dirty();
   platform::flush_all();
   flushed_bytes_ += platform::kCacheBytes;
@@ -156,8 +157,8 @@ Outcome Service::load(const rpc::Request& request) {
   return {};
 }
 
-void Service::forget_host_writes(const rpc::Request& request) {
-  if ((request.flags & rpc::kWroteAnywhere) != 0) empty_cache();
+void Service::invalidate_host_writes(const rpc::Request& request) {
+  if ((request.flags & rpc::kWritesOverflowed) != 0) flush_whole_cache();
   for (const rpc::Write& write : std::span(request.writes.data(), request.write_count)) {
     if (write.buffer >= rpc::kBufferSlots) continue;
     // A buffer that is not mapped has nothing in the cache.
@@ -168,12 +169,12 @@ void Service::forget_host_writes(const rpc::Request& request) {
 }
 
 void Service::run(const rpc::Request& request, rpc::Reply& reply) {
-  forget_host_writes(request);
+  invalidate_host_writes(request);
   if (request.run == failed_run_) {
     reply.outcome = Outcome::failure(wire::Error::kCancelled, request.begin, "an earlier batch failed");
     return;
   }
-  if (machine_.wake()) {
+  if (machine_.resume()) {
     reply.outcome = run_commands(request, reply.counters);
   } else {
     reply.outcome =
@@ -183,11 +184,11 @@ void Service::run(const rpc::Request& request, rpc::Reply& reply) {
   if (!reply.outcome.ok()) failed_run_ = request.run;
 
   const bool is_over = !reply.outcome.ok() || (request.flags & rpc::kEndsGraph) != 0;
-  const bool yields = machine_.is_asked_to_yield() || (is_over && yield_after_graphs_);
+  const bool releases = machine_.is_vtcm_wanted() || (is_over && release_after_graphs_);
   Context& context = machine_.context();
-  if (is_over || yields) context.cache().flush_dirty();
+  if (is_over || releases) context.cache().flush_dirty();
   reply.counters += context.take_counters();
-  if (yields) machine_.yield();
+  if (releases) machine_.release_vtcm();
 }
 
 Outcome Service::run_commands(const rpc::Request& request, wire::Counters& counters) {
@@ -204,10 +205,10 @@ Outcome Service::run_commands(const rpc::Request& request, wire::Counters& count
     if (!loaded.has_sample_room) return malformed("the image has no room for samples");
     samples = reinterpret_cast<rpc::Sample*>(mappings_[loaded.buffer].data + loaded.image->samples_offset);
   }
-  Watcher watcher(machine_.context(), request, samples, counters);
+  CommandObserver observer(machine_.context(), request, samples, counters);
   if ((request.flags & rpc::kIrreversible) != 0) machine_.mark_irreversible(request.run);
   const Outcome outcome = execute(machine_.context(), loaded.program,
-                                  {bound_.data(), loaded.image->buffer_count}, commands, watcher.observer());
+                                  {bound_.data(), loaded.image->buffer_count}, commands, observer.observer());
   if (samples != nullptr) platform::flush(samples + commands.begin, commands.size() * sizeof(rpc::Sample));
   return outcome;
 }

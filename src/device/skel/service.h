@@ -9,11 +9,11 @@
 
 namespace hexatile::device::skel {
 
-// Answers the host's requests, however they arrive. For the main thread only.
+// Executes the host's requests, on any link. For the main thread only.
 class Service {
  public:
-  // With `yield_after_graphs`, VTCM is held only while a graph runs. Call stop() even if this fails.
-  wire::rpc::Started start(const wire::rpc::Start& start, bool yield_after_graphs);
+  // With `release_after_graphs`, VTCM is held only while a graph runs. Call stop() even if this fails.
+  wire::rpc::Started start(const wire::rpc::Start& start, bool release_after_graphs);
   void stop();
 
   wire::rpc::Reply answer(const wire::rpc::Request& request);
@@ -21,7 +21,7 @@ class Service {
   Machine& machine() { return machine_; }
 
  private:
-  // A program that has been validated. It stays where the host put it.
+  // A program that has been validated. It is read in place, from the host's buffer.
   struct Loaded {
     const wire::rpc::Image* image = nullptr;
     wire::Program program;
@@ -34,9 +34,9 @@ class Service {
   wire::Outcome load(const wire::rpc::Request& request);
   void run(const wire::rpc::Request& request, wire::rpc::Reply& reply);
   wire::Outcome run_commands(const wire::rpc::Request& request, wire::Counters& counters);
-  void forget_host_writes(const wire::rpc::Request& request);
+  void invalidate_host_writes(const wire::rpc::Request& request);
   bool bind(const Loaded& loaded, Interval commands);
-  void empty_cache();
+  void flush_whole_cache();
 
   Machine machine_;
   std::array<wire::Memory, wire::rpc::kBufferSlots> mappings_{};
@@ -44,7 +44,7 @@ class Service {
   std::array<wire::Memory, wire::kMaxBuffers> bound_{};  // the running program's buffers
   uint64_t flushed_bytes_ = 0;
   uint32_t failed_run_ = wire::kAbsent;
-  bool yield_after_graphs_ = false;
+  bool release_after_graphs_ = false;
 };
 
 }  // namespace hexatile::device::skel

@@ -10,11 +10,12 @@ namespace {
 
 using namespace platform;
 
-constexpr uint32_t kLargestPage = 16 * kMiB;
-constexpr uint32_t kSmallestPage = 256 * kKiB;
+constexpr uint32_t kMaxPageBytes = 16 * kMiB;
+constexpr uint32_t kMinPageBytes = 256 * kKiB;
 constexpr uint32_t kTileBytes = 2 * kKiB;
 
-// Long enough for an idle holder to give way, so that a passing one does not shrink the whole session.
+// The first wait lets an idle program release VTCM. Otherwise a brief use would shrink the whole session's
+// page.
 constexpr uint32_t kFirstWaitUs = 200'000;
 constexpr uint32_t kLaterWaitUs = 20'000;
 
@@ -26,7 +27,7 @@ uint32_t total_bytes() {
   const bool known =
       HEXATILE_HAS_IMPORT(compute_resource_query_VTCM) &&
       compute_resource_query_VTCM(0, &total, &total_layout, &available, &available_layout) == 0;
-  return known && total != 0 && total < kLargestPage ? total : kLargestPage;
+  return known && total != 0 && total < kMaxPageBytes ? total : kMaxPageBytes;
 }
 
 int on_release_request(uint32_t /*context*/, void* wanted) {
@@ -40,7 +41,7 @@ bool Vtcm::acquire_largest(bool with_hmx) {
   with_hmx_ = with_hmx;
   if (with_hmx && !HEXATILE_HAS_IMPORT(compute_resource_attr_set_hmx_param)) return false;
   uint32_t wait_us = kFirstWaitUs;
-  for (page_bytes_ = std::bit_floor(total_bytes()); page_bytes_ >= kSmallestPage; page_bytes_ /= 2) {
+  for (page_bytes_ = std::bit_floor(total_bytes()); page_bytes_ >= kMinPageBytes; page_bytes_ /= 2) {
     if (acquire(page_bytes_, wait_us)) return true;
     wait_us = kLaterWaitUs;
   }
@@ -49,7 +50,7 @@ bool Vtcm::acquire_largest(bool with_hmx) {
 
 bool Vtcm::acquire(uint32_t bytes, uint32_t timeout_us) {
   ResourceAttributes attributes{};
-  // An HMX operand must not cross a page, so nothing less than one whole page will do.
+  // An HMX operand must not cross a page, so the request is for exactly one page.
   if (compute_resource_attr_init(&attributes) != 0 ||
       compute_resource_attr_set_vtcm_param_v2(&attributes, bytes, bytes, bytes) != 0 ||
       (with_hmx_ && compute_resource_attr_set_hmx_param(&attributes, 1) != 0)) {

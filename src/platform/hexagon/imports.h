@@ -7,7 +7,7 @@
 // Everything that a DSP library takes from the firmware. The build refuses any other import.
 //
 // A missing strong import stops the library from loading, so whatever some firmware lacks is optional:
-// ask HEXATILE_HAS_IMPORT(name) before calling it. The simulator defines them all, and plays their absence.
+// check HEXATILE_HAS_IMPORT(name) before calling it.
 #ifdef HEXATILE_MODEL
 namespace hexatile::platform {
 bool firmware_has(const char* import);
@@ -32,7 +32,7 @@ struct alignas(8) QurtThreadAttributes {
   uint16_t timetest_id = 0xFFFE;
   uint32_t stack_bytes = 0;
   void* stack = nullptr;                    // its lowest address, 8-byte aligned
-  std::array<uint32_t, 24> later_fields{};  // newer releases read on
+  std::array<uint32_t, 24> later_fields{};  // newer firmware has more fields
 };
 
 enum QurtCacheOp : int {

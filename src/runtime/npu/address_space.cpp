@@ -15,15 +15,15 @@ constexpr uint64_t kMaxAheadShare = 8;
 AddressSpace::AddressSpace(Session& session)
     : session_(session), budget_(uint64_t{session.target().hexagon_version >= 75 ? 3200U : 3000U} * kMiB) {}
 
-void AddressSpace::note_use(Windows windows) {
+void AddressSpace::mark_used(Buffers buffers) {
   ++uses_;
-  for (const SharedMemory* memory : windows) slots_[memory->slot()].last_use = uses_;
+  for (const SharedMemory* memory : buffers) slots_[memory->slot()].last_use = uses_;
 }
 
 Status AddressSpace::map(const SharedMemory& memory, const Distance& distance) {
-  while (!holds(memory)) {
+  while (!is_mapped(memory)) {
     const uint64_t wanted = shared_bytes_ + bytes_to_share(memory);
-    const SharedMemory* victim = needed_last(distance);
+    const SharedMemory* victim = choose_victim(distance);
     if (wanted <= budget_ || victim == nullptr) {
       const Result<bool> mapped = try_to_map(memory);
       if (!mapped.ok() || *mapped) return mapped.status();
@@ -40,39 +40,39 @@ Status AddressSpace::map(const SharedMemory& memory, const Distance& distance) {
 
 Status AddressSpace::unmap(const SharedMemory& memory) {
   if (slots_[memory.slot()].shared == nullptr) return {};
-  Status status = withdraw(memory);
+  Status status = request_unmap(memory);
   if (status.ok()) status = session_.wait();
   const Status unshared = status.ok() ? unshare(memory) : status;
   slots_[memory.slot()] = {};
   return unshared;
 }
 
-Status AddressSpace::send_and_prepare(const rpc::Request& batch, Windows windows, const Distance& distance) {
+Status AddressSpace::send_and_prepare(const rpc::Request& batch, Buffers buffers, const Distance& distance) {
   uint64_t wanted = shared_bytes_;
-  for (const SharedMemory* memory : windows) wanted += bytes_to_share(*memory);
-  // Room made early is room for one window less, which a cramped space cannot spare.
+  for (const SharedMemory* memory : buffers) wanted += bytes_to_share(*memory);
+  // Evicting early leaves fewer buffers mapped, so it is done only for a small part of the address space.
   if (wanted > budget_ && wanted - shared_bytes_ > budget_ / kMaxAheadShare) return session_.send(batch);
   std::vector<const SharedMemory*> victims;
   const auto unless_chosen = [&](uint32_t slot) {
     return std::ranges::count(victims, slots_[slot].shared) != 0 ? 0 : distance(slot);
   };
   while (wanted > budget_) {
-    const SharedMemory* victim = needed_last(unless_chosen);
+    const SharedMemory* victim = choose_victim(unless_chosen);
     if (victim == nullptr) return session_.send(batch);
     victims.push_back(victim);
     wanted -= victim->size();
   }
 
   for (const SharedMemory* victim : victims) {
-    if (Status withdrawn = withdraw(*victim); !withdrawn.ok()) return withdrawn;
+    if (Status requested = request_unmap(*victim); !requested.ok()) return requested;
   }
   if (Status sent = session_.send(batch); !sent.ok()) return sent;
-  if (Status withdrawn = session_.wait(1); !withdrawn.ok()) return withdrawn;
+  if (Status requested = session_.wait(1); !requested.ok()) return requested;
   for (const SharedMemory* victim : victims) {
     if (Status unshared = unshare(*victim); !unshared.ok()) return unshared;
   }
-  // map() sees to a refusal.
-  for (const SharedMemory* memory : windows) {
+  // If sharing is refused here, map() tries again and evicts more.
+  for (const SharedMemory* memory : buffers) {
     const uint64_t bytes = bytes_to_share(*memory);
     const Result<bool> shared = share(*memory);
     if (!shared.ok()) return shared.status();
@@ -85,7 +85,7 @@ uint64_t AddressSpace::bytes_to_share(const SharedMemory& memory) const {
   return slots_[memory.slot()].shared == nullptr ? memory.size() : 0;
 }
 
-const SharedMemory* AddressSpace::needed_last(const Distance& distance) const {
+const SharedMemory* AddressSpace::choose_victim(const Distance& distance) const {
   const Slot* last = nullptr;
   uint32_t furthest = 0;
   for (const Slot& slot : slots_) {
@@ -110,10 +110,10 @@ Result<bool> AddressSpace::share(const SharedMemory& memory) {
   return true;
 }
 
-// Either side may be the one that is full.
+// False if the driver or the DSP has no room for the mapping.
 Result<bool> AddressSpace::try_to_map(const SharedMemory& memory) {
   if (Result<bool> shared = share(memory); !shared.ok() || !*shared) return shared;
-  Result<bool> mapped = session_.ask(
+  Result<bool> mapped = session_.try_request(
       {.kind = rpc::Kind::kMap, .buffer = memory.slot(), .fd = memory.fd(), .bytes = memory.size()});
   if (!mapped.ok()) return mapped;
   if (!*mapped) {
@@ -125,8 +125,8 @@ Result<bool> AddressSpace::try_to_map(const SharedMemory& memory) {
   return true;
 }
 
-// Tells the DSP to let go, and does not wait.
-Status AddressSpace::withdraw(const SharedMemory& memory) {
+// Asks the DSP to unmap the buffer, without waiting for the reply.
+Status AddressSpace::request_unmap(const SharedMemory& memory) {
   if (!std::exchange(slots_[memory.slot()].is_mapped, false)) return {};
   return session_.send({.kind = rpc::Kind::kUnmap, .buffer = memory.slot()});
 }

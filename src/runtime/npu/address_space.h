@@ -9,28 +9,28 @@
 
 namespace hexatile::runtime::npu {
 
-// The windows, whole allocations of the driver's, that have an address in a session's 32 bits. When more are
-// needed than fit, they take turns. A window is first shared, which is the host's work and the costly part,
-// and then mapped by the DSP. Requests may be in flight throughout. An error fails the session.
+// Tracks which buffers are mapped in a session's 32-bit address space, and evicts some when more are needed
+// than fit. Mapping has two steps: the host shares the buffer (fastrpc_mmap, the slow step), and then the DSP
+// maps it. Requests may be in flight throughout. Any error fails the session.
 class AddressSpace {
  public:
-  // How far off the next use of the window in a slot is. One at 0 must stay.
+  // Commands until this slot's buffer is next used. At 0 it is in use and cannot be evicted.
   using Distance = std::function<uint32_t(uint32_t slot)>;
-  using Windows = std::span<const SharedMemory* const>;
+  using Buffers = std::span<const SharedMemory* const>;
 
   explicit AddressSpace(Session& session);
 
   uint64_t budget() const { return budget_; }
-  bool holds(const SharedMemory& memory) const { return slots_[memory.slot()].is_mapped; }
-  // Of windows that are equally far off, the one that has lain idle longest goes first.
-  void note_use(Windows windows);
+  bool is_mapped(const SharedMemory& memory) const { return slots_[memory.slot()].is_mapped; }
+  // Among buffers at the same distance, the least recently used is evicted first.
+  void mark_used(Buffers buffers);
 
-  // Makes room by unmapping what is needed last.
+  // Evicts the buffers with the greatest distance until this one fits.
   Status map(const SharedMemory& memory, const Distance& distance);
   Status unmap(const SharedMemory& memory);
 
-  // Sends `batch`, and while the DSP runs it, makes room for the windows and shares them.
-  Status send_and_prepare(const wire::rpc::Request& batch, Windows windows, const Distance& distance);
+  // Sends `batch`, and while the DSP runs it, makes room for `buffers` and shares them.
+  Status send_and_prepare(const wire::rpc::Request& batch, Buffers buffers, const Distance& distance);
 
  private:
   struct Slot {
@@ -41,10 +41,10 @@ class AddressSpace {
 
   Result<bool> share(const SharedMemory& memory);
   Result<bool> try_to_map(const SharedMemory& memory);
-  Status withdraw(const SharedMemory& memory);
+  Status request_unmap(const SharedMemory& memory);
   Status unshare(const SharedMemory& memory);
   uint64_t bytes_to_share(const SharedMemory& memory) const;
-  const SharedMemory* needed_last(const Distance& distance) const;
+  const SharedMemory* choose_victim(const Distance& distance) const;
 
   Session& session_;
   std::array<Slot, wire::rpc::kBufferSlots> slots_{};

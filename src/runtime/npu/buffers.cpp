@@ -9,13 +9,13 @@ namespace rpc = wire::rpc;
 NpuBuffer::~NpuBuffer() { pool_.release(*memory_); }
 
 void NpuBuffer::before_host_access(size_t offset, size_t bytes) {
-  if (bytes != 0 && device_writes_.load(std::memory_order_relaxed)) memory_->refresh(offset, bytes);
+  if (bytes != 0 && device_writes_.load(std::memory_order_relaxed)) memory_->invalidate(offset, bytes);
 }
 
 void NpuBuffer::after_host_write(size_t offset, size_t bytes) {
   if (bytes == 0) return;
-  memory_->publish(offset, bytes);
-  pool_.note_write({memory_->slot(), static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)});
+  memory_->flush(offset, bytes);
+  pool_.record_write({memory_->slot(), static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)});
 }
 
 Result<std::unique_ptr<Buffer>> BufferPool::allocate(size_t bytes) {
@@ -39,9 +39,9 @@ void BufferPool::release(const SharedMemory& memory) {
   std::erase_if(writes_, [&](const rpc::Write& write) { return write.buffer == memory.slot(); });
 }
 
-void BufferPool::note_write(rpc::Write write) {
+void BufferPool::record_write(rpc::Write write) {
   const std::scoped_lock lock(mutex_);
-  if (wrote_anywhere_) return;
+  if (writes_overflowed_) return;
   for (rpc::Write& known : writes_) {
     const uint32_t begin = std::min(known.offset, write.offset);
     const uint32_t end = std::max(known.offset + known.bytes, write.offset + write.bytes);
@@ -50,24 +50,24 @@ void BufferPool::note_write(rpc::Write write) {
       return;
     }
   }
-  wrote_anywhere_ = writes_.size() == rpc::kMaxWrites;
-  if (wrote_anywhere_) {
+  writes_overflowed_ = writes_.size() == rpc::kMaxWrites;
+  if (writes_overflowed_) {
     writes_.clear();
   } else {
     writes_.push_back(write);
   }
 }
 
-void BufferPool::hand_over_writes(rpc::Request& request) {
+void BufferPool::take_writes(rpc::Request& request) {
   const std::scoped_lock lock(mutex_);
-  if (wrote_anywhere_) request.flags |= rpc::kWroteAnywhere;
+  if (writes_overflowed_) request.flags |= rpc::kWritesOverflowed;
   request.write_count = static_cast<uint32_t>(writes_.size());
   std::ranges::copy(writes_, request.writes.begin());
   writes_.clear();
-  wrote_anywhere_ = false;
+  writes_overflowed_ = false;
 }
 
-void BufferPool::refresh_all() {
+void BufferPool::invalidate_all() {
   const std::scoped_lock lock(mutex_);
   for (NpuBuffer* buffer : buffers_) {
     if (buffer != nullptr) buffer->before_host_access(0, buffer->size());

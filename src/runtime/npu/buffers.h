@@ -27,7 +27,7 @@ class NpuBuffer final : public Buffer {
   const SharedMemory& memory() const { return *memory_; }
   const BufferPool& pool() const { return pool_; }
 
-  // Until this is called, as for weights at any time, the host's cache cannot be stale.
+  // Marks a buffer that the DSP writes. Other buffers, such as weights, need no invalidation on the host.
   void expect_device_writes() { device_writes_.store(true, std::memory_order_relaxed); }
 
  private:
@@ -36,7 +36,7 @@ class NpuBuffer final : public Buffer {
   std::atomic<bool> device_writes_ = false;
 };
 
-// An engine's buffers, and what the host has written to them since the DSP last ran. For any thread.
+// An engine's buffers, and what the host has written to them since the DSP last ran. Thread-safe.
 class BufferPool {
  public:
   // `unmap` is called before a buffer's memory is freed.
@@ -46,14 +46,14 @@ class BufferPool {
   Result<std::unique_ptr<Buffer>> allocate(size_t bytes);
 
   // Moves the list of writes into a request, so that the DSP drops just those lines from its cache.
-  void hand_over_writes(wire::rpc::Request& request);
-  // Before the CPU engine takes over: it reports none of its accesses.
-  void refresh_all();
+  void take_writes(wire::rpc::Request& request);
+  // Call this before the CPU engine takes over, because that engine does not report its accesses.
+  void invalidate_all();
 
  private:
   friend class NpuBuffer;
 
-  void note_write(wire::rpc::Write write);
+  void record_write(wire::rpc::Write write);
   void release(const SharedMemory& memory);
 
   const Driver& driver_;
@@ -61,7 +61,7 @@ class BufferPool {
   std::mutex mutex_;
   std::array<NpuBuffer*, wire::rpc::kBufferSlots> buffers_{};
   std::vector<wire::rpc::Write> writes_;
-  bool wrote_anywhere_ = false;
+  bool writes_overflowed_ = false;
 };
 
 }  // namespace hexatile::runtime::npu

@@ -20,7 +20,7 @@ uint32_t samples_offset(uint32_t image_bytes) { return round_up(image_bytes, kVe
 }  // namespace
 
 Result<wire::Counters> Dispatcher::run(const Plan& plan, uint32_t flags) {
-  // The DSP reserves the last number, and the pulse starts with the first.
+  // Run numbers skip 0, which a fresh heartbeat holds, and kAbsent, which the DSP reserves.
   run_ = run_ % (wire::kAbsent - 1) + 1;
   const bool profiled = (flags & rpc::kProfiled) != 0;
   const Result<Program*> found = find_or_upload(plan, profiled);
@@ -35,7 +35,7 @@ Result<wire::Counters> Dispatcher::run(const Plan& plan, uint32_t flags) {
 
   if (profiled) {
     const uint32_t offset = samples_offset(program.image_bytes);
-    program.image->refresh(offset, count * sizeof(rpc::Sample));
+    program.image->invalidate(offset, count * sizeof(rpc::Sample));
     profile::record(plan, {reinterpret_cast<const rpc::Sample*>(program.image->data() + offset), count});
   }
   return counters;
@@ -49,24 +49,24 @@ Status Dispatcher::collect(const Plan& plan, wire::Counters& counters) {
 }
 
 Status Dispatcher::send_commands(const Plan& plan, const Program& program, uint32_t flags) {
-  space_.note_use(program.buffers);
-  space_.note_use(std::array<const SharedMemory*, 1>{program.image.get()});
-  const Itinerary itinerary(plan, program.buffers, *program.image, space_);
+  space_.mark_used(program.buffers);
+  space_.mark_used(std::array<const SharedMemory*, 1>{program.image.get()});
+  const MappingSchedule schedule(plan, program.buffers, *program.image, space_);
   const auto count = static_cast<uint32_t>(plan.commands.size());
   for (uint32_t begin = 0; begin < count;) {
-    for (const SharedMemory* window : itinerary.missing_for(begin)) {
-      if (Status mapped = space_.map(*window, itinerary.distances({begin, begin + 1})); !mapped.ok())
+    for (const SharedMemory* buffer : schedule.missing_for(begin)) {
+      if (Status mapped = space_.map(*buffer, schedule.distances({begin, begin + 1})); !mapped.ok())
         return mapped;
     }
-    // The batch that leads up to the next missing window hides the cost of bringing that in.
-    const uint32_t stop = itinerary.first_with_missing(begin);
-    const uint32_t lead = stop == count ? count : itinerary.lead_up_to({begin, stop});
+    // The next unmapped buffer is shared while the DSP runs the batch before it.
+    const uint32_t stop = schedule.first_with_missing(begin);
+    const uint32_t lead = stop == count ? count : schedule.prefetch_start({begin, stop});
     uint32_t end = std::min(begin + kBatchCommands, begin < lead ? lead : stop);
     if (begin < plan.first_irreversible) end = std::min(end, plan.first_irreversible);
     const rpc::Request request = batch(plan, program, {begin, end}, flags);
     Status sent = begin < lead ? session_->send(request)
-                               : space_.send_and_prepare(request, itinerary.missing_for(stop),
-                                                         itinerary.distances({begin, stop + 1}));
+                               : space_.send_and_prepare(request, schedule.missing_for(stop),
+                                                         schedule.distances({begin, stop + 1}));
     if (!sent.ok()) return sent;
     begin = end;
   }
@@ -80,7 +80,7 @@ rpc::Request Dispatcher::batch(const Plan& plan, const Program& program, Interva
                        .flags = flags,
                        .begin = commands.begin,
                        .end = commands.end};
-  if (commands.begin == 0) pool_.hand_over_writes(request);
+  if (commands.begin == 0) pool_.take_writes(request);
   if (commands.begin == plan.first_irreversible) request.flags |= rpc::kIrreversible;
   if (commands.end == plan.commands.size()) request.flags |= rpc::kEndsGraph;
   return request;
@@ -133,10 +133,10 @@ Status Dispatcher::upload(const Plan& plan, bool profiled, Program& program) {
     program.image = std::move(*image);
   }
   // An earlier plan's samples may lie where this one goes.
-  if (profiled) program.image->refresh(0, program.image_bytes);
+  if (profiled) program.image->invalidate(0, program.image_bytes);
   std::memcpy(program.image->data(), &header, sizeof(header));
   std::memcpy(program.image->data() + sizeof(header), bytes.data(), bytes.size());
-  program.image->publish(0, program.image_bytes);
+  program.image->flush(0, program.image_bytes);
   program.plan_id = plan.id;
   stats::add("npu.uploads");
   return {};
@@ -144,7 +144,7 @@ Status Dispatcher::upload(const Plan& plan, bool profiled, Program& program) {
 
 Status Dispatcher::load(const Plan& plan, Program& program) {
   // The DSP forgets a program whose image is unmapped.
-  if (program.is_loaded && space_.holds(*program.image)) return {};
+  if (program.is_loaded && space_.is_mapped(*program.image)) return {};
   program.is_loaded = false;
   const uint32_t slot = program.image->slot();
   const auto other_programs_first = [](uint32_t other) { return other < rpc::kProgramSlots ? 2U : 1U; };
@@ -161,7 +161,7 @@ void Dispatcher::forget(const SharedMemory& memory) {
   for (Program& program : programs_) {
     if (std::ranges::find(program.buffers, &memory) != program.buffers.end()) program.last_use = 0;
   }
-  // A failed session lets go of memory only by ending. The next run recovers from that.
+  // A failed session cannot unmap, so it is ended. The next run opens a new one.
   if (!space_.unmap(memory).ok() || session_->has_failed()) session_->close();
 }
 

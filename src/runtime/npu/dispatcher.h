@@ -15,7 +15,7 @@ namespace hexatile::runtime::npu {
 // requests. For one thread at a time.
 class Dispatcher {
  public:
-  // Between batches the DSP can give VTCM up; within one it fetches ahead across commands.
+  // The DSP can release VTCM only between batches, and prefetches only within one.
   static constexpr uint32_t kBatchCommands = 128;
 
   Dispatcher(const Driver& driver, BufferPool& pool, std::unique_ptr<Session> session)
@@ -27,10 +27,12 @@ class Dispatcher {
 
   // The plan must be for the session's target. `flags` are wire::rpc::RunFlags for every batch.
   Result<wire::Counters> run(const Plan& plan, uint32_t flags);
-  // Whether the last run got as far as Plan::first_irreversible. Ask once the session is closed.
-  bool has_begun_irreversible_work() const { return run_ != 0 && session_->pulse().irreversible_run == run_; }
+  // Whether the last run got as far as Plan::first_irreversible. Valid once the session is closed.
+  bool has_begun_irreversible_work() const {
+    return run_ != 0 && session_->heartbeat().irreversible_run == run_;
+  }
 
-  // Before the memory is freed.
+  // Unmaps the memory and drops the programs that use it. Call it before freeing the memory.
   void forget(const SharedMemory& memory);
 
  private:

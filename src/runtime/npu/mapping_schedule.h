@@ -7,27 +7,27 @@
 
 namespace hexatile::runtime::npu {
 
-// Which windows a plan's commands need when, against those that are mapped now.
-class Itinerary {
+// Compares the buffers that each command of a plan uses with those that are mapped now.
+class MappingSchedule {
  public:
-  // `windows` are the plan's buffers, and `image` holds its program.
-  Itinerary(const Plan& plan, AddressSpace::Windows windows, const SharedMemory& image,
-            const AddressSpace& space)
-      : plan_(plan), windows_(windows), image_(image), space_(space) {}
+  // `buffers` are the plan's, and `image` holds its program.
+  MappingSchedule(const Plan& plan, AddressSpace::Buffers buffers, const SharedMemory& image,
+                  const AddressSpace& space)
+      : plan_(plan), buffers_(buffers), image_(image), space_(space) {}
 
   std::vector<const SharedMemory*> missing_for(uint32_t command) const;
-  // From `begin` on; the plan's end if there is none.
+  // The first command from `begin` on that uses an unmapped buffer, or the number of commands.
   uint32_t first_with_missing(uint32_t begin) const;
-  // Of commands that end at one with missing windows, the first of those that run while these are shared.
-  uint32_t lead_up_to(Interval commands) const;
-  // With all that `commands` use at 0.
+  // The command after `commands` uses unmapped buffers. Returns the command at which to start sharing them.
+  uint32_t prefetch_start(Interval commands) const;
+  // Every buffer that `commands` use has the distance 0.
   AddressSpace::Distance distances(Interval commands) const;
 
  private:
   uint32_t size() const { return static_cast<uint32_t>(plan_.commands.size()); }
 
   const Plan& plan_;
-  AddressSpace::Windows windows_;
+  AddressSpace::Buffers buffers_;
   const SharedMemory& image_;
   const AddressSpace& space_;
 };

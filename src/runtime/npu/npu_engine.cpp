@@ -18,9 +18,10 @@
 namespace hexatile::runtime::npu {
 namespace {
 
-// The NPU is given up when one graph fails twice, or after this many faults without a calm spell.
+// The NPU is given up when one graph fails twice, or after more than kMaxRecentFaults faults. That count
+// restarts after kFaultWindowGraphs graphs without a fault.
 constexpr uint32_t kMaxRecentFaults = 3;
-constexpr uint32_t kCalmGraphs = 256;
+constexpr uint32_t kFaultWindowGraphs = 256;
 
 constexpr size_t kRetargetedPlans = 8;
 
@@ -62,7 +63,7 @@ class NpuEngine final : public Engine {
   }
 
   Status start();
-  void start_bare(std::unique_ptr<Session> session) {
+  void adopt(std::unique_ptr<Session> session) {
     npu_ = std::make_unique<Dispatcher>(driver_, pool_, std::move(session));
   }
 
@@ -98,7 +99,7 @@ class NpuEngine final : public Engine {
 
   const Settings settings_;
   const Driver driver_;
-  const std::unique_ptr<Engine> cpu_;  // null in a bare engine
+  const std::unique_ptr<Engine> cpu_;  // null if the engine must not fall back
   BufferPool pool_;
   SessionOptions options_;
   uint32_t chip_version_ = 0;
@@ -110,7 +111,7 @@ class NpuEngine final : public Engine {
   wire::Counters last_counters_;
   Status unusable_;
   uint32_t recent_faults_ = 0;
-  uint32_t calm_graphs_ = 0;
+  uint32_t graphs_since_fault_ = 0;
   bool is_self_testing_ = false;
   bool has_logged_a_restart_ = false;
 };
@@ -118,12 +119,12 @@ class NpuEngine final : public Engine {
 Status NpuEngine::identify_chip() {
   auto found = std::make_shared<Capabilities>();
   const int error =
-      Caller().call(std::max(options_.timeout, kShortestCallTimeout), [driver = driver_, found] {
+      RpcThread().call(std::max(options_.timeout, kShortestCallTimeout), [driver = driver_, found] {
         *found = query_capabilities(driver);
         return 0;
       });
   if (error != 0) return Status::error("the NPU's driver does not answer");
-  // With no answer the oldest library is tried, and the self-test decides.
+  // If the driver does not name the version, the oldest library is tried and the self-test decides.
   chip_version_ = found->hexagon_version != 0 ? found->hexagon_version : kOldestVersion;
   if (chip_version_ < kOldestVersion) {
     return Status::error("this NPU is a Hexagon v{}, and Hexatile needs v{} or later", chip_version_,
@@ -147,7 +148,7 @@ Status NpuEngine::open_tested_session() {
   is_self_testing_ = true;
   Status passed = compare_engines(*this, *cpu_, 1, 2);
   if (passed.ok() && npu_->session().target().hmx != 0) {
-    passed = compare_engines(*this, *cpu_, kMatrixTrialTokens, 1);
+    passed = compare_engines(*this, *cpu_, kHmxSelfTestTokens, 1);
     if (passed.ok() && last_counters_.matrix_matmuls == 0) passed = Status::error("no matmul went to HMX");
   }
   is_self_testing_ = false;
@@ -158,7 +159,7 @@ Status NpuEngine::open_tested_session() {
 
 Status NpuEngine::start() {
   if (Status known = identify_chip(); !known.ok()) return known;
-  // Merely locking HMX can take a DSP down, so whatever went wrong is tried once more without it.
+  // Even locking HMX can crash a DSP, so any failure is retried once without HMX.
   const Status with_hmx = open_tested_session();
   if (Status fatal = driver_.fatal_status(); !fatal.ok()) return fatal;
   if (!with_hmx.ok()) {
@@ -169,7 +170,7 @@ Status NpuEngine::start() {
     warn("with HMX, {}; HVX does all the work", with_hmx.message());
   }
   options_.use_hmx = npu_->session().target().hmx != 0;
-  if (const auto& notes = npu_->session().shortcomings(); !notes.empty()) warn("{}", fmt::join(notes, "; "));
+  if (const auto& notes = npu_->session().limitations(); !notes.empty()) warn("{}", fmt::join(notes, "; "));
   return {};
 }
 
@@ -191,7 +192,7 @@ Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
     Status status = run_on_npu(plan);
     if (Status fatal = driver_.fatal_status(); !fatal.ok()) return fatal;
     if (!npu_->session().has_failed()) {
-      if (++calm_graphs_ == kCalmGraphs) recent_faults_ = 0;
+      if (++graphs_since_fault_ == kFaultWindowGraphs) recent_faults_ = 0;
       return status;
     }
     if (Status recovered = recover(plan, status, is_second_try); !recovered.ok()) return recovered;
@@ -227,7 +228,7 @@ Result<const Plan*> NpuEngine::tuned_for_session(const Plan& plan) {
   return &retargeted_.emplace_back(plan.id, std::move(*tuned)).second;
 }
 
-// Leaves a new session or the CPU engine in charge. Unless it returns an error, the plan can run again.
+// Switches to a new session or to the CPU engine. On success the plan can be run again.
 Status NpuEngine::recover(const Plan& plan, const Status& fault, bool is_second_fault) {
   stats::add("npu.faults");
   if (!npu_->session().close()) {
@@ -240,13 +241,13 @@ Status NpuEngine::recover(const Plan& plan, const Status& fault, bool is_second_
   const bool is_state_lost = npu_->has_begun_irreversible_work();
   npu_.reset();
 
-  calm_graphs_ = 0;
+  graphs_since_fault_ = 0;
   const bool gives_up = is_second_fault || ++recent_faults_ > kMaxRecentFaults;
   const Status reopened = gives_up ? Status::error("the NPU keeps failing") : open_session();
   if (Status fatal = driver_.fatal_status(); !fatal.ok()) return unusable_ = fatal;
   if (!reopened.ok()) {
     warn("{}; {}; going on with the CPU engine", fault.message(), reopened.message());
-    pool_.refresh_all();
+    pool_.invalidate_all();
   } else if (!std::exchange(has_logged_a_restart_, true)) {
     warn("{}; going on in a new session", fault.message());
   }
@@ -255,7 +256,7 @@ Status NpuEngine::recover(const Plan& plan, const Status& fault, bool is_second_
     return Status::error("{} once {} had begun to overwrite lasting state; this request must start again",
                          fault.message(), plan.labels[plan.first_irreversible]);
   }
-  // Only now: the new session has emptied the cache of whatever the old one left there.
+  // Restore last: the new session has flushed any dirty lines of the old one, which could overwrite them.
   inputs_.restore(plan);
   return {};
 }
@@ -270,10 +271,10 @@ Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const 
   return engine;
 }
 
-std::unique_ptr<Engine> bare_npu_engine(const Settings& settings, const Driver& driver,
-                                        std::unique_ptr<Session> session) {
+std::unique_ptr<Engine> npu_engine_for_session(const Settings& settings, const Driver& driver,
+                                               std::unique_ptr<Session> session) {
   auto engine = std::make_unique<NpuEngine>(settings, driver, nullptr);
-  engine->start_bare(std::move(session));
+  engine->adopt(std::move(session));
   return engine;
 }
 

@@ -13,9 +13,8 @@ Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const 
 
 class Session;
 
-// For diagnosis: an engine in this session and no other, with no self-test. Every fault is an error, and
-// nothing falls back to the CPU.
-std::unique_ptr<Engine> bare_npu_engine(const Settings& settings, const Driver& driver,
-                                        std::unique_ptr<Session> session);
+// For diagnosis: an engine that uses only this session, with no self-test, no recovery and no fall-back.
+std::unique_ptr<Engine> npu_engine_for_session(const Settings& settings, const Driver& driver,
+                                               std::unique_ptr<Session> session);
 
 }  // namespace hexatile::runtime::npu

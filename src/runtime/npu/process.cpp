@@ -169,9 +169,9 @@ bool Process::close() {
 // Each step gets a new thread: the last may be stuck in a call, and those queued behind it must never be
 // made.
 bool Process::end_by(uint32_t request) {
-  caller_ = std::make_unique<Caller>();
+  caller_ = std::make_unique<RpcThread>();
   const int error = control(request, domain_);
-  if (error == kExpired) caller_ = std::make_unique<Caller>();
+  if (error == kExpired) caller_ = std::make_unique<RpcThread>();
   return error == 0 || means_process_is_gone(error);
 }
 

@@ -57,7 +57,7 @@ class Process {
 
   const Driver& driver_;
   std::chrono::milliseconds timeout_;
-  std::unique_ptr<Caller> caller_ = std::make_unique<Caller>();
+  std::unique_ptr<RpcThread> caller_ = std::make_unique<RpcThread>();
   int domain_ = kComputeDomain;
   uint32_t session_ = 0;
   uint64_t handle_ = 0;

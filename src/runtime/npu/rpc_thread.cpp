@@ -8,7 +8,7 @@
 
 namespace hexatile::runtime::npu {
 
-struct Caller::State {
+struct RpcThread::State {
   struct Job {
     std::function<int()> call;
     std::promise<int> result;
@@ -37,9 +37,9 @@ struct Caller::State {
   bool closed = false;
 };
 
-Caller::Caller() : state_(std::make_shared<State>()), thread_([state = state_] { state->serve(); }) {}
+RpcThread::RpcThread() : state_(std::make_shared<State>()), thread_([state = state_] { state->serve(); }) {}
 
-Caller::~Caller() {
+RpcThread::~RpcThread() {
   std::unique_lock lock(state_->mutex);
   state_->closed = true;
   const bool busy = state_->busy;
@@ -52,7 +52,7 @@ Caller::~Caller() {
   }
 }
 
-std::future<int> Caller::post(std::function<int()> call) {
+std::future<int> RpcThread::post(std::function<int()> call) {
   std::unique_lock lock(state_->mutex);
   std::future<int> result = state_->jobs.emplace_back(State::Job{std::move(call), {}}).result.get_future();
   lock.unlock();
@@ -60,7 +60,7 @@ std::future<int> Caller::post(std::function<int()> call) {
   return result;
 }
 
-int Caller::call(std::chrono::milliseconds timeout, std::function<int()> call) {
+int RpcThread::call(std::chrono::milliseconds timeout, std::function<int()> call) {
   std::future<int> result = post(std::move(call));
   return result.wait_for(timeout) == std::future_status::ready ? result.get() : kExpired;
 }

@@ -10,13 +10,13 @@ namespace hexatile::runtime::npu {
 
 // FastRPC's calls have no time-out, so they are made, in order, on a thread that can be left behind. A call
 // may therefore outlive whoever posted it, and must own all that it touches.
-class Caller {
+class RpcThread {
  public:
-  Caller();
-  Caller(const Caller&) = delete;
-  Caller& operator=(const Caller&) = delete;
+  RpcThread();
+  RpcThread(const RpcThread&) = delete;
+  RpcThread& operator=(const RpcThread&) = delete;
   // Drops calls that have not begun, and does not wait for one that has.
-  ~Caller();
+  ~RpcThread();
 
   std::future<int> post(std::function<int()> call);
   // The call's result, or kExpired.

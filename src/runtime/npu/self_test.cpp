@@ -4,15 +4,15 @@
 
 namespace hexatile::runtime::npu {
 
-void add_attention(Trial& trial, const AttentionTrial& attention) {
+void add_attention(TestGraph& graph, const AttentionCase& attention) {
   using wire::Attention;
   constexpr uint32_t kHeadSize = 64;
   const uint32_t tokens = attention.tokens;
   const uint32_t cells = attention.cells;
   const uint32_t heads = 2 * attention.kv_heads;
   // As in llama.cpp's caches, a cell's heads lie side by side.
-  const auto cache = [&](const Trial::Pattern& pattern) {
-    Trial::View view = trial.input(attention.cache, {kHeadSize, attention.kv_heads, cells}, pattern);
+  const auto cache = [&](const TestGraph::Pattern& pattern) {
+    TestGraph::View view = graph.input(attention.cache, {kHeadSize, attention.kv_heads, cells}, pattern);
     std::swap(view.shape[1], view.shape[2]);
     std::swap(view.stride[1], view.stride[2]);
     return view;
@@ -20,36 +20,36 @@ void add_attention(Trial& trial, const AttentionTrial& attention) {
   const auto causal = [=](uint32_t index, float /*noise*/) {
     return index % cells <= cells - tokens + index / cells ? 0 : -std::numeric_limits<float>::infinity();
   };
-  trial.add(
+  graph.add(
       wire::Op::kAttention, Attention{.scale = 0.5F},
-      {{Attention::kOut, trial.output(Type::kF32, {kHeadSize, heads, tokens}, attention.tolerance)},
-       {Attention::kQuery, trial.input(Type::kF32, {kHeadSize, tokens, heads}, attention.queries_and_keys)},
+      {{Attention::kOut, graph.output(Type::kF32, {kHeadSize, heads, tokens}, attention.tolerance)},
+       {Attention::kQuery, graph.input(Type::kF32, {kHeadSize, tokens, heads}, attention.queries_and_keys)},
        {Attention::kKeys, cache(attention.queries_and_keys)},
        {Attention::kValues, cache({})},
-       {Attention::kMask, trial.input(Type::kF16, {cells, tokens}, causal)}});
+       {Attention::kMask, graph.input(Type::kF16, {cells, tokens}, causal)}});
 }
 
-Trial self_test(uint32_t tokens) {
+TestGraph self_test(uint32_t tokens) {
   using wire::Matmul, wire::Norm, wire::Unary;
   // Small, because the test runs at every start.
   constexpr uint32_t kInputs = 256;
   constexpr uint32_t kRows = 128;
 
-  Trial trial;
-  const Trial::View input = trial.input(Type::kF32, {kInputs, tokens});
-  const Trial::View product = trial.output(Type::kF32, {kRows, tokens}, kRoundingTolerance);
-  Trial::View first_product = product;
+  TestGraph graph;
+  const TestGraph::View input = graph.input(Type::kF32, {kInputs, tokens});
+  const TestGraph::View product = graph.output(Type::kF32, {kRows, tokens}, kRoundingTolerance);
+  TestGraph::View first_product = product;
   first_product.shape[1] = 1;
-  trial.add(wire::Op::kNorm, Norm{Norm::Kind::kRms, 1e-6F}, {{Norm::kOut, input}, {Norm::kInput, input}});
-  trial.add(wire::Op::kMatmul, Matmul{},
+  graph.add(wire::Op::kNorm, Norm{Norm::Kind::kRms, 1e-6F}, {{Norm::kOut, input}, {Norm::kInput, input}});
+  graph.add(wire::Op::kMatmul, Matmul{},
             {{Matmul::kOut, product},
-             {Matmul::kWeights, trial.weights(Type::kQ4_0, {kInputs, kRows})},
+             {Matmul::kWeights, graph.weights(Type::kQ4_0, {kInputs, kRows})},
              {Matmul::kInput, input}});
-  trial.add(
+  graph.add(
       wire::Op::kUnary, Unary{Unary::Kind::kSilu, 1},
-      {{Unary::kOut, trial.output(Type::kF32, {kRows}, kRoundingTolerance)}, {Unary::kInput, first_product}});
-  add_attention(trial, {.tokens = tokens});
-  return trial;
+      {{Unary::kOut, graph.output(Type::kF32, {kRows}, kRoundingTolerance)}, {Unary::kInput, first_product}});
+  add_attention(graph, {.tokens = tokens});
+  return graph;
 }
 
 }  // namespace hexatile::runtime::npu

@@ -11,8 +11,8 @@ namespace {
 namespace rpc = wire::rpc;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds kPulseInterval{50};
-constexpr std::chrono::milliseconds kLongestPing{2000};
+constexpr std::chrono::milliseconds kHeartbeatInterval{50};
+constexpr std::chrono::milliseconds kMaxPingWait{2000};
 
 const char* explain(rpc::StartError error) {
   switch (error) {
@@ -40,7 +40,7 @@ Result<std::unique_ptr<Session>> Session::open(const Driver& driver, SessionOpti
   Status answered = session->send({.kind = rpc::Kind::kPing});
   const bool on_queue = session->link_ != rpc::Link::kCalls;
   if (answered.ok())
-    answered = session->receive(on_queue ? std::min(options.timeout, kLongestPing) : options.timeout);
+    answered = session->receive(on_queue ? std::min(options.timeout, kMaxPingWait) : options.timeout);
   if (answered.ok()) return session;
   if (!on_queue || !driver.fatal_status().ok()) return answered;
 
@@ -53,12 +53,12 @@ Status Session::start(const SessionOptions& options) {
   if (Status opened = process_.open(options.library_version, options.in_default_session); !opened.ok()) {
     return opened;
   }
-  auto pulse = SharedMemory::allocate(driver_, rpc::kPulseBytes, 0);
-  if (!pulse.ok()) return pulse.status();
-  pulse_ = std::move(*pulse);
-  std::fill_n(pulse_->data(), sizeof(rpc::Pulse), std::byte{});
-  pulse_->publish(0, sizeof(rpc::Pulse));
-  if (const int error = process_.share(*pulse_); error != 0) {
+  auto heartbeat = SharedMemory::allocate(driver_, rpc::kHeartbeatBytes, 0);
+  if (!heartbeat.ok()) return heartbeat.status();
+  heartbeat_ = std::move(*heartbeat);
+  std::fill_n(heartbeat_->data(), sizeof(rpc::Heartbeat), std::byte{});
+  heartbeat_->flush(0, sizeof(rpc::Heartbeat));
+  if (const int error = process_.share(*heartbeat_); error != 0) {
     return Status::error("cannot share memory with the DSP: {}", describe_error(error));
   }
 
@@ -70,7 +70,7 @@ Status Session::start(const SessionOptions& options) {
                                                        .hexagon_version = options.library_version,
                                                        .vector_units = options.vector_units,
                                                        .use_hmx = options.use_hmx ? 1U : 0U,
-                                                       .pulse_fd = pulse_->fd(),
+                                                       .heartbeat_fd = heartbeat_->fd(),
                                                        .timeout_ms = static_cast<uint32_t>(timeout_.count()),
                                                        .share_vtcm = options.share_vtcm ? 1U : 0U});
   if (!started.ok()) return started.status();
@@ -90,18 +90,18 @@ Status Session::start(const SessionOptions& options) {
              .hmx = started->hmx};
 
   if (link_ == rpc::Link::kCalls) {
-    shortcomings_.push_back(
+    limitations_.push_back(
         fmt::format("{}, so plain calls carry the work",
                     queue.ok() ? "the DSP cannot import a dspqueue" : queue.status().message()));
   }
-  if (link_ == rpc::Link::kQueueCallbacks) shortcomings_.emplace_back("the DSP reads its queue by callbacks");
+  if (link_ == rpc::Link::kQueueCallbacks) limitations_.emplace_back("the DSP reads its queue by callbacks");
   if ((started->refused_votes & rpc::kClockVote) != 0) {
-    shortcomings_.emplace_back("the DSP refused the clock vote, and may run slowly");
+    limitations_.emplace_back("the DSP refused the clock vote, and may run slowly");
   }
   if (options.use_hmx && started->hmx == 0) {
-    const bool unpowered = (started->refused_votes & rpc::kMatrixVote) != 0;
-    shortcomings_.push_back(fmt::format("HMX {}, so HVX does all the work",
-                                        unpowered ? "was refused power" : "is absent or in use"));
+    const bool unpowered = (started->refused_votes & rpc::kHmxVote) != 0;
+    limitations_.push_back(fmt::format("HMX {}, so HVX does all the work",
+                                       unpowered ? "was refused power" : "is absent or in use"));
   }
   return {};
 }
@@ -123,14 +123,14 @@ Status Session::send(rpc::Request request) {
 
 Status Session::receive(std::chrono::milliseconds timeout) {
   rpc::Reply reply;
-  uint32_t beats = 0;
+  uint32_t ticks = 0;
   for (Clock::time_point deadline = Clock::now() + timeout;;) {
-    const int error = transport_->receive(reply, std::min(timeout, kPulseInterval));
+    const int error = transport_->receive(reply, std::min(timeout, kHeartbeatInterval));
     if (error == 0) break;
     if (plain_code(error) != kExpired)
       return fail(Status::error("the DSP crashed: {}", describe_error(error)));
-    if (const uint32_t now = pulse().beats; now != beats) {
-      beats = now;
+    if (const uint32_t now = heartbeat().ticks; now != ticks) {
+      ticks = now;
       deadline = Clock::now() + timeout;
     } else if (Clock::now() >= deadline) {
       return fail(Status::error("the DSP hung: it made no progress for {} ms", timeout.count()));
@@ -156,7 +156,7 @@ Result<rpc::Reply> Session::drain() {
   return std::exchange(total_, {});
 }
 
-Result<bool> Session::ask(const rpc::Request& request) {
+Result<bool> Session::try_request(const rpc::Request& request) {
   if (Status sent = send(request); !sent.ok()) return sent;
   if (Status next = wait(1); !next.ok()) return next;
   const wire::Outcome earlier = std::exchange(total_.outcome, {});
@@ -164,10 +164,10 @@ Result<bool> Session::ask(const rpc::Request& request) {
   return std::exchange(total_.outcome, earlier).ok();
 }
 
-rpc::Pulse Session::pulse() const {
-  pulse_->refresh(0, sizeof(rpc::Pulse));
-  const auto* line = reinterpret_cast<const rpc::Pulse*>(pulse_->data());
-  return {__atomic_load_n(&line->beats, __ATOMIC_RELAXED),
+rpc::Heartbeat Session::heartbeat() const {
+  heartbeat_->invalidate(0, sizeof(rpc::Heartbeat));
+  const auto* line = reinterpret_cast<const rpc::Heartbeat*>(heartbeat_->data());
+  return {__atomic_load_n(&line->ticks, __ATOMIC_RELAXED),
           __atomic_load_n(&line->irreversible_run, __ATOMIC_RELAXED)};
 }
 

@@ -31,22 +31,23 @@ class Session {
   ~Session() { close(); }
 
   const device::Target& target() const { return target_; }
-  // What it has to do without, in words for the user.
-  const std::vector<std::string>& shortcomings() const { return shortcomings_; }
+  // Features that this session lacks, as messages for the user.
+  const std::vector<std::string>& limitations() const { return limitations_; }
   wire::rpc::Link link() const { return link_; }
   uint32_t refused_votes() const { return refused_votes_; }
   Process& process() { return process_; }
 
-  // These fail only when the session has. From then on it is good for nothing but close().
+  // An error from any of these means that the session has failed, and only close() is left to call.
   Status send(wire::rpc::Request request);
   // Waits for every reply. The result has the sum of their counters, and the first failure among them.
   Result<wire::rpc::Reply> drain();
   // Waits until at most `in_flight` replies are still to come. drain() reports what the others said.
   Status wait(uint32_t in_flight = 0);
-  // Plain calls take turns with all other calls to the driver, whose deadlines know nothing of the pulse.
+  // Call before using process(). Without a queue, requests occupy the thread that makes driver calls, and a
+  // call that waited behind a long batch would time out.
   Status wait_for_driver() { return link_ == wire::rpc::Link::kCalls ? wait() : failure_; }
-  // Sends a request and waits for it. Returns whether it was granted; a refusal is kept from drain().
-  Result<bool> ask(const wire::rpc::Request& request);
+  // Sends a request and waits for it. Returns whether it was granted; drain() does not report a refusal.
+  Result<bool> try_request(const wire::rpc::Request& request);
 
   // Records that the session has failed, and returns the first cause.
   Status fail(Status cause);
@@ -55,7 +56,7 @@ class Session {
   // True once it is certain that the DSP can write no more.
   bool close();
   // Also valid after close().
-  wire::rpc::Pulse pulse() const;
+  wire::rpc::Heartbeat heartbeat() const;
 
  private:
   Status start(const SessionOptions& options);
@@ -63,13 +64,13 @@ class Session {
 
   const Driver& driver_;
   std::chrono::milliseconds timeout_;
-  std::unique_ptr<SharedMemory> pulse_;
+  std::unique_ptr<SharedMemory> heartbeat_;
   Process process_;
   std::unique_ptr<Transport> transport_;
   wire::rpc::Link link_ = wire::rpc::Link::kCalls;
   uint32_t refused_votes_ = 0;
   device::Target target_;
-  std::vector<std::string> shortcomings_;
+  std::vector<std::string> limitations_;
 
   uint32_t sent_ = 0;
   uint32_t received_ = 0;

@@ -9,14 +9,14 @@
 
 namespace hexatile::runtime::npu {
 
-// One allocation of the driver's. It belongs to no session, so it and its address outlast them all.
+// One rpcmem allocation. It belongs to no session, so it keeps its contents and address across restarts.
 class SharedMemory {
  public:
   static constexpr uint32_t kPageBytes = 4 * kKiB;
   // No larger one is known to work on every driver.
   static constexpr size_t kMaxBytes = kGiB;
 
-  // `slot` is the number by which sessions will know it. The driver must outlive it.
+  // `slot` is its index in requests to the DSP. The driver must outlive it.
   static Result<std::unique_ptr<SharedMemory>> allocate(const Driver& driver, size_t bytes, uint32_t slot);
 
   SharedMemory(const SharedMemory&) = delete;
@@ -29,11 +29,11 @@ class SharedMemory {
   uint32_t slot() const { return slot_; }
 
   // Makes what the host wrote visible to the DSP.
-  void publish(size_t offset, size_t bytes) const {
+  void flush(size_t offset, size_t bytes) const {
     driver_.maintain_cache(data_ + offset, bytes, fastrpc::kFlush);
   }
   // Makes what the DSP wrote visible to the host.
-  void refresh(size_t offset, size_t bytes) const {
+  void invalidate(size_t offset, size_t bytes) const {
     driver_.maintain_cache(data_ + offset, bytes, fastrpc::kFlush | fastrpc::kInvalidate);
   }
 

@@ -8,14 +8,14 @@
 namespace hexatile::runtime::npu {
 namespace {
 
-using View = Trial::View;
+using View = TestGraph::View;
 
 enum BufferIndex : uint16_t { kWeights, kWorking };
 
 uint32_t value_count(const View& view) { return view.shape[0] * view.rows(); }
 
-std::vector<std::byte> encoded(const View& view, const Trial::Pattern& pattern, uint32_t round,
-                               Trial::Encoder encode) {
+std::vector<std::byte> encoded(const View& view, const TestGraph::Pattern& pattern, uint32_t round,
+                               TestGraph::Encoder encode) {
   std::minstd_rand random(view.offset + 2 * round + view.buffer + 1);
   random.discard(2);  // the first few are small for a small seed
   std::vector<float> values(value_count(view));
@@ -35,7 +35,7 @@ std::vector<std::byte> encoded(const View& view, const Trial::Pattern& pattern, 
 
 }  // namespace
 
-View Trial::place(uint16_t buffer, Type type, Shape shape) {
+View TestGraph::place(uint16_t buffer, Type type, Shape shape) {
   std::ranges::replace(shape, 0U, 1U);
   View view = plain_matrix(buffer, buffer_bytes_[buffer], type, shape[0], shape[1]);
   view.flags = buffer == kWeights ? wire::kTiled : 0;
@@ -45,17 +45,17 @@ View Trial::place(uint16_t buffer, Type type, Shape shape) {
   return view;
 }
 
-View Trial::temporary(Type type, Shape shape) { return place(kWorking, type, shape); }
+View TestGraph::temporary(Type type, Shape shape) { return place(kWorking, type, shape); }
 
-View Trial::input(Type type, Shape shape, Pattern pattern) {
+View TestGraph::input(Type type, Shape shape, Pattern pattern) {
   return inputs_.emplace_back(temporary(type, shape), std::move(pattern)).first;
 }
 
-View Trial::output(Type type, Shape shape, float tolerance) {
+View TestGraph::output(Type type, Shape shape, float tolerance) {
   return outputs_.emplace_back(temporary(type, shape), tolerance).first;
 }
 
-View Trial::weights(Type type, Shape shape, Encoder encode, const Pattern& pattern) {
+View TestGraph::weights(Type type, Shape shape, Encoder encode, const Pattern& pattern) {
   const View view = place(kWeights, type, shape);
   if (encode == nullptr) return view;
   const std::vector<std::byte> rows = encoded(view, pattern, 0, encode);
@@ -69,40 +69,40 @@ View Trial::weights(Type type, Shape shape, Encoder encode, const Pattern& patte
   return view;
 }
 
-Result<Trial::Staged> Trial::stage(Engine& engine) const {
-  Staged staged;
-  staged.trial_ = this;
-  staged.engine_ = &engine;
+Result<TestGraph::Instance> TestGraph::instantiate(Engine& engine) const {
+  Instance instance;
+  instance.graph_ = this;
+  instance.engine_ = &engine;
   PlanBuilder builder(engine.target({}));
   for (const BufferIndex index : {kWeights, kWorking}) {
     auto buffer = engine.allocate(std::max(buffer_bytes_[index], kVectorBytes));
     if (!buffer.ok()) return buffer.status();
-    staged.buffers_[index] = std::move(*buffer);
-    builder.add_buffer(staged.buffers_[index].get(), index == kWeights);
+    instance.buffers_[index] = std::move(*buffer);
+    builder.add_buffer(instance.buffers_[index].get(), index == kWeights);
   }
   for (const auto& [op, operands] : commands_) {
     const std::string label = fmt::format("the {}", device::rules_of(op).name);
     if (const wire::Outcome outcome = builder.add(op, operands, label); !outcome.ok())
       return Status::error("{} cannot be planned: {}", label, outcome.reason.data());
   }
-  staged.plan_ = std::move(builder).finish();
-  for (const auto& [view, bytes] : weights_) staged.write(view, bytes);
-  return staged;
+  instance.plan_ = std::move(builder).finish();
+  for (const auto& [view, bytes] : weights_) instance.write(view, bytes);
+  return instance;
 }
 
-void Trial::Staged::write(const View& view, const std::vector<std::byte>& bytes) {
+void TestGraph::Instance::write(const View& view, const std::vector<std::byte>& bytes) {
   Buffer& buffer = *buffers_[view.buffer];
   buffer.before_host_access(view.offset, bytes.size());
   std::memcpy(buffer.data() + view.offset, bytes.data(), bytes.size());
   buffer.after_host_write(view.offset, bytes.size());
 }
 
-void Trial::Staged::write_inputs(uint32_t round) {
-  for (const auto& [view, pattern] : trial_->inputs_)
+void TestGraph::Instance::write_inputs(uint32_t round) {
+  for (const auto& [view, pattern] : graph_->inputs_)
     write(view, encoded(view, pattern, round, tiles::encode_row));
 }
 
-std::vector<float> Trial::Staged::read(const View& view) {
+std::vector<float> TestGraph::Instance::read(const View& view) {
   Buffer& buffer = *buffers_[view.buffer];
   buffer.before_host_access(view.offset, view.extent());
   const std::byte* bytes = buffer.data() + view.offset;
@@ -115,17 +115,17 @@ std::vector<float> Trial::Staged::read(const View& view) {
   return values;
 }
 
-Result<float> Trial::compare(Engine& suspect, Engine& reference, uint32_t rounds) const {
-  Result<Staged> trusted = stage(reference);
+Result<float> TestGraph::compare(Engine& tested, Engine& reference, uint32_t rounds) const {
+  Result<Instance> trusted = instantiate(reference);
   if (!trusted.ok()) return trusted.status();
-  Result<Staged> tried = stage(suspect);
+  Result<Instance> tried = instantiate(tested);
   if (!tried.ok()) return tried.status();
 
   float worst = 0;
   for (uint32_t round = 0; round < rounds; ++round) {
-    for (Staged* staged : {&*trusted, &*tried}) {
-      staged->write_inputs(round);
-      if (Status ran = staged->run(); !ran.ok()) return ran;
+    for (Instance* instance : {&*trusted, &*tried}) {
+      instance->write_inputs(round);
+      if (Status ran = instance->run(); !ran.ok()) return ran;
     }
     for (const auto& [view, tolerance] : outputs_) {
       const std::vector<float> expected = trusted->read(view);

@@ -12,7 +12,7 @@
 namespace hexatile::runtime::npu {
 
 // A small graph and its data, which any engine can run, so that two can be compared.
-class Trial {
+class TestGraph {
  public:
   using View = device::View;
   using Shape = std::array<uint32_t, 4>;  // a dimension that is left out is 1
@@ -21,9 +21,9 @@ class Trial {
   using Encoder = void (*)(Type type, const float* values, uint32_t count, std::byte* row);
   using Slots = std::vector<std::pair<uint32_t, View>>;
 
-  // The host writes it before each round, always to the same cache lines. Without a pattern it is noise.
+  // An input is rewritten before each round, which tests cache maintenance. Without a pattern it is noise.
   View input(Type type, Shape shape, Pattern pattern = {});
-  // Tiled, and written once. With no encoder it stays as the system gave it, which is enough for timing.
+  // Weights are tiled and written once. With no encoder they stay uninitialised, which is enough for timing.
   View weights(Type type, Shape shape, Encoder encode = tiles::encode_row, const Pattern& pattern = {});
   View temporary(Type type, Shape shape);
   // Engines may differ in it by `tolerance` times its largest value.
@@ -35,28 +35,28 @@ class Trial {
     for (const auto& [slot, view] : slots) commands_.back().second.views[slot] = view;
   }
 
-  // The trial in one engine's memory. Both must outlive it.
-  class Staged {
+  // The graph, planned and allocated on one engine. The graph and the engine must outlive it.
+  class Instance {
    public:
     void write_inputs(uint32_t round);
     Status run() { return engine_->run(plan_, {}); }
     std::vector<float> read(const View& view);
 
    private:
-    friend class Trial;
+    friend class TestGraph;
     void write(const View& view, const std::vector<std::byte>& bytes);
 
-    const Trial* trial_ = nullptr;
+    const TestGraph* graph_ = nullptr;
     Engine* engine_ = nullptr;
     std::array<std::unique_ptr<Buffer>, 2> buffers_;
     Plan plan_;
   };
 
-  Result<Staged> stage(Engine& engine) const;
+  Result<Instance> instantiate(Engine& engine) const;
 
   // Runs it on both, `rounds` times. Gives the largest difference, as a share of its output's largest value,
-  // or says how the suspect failed.
-  Result<float> compare(Engine& suspect, Engine& reference, uint32_t rounds) const;
+  // or says how `tested` failed.
+  Result<float> compare(Engine& tested, Engine& reference, uint32_t rounds) const;
 
  private:
   View place(uint16_t buffer, Type type, Shape shape);

@@ -39,7 +39,7 @@ class QueueTransport final : public Transport {
 
 class CallTransport final : public Transport {
  public:
-  CallTransport(const Driver& driver, Caller& caller, uint64_t handle)
+  CallTransport(const Driver& driver, RpcThread& caller, uint64_t handle)
       : driver_(driver), caller_(caller), handle_(handle) {}
 
   int send(const rpc::Request& request) override {
@@ -56,7 +56,7 @@ class CallTransport final : public Transport {
     const int error = oldest.error.get();
     reply = *oldest.reply;
     calls_.pop_front();
-    // The call is over, so the driver's own time-out must not read as "keep waiting".
+    // kExpired from this function means that the call is still pending, so the driver's own is renamed.
     return plain_code(error) == kExpired ? kFailed : error;
   }
 
@@ -67,7 +67,7 @@ class CallTransport final : public Transport {
   };
 
   const Driver& driver_;
-  Caller& caller_;
+  RpcThread& caller_;
   uint64_t handle_;
   std::deque<Call> calls_;
 };
@@ -78,7 +78,7 @@ std::unique_ptr<Transport> queue_transport(const Driver& driver, void* queue) {
   return std::make_unique<QueueTransport>(driver, queue);
 }
 
-std::unique_ptr<Transport> call_transport(const Driver& driver, Caller& caller, uint64_t handle) {
+std::unique_ptr<Transport> call_transport(const Driver& driver, RpcThread& caller, uint64_t handle) {
   return std::make_unique<CallTransport>(driver, caller, handle);
 }
 

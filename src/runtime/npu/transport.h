@@ -25,9 +25,9 @@ inline constexpr uint32_t kQueueBytes = 16 * 1024;  // each way
 
 // Neither owns what it is given.
 std::unique_ptr<Transport> queue_transport(const Driver& driver, void* queue);
-std::unique_ptr<Transport> call_transport(const Driver& driver, Caller& caller, uint64_t handle);
+std::unique_ptr<Transport> call_transport(const Driver& driver, RpcThread& caller, uint64_t handle);
 
-// A call of a method with one input and one output, for a Caller.
+// A call of a method with one input and one output, for a RpcThread.
 template <class Input, class Output>
 auto invocation(const Driver& driver, uint64_t handle, wire::rpc::Method method, Input input,
                 std::shared_ptr<Output> output) {

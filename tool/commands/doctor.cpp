@@ -4,7 +4,7 @@
 #include "os/process.h"
 #include "sim/settings/settings.h"
 #include "tool/command.h"
-#include "tool/doctor/examination.h"
+#include "tool/doctor/runner.h"
 
 namespace hexatile::tool {
 namespace {

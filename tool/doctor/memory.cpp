@@ -1,5 +1,5 @@
 // Whether both sides, and each of the DSP's units, see the same memory.
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
 namespace {

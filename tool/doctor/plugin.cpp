@@ -1,5 +1,5 @@
 // The last link: llama.cpp, with the plugin loaded.
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 #include "tool/llama.h"
 
 namespace hexatile::tool::doctor {

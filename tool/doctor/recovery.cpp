@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "fastrpc/error_codes.h"
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
 namespace {

@@ -1,5 +1,5 @@
 // Every op but matmul and attention, in each of its kinds.
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
 namespace {

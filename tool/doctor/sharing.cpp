@@ -4,7 +4,7 @@
 
 #include "runtime/npu/npu_engine.h"
 #include "runtime/npu/self_test.h"
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
 namespace {

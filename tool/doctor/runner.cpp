@@ -1,11 +1,11 @@
-#include "tool/doctor/examination.h"
+#include "tool/doctor/runner.h"
 
 #include <algorithm>
 
 #include "base/text.h"
 #include "sim/settings/settings.h"
 #include "tool/doctor/privacy.h"
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 #include "tool/json.h"
 
 namespace hexatile::tool::doctor {

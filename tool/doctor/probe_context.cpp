@@ -1,4 +1,4 @@
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 #include "runtime/cpu_engine.h"
 #include "runtime/npu/npu_engine.h"

@@ -5,7 +5,7 @@
 #include "fastrpc/error_codes.h"
 #include "runtime/profile.h"
 #include "runtime/system_memory.h"
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
 namespace {

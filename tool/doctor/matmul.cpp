@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "runtime/npu/self_test.h"
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "runtime/npu/self_test.h"
 #include "runtime/stats.h"
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "tool/detect/hardware.h"
 #include "tool/doctor/privacy.h"
-#include "tool/doctor/rig.h"
+#include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
 namespace {

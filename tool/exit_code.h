@@ -5,7 +5,7 @@
 
 namespace hexatile::tool {
 
-// Once llama.cpp has started, the exit code is its own: 0, or 1 on a failure.
+// Once llama.cpp has started, the tool exits with llama.cpp's code: 0, or 1 on a failure.
 enum ExitCode : int {
   kSuccess = 0,
   kLlamaFailed = 1,

@@ -95,6 +95,9 @@ ExitCode open_devices(const std::filesystem::path& program, plan::Plan& plan, st
   if (devices[0].is_unavailable())
     return fail(kNoDevice, Status::error("{}: {}", devices[0].name, devices[0].description));
 
+  const bool are_alike =
+      std::ranges::count(devices, devices[0].description, &Device::description) == std::ssize(devices);
+  os::set_env(device_description::kTestedVariable, are_alike ? devices[0].engine() : "");
   machine.engine = devices[0].is_npu() ? Engine::kNpu : Engine::kCpu;
   machine.max_sessions = machine.chosen_sessions = devices.size();
   plan = plan::make_plan(plan.model, machine, plan.request);

@@ -9,7 +9,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Listing opens the NPU's sessions, which is slow under emulation.
+// Listing runs the NPU's self-test, which is slow under emulation.
 constexpr std::chrono::seconds kListTimeout{120};
 
 // Parses "  HTP0: description (4096 MiB, 2048 MiB free)"
@@ -49,8 +49,9 @@ Result<fs::path> find_plugin() {
 }
 
 Result<DeviceList> list_devices(const fs::path& program, os::Environment overrides) {
-  // Only the real run may write these files.
-  overrides.insert(overrides.end(), {{"HEXATILE_STATS", ""}, {"HEXATILE_PROFILE", ""}});
+  // Only the real run may write these two files, and a listing always runs the self-test.
+  for (const char* name : {"HEXATILE_STATS", "HEXATILE_PROFILE", device_description::kTestedVariable})
+    overrides.emplace_back(name, "");
   const auto listing = os::run_program(program, {"--list-devices"}, kListTimeout, overrides);
   if (!listing.ok())
     return Status::error("{} --list-devices: {}", program.string(), listing.status().message());

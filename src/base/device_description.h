@@ -11,4 +11,8 @@ inline constexpr std::string_view kOurs = "Hexatile: ";
 inline constexpr std::string_view kCpuEngine = "CPU engine";
 inline constexpr std::string_view kUnavailable = "unavailable: ";
 
+// Listing the devices self-tests the NPU. The tool then sets this variable to the engine's description, and
+// an engine that opens with the same chip and units skips its own self-test.
+inline constexpr const char* kTestedVariable = "HEXATILE_TESTED_ENGINE";
+
 }  // namespace hexatile::device_description

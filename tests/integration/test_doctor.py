@@ -16,7 +16,7 @@ PROBE_FAILED = 7
 
 
 @dataclass(frozen=True)
-class Examination:
+class DoctorRun:
     finished: Finished
     text: str
 
@@ -28,22 +28,22 @@ class Examination:
         return {name for name, probe in self.probes.items() if probe["verdict"] == verdict}
 
 
-def examine(
+def run_doctor(
     tool: Path, folder: Path, *arguments: object, chip: str = "sm8650", variables: Variables | None = None
-) -> Examination:
+) -> DoctorRun:
     report = folder / "the report.json"
     finished = run(tool, "doctor", "--simulate", chip, "--report", report, *arguments, variables=variables)
-    return Examination(finished, report.read_text())
+    return DoctorRun(finished, report.read_text())
 
 
 @pytest.fixture(scope="module")
-def whole(build: Build, tmp_path_factory: pytest.TempPathFactory) -> Examination:
+def whole(build: Build, tmp_path_factory: pytest.TempPathFactory) -> DoctorRun:
     # Settings for running a model must not lead doctor to the CPU.
     variables = {"HEXATILE_COMPUTE": "cpu", "HEXATILE_LLAMA_DIR": str(build.llama)}
-    return examine(build.tool, tmp_path_factory.mktemp("doctor"), variables=variables)
+    return run_doctor(build.tool, tmp_path_factory.mktemp("doctor"), variables=variables)
 
 
-def test_a_sound_chip_passes(whole: Examination) -> None:
+def test_a_sound_chip_passes(whole: DoctorRun) -> None:
     succeeded(whole.finished)
     assert whole.named("failed") == whole.named("warning") == set()
     assert whole.named("skipped") == {"oldest-library", "newer-chip"}
@@ -53,7 +53,7 @@ def test_a_sound_chip_passes(whole: Examination) -> None:
     assert "The simulated NPU passed its self-test on HVX and HMX." in whole.finished.stdout
 
 
-def test_every_format_and_cache_type_has_its_probes(whole: Examination) -> None:
+def test_every_format_and_cache_type_has_its_probes(whole: DoctorRun) -> None:
     rows = re.findall(r"^\| `(\w+)` \|.* (yes|no) \|$", (ROOT / "docs/support.md").read_text(), re.MULTILINE)
     assert len(rows) >= 16
     wanted = {f"matmul-{unit}-{name.lower()}" for name, _ in rows for unit in ("hvx", "hmx")}
@@ -61,14 +61,14 @@ def test_every_format_and_cache_type_has_its_probes(whole: Examination) -> None:
     assert wanted | {f"attention-hmx-{name}" for name in ("f16", "q8_0", "q4_0")} <= whole.named("ok")
 
 
-def test_every_assumption_has_a_probe_of_its_own(whole: Examination) -> None:
+def test_every_assumption_has_a_probe_of_its_own(whole: DoctorRun) -> None:
     section = (ROOT / "docs/npu-runtime.md").read_text().split("## Assumptions that")[1].split("\n## ")[0]
     names = [row.split("|")[1].strip(" `") for row in section.splitlines() if row.startswith("| ")][1:]
     assert len(set(names)) == len(names) > 20
     assert set(names) <= set(whole.probes)
 
 
-def test_no_simulated_time_passes_for_a_measurement(whole: Examination) -> None:
+def test_no_simulated_time_passes_for_a_measurement(whole: DoctorRun) -> None:
     timed = [
         line for line in (whole.finished.stdout + whole.text).splitlines() if re.search(r"\d us|\w/s\b", line)
     ]
@@ -102,8 +102,8 @@ def test_no_simulated_time_passes_for_a_measurement(whole: Examination) -> None:
 def test_a_fault_fails_its_probe_and_no_other(
     build: Build, tmp_path: Path, faults: str, only: str, failed: set[str], said: str
 ) -> None:
-    patience = ["--timeout-ms", 1500] if "hang" in faults else []
-    found = examine(build.tool, tmp_path, "--sim-fault", faults, "--only", f"detect,{only}", *patience)
+    timeout = ["--timeout-ms", 1500] if "hang" in faults else []
+    found = run_doctor(build.tool, tmp_path, "--sim-fault", faults, "--only", f"detect,{only}", *timeout)
     assert found.named("failed") == failed
     assert found.finished.returncode == (PROBE_FAILED if "session" in found.named("ok") else NO_DEVICE)
     assert said in found.finished.stdout
@@ -135,7 +135,7 @@ def test_a_fault_fails_its_probe_and_no_other(
 def test_what_hexatile_can_live_with_is_no_failure(
     build: Build, tmp_path: Path, faults: str, only: str, warned: set[str], figures: dict[str, int]
 ) -> None:
-    found = examine(build.tool, tmp_path, "--sim-fault", faults, "--only", only)
+    found = run_doctor(build.tool, tmp_path, "--sim-fault", faults, "--only", only)
     succeeded(found.finished)
     assert (found.named("warning"), found.named("skipped")) == (warned, set())
     measured = {
@@ -146,16 +146,16 @@ def test_what_hexatile_can_live_with_is_no_failure(
 
 def test_a_fall_back_to_the_cpu_is_a_failure(build: Build, tmp_path: Path) -> None:
     # Only start-up runs that many graphs. Its results stay right, since the CPU engine takes over.
-    found = examine(build.tool, tmp_path, "--sim-fault", "die-after=12,open-limit=1", "--only", "start-up")
+    found = run_doctor(build.tool, tmp_path, "--sim-fault", "die-after=12,open-limit=1", "--only", "start-up")
     assert (found.finished.returncode, found.named("failed")) == (PROBE_FAILED, {"start-up"})
     assert found.probes["start-up"]["detail"].startswith("CPU engine")
 
 
 def test_chips_that_are_too_old_or_newer_than_any_library(build: Build, tmp_path: Path) -> None:
-    old = examine(build.tool, tmp_path, chip="sm8475")
+    old = run_doctor(build.tool, tmp_path, chip="sm8475")
     assert (old.finished.returncode, old.named("failed")) == (NO_DEVICE, {"detect", "chip"})
     assert "expect models to run on the CPU" in old.finished.stdout
-    new = examine(build.tool, tmp_path, "--only", "newer-chip,oldest-library,qfloat", chip="future")
+    new = run_doctor(build.tool, tmp_path, "--only", "newer-chip,oldest-library,qfloat", chip="future")
     assert set(new.probes) == new.named("ok")
 
 
@@ -175,13 +175,13 @@ def test_an_installed_tool_finds_its_libraries_and_reports_nothing_personal(
         "ADSP_LIBRARY_PATH": f"/media/Zelda Quux/SN4711;/vendor/dsp;/usr/lib/{socket.gethostname()}/zquux",
         "HEXATILE_LLAMA_DIR": "/srv/zquux/SN4711",
     }
-    sound = examine(tool, tmp_path, "--only", "detect,plugin", variables=variables)
+    sound = run_doctor(tool, tmp_path, "--only", "detect,plugin", variables=variables)
     assert sound.named("failed") == {"plugin"}
     assert sound.probes["library-file"]["detail"] == "<installation>/lib/libhexatile-htp-v75.so"
-    refused = examine(tool, tmp_path, "--sim-fault", "open-error=0x80000406", variables=variables)
+    refused = run_doctor(tool, tmp_path, "--sim-fault", "open-error=0x80000406", variables=variables)
     assert "/vendor/dsp;/usr/lib/<host>/<user>" in refused.probes["library-load"]["fix"]
     (installed / "lib/libhexatile-htp-v75.so").unlink()
-    missing = examine(tool, tmp_path, "--only", "session", variables=variables)
+    missing = run_doctor(tool, tmp_path, "--only", "session", variables=variables)
     assert missing.named("failed") == {"library-file"}
     for found in (sound, refused, missing):
         assert not re.search(f"zelda|quux|SN4711|{re.escape(str(tmp_path))}", found.text, re.IGNORECASE)
@@ -195,14 +195,14 @@ def test_a_driver_that_ends_the_process_costs_one_probe(build: Build, tmp_path: 
     finished = run(
         build.tool, "doctor", "--json", "--report", report, variables={"LD_LIBRARY_PATH": tmp_path}
     )
-    found = Examination(finished, report.read_text())
+    found = DoctorRun(finished, report.read_text())
     assert (finished.returncode, finished.stdout) == (NO_DEVICE, found.text)
     assert "crashed" in found.probes["driver"]["detail"]
     assert found.named("ok") <= {"detect"}
 
 
 def test_skipping_a_probe_skips_those_that_need_it(build: Build, tmp_path: Path) -> None:
-    found = examine(build.tool, tmp_path, "--only", " Self-Test-HMX", "--skip", "hmx-lock")
+    found = run_doctor(build.tool, tmp_path, "--only", " Self-Test-HMX", "--skip", "hmx-lock")
     assert found.named("skipped") == {"hmx-lock", "hmx-words", "self-test-hmx"}
     assert "on HVX alone" in succeeded(found.finished).stdout
 

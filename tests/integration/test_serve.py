@@ -60,7 +60,7 @@ def test_four_chats_stream_at_once_through_a_dsp_crash(build: Build, tmp_path: P
 
 
 def test_the_servers_calls_replan_little_and_restore_state(build: Build, tmp_path: Path) -> None:
-    """Chats of changing lengths take turns, so that their state is saved to the prompt cache and restored."""
+    """Chats of changing lengths alternate, so that their state is saved to the prompt cache and restored."""
     stats = tmp_path / "stats.json"
     words = random.Random(1)
     chats = [[words.randrange(3, 300) for _ in range(20 + 7 * index)] for index in range(3)]
@@ -103,6 +103,24 @@ def test_sessions_are_chosen_by_trying(build: Build, tmp_path: Path, granted: in
     assert finished.stderr.count("model buffer size") == len(devices.split(","))
     assert ("the device grants" in finished.stderr) == (granted < 3)
     assert finished.stdout == succeeded(run(*command)).stdout
+
+
+def test_a_launch_self_tests_the_npu_once(build: Build, tmp_path: Path) -> None:
+    """The listing tests it. Here the DSP then turns faulty, which only a second self-test would notice."""
+    wrapper = tmp_path / "llama-completion"
+    wrapper.write_text(f"""#!/bin/sh
+        [ "$1" = --list-devices ] && export HEXATILE_SIM_FAULT=$LISTING || export HEXATILE_SIM_FAULT=bad-hmx
+        exec "$LLAMA" "$@"
+        """)
+    wrapper.chmod(0o755)
+    command = (build.tool, "run", build.model(), "--simulate", "sm8650", "--compute", "npu", *GENERATE)
+    variables = {"HEXATILE_LLAMA_DIR": tmp_path, "LLAMA": build.llama / wrapper.name}
+    assert "self-test" not in succeeded(run(*command, variables=variables)).stderr
+    # A unit that the listing did not pass is still tested.
+    assert (
+        "failed its self-test"
+        in succeeded(run(*command, variables={**variables, "LISTING": "no-hmx"})).stderr
+    )
 
 
 def test_llama_cpps_own_hexagon_backend_is_left_alone(

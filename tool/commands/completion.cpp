@@ -20,7 +20,7 @@ constexpr const char* kFooter =
 const std::map<std::string, std::string_view> kScripts = {
     {"bash", R"sh(_hexatile() {
   local line=${COMP_LINE:0:COMP_POINT} words current='' candidate
-  # Bash's own words are split at every = and :, and it replaces only the last piece.
+  # Bash splits words at every = and :, and replaces only the last part.
   # shellcheck disable=SC2162
   read -a words <<<"$line"
   if [[ $line != *[[:space:]] || $line == *\\? ]]; then

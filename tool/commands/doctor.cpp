@@ -1,7 +1,7 @@
-// `hexatile doctor`: examines the NPU step by step, and writes a report.
+// `hexatile doctor`: tests the NPU step by step, and writes a report.
 #include <fstream>
 
-#include "os/process.h"
+#include "base/device_description.h"
 #include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/doctor/runner.h"
@@ -26,7 +26,7 @@ struct DoctorOptions {
   bool list = false;
 } options;
 
-// The others say how to run a model, and doctor decides that for itself.
+// The other settings control how a model runs, which each probe decides for itself.
 bool is_wanted(const Setting& setting) {
   return setting.name.starts_with("sim") || setting.name == "timeout-ms" || setting.name == "cpu-kernels";
 }
@@ -45,8 +45,7 @@ Status check_replaceable(const std::string& path) {
   std::string start(64, ' ');
   std::ifstream file(path, std::ios::binary);
   if (file.read(start.data(), std::ssize(start)).gcount() == 0 || starts_like_a_report(start)) return {};
-  return Status::error("{} is not a report of doctor's, and would be lost: choose another with --report",
-                       path);
+  return Status::error("{} is not a doctor report, and would be lost: choose another with --report", path);
 }
 
 Status save(const Report& report, const std::string& path) {
@@ -56,7 +55,7 @@ Status save(const Report& report, const std::string& path) {
   return file ? Status() : Status::error("cannot write {}: choose another file with --report", path);
 }
 
-// A probe's name is on the screen and in the report before it starts, in case it takes the device down.
+// A probe's name is printed and saved before it starts, in case the probe crashes the device.
 Status run_probes(const Names& wanted, const Names& skipped, const std::string& path, std::FILE* screen,
                   Report& report) {
   for (const Step& step : steps()) {
@@ -73,7 +72,7 @@ Status run_probes(const Names& wanted, const Names& skipped, const std::string& 
       if (!std::exchange(has_heading, true)) fmt::print(screen, "{}\n", step.name);
       fmt::print(screen, "  {:<22} ", probe.name);
       std::fflush(screen);
-      finding = examine(probe, report);
+      finding = run_probe(probe, report);
       const bool failed = finding->verdict == Verdict::kFailed;
       fmt::print(screen, "{:<8} {}\n", failed ? "FAILED" : name_of(finding->verdict), finding->detail);
       if (!finding->fix.empty()) fmt::print(screen, "{:25}{:<8} {}\n", "", "fix", finding->fix);
@@ -99,6 +98,7 @@ ExitCode run(const os::Arguments& /*llama_arguments*/) {
   for (const Setting& setting : sim::full_setting_table()) {
     if (!is_wanted(setting)) os::set_env(setting.variable(), "");
   }
+  os::set_env(device_description::kTestedVariable, "");
   const Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return fail(kBadUsage, settings.status());
 
@@ -117,7 +117,7 @@ ExitCode run(const os::Arguments& /*llama_arguments*/) {
   print_summary(report, options.report, screen);
   if (options.json) fmt::print("{}", report.json());
   if (report.count(Verdict::kFailed) == 0) return kSuccess;
-  return report.holds("session") ? kProbeFailed : kNoDevice;
+  return report.passed("session") ? kProbeFailed : kNoDevice;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Matmul and attention, for each type and unit.
+// Probes of matmul and attention, for each type and unit.
 #include <ggml.h>
 
 #include "base/text.h"
@@ -10,20 +10,22 @@ namespace {
 
 using wire::Matmul;
 
-// Two slices, and two panels with some rows left over.
+// This shape has two slices of inputs, and two whole panels of rows plus a partial one.
 constexpr TestGraph::Shape kMatrix = {512, 144};
 constexpr float kTolerance = 0.015F;
 
-struct Way {
+struct UnitCase {
   Unit unit;
   const char* name;
   const char* title;
   std::vector<uint32_t> token_counts;
 };
 
-std::vector<Way> ways() { return {{Unit::kHvx, "hvx", "HVX", {1, 5}}, {Unit::kHmx, "hmx", "HMX", {70}}}; }
+std::vector<UnitCase> unit_cases() {
+  return {{Unit::kHvx, "hvx", "HVX", {1, 5}}, {Unit::kHmx, "hmx", "HMX", {70}}};
+}
 
-std::string need(const Way& way) { return fmt::format("self-test-{}", way.name); }
+std::string need(const UnitCase& on) { return fmt::format("self-test-{}", on.name); }
 
 void encode_with_ggml(Type type, const float* values, uint32_t count, std::byte* row) {
   for (int index = 0; index < GGML_TYPE_COUNT; ++index) {
@@ -56,7 +58,7 @@ void add_fused(TestGraph& graph, uint32_t tokens) {
              {Matmul::kResidual, graph.input(Type::kF32, result, [](uint32_t, float x) { return 64 * x; })}});
 }
 
-// Each expert's own count of tokens decides its unit.
+// The number of tokens that an expert gets decides whether it runs on HVX or HMX.
 void add_experts(TestGraph& graph, uint32_t tokens_each) {
   constexpr uint32_t kExperts = 3;
   constexpr uint32_t kUsed = 2;
@@ -69,13 +71,13 @@ void add_experts(TestGraph& graph, uint32_t tokens_each) {
              {Matmul::kExpertIds, graph.input(Type::kI32, {kUsed, tokens}, in_turn)}});
 }
 
-Probe product(const char* op, const Way& way, std::string_view variant, std::string_view subject,
-              std::string fix, const std::function<void(TestGraph&, uint32_t tokens)>& add) {
-  return comparison(fmt::format("{}-{}-{}", op, way.name, lower_case(variant)), need(way),
-                    fmt::format("Is {} {} right on {}?", op, subject, way.title), std::move(fix), way.unit,
-                    [add, way](TestGraph& graph) {
-                      for (const uint32_t tokens : way.token_counts) add(graph, tokens);
-                    });
+Probe unit_probe(const char* op, const UnitCase& on, std::string_view variant, std::string_view subject,
+                 std::string fix, const std::function<void(TestGraph&, uint32_t tokens)>& add) {
+  return comparison_probe(fmt::format("{}-{}-{}", op, on.name, lower_case(variant)), need(on),
+                          fmt::format("Is {} {} right on {}?", op, subject, on.title), std::move(fix),
+                          on.unit, [add, on](TestGraph& graph) {
+                            for (const uint32_t tokens : on.token_counts) add(graph, tokens);
+                          });
 }
 
 std::string decline(std::string_view ops) {
@@ -86,37 +88,37 @@ std::string decline(std::string_view ops) {
 
 Probes matmul_probes() {
   Probes probes;
-  for (const Way& way : ways()) {
+  for (const UnitCase& on : unit_cases()) {
     for (const Type type : types_where([](Type each) { return tiles::can_tile(each, kMatrix[0]); })) {
       const char* name = info(type).name;
-      probes.push_back(product("matmul", way, name, fmt::format("with {} weights", name),
-                               fmt::format("use a model without {} tensors, or {}", name, decline("MUL_MAT")),
-                               [type](TestGraph& graph, uint32_t tokens) {
-                                 add_matmul(graph, graph.weights(type, kMatrix, encode_with_ggml), tokens,
-                                            kTolerance);
-                               }));
+      probes.push_back(
+          unit_probe("matmul", on, name, fmt::format("with {} weights", name),
+                     fmt::format("use a model without {} tensors, or {}", name, decline("MUL_MAT")),
+                     [type](TestGraph& graph, uint32_t tokens) {
+                       add_matmul(graph, graph.weights(type, kMatrix, encode_with_ggml), tokens, kTolerance);
+                     }));
     }
-    probes.push_back(
-        product("matmul", way, "fused", "with a bias, a GLU and a residual", decline("MUL_MAT"), add_fused));
-    probes.push_back(product("matmul", way, "experts", "with experts", decline("MUL_MAT_ID"), add_experts));
+    probes.push_back(unit_probe("matmul", on, "fused", "with a bias, a GLU and a residual",
+                                decline("MUL_MAT"), add_fused));
+    probes.push_back(unit_probe("matmul", on, "experts", "with experts", decline("MUL_MAT_ID"), add_experts));
   }
-  // The threads' stacks and the workspace are all of it. The table of experts is at the workspace's end.
-  probes.push_back(comparison("zeroed-data", "self-test-hvx", "Is all of the library's zeroed data there?",
-                              kUseTheCpu, Unit::kHvx, [](TestGraph& graph) { add_experts(graph, 8); }));
+  // The library's .bss is the threads' stacks and the workspace, at whose end is the table of experts.
+  probes.push_back(comparison_probe("zeroed-data", "self-test-hvx",
+                                    "Does the loader map all of the library's .bss?", kUseTheCpu, Unit::kHvx,
+                                    [](TestGraph& graph) { add_experts(graph, 8); }));
   return probes;
 }
 
 Probes attention_probes() {
   Probes probes;
-  for (const Way& way : ways()) {
+  for (const UnitCase& on : unit_cases()) {
     // HMX takes only the caches that have a fast path.
-    const std::vector<Type> caches = way.unit == Unit::kHmx
-                                         ? std::vector{Type::kF16, Type::kQ8_0, Type::kQ4_0}
-                                         : types_where(tiles::can_encode);
+    const std::vector<Type> caches = on.unit == Unit::kHmx ? std::vector{Type::kF16, Type::kQ8_0, Type::kQ4_0}
+                                                           : types_where(tiles::can_encode);
     for (const Type cache : caches) {
       const char* name = info(cache).name;
-      probes.push_back(product(
-          "attention", way, name, fmt::format("on a cache of {}", name),
+      probes.push_back(unit_probe(
+          "attention", on, name, fmt::format("on a cache of {}", name),
           "choose another cache type with -ctk and -ctv, or " + decline("FLASH_ATTN_EXT"),
           [cache](TestGraph& graph, uint32_t tokens) {
             npu::add_attention(

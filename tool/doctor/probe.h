@@ -11,9 +11,9 @@ namespace hexatile::tool::doctor {
 
 enum class Verdict : uint8_t {
   kOk,
-  kWarning,  // the NPU works, but by a fall-back or not as was assumed
+  kWarning,  // the NPU works, but through a fall-back or against an assumption
   kFailed,
-  kUnknown,  // it ran, but cannot tell on this machine
+  kUnknown,  // the probe ran, but has no answer on this machine
   kSkipped,
 };
 
@@ -21,21 +21,21 @@ struct Finding {
   Verdict verdict = Verdict::kOk;
   std::string detail;
   std::map<std::string, double> figures;
-  std::string fix;  // a warning or a failure without one gets its probe's
+  std::string fix;  // if this is empty, a warning or a failure gets the probe's fix
 };
 
 // A figure of the probe `queue`. When it is 0, later probes do not wait for a queue again.
 inline constexpr const char* kQueueIsUsable = "queue_is_usable";
 
-class Rig;
+class ProbeContext;
 
-// One question, answered in a process of its own. It may throw, which is a failure.
+// One test, which runs in its own process. An exception is a failure.
 struct Probe {
   std::string name;
-  std::vector<std::string> needs;  // earlier probes that must have been ok, or have warned
+  std::vector<std::string> needs;  // earlier probes that must have passed
   std::string question;
   std::string fix;
-  std::function<Finding(Rig&)> run;
+  std::function<Finding(ProbeContext&)> run;
 };
 
 using Probes = std::vector<Probe>;
@@ -45,7 +45,7 @@ struct Step {
   Probes probes;
 };
 
-// In the order in which they run.
+// The steps in the order in which they run.
 std::span<const Step> steps();
 
 Probes detection_probes();

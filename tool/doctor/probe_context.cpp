@@ -6,17 +6,17 @@
 
 namespace hexatile::tool::doctor {
 
-npu::Driver& Rig::driver() {
+npu::Driver& ProbeContext::driver() {
   if (!driver_) driver_ = must(npu::load_driver(settings_));
   return *driver_;
 }
 
-const npu::Capabilities& Rig::capabilities() {
+const npu::Capabilities& ProbeContext::capabilities() {
   if (!capabilities_) capabilities_ = npu::query_capabilities(driver());
   return *capabilities_;
 }
 
-npu::SessionOptions Rig::options(Unit unit) {
+npu::SessionOptions ProbeContext::options(Unit unit) {
   return {.library_version = npu::library_version_for(capabilities().hexagon_version),
           .vector_units = capabilities().vector_units,
           .timeout = driver().timeout(settings_),
@@ -24,47 +24,47 @@ npu::SessionOptions Rig::options(Unit unit) {
           .use_hmx = unit == Unit::kHmx};
 }
 
-std::unique_ptr<npu::Session> Rig::open_session(npu::SessionOptions options) {
+std::unique_ptr<npu::Session> ProbeContext::open_session(npu::SessionOptions options) {
   return must(npu::Session::open(driver(), options));
 }
 
-Npu Rig::open(const npu::SessionOptions& options) {
+Npu ProbeContext::open(const npu::SessionOptions& options) {
   std::unique_ptr<npu::Session> session = open_session(options);
   npu::Session* kept = session.get();
   return {kept, npu::npu_engine_for_session(settings_, driver(), std::move(session))};
 }
 
-Finding Rig::check(const TestGraph& graph, runtime::Engine& engine, uint32_t rounds) {
+Finding ProbeContext::check(const TestGraph& graph, runtime::Engine& engine, uint32_t rounds) {
   const double difference = must(graph.compare(engine, *must(runtime::open_cpu_engine(settings_)), rounds));
   return {
       .detail = difference == 0 ? "the same as the CPU" : fmt::format("within {:.1e} of the CPU", difference),
       .figures = {{"difference", difference}}};
 }
 
-Finding Rig::check(const TestGraph& graph, Unit unit, uint32_t rounds) {
+Finding ProbeContext::check(const TestGraph& graph, Unit unit, uint32_t rounds) {
   using runtime::stats::value;
   Finding finding = check(graph, *open(options(unit)).engine, rounds);
-  // A session for HVX has no HMX to stray to.
+  // An HVX session has HMX turned off, so only an HMX session can use the wrong unit.
   if (unit == Unit::kHmx && value("matmuls.hvx") + value("attentions.hvx") != 0)
     throw std::runtime_error("the work went to HVX, so HMX was not tested");
   return finding;
 }
 
-Finding Rig::timed(Finding finding) const {
+Finding ProbeContext::timed(Finding finding) const {
   if (is_simulated()) finding.detail += " (by the simulator's clock: no measurement of a chip)";
   return finding;
 }
 
-Probe comparison(std::string name, std::string need, std::string question, std::string fix, Unit unit,
-                 std::function<void(TestGraph&)> build) {
+Probe comparison_probe(std::string name, std::string need, std::string question, std::string fix, Unit unit,
+                       std::function<void(TestGraph&)> build) {
   return {std::move(name),
           {std::move(need)},
           std::move(question),
           std::move(fix),
-          [unit, build = std::move(build)](Rig& rig) {
+          [unit, build = std::move(build)](ProbeContext& ctx) {
             TestGraph graph;
             build(graph);
-            return rig.check(graph, unit);
+            return ctx.check(graph, unit);
           }};
 }
 

@@ -15,7 +15,7 @@ namespace hexatile::tool::doctor {
 namespace npu = runtime::npu;
 using npu::TestGraph;
 
-// An error ends the probe, as its failure.
+// Throws on an error, which fails the probe.
 inline void must(const Status& status) {
   if (!status.ok()) throw std::runtime_error(status.message());
 }
@@ -35,36 +35,36 @@ double microseconds_of(Work work) {
 
 enum class Unit : uint8_t { kHvx, kHmx };
 
-// One session, and an engine that knows no other place to run.
+// One session, and an engine on it that neither recovers nor falls back.
 struct Npu {
   npu::Session* session;
   std::unique_ptr<runtime::Engine> engine;
 };
 
-// What a probe works with. Each part is set up when it is first asked for.
-class Rig {
+// A probe's access to the driver and the NPU. Each part is set up at its first use.
+class ProbeContext {
  public:
-  Rig(Settings settings, bool use_queue) : settings_(std::move(settings)), use_queue_(use_queue) {}
+  ProbeContext(Settings settings, bool use_queue) : settings_(std::move(settings)), use_queue_(use_queue) {}
 
   Settings& settings() { return settings_; }
   bool is_simulated() const { return sim::is_simulated(settings_); }
 
-  // A probe may replace its entries before it opens a session.
+  // A probe may replace the driver's function pointers before it opens a session.
   npu::Driver& driver();
   const npu::Capabilities& capabilities();
-  // The rule that the simulator saw broken, if any. It outranks what the probe found.
+  // A rule violation that the simulator detected, if any. It overrides the probe's finding.
   Status violation() const { return driver_ ? driver_->fatal_status() : Status(); }
 
   npu::SessionOptions options(Unit unit);
   std::unique_ptr<npu::Session> open_session(npu::SessionOptions options);
   Npu open(const npu::SessionOptions& options);
 
-  // Compares an engine with the CPU's.
+  // Compares an engine's results with the CPU engine's.
   Finding check(const TestGraph& graph, runtime::Engine& engine, uint32_t rounds = 2);
   // The same in a new session. Every matmul and attention must run on this unit.
   Finding check(const TestGraph& graph, Unit unit, uint32_t rounds = 2);
 
-  // For a finding with a time or a rate: says so if no chip was measured.
+  // Marks a time or a rate as simulated, if it is.
   Finding timed(Finding finding) const;
 
  private:
@@ -74,20 +74,20 @@ class Rig {
   std::optional<npu::Capabilities> capabilities_;
 };
 
-// A probe that is one call of Rig::check().
-Probe comparison(std::string name, std::string need, std::string question, std::string fix, Unit unit,
-                 std::function<void(TestGraph&)> build);
+// A probe that is one call of ProbeContext::check().
+Probe comparison_probe(std::string name, std::string need, std::string question, std::string fix, Unit unit,
+                       std::function<void(TestGraph&)> build);
 
-// The trials below are shared by several steps.
+// Several steps use the graphs below.
 
 void add_matmul(TestGraph& graph, const TestGraph::View& weights, uint32_t tokens, float tolerance,
                 TestGraph::Pattern inputs = {});
-// `commands` small ops, each of which reads the result of the last.
+// A graph of small ops, each of which reads the result of the one before.
 TestGraph chain_of(uint32_t commands);
 
 inline constexpr const char* kUseTheCpu = "use --compute cpu for now, and attach the report to a bug";
 inline constexpr const char* kHvxTakesOver =
     "Hexatile leaves HMX out if its self-test fails, and prompts are then slower; attach the report to a bug";
-inline constexpr const char* kOnlyReport = "nothing to do but attach the report to a bug";
+inline constexpr const char* kReportIt = "attach the report to a bug";
 
 }  // namespace hexatile::tool::doctor

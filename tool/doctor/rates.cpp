@@ -1,4 +1,4 @@
-// How fast the NPU is, and how much of it there is.
+// Probes of the NPU's speed, and of its limits on buffers, address space and sessions.
 #include <algorithm>
 #include <bit>
 
@@ -13,16 +13,16 @@ namespace {
 namespace rpc = wire::rpc;
 using Memory = std::unique_ptr<npu::SharedMemory>;
 
-constexpr uint32_t kTries = 3;
+constexpr uint32_t kRepetitions = 3;
 
-// The best time of a graph's one command, by the DSP's own clock.
-double best_microseconds(Rig& rig, const TestGraph& graph, Unit unit) {
-  rig.settings().profile = "kept in memory";
-  const Npu npu = rig.open(rig.options(unit));
+// The best time of a graph with one command, measured by the DSP's clock.
+double best_microseconds(ProbeContext& ctx, const TestGraph& graph, Unit unit) {
+  ctx.settings().profile = "kept in memory";
+  const Npu npu = ctx.open(ctx.options(unit));
   TestGraph::Instance instance = must(graph.instantiate(*npu.engine));
   instance.write_inputs(0);
   uint64_t best = UINT64_MAX;
-  for (uint32_t attempt = 0; attempt < kTries; ++attempt) {
+  for (uint32_t attempt = 0; attempt < kRepetitions; ++attempt) {
     must(instance.run());
     const rpc::Sample sample = runtime::profile::events().back().sample;
     if (unit == Unit::kHmx && sample.counters.matrix_matmuls == 0)
@@ -32,42 +32,43 @@ double best_microseconds(Rig& rig, const TestGraph& graph, Unit unit) {
   return static_cast<double>(std::max<uint64_t>(best, 1));
 }
 
-// Far larger than any cache; but the simulator measures nothing, so it gets little to do.
-TestGraph::Shape matrix_shape(const Rig& rig) {
-  return rig.is_simulated() ? TestGraph::Shape{512, 256} : TestGraph::Shape{4096, 8192};
+// On a chip the matrix is far larger than any cache. The simulator's times mean nothing, so it gets a small
+// one.
+TestGraph::Shape matrix_shape(const ProbeContext& ctx) {
+  return ctx.is_simulated() ? TestGraph::Shape{512, 256} : TestGraph::Shape{4096, 8192};
 }
 
-Finding rate(const Rig& rig, const char* figure, double value, std::string_view unit) {
-  return rig.timed({.detail = fmt::format("{:.3g} {}", value, unit), .figures = {{figure, value}}});
+Finding rate(const ProbeContext& ctx, const char* figure, double value, std::string_view unit) {
+  return ctx.timed({.detail = fmt::format("{:.3g} {}", value, unit), .figures = {{figure, value}}});
 }
 
-Finding time_dma(Rig& rig) {
-  const TestGraph::Shape shape = {rig.is_simulated() ? 128 * kKiB : 8 * kMiB};
+Finding time_dma(ProbeContext& ctx) {
+  const TestGraph::Shape shape = {ctx.is_simulated() ? 128 * kKiB : 8 * kMiB};
   TestGraph graph;
   const TestGraph::View from = graph.input(Type::kF32, shape);
   graph.add(wire::Op::kCopy, 0,
             {{wire::OneInput::kOut, graph.temporary(Type::kF32, shape)}, {wire::OneInput::kInput, from}});
-  return rate(rig, "gb_per_s", from.extent() / best_microseconds(rig, graph, Unit::kHvx) / 1e3,
+  return rate(ctx, "gb_per_s", from.extent() / best_microseconds(ctx, graph, Unit::kHvx) / 1e3,
               "GB/s read, and as much written");
 }
 
-double weight_bytes_per_microsecond(Rig& rig, Type type) {
+double weight_bytes_per_microsecond(ProbeContext& ctx, Type type) {
   TestGraph graph;
-  const TestGraph::View weights = graph.weights(type, matrix_shape(rig));
+  const TestGraph::View weights = graph.weights(type, matrix_shape(ctx));
   add_matmul(graph, weights, 1, 0);
-  return weights.extent() / best_microseconds(rig, graph, Unit::kHvx);
+  return weights.extent() / best_microseconds(ctx, graph, Unit::kHvx);
 }
 
-Finding time_hmx(Rig& rig, Type type) {
-  const uint32_t tokens = rig.is_simulated() ? 64 : 512;
-  const TestGraph::Shape shape = matrix_shape(rig);
+Finding time_hmx(ProbeContext& ctx, Type type) {
+  const uint32_t tokens = ctx.is_simulated() ? 64 : 512;
+  const TestGraph::Shape shape = matrix_shape(ctx);
   TestGraph graph;
   add_matmul(graph, graph.weights(type, shape), tokens, 0);
   const double products = static_cast<double>(shape[0]) * shape[1] * tokens;
-  return rate(rig, "gmac_per_s", products / best_microseconds(rig, graph, Unit::kHmx) / 1e3, "GMAC/s");
+  return rate(ctx, "gmac_per_s", products / best_microseconds(ctx, graph, Unit::kHmx) / 1e3, "GMAC/s");
 }
 
-// False if either side has no room.
+// Maps a buffer in the driver and on the DSP. False if either has no room.
 bool map(npu::Session& session, const npu::SharedMemory& memory) {
   const int error = session.process().share(memory);
   if (error == npu::kExpired || npu::means_process_is_gone(error))
@@ -80,14 +81,14 @@ bool map(npu::Session& session, const npu::SharedMemory& memory) {
   return false;
 }
 
-Finding time_mapping(Rig& rig) {
-  const uint32_t mib = rig.is_simulated() ? 4 : 128;
-  const double read_us = mib * kMiB / weight_bytes_per_microsecond(rig, Type::kQ4_0);
-  const Memory memory = must(npu::SharedMemory::allocate(rig.driver(), size_t{mib} * kMiB, 0));
-  const auto session = rig.open_session(rig.options(Unit::kHvx));
+Finding time_mapping(ProbeContext& ctx) {
+  const uint32_t mib = ctx.is_simulated() ? 4 : 128;
+  const double read_us = mib * kMiB / weight_bytes_per_microsecond(ctx, Type::kQ4_0);
+  const Memory memory = must(npu::SharedMemory::allocate(ctx.driver(), size_t{mib} * kMiB, 0));
+  const auto session = ctx.open_session(ctx.options(Unit::kHvx));
   double map_us = 1e300;
   double unmap_us = 1e300;
-  for (uint32_t attempt = 0; attempt < kTries; ++attempt) {
+  for (uint32_t attempt = 0; attempt < kRepetitions; ++attempt) {
     map_us = std::min(map_us, microseconds_of([&] {
                         if (!map(*session, *memory))
                           must(Status::error("a buffer of {} MiB cannot be mapped", mib));
@@ -101,41 +102,41 @@ Finding time_mapping(Rig& rig) {
                  }));
   }
   const Verdict on_a_chip = map_us + unmap_us < read_us ? Verdict::kOk : Verdict::kWarning;
-  return rig.timed({rig.is_simulated() ? Verdict::kUnknown : on_a_chip,
+  return ctx.timed({ctx.is_simulated() ? Verdict::kUnknown : on_a_chip,
                     fmt::format("{} MiB take {:.0f} us to map, {:.0f} to unmap and {:.0f} to read", mib,
                                 map_us, unmap_us, read_us),
                     {{"mib", mib}, {"map_us", map_us}, {"unmap_us", unmap_us}, {"read_us", read_us}}});
 }
 
 // A driver's buffers cannot be swapped out, so taking more would get other programs killed.
-uint32_t spare_mib(const Rig& rig) {
+uint32_t spare_mib(const ProbeContext& ctx) {
   constexpr uint64_t kWholeSpace = 4096;
-  return rig.is_simulated() ? kWholeSpace
+  return ctx.is_simulated() ? kWholeSpace
                             : std::min(kWholeSpace, runtime::system_memory().available / 2 / kMiB);
 }
 
-Finding allocate_largest(Rig& rig) {
+Finding allocate_largest(ProbeContext& ctx) {
   constexpr uint32_t kUsualMib = 256;
-  const uint32_t most = std::min(1024U, std::bit_floor(spare_mib(rig)));
-  uint32_t mib = most;
-  while (mib != 0 && !npu::SharedMemory::allocate(rig.driver(), size_t{mib} * kMiB, 0).ok()) mib /= 2;
-  const Verdict if_small = mib == most ? Verdict::kUnknown : Verdict::kWarning;
+  const uint32_t max = std::min(1024U, std::bit_floor(spare_mib(ctx)));
+  uint32_t mib = max;
+  while (mib != 0 && !npu::SharedMemory::allocate(ctx.driver(), size_t{mib} * kMiB, 0).ok()) mib /= 2;
+  const Verdict if_small = mib == max ? Verdict::kUnknown : Verdict::kWarning;
   return {mib < kUsualMib ? if_small : Verdict::kOk,
-          fmt::format("{} MiB, {}", mib, mib == most ? "the most that was tried" : "but not twice that"),
+          fmt::format("{} MiB, {}", mib, mib == max ? "the most that was tried" : "but not twice that"),
           {{"mib", mib}}};
 }
 
-Finding fill_address_space(Rig& rig) {
+Finding fill_address_space(ProbeContext& ctx) {
   constexpr uint32_t kUsualMib = 2900;
   constexpr uint32_t kFinestMib = 4;
-  const uint32_t spare = spare_mib(rig);
+  const uint32_t spare = spare_mib(ctx);
   std::vector<Memory> mapped;
-  const auto session = rig.open_session(rig.options(Unit::kHvx));
+  const auto session = ctx.open_session(ctx.options(Unit::kHvx));
   uint32_t total = 0;
   bool is_full = false;
   for (uint32_t mib = 256; mib >= kFinestMib && mapped.size() < rpc::kBufferSlots;) {
     Result<Memory> memory = total + mib <= spare
-                                ? npu::SharedMemory::allocate(rig.driver(), size_t{mib} * kMiB, mapped.size())
+                                ? npu::SharedMemory::allocate(ctx.driver(), size_t{mib} * kMiB, mapped.size())
                                 : Status::error("memory is short");
     is_full = memory.ok() && !map(*session, **memory);
     if (!memory.ok() || is_full) {
@@ -152,18 +153,18 @@ Finding fill_address_space(Rig& rig) {
       {{"mib", total}}};
 }
 
-Finding count_sessions(Rig& rig) {
-  npu::SessionOptions options = rig.options(Unit::kHvx);
+Finding count_sessions(ProbeContext& ctx) {
+  npu::SessionOptions options = ctx.options(Unit::kHvx);
   options.share_vtcm = true;
   std::vector<Npu> open;
   std::string refusal;
   try {
-    for (; open.size() < kMaxSessions; options.in_default_session = false) open.push_back(rig.open(options));
+    for (; open.size() < kMaxSessions; options.in_default_session = false) open.push_back(ctx.open(options));
   } catch (const std::runtime_error& error) {
     if (open.empty()) throw;
     refusal = fmt::format("; then {}", error.what());
   }
-  for (const Npu& each : open) rig.check(chain_of(2), *each.engine);
+  for (const Npu& each : open) ctx.check(chain_of(2), *each.engine);
   return {.detail = fmt::format("{} open and working{}", open.size(), refusal),
           .figures = {{"sessions", open.size()}}};
 }
@@ -171,22 +172,22 @@ Finding count_sessions(Rig& rig) {
 }  // namespace
 
 Probes rate_probes() {
-  Probes probes = {{"dma-rate", {"dma-copy"}, "How fast does DMA copy?", kOnlyReport, time_dma}};
+  Probes probes = {{"dma-rate", {"dma-copy"}, "How fast does DMA copy?", kReportIt, time_dma}};
   for (const Type type : {Type::kQ8_0, Type::kQ4_0}) {
     probes.push_back({fmt::format("decode-rate-{}", info(type).name),
                       {"self-test-hvx"},
                       fmt::format("How fast do DMA and HVX take {} weights for one token?", info(type).name),
-                      kOnlyReport,
-                      [type](Rig& rig) {
-                        return rate(rig, "gb_per_s", weight_bytes_per_microsecond(rig, type) / 1e3, "GB/s");
+                      kReportIt,
+                      [type](ProbeContext& ctx) {
+                        return rate(ctx, "gb_per_s", weight_bytes_per_microsecond(ctx, type) / 1e3, "GB/s");
                       }});
   }
   for (const Type type : {Type::kF16, Type::kQ4_0}) {
     probes.push_back({fmt::format("hmx-rate-{}", info(type).name),
                       {"self-test-hmx"},
                       fmt::format("How fast does HMX multiply {} weights?", info(type).name),
-                      kOnlyReport,
-                      [type](Rig& rig) { return time_hmx(rig, type); }});
+                      kReportIt,
+                      [type](ProbeContext& ctx) { return time_hmx(ctx, type); }});
   }
   probes.push_back({"map-cost",
                     {"self-test-hvx"},
@@ -206,7 +207,7 @@ Probes limit_probes() {
       {"address-space",
        {"queue"},
        "How much does one session map?",
-       "a larger model takes turns in it, which is slower; try --sessions 2",
+       "a larger model is remapped for each token, which is slower; try --sessions 2",
        fill_address_space},
       {"sessions", {"host-cache"}, "How many sessions open?", "use --sessions 1", count_sessions},
   };

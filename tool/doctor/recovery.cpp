@@ -1,4 +1,4 @@
-// What recovery from a crash or a hang relies on.
+// Probes of the driver behaviour that recovery from a crash or a hang relies on.
 #include <cstring>
 
 #include "fastrpc/error_codes.h"
@@ -12,17 +12,17 @@ using namespace std::chrono_literals;
 
 enum SessionRequest : uint32_t { kKill = 6, kClose = 7 };
 
-// A session that the host has given up on in the middle of a long call, as after a hang, and has ended by one
-// request. The driver's entries are plain functions, so a process has only one of these.
-class Abandoned {
+// Starts a long call, times it out as after a hang, and ends the session with the given request. It replaces
+// the driver's function pointers, so a process can have only one instance.
+class AbandonedSession {
  public:
-  Abandoned(Rig& rig, SessionRequest request) : real_(rig.driver()), request_(request) {
+  AbandonedSession(ProbeContext& ctx, SessionRequest request) : real_(ctx.driver()), request_(request) {
     self_ = this;
-    rig.driver().remote_handle64_invoke = invoke;
-    if (real_.remote_session_control != nullptr) rig.driver().remote_session_control = control;
-    npu::SessionOptions options = rig.options(Unit::kHvx);
+    ctx.driver().remote_handle64_invoke = invoke;
+    if (real_.remote_session_control != nullptr) ctx.driver().remote_session_control = control;
+    npu::SessionOptions options = ctx.options(Unit::kHvx);
     options.use_queue = false;
-    npu_ = rig.open(options);
+    npu_ = ctx.open(options);
 
     data_ = graph_.input(Type::kF32, {4096, 256});
     for (uint32_t i = 0; i < 100; ++i) {
@@ -33,24 +33,24 @@ class Abandoned {
     instance_.write_inputs(0);
     const Status ran = instance_.run();
     if (!call_.valid()) must(ran);
-    was_at_work_ = call_.wait_for(0s) != std::future_status::ready;
+    was_busy_ = call_.wait_for(0s) != std::future_status::ready;
 
     const bool has_ended = npu_.session->close();
-    rig.driver() = real_;
+    ctx.driver() = real_;
     if (!has_ended) throw std::runtime_error("the session can be neither killed nor closed");
     if (call_.wait_for(std::max(options.timeout, npu::kShortestCallTimeout)) != std::future_status::ready)
       throw std::runtime_error("a call was still pending after its session had ended");
-    was_at_work_ = was_at_work_ && call_.get() != 0;
+    was_busy_ = was_busy_ && call_.get() != 0;
   }
 
   std::optional<int> answer() const { return answer_; }
-  bool was_at_work() const { return was_at_work_; }
+  bool was_busy() const { return was_busy_; }
 
   // Whether opening a session, which empties the DSP's cache, changes what the host has since written.
-  bool is_spoilt_by_next_session(Rig& rig, uint32_t round) {
+  bool is_corrupted_by_next_session(ProbeContext& ctx, uint32_t round) {
     instance_.write_inputs(round);
     const std::vector<float> written = instance_.read(data_);
-    rig.open_session(rig.options(Unit::kHvx));
+    ctx.open_session(ctx.options(Unit::kHvx));
     return instance_.read(data_) != written;
   }
 
@@ -76,55 +76,54 @@ class Abandoned {
     return error;
   }
 
-  static inline Abandoned* self_ = nullptr;
+  static inline AbandonedSession* self_ = nullptr;
   const npu::Driver real_;
   const SessionRequest request_;
   npu::RpcThread caller_;
   std::future<int> call_;
   std::optional<int> answer_;
-  bool was_at_work_ = false;
+  bool was_busy_ = false;
   Npu npu_{};
   TestGraph graph_;
   TestGraph::View data_{};
   TestGraph::Instance instance_;
 };
 
-constexpr const char* kTooQuick = "the DSP was no longer at work when its session ended";
+constexpr const char* kTooQuick = "the DSP was no longer busy when its session ended";
 
-Finding end_session(Rig& rig, SessionRequest request) {
-  const Abandoned abandoned(rig, request);
-  rig.check(chain_of(2), Unit::kHvx);
-  if (abandoned.answer() != 0) {
-    return {Verdict::kWarning,
-            fmt::format("the driver {}, but the session ended another way",
-                        abandoned.answer() ? "gave " + npu::describe_error(*abandoned.answer())
-                                           : "takes no requests")};
+Finding end_session(ProbeContext& ctx, SessionRequest request) {
+  const AbandonedSession session(ctx, request);
+  ctx.check(chain_of(2), Unit::kHvx);
+  if (session.answer() != 0) {
+    return {Verdict::kWarning, fmt::format("the driver {}, but the session ended another way",
+                                           session.answer() ? "gave " + npu::describe_error(*session.answer())
+                                                            : "takes no requests")};
   }
-  if (!abandoned.was_at_work()) return {Verdict::kUnknown, kTooQuick};
+  if (!session.was_busy()) return {Verdict::kUnknown, kTooQuick};
   return {.detail = "the pending call ended, and a new session works"};
 }
 
-Finding leave_dirty_lines(Rig& rig) {
-  Abandoned abandoned(rig, kKill);
-  if (!abandoned.is_spoilt_by_next_session(rig, 1)) {
-    return abandoned.was_at_work() ? Finding{.detail = "none outlived the session"}
-                                   : Finding{Verdict::kUnknown, kTooQuick};
+Finding leave_dirty_lines(ProbeContext& ctx) {
+  AbandonedSession session(ctx, kKill);
+  if (!session.is_corrupted_by_next_session(ctx, 1)) {
+    return session.was_busy() ? Finding{.detail = "none outlived the session"}
+                              : Finding{Verdict::kUnknown, kTooQuick};
   }
-  if (abandoned.is_spoilt_by_next_session(rig, 2))
+  if (session.is_corrupted_by_next_session(ctx, 2))
     return {Verdict::kFailed, "some outlived the next session too"};
   return {Verdict::kWarning, "some stayed until the next session emptied the cache"};
 }
 
-Finding watch_pulse(Rig& rig) {
-  const Npu npu = rig.open(rig.options(Unit::kHvx));
+Finding watch_heartbeat(ProbeContext& ctx) {
+  const Npu npu = ctx.open(ctx.options(Unit::kHvx));
   const TestGraph graph = chain_of(64);
-  rig.check(graph, *npu.engine, 1);
+  ctx.check(graph, *npu.engine, 1);
   const uint32_t before = npu.session->heartbeat().ticks;
-  std::this_thread::sleep_for(20ms);  // two beats
-  rig.check(graph, *npu.engine, 1);
+  std::this_thread::sleep_for(20ms);  // two heartbeat periods
+  ctx.check(graph, *npu.engine, 1);
   if (npu.session->heartbeat().ticks == before)
-    return {Verdict::kFailed, "it stands still while the DSP works"};
-  return {.detail = "it moves while the DSP works"};
+    return {Verdict::kFailed, "it does not advance while the DSP works"};
+  return {.detail = "it advances while the DSP works"};
 }
 
 }  // namespace
@@ -134,22 +133,22 @@ Probes recovery_probes() {
   return {
       {"pulse",
        {"host-cache"},
-       "Does the host see the pulse that tells long work from a hang?",
+       "Does the host see the heartbeat that distinguishes long work from a hang?",
        "raise --timeout-ms, and attach the report to a bug",
-       watch_pulse},
+       watch_heartbeat},
       {"session-kill",
        {"host-cache"},
        "Does request 6 end a busy session and its pending call?",
        kRestart,
-       [](Rig& rig) { return end_session(rig, kKill); }},
+       [](ProbeContext& ctx) { return end_session(ctx, kKill); }},
       {"session-close",
        {"host-cache"},
        "Does request 7 end a busy session and its pending call?",
        kRestart,
-       [](Rig& rig) { return end_session(rig, kClose); }},
+       [](ProbeContext& ctx) { return end_session(ctx, kClose); }},
       {"dead-cache",
        {"session-kill"},
-       "Do a dead session's dirty cache lines stay away from memory?",
+       "Are a dead session's dirty cache lines discarded?",
        "after a message that the DSP crashed, restart the program; attach the report to a bug",
        leave_dirty_lines},
   };

@@ -22,7 +22,7 @@ const Finding* Report::find(std::string_view probe) const {
   return entry != entries.end() && entry->finding ? &*entry->finding : nullptr;
 }
 
-bool Report::holds(std::string_view probe) const {
+bool Report::passed(std::string_view probe) const {
   const Finding* finding = find(probe);
   return finding != nullptr && (finding->verdict == Verdict::kOk || finding->verdict == Verdict::kWarning);
 }
@@ -34,15 +34,15 @@ size_t Report::count(Verdict verdict) const {
 
 std::string Report::conclusion() const {
   if (!entries.empty() && !entries.back().finding)
-    return fmt::format("The examination stopped during {}.", entries.back().probe->name);
+    return fmt::format("The run stopped during {}.", entries.back().probe->name);
   const std::string npu = sim::is_simulated(settings) ? "The simulated NPU" : "The NPU";
   const bool has_failure = count(Verdict::kFailed) != 0;
-  if (!holds("self-test-hvx")) {
-    return has_failure ? npu + " did not get through its self-test, so expect models to run on the CPU."
+  if (!passed("self-test-hvx")) {
+    return has_failure ? npu + " did not pass its self-test, so expect models to run on the CPU."
                        : npu + "'s self-test was not among the probes.";
   }
   return fmt::format("{} passed its self-test on {}{}.", npu,
-                     holds("self-test-hmx") ? "HVX and HMX" : "HVX alone",
+                     passed("self-test-hmx") ? "HVX and HMX" : "HVX alone",
                      has_failure ? ", but see the failures" : "");
 }
 

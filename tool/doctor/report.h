@@ -12,7 +12,7 @@ namespace hexatile::tool::doctor {
 struct Entry {
   const Step* step;
   const Probe* probe;
-  std::optional<Finding> finding;  // none while it runs
+  std::optional<Finding> finding;  // empty while the probe runs
 };
 
 struct Report {
@@ -22,8 +22,8 @@ struct Report {
 
   // Null unless that probe has finished.
   const Finding* find(std::string_view probe) const;
-  // Whether it was ok, or only warned.
-  bool holds(std::string_view probe) const;
+  // Whether its verdict is ok or a warning.
+  bool passed(std::string_view probe) const;
   size_t count(Verdict verdict) const;
 
   // One sentence on where a model would run.

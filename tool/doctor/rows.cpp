@@ -1,4 +1,4 @@
-// Every op but matmul and attention, in each of its kinds.
+// Probes of every kind of every op except matmul and attention.
 #include "tool/doctor/probe_context.h"
 
 namespace hexatile::tool::doctor {
@@ -9,7 +9,7 @@ using Shape = TestGraph::Shape;
 using View = TestGraph::View;
 
 constexpr float kTolerance = 1e-4F;
-constexpr Shape kRows = {200, 3, 2};  // no whole number of vectors
+constexpr Shape kRows = {200, 3, 2};  // a row is not a whole number of vectors
 
 View in(TestGraph& graph, Shape shape = kRows, TestGraph::Pattern pattern = {}) {
   return graph.input(Type::kF32, shape, std::move(pattern));
@@ -19,7 +19,7 @@ View out(TestGraph& graph, Shape shape = kRows) { return graph.output(Type::kF32
 float wide(uint32_t, float noise) { return 4 * noise; }
 float positive(uint32_t, float noise) { return 1.5F + noise; }
 
-// From count - 1 down to 0, over and over.
+// Indices that count down from count - 1 to 0, repeatedly.
 View indices(TestGraph& graph, Shape shape, uint32_t count) {
   return graph.input(Type::kI32, shape, [count](uint32_t index, float) {
     return static_cast<float>(count - 1 - index % count);
@@ -92,8 +92,8 @@ void add_softmax(TestGraph& graph) {
              {Softmax::kSinks, in(graph, {kRows[2]})}});
 }
 
-// To each type that a cache may have, and back. What is encoded was decoded from that type, so that no value
-// lies between two codes, where engines may round differently.
+// Decodes each cache type and encodes the result again. No value then lies between two codes, where engines
+// may round differently.
 void add_copies(TestGraph& graph) {
   constexpr Shape kBlocks = {96, 3};
   for (size_t index = 0; index < kTypes.size(); ++index) {
@@ -186,7 +186,7 @@ Probes row_probes() {
   Probes probes;
   for (const auto& [op, add] : kRowOps) {
     const char* name = device::rules_of(op).name;
-    probes.push_back(comparison(
+    probes.push_back(comparison_probe(
         fmt::format("op-{}", name), "host-cache", fmt::format("Is every kind of {} right on HVX?", name),
         "leave its ops to llama.cpp with --decline, or " + std::string(kUseTheCpu), Unit::kHvx, add));
   }

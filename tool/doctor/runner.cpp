@@ -12,20 +12,20 @@ namespace hexatile::tool::doctor {
 namespace {
 
 constexpr const char* kWithoutQueue = "without-queue";
-// A probe makes several waits, each with a deadline of its own. This catches a driver call that has none.
+// A probe's process gets this many times the timeout, because it waits for the NPU several times.
 constexpr uint32_t kWaitsPerProbe = 6;
 
 Finding run_here(const Probe& probe, bool use_queue) {
   Result<Settings> settings = sim::full_settings_from_environment();
   if (!settings.ok()) return {Verdict::kFailed, settings.status().message()};
-  Rig rig(*settings, use_queue);
+  ProbeContext ctx(*settings, use_queue);
   Finding finding;
   try {
-    finding = probe.run(rig);
+    finding = probe.run(ctx);
   } catch (const std::exception& error) {
     finding = {Verdict::kFailed, error.what()};
   }
-  const Status bug = rig.violation();
+  const Status bug = ctx.violation();
   return bug.ok() ? finding : Finding{Verdict::kFailed, bug.message()};
 }
 
@@ -44,7 +44,7 @@ const os::ChildJob kProbeJob("probe", reply_with<run_named>);
 
 Finding run_in_child(const Probe& probe, const Report& so_far) {
   os::Arguments arguments = {probe.name};
-  if (so_far.holds("queue") && so_far.find("queue")->figures.at(kQueueIsUsable) == 0)
+  if (so_far.passed("queue") && so_far.find("queue")->figures.at(kQueueIsUsable) == 0)
     arguments.emplace_back(kWithoutQueue);
   const auto wait =
       std::max(std::chrono::milliseconds(so_far.settings.timeout_ms.value_or(kDefaultTimeoutMs)),
@@ -101,11 +101,11 @@ Names with_needs(Names names) {
 
 const std::string* unmet_need(const Probe& probe, const Report& so_far) {
   const auto need =
-      std::ranges::find_if(probe.needs, [&](const std::string& name) { return !so_far.holds(name); });
+      std::ranges::find_if(probe.needs, [&](const std::string& name) { return !so_far.passed(name); });
   return need != probe.needs.end() ? &*need : nullptr;
 }
 
-Finding examine(const Probe& probe, const Report& so_far) {
+Finding run_probe(const Probe& probe, const Report& so_far) {
   Finding finding = run_in_child(probe, so_far);
   const bool needs_fix = finding.verdict == Verdict::kFailed || finding.verdict == Verdict::kWarning;
   finding.detail = anonymised(finding.detail);

@@ -1,4 +1,4 @@
-// The self-test, and what it takes for granted of HVX and HMX.
+// Probes of the self-test, and of its assumptions about HVX and HMX arithmetic.
 #include <fmt/ranges.h>
 
 #include "base/log.h"
@@ -13,7 +13,7 @@ constexpr uint32_t kFirstExactVersion = 79;
 constexpr uint32_t kTokens = 64;  // enough for HMX
 
 // Up to v75 the last bit of a qfloat is always 1, so that 1.5 times 1 comes out a little high.
-bool has_exact_qfloat(Rig& rig, runtime::Engine& engine) {
+bool has_exact_qfloat(ProbeContext& ctx, runtime::Engine& engine) {
   using wire::Binary;
   TestGraph graph;
   const auto constant = [&](float value) {
@@ -22,7 +22,7 @@ bool has_exact_qfloat(Rig& rig, runtime::Engine& engine) {
   const TestGraph::View product = graph.output(Type::kF32, {32}, 1e-6F);
   graph.add(wire::Op::kBinary, Binary{Binary::Kind::kMultiply},
             {{Binary::kOut, product}, {Binary::kLeft, constant(1.5F)}, {Binary::kRight, constant(1)}});
-  rig.check(graph, engine, 1);
+  ctx.check(graph, engine, 1);
   TestGraph::Instance instance = must(graph.instantiate(engine));
   instance.write_inputs(0);
   must(instance.run());
@@ -33,9 +33,9 @@ std::string rounding(bool is_exact) {
   return is_exact ? "qfloat rounds as IEEE does" : "qfloat's last bit is always 1";
 }
 
-Finding round_qfloat(Rig& rig) {
-  const bool is_exact = has_exact_qfloat(rig, *rig.open(rig.options(Unit::kHvx)).engine);
-  const uint32_t version = rig.capabilities().hexagon_version;
+Finding round_qfloat(ProbeContext& ctx) {
+  const bool is_exact = has_exact_qfloat(ctx, *ctx.open(ctx.options(Unit::kHvx)).engine);
+  const uint32_t version = ctx.capabilities().hexagon_version;
   Finding finding{.detail = rounding(is_exact), .figures = {{"exact", is_exact ? 1 : 0}}};
   if (version != 0 && is_exact != (version >= kFirstExactVersion)) {
     finding.verdict = Verdict::kWarning;
@@ -44,56 +44,56 @@ Finding round_qfloat(Rig& rig) {
   return finding;
 }
 
-Finding run_library(Rig& rig, uint32_t version) {
-  npu::SessionOptions options = rig.options(Unit::kHvx);
+Finding run_library(ProbeContext& ctx, uint32_t version) {
+  npu::SessionOptions options = ctx.options(Unit::kHvx);
   options.library_version = version;
-  const Npu npu = rig.open(options);
-  rig.check(npu::self_test(1), *npu.engine);
+  const Npu npu = ctx.open(options);
+  ctx.check(npu::self_test(1), *npu.engine);
   return {.detail = fmt::format("the v{} library passes the self-test, and {}", version,
-                                rounding(has_exact_qfloat(rig, *npu.engine)))};
+                                rounding(has_exact_qfloat(ctx, *npu.engine)))};
 }
 
-Finding run_oldest_library(Rig& rig) {
-  if (rig.capabilities().hexagon_version < kFirstExactVersion) return {Verdict::kSkipped, "only for v79 on"};
-  return run_library(rig, npu::kOldestVersion);
+Finding run_oldest_library(ProbeContext& ctx) {
+  if (ctx.capabilities().hexagon_version < kFirstExactVersion) return {Verdict::kSkipped, "only for v79 on"};
+  return run_library(ctx, npu::kOldestVersion);
 }
 
-Finding run_on_newer_chip(Rig& rig) {
-  const uint32_t library = rig.options(Unit::kHvx).library_version;
-  if (rig.capabilities().hexagon_version <= library)
+Finding run_on_newer_chip(ProbeContext& ctx) {
+  const uint32_t library = ctx.options(Unit::kHvx).library_version;
+  if (ctx.capabilities().hexagon_version <= library)
     return {Verdict::kSkipped, "this chip has its own library"};
-  return run_library(rig, library);
+  return run_library(ctx, library);
 }
 
-// Products of one sign, so that an accumulator that drops bits falls ever further behind.
+// All products are positive, so that the error of an accumulator that drops bits adds up.
 void add_long_sum(TestGraph& graph) {
   const auto positive = [](uint32_t, float noise) { return 1 + noise * noise; };
   add_matmul(graph, graph.weights(Type::kF16, {4096, 64}, tiles::encode_row, positive), 32, 2e-3F, positive);
 }
 
-// Attention must notice such scores and go to HVX, whether HMX saturates them or makes them infinite.
-Finding overflow_halves(Rig& rig) {
+// Attention must detect scores beyond FP16's range and use HVX, whether HMX saturates or gives infinity.
+Finding overflow_halves(ProbeContext& ctx) {
   TestGraph graph;
   add_matmul(graph, graph.weights(Type::kF16, {256, 128}), kTokens, 0.01F,
              [](uint32_t, float noise) { return 1e20F * noise; });
   npu::add_attention(graph, {.tokens = 32, .queries_and_keys = [](uint32_t, float) { return 128.0F; }});
-  return rig.check(graph, *rig.open(rig.options(Unit::kHmx)).engine);
+  return ctx.check(graph, *ctx.open(ctx.options(Unit::kHmx)).engine);
 }
 
-// As the plugin does it, but with no CPU engine to hide behind.
-Finding start_up(Rig& rig) {
-  static std::vector<std::string> complaints;
-  set_log_sink([](std::string_view line) { complaints.emplace_back(line); });
-  rig.driver();  // for its violations
-  rig.settings().compute = Compute::kNpu;
-  const auto engine = must(runtime::open_engine(rig.settings()));
-  // A prompt, then some tokens.
-  rig.check(npu::self_test(npu::kHmxSelfTestTokens), *engine, 1);
-  rig.check(npu::self_test(1), *engine, 16);
+// Opens the engine as the plugin does. A fall-back to the CPU engine is a failure.
+Finding start_up(ProbeContext& ctx) {
+  static std::vector<std::string> warnings;
+  set_log_sink([](std::string_view line) { warnings.emplace_back(line); });
+  ctx.driver();  // loaded so that its fatal errors are reported
+  ctx.settings().compute = Compute::kNpu;
+  const auto engine = must(runtime::open_engine(ctx.settings()));
+  // One prefill, and then several decode steps.
+  ctx.check(npu::self_test(npu::kHmxSelfTestTokens), *engine, 1);
+  ctx.check(npu::self_test(1), *engine, 16);
   Finding finding{.detail = engine->description()};
-  if (!complaints.empty()) {
+  if (!warnings.empty()) {
     finding.verdict = Verdict::kWarning;
-    finding.detail += fmt::format(": {}", fmt::join(complaints, "; "));
+    finding.detail += fmt::format(": {}", fmt::join(warnings, "; "));
   }
   if (!engine->target({}).is_npu() || runtime::stats::value("npu.faults") != 0)
     finding.verdict = Verdict::kFailed;
@@ -107,23 +107,24 @@ Probes self_test_probes() {
       {"qfloat",
        {"host-cache"},
        "Do HVX floats round as their generation is said to?",
-       kOnlyReport,
+       kReportIt,
        round_qfloat},
-      comparison("self-test-hvx", "dma-to-vtcm", "Does the start-up self-test pass on HVX?", kUseTheCpu,
-                 Unit::kHvx, [](TestGraph& graph) { graph = npu::self_test(1); }),
+      comparison_probe("self-test-hvx", "dma-to-vtcm", "Does the start-up self-test pass on HVX?", kUseTheCpu,
+                       Unit::kHvx, [](TestGraph& graph) { graph = npu::self_test(1); }),
       {"hmx-words",
        {"hmx-lock", "self-test-hvx"},
        "Do HMX instructions, emitted as raw words, multiply and keep negative results?",
        kHvxTakesOver,
-       [](Rig& rig) {
+       [](ProbeContext& ctx) {
          TestGraph graph;
          add_matmul(graph, graph.weights(Type::kF16, {256, 128}), kTokens, 2e-3F);
-         return rig.check(graph, Unit::kHmx);
+         return ctx.check(graph, Unit::kHmx);
        }},
-      comparison("self-test-hmx", "hmx-words", "Does the start-up self-test pass on HMX?", kHvxTakesOver,
-                 Unit::kHmx, [](TestGraph& graph) { graph = npu::self_test(npu::kHmxSelfTestTokens); }),
-      comparison("hmx-accumulator", "hmx-words", "Does HMX keep its precision over 4096 products?",
-                 kUseTheCpu, Unit::kHmx, add_long_sum),
+      comparison_probe("self-test-hmx", "hmx-words", "Does the start-up self-test pass on HMX?",
+                       kHvxTakesOver, Unit::kHmx,
+                       [](TestGraph& graph) { graph = npu::self_test(npu::kHmxSelfTestTokens); }),
+      comparison_probe("hmx-accumulator", "hmx-words", "Does HMX keep its precision over 4096 products?",
+                       kUseTheCpu, Unit::kHmx, add_long_sum),
       {"hmx-overflow",
        {"self-test-hmx"},
        "Are results right when values are beyond the range of FP16?",
@@ -139,8 +140,8 @@ Probes self_test_probes() {
        "Does a chip with no library of its own run an older one?",
        kUseTheCpu,
        run_on_newer_chip},
-      comparison("long-graph", "self-test-hvx", "Does a graph of several batches run in order?", kUseTheCpu,
-                 Unit::kHvx, [](TestGraph& graph) { graph = chain_of(400); }),
+      comparison_probe("long-graph", "self-test-hvx", "Does a graph of several batches run in order?",
+                       kUseTheCpu, Unit::kHvx, [](TestGraph& graph) { graph = chain_of(400); }),
       {"start-up",
        {"self-test-hvx"},
        "Does Hexatile's own start-up choose the NPU, and stay on it?",

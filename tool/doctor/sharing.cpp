@@ -1,4 +1,4 @@
-// How a session shares the NPU: what it gives up when idle or asked, and whether it gets that back.
+// Probes of whether a session releases VTCM, HVX and clocks when it is idle or asked, and gets them back.
 #include <future>
 #include <thread>
 
@@ -11,13 +11,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A little longer than the DSP waits before it gives each up.
+// These are a little longer than the idle times after which the DSP releases each resource.
 constexpr auto kIdleForVtcm = 100ms;
 constexpr auto kIdleForClocks = 1200ms;
 
-// What a small graph takes after a pause, and what it takes otherwise.
-std::pair<double, double> time_waking(Rig& rig, std::chrono::milliseconds pause) {
-  const Npu npu = rig.open(rig.options(Unit::kHvx));
+// The microseconds that a small graph takes after a pause, and without one.
+std::pair<double, double> time_waking(ProbeContext& ctx, std::chrono::milliseconds pause) {
+  const Npu npu = ctx.open(ctx.options(Unit::kHvx));
   const TestGraph graph = npu::self_test(1);
   TestGraph::Instance instance = must(graph.instantiate(*npu.engine));
   const auto run = [&] { must(instance.run()); };
@@ -26,34 +26,35 @@ std::pair<double, double> time_waking(Rig& rig, std::chrono::milliseconds pause)
   const double usual = microseconds_of(run);
   std::this_thread::sleep_for(pause);
   const double woken = microseconds_of(run);
-  rig.check(graph, *npu.engine);
+  ctx.check(graph, *npu.engine);
   return {woken, usual};
 }
 
-Finding waking(const Rig& rig, Verdict verdict, std::string_view lead, std::pair<double, double> times) {
-  return rig.timed(
+Finding waking(const ProbeContext& ctx, Verdict verdict, std::string_view lead,
+               std::pair<double, double> times) {
+  return ctx.timed(
       {verdict,
        fmt::format("{}; a graph then takes {:.0f} us, not {:.0f}", lead, times.first, times.second),
        {{"woken_us", times.first}, {"usual_us", times.second}}});
 }
 
-Finding take_vtcm_again(Rig& rig) {
+Finding take_vtcm_again(ProbeContext& ctx) {
   constexpr double kNoticeableUs = 20'000;
-  const auto times = time_waking(rig, kIdleForVtcm);
-  const bool is_slow = !rig.is_simulated() && times.first - times.second > kNoticeableUs;
-  return waking(rig, is_slow ? Verdict::kWarning : Verdict::kOk, "the same page size is granted", times);
+  const auto times = time_waking(ctx, kIdleForVtcm);
+  const bool is_slow = !ctx.is_simulated() && times.first - times.second > kNoticeableUs;
+  return waking(ctx, is_slow ? Verdict::kWarning : Verdict::kOk, "the same page size is granted", times);
 }
 
-Finding lower_clocks(Rig& rig) {
-  return waking(rig, Verdict::kUnknown,
+Finding lower_clocks(ProbeContext& ctx) {
+  return waking(ctx, Verdict::kUnknown,
                 "the session wakes, but only a power meter can tell if the clocks fell",
-                time_waking(rig, kIdleForClocks));
+                time_waking(ctx, kIdleForClocks));
 }
 
 // A second session stands in for another program.
-Finding meet_second_session(Rig& rig, bool first_is_busy) {
-  npu::SessionOptions options = rig.options(Unit::kHvx);
-  const Npu first = rig.open(options);
+Finding open_second_session(ProbeContext& ctx, bool first_is_busy) {
+  npu::SessionOptions options = ctx.options(Unit::kHvx);
+  const Npu first = ctx.open(options);
   const TestGraph graph = npu::self_test(1);
   TestGraph::Instance instance = must(graph.instantiate(*first.engine));
   instance.write_inputs(0);
@@ -62,7 +63,7 @@ Finding meet_second_session(Rig& rig, bool first_is_busy) {
 
   options.in_default_session = false;
   options.share_vtcm = true;
-  auto opening = std::async(std::launch::async, [&] { return npu::Session::open(rig.driver(), options); });
+  auto opening = std::async(std::launch::async, [&] { return npu::Session::open(ctx.driver(), options); });
   while (first_is_busy && opening.wait_for(0s) != std::future_status::ready) must(instance.run());
   Result<std::unique_ptr<npu::Session>> second = opening.get();
   if (!second.ok()) {
@@ -71,11 +72,11 @@ Finding meet_second_session(Rig& rig, bool first_is_busy) {
             "a second session: " + second.status().message()};
   }
   const bool got_all = (*second)->target() == first.session->target();
-  rig.check(graph, *npu::npu_engine_for_session(rig.settings(), rig.driver(), std::move(*second)));
-  rig.check(graph, *first.engine);
+  ctx.check(graph, *npu::npu_engine_for_session(ctx.settings(), ctx.driver(), std::move(*second)));
+  ctx.check(graph, *first.engine);
 
   if (!got_all) return {Verdict::kWarning, "a second session got less VTCM or fewer threads than the first"};
-  if (rig.is_simulated()) return {Verdict::kUnknown, "both work, but simulated sessions do not compete"};
+  if (ctx.is_simulated()) return {Verdict::kUnknown, "both work, but simulated sessions do not compete"};
   if (first_is_busy && first.session->link() != wire::rpc::Link::kQueue)
     return {Verdict::kUnknown, "on this transport VTCM is given up after every graph, unasked"};
   return {.detail = "a second session got all that the first had, and both work"};
@@ -101,12 +102,12 @@ Probes sharing_probes() {
        {"self-test-hvx"},
        "Can others use HVX while an idle session holds its locks?",
        kOthersWait,
-       [](Rig& rig) { return meet_second_session(rig, false); }},
+       [](ProbeContext& ctx) { return open_second_session(ctx, false); }},
       {"vtcm-release",
        {"self-test-hvx"},
        "Is a busy session told that another wants VTCM?",
        kOthersWait,
-       [](Rig& rig) { return meet_second_session(rig, true); }},
+       [](ProbeContext& ctx) { return open_second_session(ctx, true); }},
   };
 }
 

@@ -109,9 +109,10 @@ Status curl(const std::string& url, const fs::path& file, os::Arguments argument
   }
   if (!program) return Status::error("downloading needs curl, which is not on the PATH");
   if (Status made = make_folder_for(file); !made.ok()) return made;
-  arguments.insert(arguments.end(), {"--silent", "--show-error", "--fail", "--location", "--proto",
-                                     "=https,http", "--connect-timeout", "20", "--speed-limit", "1",
-                                     "--speed-time", "60", "--output", file.string(), "--url", url});
+  arguments.insert(arguments.end(),
+                   {"--silent", "--show-error", "--fail", "--location", "--proto", "=https,http",
+                    "--connect-timeout", "20", "--speed-limit", "1", "--speed-time", "60", "--write-out",
+                    "\n%{http_code}", "--output", file.string(), "--url", url});
   // Other users can read a command line, so the token goes in a file.
   const fs::path secret = fmt::format("{}.{}.token", file.string(), os::process_id());
   if (const std::string token(trimmed(os::get_env("HF_TOKEN"))); !token.empty()) {
@@ -127,7 +128,9 @@ Status curl(const std::string& url, const fs::path& file, os::Arguments argument
   if (finished->exit_code == 0) return {};
   const std::string_view complaint =
       trimmed(std::string_view(finished->output).substr(0, finished->output.find('\n')));
-  if (complaint.find("error: 40") != std::string::npos)
+  constexpr int kCannotResume = 33;
+  if (finished->exit_code == kCannotResume) return Status::error(Status::Code::kUnsupported, "{}", complaint);
+  if (finished->output.find("\n40") != std::string::npos)  // the HTTP status, from --write-out
     return Status::error("not found, or it is private or gated and needs HF_TOKEN ({})", complaint);
   return Status::error("{}", complaint.empty() ? "curl failed" : complaint);
 }
@@ -289,7 +292,7 @@ Status HubModel::extend(const File& part, uint64_t bytes) const {
                                                                    "--max-filesize", std::to_string(bytes)}
                                                    : os::Arguments{"--continue-at", "-"};
     status = with_progress(std::async(std::launch::async, curl, url, file, range), file, bytes);
-    if (status.message().find("(33)") != std::string::npos) {  // the server cannot resume
+    if (status.code() == Status::Code::kUnsupported) {  // the server cannot resume
       discard(file);
     } else if (size_of(file) <= before) {
       break;

@@ -7,8 +7,10 @@
 #include <deque>
 #include <mutex>
 
+#include "base/device_description.h"
 #include "base/log.h"
 #include "fastrpc/error_codes.h"
+#include "os/env.h"
 #include "runtime/cpu_engine.h"
 #include "runtime/npu/dispatcher.h"
 #include "runtime/npu/saved_inputs.h"
@@ -144,6 +146,7 @@ Status NpuEngine::open_session() {
 
 Status NpuEngine::open_tested_session() {
   if (Status opened = open_session(); !opened.ok()) return opened;
+  if (os::get_env(device_description::kTestedVariable).starts_with(description())) return {};
   const stats::Pause pause;
   is_self_testing_ = true;
   Status passed = compare_engines(*this, *cpu_, 1, 2);

@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "huge_buffer.h"
-#include "runtime/graph/tensor_store.h"
+#include "runtime/tensor_store.h"
 #include "runtime/system_memory.h"
 #include "tiles/tiles.h"
 

@@ -9,7 +9,7 @@
 
 #include "ggml/abi.h"
 #include "runtime/engine.h"
-#include "runtime/graph/plan_cache.h"
+#include "runtime/plan_cache.h"
 
 namespace hexatile::plugin {
 

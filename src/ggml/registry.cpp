@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "ggml/device.h"
-#include "runtime/graph/translate.h"
+#include "ggml/translate.h"
 #include "runtime/hybrid/hybrid_engine.h"
 #include "runtime/profile.h"
 #include "runtime/stats.h"

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <random>
 
-#include "attention/scene.h"
+#include "attention/attention_case.h"
 #include "device/executor.h"
 #include "kernels/kernels.h"
 #include "runtime/stats.h"

@@ -14,7 +14,7 @@ foreach(guide hexatile_wire hexatile_device)
 endforeach()
 
 # Of the host, it needs only the planner.
-hexatile_tool(fuzz_executor SOURCES *.cpp ${PROJECT_SOURCE_DIR}/src/runtime/plan.cpp ${PROJECT_SOURCE_DIR}/src/runtime/replay.cpp
+hexatile_tool(fuzz_executor SOURCES *.cpp ${PROJECT_SOURCE_DIR}/src/runtime/plan.cpp ${PROJECT_SOURCE_DIR}/src/compiler/replay.cpp
               LINKS hexatile_device hexatile_base)
 add_dependencies(asan_tests fuzz_executor)
 target_link_options(fuzz_executor PRIVATE -fsanitize=fuzzer)

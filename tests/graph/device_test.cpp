@@ -2,7 +2,7 @@
 #include <rapidcheck.h>
 
 #include "base/log.h"
-#include "graph/rig.h"
+#include "graph/test_graph.h"
 
 namespace hexatile::testing {
 namespace {

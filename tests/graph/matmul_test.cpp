@@ -1,7 +1,7 @@
 // Matmuls as graphs give them: batched, fused, with experts, and with weights that are not marked as such.
 #include <numeric>
 
-#include "graph/rig.h"
+#include "graph/test_graph.h"
 #include "runtime/graph/step.h"
 #include "runtime/stats.h"
 #include "tiles/tiles.h"

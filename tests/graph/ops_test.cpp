@@ -1,7 +1,7 @@
 // Row ops, with ragged rows and extreme values.
 #include <cmath>
 
-#include "graph/rig.h"
+#include "graph/test_graph.h"
 
 namespace hexatile::testing {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "ggml/device.h"
-#include "graph/rig.h"
+#include "graph/test_graph.h"
 
 namespace hexatile::testing {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "device/matmul/operands.h"
 #include "models/architectures.h"
-#include "runtime/graph/translate.h"
+#include "ggml/translate.h"
 #include "runtime/plan.h"
 
 namespace hexatile {

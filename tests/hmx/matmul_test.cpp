@@ -3,7 +3,7 @@
 #include <cmath>
 #include <random>
 
-#include "scene.h"
+#include "hmx/matmul_case.h"
 #include "support/ggml_types.h"
 
 namespace hexatile::testing {

@@ -4,7 +4,7 @@
 
 #include "device/matmul/slice_cursor.h"
 #include "device/pipeline.h"
-#include "device/runs.h"
+#include "device/work_stealing.h"
 #include "kernels/matmul.h"
 #include "kernels/rows.h"
 

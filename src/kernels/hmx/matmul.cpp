@@ -1,6 +1,6 @@
 #include "kernels/hmx/expand_floats.h"
 #include "kernels/hmx/expand_quantised.h"
-#include "kernels/hmx/gate.h"
+#include "kernels/hmx/glu.h"
 #include "kernels/hmx/kernels.h"
 #include "tiles/formats.h"
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "ggml.h"
-#include "runtime/graph/tensor_store.h"
+#include "runtime/tensor_store.h"
 
 namespace hexatile::runtime {
 

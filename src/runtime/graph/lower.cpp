@@ -3,7 +3,7 @@
 #include "device/matmul/operands.h"
 #include "runtime/graph/fusion.h"
 #include "runtime/graph/pieces.h"
-#include "runtime/graph/translate.h"
+#include "ggml/translate.h"
 
 namespace hexatile::runtime {
 namespace {

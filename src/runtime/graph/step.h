@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 #include "ggml.h"
-#include "runtime/graph/tensor_store.h"
+#include "runtime/tensor_store.h"
 #include "wire/program.h"
 
 namespace hexatile::runtime {

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "runtime/cpu_engine.h"
-#include "runtime/hybrid/hand_over.h"
+#include "runtime/hybrid/cache_sync.h"
 #include "runtime/hybrid/policy.h"
 #include "runtime/hybrid/stages.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/graph/plan_cache.h"
+#include "runtime/plan_cache.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "device/runs.h"
+#include "device/work_stealing.h"
 
 #include <gmock/gmock.h>
 

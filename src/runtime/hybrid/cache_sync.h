@@ -4,7 +4,7 @@
 #include <set>
 
 #include "runtime/plan.h"
-#include "runtime/range_set.h"
+#include "compiler/range_set.h"
 
 namespace hexatile::runtime::hybrid {
 

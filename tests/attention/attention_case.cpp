@@ -1,4 +1,4 @@
-#include "attention/scene.h"
+#include "attention/attention_case.h"
 
 #include <algorithm>
 #include <cstring>

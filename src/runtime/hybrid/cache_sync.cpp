@@ -1,4 +1,4 @@
-#include "runtime/hybrid/hand_over.h"
+#include "runtime/hybrid/cache_sync.h"
 
 #include "device/executor.h"
 

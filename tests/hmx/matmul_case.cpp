@@ -1,4 +1,4 @@
-#include "scene.h"
+#include "hmx/matmul_case.h"
 
 #include <gtest/gtest.h>
 

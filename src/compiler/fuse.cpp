@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "device/op.h"
-#include "runtime/graph/translate.h"
+#include "ggml/translate.h"
 
 namespace hexatile::runtime {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "device/executor.h"
-#include "runtime/range_set.h"
+#include "compiler/range_set.h"
 
 namespace hexatile::runtime {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/graph/tensor_store.h"
+#include "runtime/tensor_store.h"
 
 #include <algorithm>
 #include <atomic>

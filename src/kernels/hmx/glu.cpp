@@ -1,4 +1,4 @@
-#include "kernels/hmx/gate.h"
+#include "kernels/hmx/glu.h"
 
 #include <cfloat>
 

@@ -1,6 +1,6 @@
 // What each ggml op means in commands. Ops are found by name, because their numbers, and which of them exist,
 // change from one ggml to the next.
-#include "runtime/graph/translate.h"
+#include "ggml/translate.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "graph/rig.h"
+#include "graph/test_graph.h"
 
 #include <cmath>
 #include <cstring>

@@ -16,7 +16,7 @@ include(cmake/hexagon.cmake)
 include(cmake/device_program.cmake)
 
 # Lowest layer first: a layer may use only those before it.
-foreach(layer base os fastrpc tiles wire platform kernels device runtime ggml)
+foreach(layer base os fastrpc tiles wire platform kernels device compiler runtime ggml)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(sim)

@@ -9,8 +9,8 @@
 #include <cstring>
 
 #include "huge_buffer.h"
-#include "runtime/tensor_store.h"
 #include "runtime/system_memory.h"
+#include "runtime/tensor_store.h"
 #include "tiles/tiles.h"
 
 namespace hexatile {

@@ -18,6 +18,7 @@ LAYERS = [
     "platform",
     "kernels",
     "device",
+    "compiler",
     "runtime",
     "ggml",
 ]

@@ -109,6 +109,8 @@ std::vector<Setting> make_table() {
               "a comma list of the ops in docs/support.md", &Settings::decline, any_word),
       file("stats", "Write counters to this file as JSON, at exit", &Settings::stats),
       file("profile", "Write each op's time and traffic to this file, at exit", &Settings::profile),
+      file("dump-plan", "Write each graph to this file as text, after each pass of the compiler",
+           &Settings::dump_plan),
   };
 }
 

@@ -47,8 +47,9 @@ struct Settings {
   std::string decline;                 // a comma list of ggml's ops
   Placement prefill;
   Placement decode;
-  std::string stats;    // path
-  std::string profile;  // path
+  std::string stats;      // path
+  std::string profile;    // path
+  std::string dump_plan;  // path
 };
 
 // What a shell offers as an option's value.

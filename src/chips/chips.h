@@ -77,6 +77,15 @@ constexpr const Chip* find_chip(std::string_view name) {
   return nullptr;
 }
 
+// The first profile of the newest Hexagon version that is no newer than this, or else the table's first.
+constexpr const Chip& nearest_chip(uint32_t version) {
+  const Chip* nearest = &kChips.front();
+  for (const Chip& chip : kChips) {
+    if (chip.version > nearest->version && chip.version <= version) nearest = &chip;
+  }
+  return *nearest;
+}
+
 // "sm8550, sm8635, ..."
 inline std::string chip_names() {
   std::string names;

@@ -1,105 +1,110 @@
-#include "runtime/graph/fusion.h"
-
+// Fusion. The patterns see only data flow; can_place() then says whether the values' storage allows the
+// result.
 #include <algorithm>
+#include <optional>
 
-#include "device/op.h"
-#include "ggml/translate.h"
+#include "compiler/kernels.h"
+#include "compiler/passes.h"
+#include "device/matmul/operands.h"
 
-namespace hexatile::runtime {
+namespace hexatile::compiler {
 namespace {
 
+using wire::Binary;
 using wire::Matmul;
 using wire::Op;
 
-// Whether `consumer` is all of `result`, in the same order, and nothing else looks at it.
-bool is_only_use(const Operand& result, const Operand& consumer, const Graph& graph) {
-  if (!result || !consumer || !result.is_contiguous() || !consumer.is_contiguous() ||
-      consumer.address() != result.address() ||
-      ggml_nelements(consumer.tensor) != ggml_nelements(result.tensor)) {
-    return false;
-  }
-  // A result that is a view changes its source, which others may read.
-  if (result.tensor->view_src != nullptr) return false;
-  for (const ggml_tensor* link = consumer.tensor;; link = link->src[0]) {
-    if (graph.uses(link) != 1 || (link->flags & GGML_TENSOR_FLAG_OUTPUT) != 0) return false;
-    if (link == result.tensor) return true;
-    if (!is_view(*link)) return false;
-  }
+bool is_same(const Operand& a, const Operand& b) {
+  return a.value == b.value && a.offset == b.offset && a.shape == b.shape && a.stride == b.stride;
 }
 
-// If `second` is a commutative op of this kind on `result`, its other operand.
-std::optional<Operand> other_operand(const Operand& result, const Step& second, wire::Binary::Kind kind,
-                                     const Graph& graph) {
-  if (second.op != Op::kBinary || second.params.as<wire::Binary>().kind != kind) return std::nullopt;
-  const Operand& out = second.slots[wire::Binary::kOut];
-  const Operand& left = second.slots[wire::Binary::kLeft];
-  const Operand& right = second.slots[wire::Binary::kRight];
-  if (!out.is_contiguous() || out.shape[0] != result.shape[0]) return std::nullopt;
-  if (is_only_use(result, left, graph)) return right;
-  if (right.shape == left.shape && is_only_use(result, right, graph)) return left;
-  return std::nullopt;
-}
-
-void redirect(Operand& result, const Step& second) { result = second.slots[0].reshaped(result.shape); }
-
-// norm * weight + bias.
-bool fuse_norm(Step& norm, const Step& second, const Graph& graph) {
-  Operand& out = norm.slots[wire::Norm::kOut];
-  if (norm.slots[wire::Norm::kBias] || second.slots[0].shape != out.shape) return false;
-  const bool weighted = bool{norm.slots[wire::Norm::kWeight]};
-  const auto row =
-      other_operand(out, second, weighted ? wire::Binary::Kind::kAdd : wire::Binary::Kind::kMultiply, graph);
-  if (!row) return false;
-  norm.slots[weighted ? wire::Norm::kBias : wire::Norm::kWeight] = *row;
-  redirect(out, second);
-  return true;
-}
-
-// RoPE straight into the KV cache.
-bool fuse_rope(Step& rope, const Step& second, const Graph& graph) {
-  if (second.op != Op::kSetRows || rope.slots[wire::Rope::kCacheRows] ||
-      !is_only_use(rope.slots[wire::Rope::kOut], second.slots[wire::Indexed::kTable], graph)) {
-    return false;
-  }
-  const Operand& rows = second.slots[wire::Indexed::kTable];
-  if (rows.shape[2] != 1 || rows.shape[3] != 1) return false;
-  rope.slots[wire::Rope::kOut] = second.slots[wire::Indexed::kOut];
-  rope.slots[wire::Rope::kCacheRows] = second.slots[wire::Indexed::kIndices];
-  return true;
-}
-
-class MatmulFusion {
+// Tries to merge `second` into a copy of an earlier node.
+class Patterns {
  public:
-  MatmulFusion(Step& step, const Graph& graph) : step_(step), slots_(step.slots), graph_(graph) {
-    while (count_ < Matmul::kMaxMatrices && slots_[Matmul::kWeights + count_]) ++count_;
-  }
+  Patterns(const Graph& graph, Node& fused, const Node& second)
+      : graph_(graph), fused_(fused), slots_(fused.operands), second_(second) {}
 
-  bool absorb(const Step& second) {
+  bool match() {
+    if (fused_.op == Op::kNorm) return norm_weight_or_bias();
+    if (fused_.op == Op::kRope) return rope_into_cache();
     if (slots_[Matmul::kResidual]) return false;
-    if (has_glu()) return residual(second);
-    return sibling(second) || glu(second) || bias(second) || (count_ == 1 && residual(second));
+    if (fused_.epilogue.has_glu()) return matmul_residual();
+    return sibling_matmul() || matmul_glu() || matmul_bias() || (matrices() == 1 && matmul_residual());
   }
 
  private:
-  bool has_glu() const { return step_.params.as<Matmul>().glu.activation != wire::Activation::kNone; }
-  Operand& last_out() { return slots_[Matmul::kOut + (has_glu() ? 0 : count_ - 1)]; }
+  // Whether `use` reads all of `result`, and nothing else inside or outside the graph reads any of it.
+  bool is_only_use(const Operand& result, const Operand& use) const {
+    if (use.value != result.value || !graph_.is_whole(result) || !graph_.is_whole(use)) return false;
+    const Value& value = graph_.values[result.value];
+    return !value.observed && value.base == kNone && value.consumers.size() == 1;
+  }
 
-  bool sibling(const Step& second) {
-    if (second.op != Op::kMatmul || count_ == Matmul::kMaxMatrices ||
-        slots_[Matmul::kInput].tensor != second.slots[Matmul::kInput].tensor ||
-        slots_[Matmul::kInput].shape != second.slots[Matmul::kInput].shape ||
-        slots_[Matmul::kExpertIds].tensor != second.slots[Matmul::kExpertIds].tensor) {
-      return false;
-    }
-    slots_[Matmul::kWeights + count_] = second.slots[Matmul::kWeights];
-    slots_[Matmul::kOut + count_] = second.slots[Matmul::kOut];
+  // If the second node applies this commutative op to `result`, its other operand.
+  std::optional<Operand> other_operand(const Operand& result, Binary::Kind kind) const {
+    if (second_.op != Op::kBinary || second_.params.as<Binary>().kind != kind) return std::nullopt;
+    const Operand& out = second_.operands[Binary::kOut];
+    const Operand& left = second_.operands[Binary::kLeft];
+    const Operand& right = second_.operands[Binary::kRight];
+    if (!out.is_contiguous() || out.shape[0] != result.shape[0]) return std::nullopt;
+    if (is_only_use(result, left)) return right;
+    if (right.shape == left.shape && is_only_use(result, right)) return left;
+    return std::nullopt;
+  }
+
+  // Makes an output of the fused node write the second node's result.
+  bool redirect(Operand& out) const {
+    out = second_.operands[0].reshaped(out.shape);
     return true;
   }
 
-  bool glu(const Step& second) {
-    if (second.op != Op::kGlu || count_ != 2 || !second.slots[wire::Glu::kOut].is_contiguous()) return false;
+  bool norm_weight_or_bias() {
+    Operand& out = slots_[wire::Norm::kOut];
+    if (slots_[wire::Norm::kBias] || second_.operands[0].shape != out.shape) return false;
+    const bool has_weight = bool{slots_[wire::Norm::kWeight]};
+    const auto row = other_operand(out, has_weight ? Binary::Kind::kAdd : Binary::Kind::kMultiply);
+    if (!row) return false;
+    slots_[has_weight ? wire::Norm::kBias : wire::Norm::kWeight] = *row;
+    return redirect(out);
+  }
+
+  bool rope_into_cache() {
+    const Operand& rows = second_.operands[wire::Indexed::kTable];
+    if (second_.op != Op::kSetRows || slots_[wire::Rope::kCacheRows] ||
+        !is_only_use(slots_[wire::Rope::kOut], rows) || rows.shape[2] != 1 || rows.shape[3] != 1) {
+      return false;
+    }
+    slots_[wire::Rope::kOut] = second_.operands[wire::Indexed::kOut];
+    slots_[wire::Rope::kCacheRows] = second_.operands[wire::Indexed::kIndices];
+    return true;
+  }
+
+  uint32_t matrices() const {
+    return !slots_[Matmul::kWeights + 1] ? 1 : !slots_[Matmul::kWeights + 2] ? 2 : 3;
+  }
+  Operand& last_out() { return slots_[Matmul::kOut + (fused_.epilogue.has_glu() ? 0 : matrices() - 1)]; }
+
+  // The shards of one matrix each write part of a value. They stay apart, so that each needs only its own
+  // buffer.
+  bool sibling_matmul() {
+    const uint32_t index = matrices();
+    const auto& other = second_.operands;
+    if (second_.op != Op::kMatmul || index == Matmul::kMaxMatrices ||
+        !is_same(slots_[Matmul::kInput], other[Matmul::kInput]) ||
+        !is_same(slots_[Matmul::kExpertIds], other[Matmul::kExpertIds]) || !graph_.is_whole(last_out()) ||
+        !graph_.is_whole(other[Matmul::kOut])) {
+      return false;
+    }
+    slots_[Matmul::kWeights + index] = other[Matmul::kWeights];
+    slots_[Matmul::kOut + index] = other[Matmul::kOut];
+    return true;
+  }
+
+  bool matmul_glu() {
+    if (second_.op != Op::kGlu || matrices() != 2 || !second_.operands[wire::Glu::kOut].is_contiguous())
+      return false;
     const auto feeds = [&](uint32_t matrix, uint32_t slot) {
-      return is_only_use(slots_[Matmul::kOut + matrix], second.slots[slot], graph_);
+      return is_only_use(slots_[Matmul::kOut + matrix], second_.operands[slot]);
     };
     if (feeds(1, wire::Glu::kGate) && feeds(0, wire::Glu::kUp)) {
       std::swap(slots_[Matmul::kWeights], slots_[Matmul::kWeights + 1]);
@@ -108,117 +113,102 @@ class MatmulFusion {
       return false;
     }
     slots_[Matmul::kOut + 1] = {};
-    redirect(slots_[Matmul::kOut], second);
-    step_.params = wire::Params::of(Matmul{second.params.as<wire::Glu>()});
-    return true;
+    fused_.epilogue.glu = second_.params.as<wire::Glu>();
+    return redirect(slots_[Matmul::kOut]);
   }
 
-  bool bias(const Step& second) {
-    Operand& slot = slots_[Matmul::kBias + count_ - 1];
-    if (slot) return false;
+  bool matmul_bias() {
+    Operand& bias = slots_[Matmul::kBias + matrices() - 1];
+    if (bias) return false;
     if (const Operand& ids = slots_[Matmul::kExpertIds]) {
-      if (second.op != Op::kAddRows || second.slots[wire::Indexed::kIndices].tensor != ids.tensor ||
-          !second.slots[0].is_contiguous() ||
-          !is_only_use(last_out(), second.slots[wire::Indexed::kAddend], graph_)) {
+      if (second_.op != Op::kAddRows || !is_same(second_.operands[wire::Indexed::kIndices], ids) ||
+          !second_.operands[0].is_contiguous() ||
+          !is_only_use(last_out(), second_.operands[wire::Indexed::kAddend])) {
         return false;
       }
-      slot = second.slots[wire::Indexed::kTable];
+      bias = second_.operands[wire::Indexed::kTable];
     } else {
-      const auto row = other_operand(last_out(), second, wire::Binary::Kind::kAdd, graph_);
-      if (!row || ggml_nrows(row->tensor) != 1 || !graph_.home(row->tensor).lasting) return false;
-      slot = *row;
+      // A single row that is not persistent is the residual of one token.
+      const auto row = other_operand(last_out(), Binary::Kind::kAdd);
+      if (!row || row->rows() != 1 || !graph_.buffers[graph_.resolve(*row).buffer].persistent) return false;
+      bias = *row;
     }
-    redirect(last_out(), second);
-    return true;
+    return redirect(last_out());
   }
 
-  bool residual(const Step& second) {
-    const auto addend = other_operand(last_out(), second, wire::Binary::Kind::kAdd, graph_);
-    if (!addend || addend->shape != second.slots[0].shape || !addend->is_contiguous()) return false;
+  bool matmul_residual() {
+    const auto addend = other_operand(last_out(), Binary::Kind::kAdd);
+    if (!addend || addend->shape != second_.operands[0].shape || !addend->is_contiguous()) return false;
     slots_[Matmul::kResidual] = addend->reshaped(last_out().shape);
-    redirect(last_out(), second);
-    return true;
+    return redirect(last_out());
   }
 
-  Step& step_;
-  std::array<Operand, wire::kSlots>& slots_;
   const Graph& graph_;
-  uint32_t count_ = 0;
+  Node& fused_;
+  std::array<Operand, wire::kSlots>& slots_;
+  const Node& second_;
 };
 
-// ggml placed each result believing that the nodes before it were done. So a fused output may lie on what
-// is still to be read, which is safe only where the op reads each value before it writes that place.
-bool is_safe(const Step& step) {
-  for (uint32_t out = 0; out < device::rules_of(step.op).outputs; ++out) {
-    for (uint32_t other = out + 1; other < wire::kSlots; ++other) {
-      if (!step.slots[out].overlaps(step.slots[other])) continue;
-      // The matmul op itself sees to this one, by preparing all tokens first.
-      if (step.op == Op::kMatmul && other == Matmul::kInput) continue;
-      const bool elementwise =
-          (step.op == Op::kMatmul && other == Matmul::kResidual && out == Matmul::kOut) ||
-          (step.op == Op::kNorm && other == wire::Norm::kInput);
-      if (!elementwise || !step.slots[out].same_place(step.slots[other])) return false;
-    }
+// A fused node needs a kernel. A matmul that overwrites its input must also hold all its tokens in VTCM at
+// once, and fusion is not worth losing HMX for that.
+bool is_profitable(const Graph& graph, const Node& first, const Node& fused, const device::Target& target) {
+  const device::Operands operands = graph.resolve(fused);
+  if (!check_support(fused.op, operands, target).ok()) return false;
+  const auto uses_hmx = [&](device::Operands matmul) {
+    return select_kernel(Op::kMatmul, matmul, target).ok() && matmul.kernel == wire::Kernel::kHmx;
+  };
+  return fused.op != Op::kMatmul || !device::MatmulOperands(operands).shape().in_place ||
+         uses_hmx(operands) || !uses_hmx(graph.resolve(first));
+}
+
+// An absorbed node keeps its index, without operands, until the end of the pass.
+bool is_absorbed(const Node& node) { return !node.operands[0]; }
+
+// Moves the work of node `second` up into node `first`, if that is possible and profitable.
+bool absorb(Graph& graph, NodeId first, NodeId second, const device::Target& target) {
+  const Node& later = graph.nodes[second];
+  const auto is_ready = [&](const Operand& operand) {
+    const NodeId producer = operand ? graph.values[operand.value].producer : kNone;
+    return producer == kNone || producer <= first || producer == second;
+  };
+  if (is_absorbed(later) || !std::ranges::all_of(later.operands, is_ready)) return false;
+  Node fused = graph.nodes[first];
+  if (!Patterns(graph, fused, later).match() || !can_place(graph, fused, first, second) ||
+      !is_profitable(graph, graph.nodes[first], fused, target)) {
+    return false;
   }
+  fused.source_ops += "+" + later.source_ops;
+  fused.result_name = later.result_name;
+  graph.values[later.operands[0].value].producer = first;
+  graph.nodes[first] = std::move(fused);
+  graph.nodes[second].operands = {};
   return true;
 }
 
-bool is_weight_matmul(const ggml_tensor& node) {
-  return (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) && node.src[0]->op == GGML_OP_NONE;
-}
-
-// 2 if the next node adds a bias to this matmul, else 1.
-size_t length_with_bias(std::span<ggml_tensor*> nodes, size_t index) {
-  if (index + 1 == nodes.size()) return 1;
-  const ggml_tensor& next = *nodes[index + 1];
-  const bool adds =
-      next.op == GGML_OP_ADD || (next.op == GGML_OP_ADD_ID && next.src[2] == nodes[index]->src[2]);
-  return adds && next.src[0] == nodes[index] && next.src[1]->op == GGML_OP_NONE ? 2 : 1;
-}
-
-// Whether a node changes, in place, something that one of `readers` reads.
-bool changes_a_source(const ggml_tensor& node, std::span<ggml_tensor* const> readers) {
-  if (node.view_src == nullptr || is_view(node)) return false;
-  return std::ranges::any_of(readers, [&](const ggml_tensor* reader) {
-    return std::ranges::any_of(reader->src, [&](const ggml_tensor* source) {
-      return source != nullptr && (source == node.view_src || source->view_src == node.view_src);
-    });
+// Tries the next node, which may be a sibling, and then the consumer of each result, however far away.
+bool absorb_any(Graph& graph, NodeId id, const device::Target& target) {
+  const Node& node = graph.nodes[id];
+  if (is_absorbed(node) || (node.op != Op::kMatmul && node.op != Op::kNorm && node.op != Op::kRope))
+    return false;
+  NodeId next = id + 1;
+  while (next < graph.nodes.size() && is_absorbed(graph.nodes[next])) ++next;
+  if (next < graph.nodes.size() && absorb(graph, id, next, target)) return true;
+  return std::ranges::any_of(std::span(node.operands).first(node.output_slots()), [&](const Operand& out) {
+    if (!out) return false;
+    const std::vector<NodeId>& consumers = graph.values[out.value].consumers;
+    return consumers.size() == 1 && consumers[0] > next && absorb(graph, id, consumers[0], target);
   });
 }
 
 }  // namespace
 
-std::optional<Step> fuse(const Step& first, const Step& second, const Graph& graph) {
-  if (first.op != Op::kMatmul && first.op != Op::kNorm && first.op != Op::kRope) return std::nullopt;
-  if (first.is_partial || second.is_partial) return std::nullopt;
-  Step fused = first;
-  const bool merged = first.op == Op::kMatmul ? MatmulFusion(fused, graph).absorb(second)
-                      : first.op == Op::kNorm ? fuse_norm(fused, second, graph)
-                                              : fuse_rope(fused, second, graph);
-  if (!merged || !is_safe(fused)) return std::nullopt;
-  fused.nodes.push_back(second.nodes.front());
-  return fused;
-}
-
-void gather_siblings(std::span<ggml_tensor*> nodes) {
-  // Far enough to cross Q's and K's norms and rotations.
-  constexpr size_t kReach = 32;
-  for (size_t index = 0; index < nodes.size(); ++index) {
-    const ggml_tensor& first = *nodes[index];
-    if (!is_weight_matmul(first)) continue;
-    const size_t place = index + length_with_bias(nodes, index);
-    for (size_t later = place; later < std::min(nodes.size(), place + kReach); ++later) {
-      const ggml_tensor& node = *nodes[later];
-      if (!is_weight_matmul(node) || node.src[1] != first.src[1] || node.src[2] != first.src[2]) continue;
-      const std::span<ggml_tensor*> moved = nodes.subspan(later, length_with_bias(nodes, later));
-      const std::span<ggml_tensor*> passed = nodes.subspan(place, later - place);
-      if (std::ranges::none_of(passed,
-                               [&](const ggml_tensor* other) { return changes_a_source(*other, moved); })) {
-        std::rotate(passed.data(), moved.data(), moved.data() + moved.size());
-      }
-      break;
-    }
+Status fuse(Graph& graph, const device::Target& target) {
+  for (NodeId id = 0; id < graph.nodes.size();) {
+    if (!absorb_any(graph, id, target)) ++id;
   }
+  std::erase_if(graph.nodes, is_absorbed);
+  graph.link();
+  return {};
 }
 
-}  // namespace hexatile::runtime
+}  // namespace hexatile::compiler

@@ -6,7 +6,7 @@
 
 #include "base/sizes.h"
 
-namespace hexatile::runtime {
+namespace hexatile::compiler {
 
 // Disjoint ranges of bytes.
 class RangeSet {
@@ -35,6 +35,7 @@ class RangeSet {
 
   std::vector<Interval> all() const { return within({0, UINT32_MAX}); }
 
+  // Inserts the parts of `range` that are not in `except`.
   void insert_all_but(Interval range, const RangeSet& except) {
     for (const Interval& hole : except.within(range)) {
       if (range.begin < hole.begin) insert({range.begin, hole.begin});
@@ -47,4 +48,4 @@ class RangeSet {
   std::map<uint32_t, uint32_t> ends_;
 };
 
-}  // namespace hexatile::runtime
+}  // namespace hexatile::compiler

@@ -1,23 +1,23 @@
-#include "runtime/replay.h"
-
+// Finds what stands in the way of running an executable again after a fault has cut it short.
 #include <algorithm>
 
-#include "device/executor.h"
+#include "compiler/executable.h"
 #include "compiler/range_set.h"
+#include "device/executor.h"
 
-namespace hexatile::runtime {
+namespace hexatile::compiler {
 namespace {
 
 struct History {
-  RangeSet defined;      // wholly written by the graph, so what was there before no longer matters
-  RangeSet inputs;       // read while they still held what was there before
+  RangeSet defined;      // written by the graph, so their earlier contents no longer matter
+  RangeSet inputs;       // read before the graph wrote them
   RangeSet overwritten;  // inputs that were then written
 };
 
 Interval range_of(const device::View& view) { return {view.offset, view.offset + view.extent()}; }
 
-// Whether a command writes every byte of an output's extent. A cache write does not; but made again it
-// stores the same rows, so it harms only what was read before it.
+// Whether a command writes every byte of an output's extent. A write to the KV cache does not. Repeating it
+// stores the same rows, so it is a hazard only if the cache was read before it.
 bool fills(const wire::Command& command, const device::View& out) {
   const bool indexed =
       command.op == wire::Op::kSetRows ||
@@ -27,11 +27,11 @@ bool fills(const wire::Command& command, const device::View& out) {
 
 }  // namespace
 
-void find_replay_hazards(Plan& plan) {
-  std::vector<History> histories(plan.buffers.size());
-  for (uint32_t index = 0; index < plan.commands.size(); ++index) {
-    const wire::Command& command = plan.commands[index];
-    const device::Operands operands = device::operands_of(command, plan.tensors);
+void find_replay_hazards(Executable& executable) {
+  std::vector<History> histories(executable.buffer_info.size());
+  for (uint32_t index = 0; index < executable.commands.size(); ++index) {
+    const wire::Command& command = executable.commands[index];
+    const device::Operands operands = device::operands_of(command, executable.tensors);
     const uint32_t outputs = device::rules_of(command.op).outputs;
     for (uint32_t slot = outputs; slot < wire::kSlots; ++slot) {
       const device::View& view = operands[slot];
@@ -43,8 +43,8 @@ void find_replay_hazards(Plan& plan) {
       if (!view) continue;
       History& history = histories[view.buffer];
       for (const Interval& lost : history.inputs.within(range_of(view))) {
-        if (plan.lasting[view.buffer]) {
-          plan.first_irreversible = std::min(plan.first_irreversible, index);
+        if (executable.buffer_info[view.buffer].persistent) {
+          executable.first_irreversible = std::min(executable.first_irreversible, index);
         } else {
           history.overwritten.insert(lost);
         }
@@ -54,9 +54,9 @@ void find_replay_hazards(Plan& plan) {
   }
   for (uint32_t buffer = 0; buffer < histories.size(); ++buffer) {
     for (const Interval& range : histories[buffer].overwritten.all()) {
-      plan.overwritten_inputs.push_back({buffer, range.begin, range.size()});
+      executable.overwritten_inputs.push_back({buffer, range.begin, range.size()});
     }
   }
 }
 
-}  // namespace hexatile::runtime
+}  // namespace hexatile::compiler

@@ -3,13 +3,8 @@
 namespace hexatile::device {
 namespace {
 
-// In the order of wire::Op.
-constexpr std::array kOps = {
-    &kMatmulOp,  &kAttentionOp, &kNormOp,     &kRopeOp,      &kBinaryOp,   &kUnaryOp,
-    &kGluOp,     &kSoftmaxOp,   &kCopyOp,     &kGetRowsOp,   &kSetRowsOp,  &kAddRowsOp,
-    &kSumRowsOp, &kSortOp,      &kHadamardOp, &kShortConvOp, &kDeltaNetOp,
-};
-static_assert(kOps.size() == static_cast<size_t>(wire::Op::kCount));
+#define HEXATILE_OP_ADDRESS(name) &k##name##Op,
+constexpr std::array kOps = {HEXATILE_OPS(HEXATILE_OP_ADDRESS)};
 
 // Starts the fetch for the next command that can use one. Returns that command, or the end.
 uint32_t start_look_ahead(Context& context, const wire::Program& program,
@@ -38,7 +33,10 @@ const OpRules& rules_of(wire::Op op) { return *kOps[static_cast<uint32_t>(op)]; 
 
 Operands operands_of(const wire::Command& command, std::span<const wire::Tensor> tensors,
                      std::span<const wire::Memory> buffers) {
-  Operands operands{.params = command.params, .tuning = command.tuning};
+  Operands operands{.params = command.params,
+                    .epilogue = command.epilogue,
+                    .kernel = command.kernel,
+                    .tuning = command.tuning};
   for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
     if (command.tensors[slot] == wire::kAbsent) continue;
     const wire::Tensor& tensor = tensors[command.tensors[slot]];
@@ -53,11 +51,12 @@ wire::Outcome validate(wire::Op op, const Operands& operands, const Target& targ
   for (uint32_t slot = 0; reason == nullptr && slot < rules.outputs; ++slot) {
     if (operands[slot].flags != 0) reason = "an output is marked as tiled or constant";
   }
+  if (operands.epilogue.has_glu() && op != wire::Op::kMatmul) reason = "this op takes no epilogue";
+  if (operands.kernel == wire::Kernel::kHmx && (rules.footprint == nullptr || target.hmx == 0))
+    reason = "there is no HMX kernel for this op and target";
   if (reason != nullptr) return wire::Outcome::failure(wire::Error::kUnsupported, wire::kAbsent, reason);
   if (rules.footprint == nullptr) return {};
-  const Footprint footprint = rules.footprint(operands, target);
-  if (footprint.scratch_bytes > target.op_scratch_bytes() ||
-      footprint.workspace_bytes > target.workspace_bytes) {
+  if (!rules.footprint(operands, target).fits(target)) {
     return wire::Outcome::failure(wire::Error::kNoRoom, wire::kAbsent, "it does not fit the scratchpad");
   }
   return {};

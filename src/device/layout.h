@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/sizes.h"
+#include "device/target.h"
 
 namespace hexatile::device {
 
@@ -24,7 +26,16 @@ class Allocator {
 struct Footprint {
   uint64_t scratch_bytes = 0;
   uint64_t workspace_bytes = 0;
+
+  bool fits(const Target& target) const {
+    return scratch_bytes <= target.op_scratch_bytes() && workspace_bytes <= target.workspace_bytes;
+  }
 };
+
+// The footprint of a command that may run either of two kernels.
+inline Footprint larger_of(const Footprint& a, const Footprint& b) {
+  return {std::max(a.scratch_bytes, b.scratch_bytes), std::max(a.workspace_bytes, b.workspace_bytes)};
+}
 
 // For a tuning that makes no sense.
 inline constexpr Footprint kNeverFits{UINT64_MAX, UINT64_MAX};

@@ -19,13 +19,8 @@ struct View : wire::Tensor {
 
   explicit operator bool() const { return shape[0] != 0; }
   bool tiled() const { return (flags & wire::kTiled) != 0; }
-  uint32_t rows() const { return shape[1] * shape[2] * shape[3]; }
-  uint32_t bytes_per_row() const { return row_bytes(type, shape[0]); }
   uint32_t extent() const { return static_cast<uint32_t>(wire::extent(*this)); }
-  // Whether each row's values lie side by side.
-  bool has_dense_rows() const {
-    return stride[0] == info(type).block_bytes || shape[0] == info(type).block_values;
-  }
+  // Whether it is present and consists of dense, untiled rows of this type.
   bool is(Type wanted) const { return *this && type == wanted && has_dense_rows() && !tiled(); }
   bool overlaps(const View& other) const {
     return *this && other && buffer == other.buffer && offset < other.offset + other.extent() &&
@@ -50,23 +45,26 @@ inline uint32_t tiled_rows(const View& view) {
 struct Operands {
   std::array<View, wire::kSlots> views;
   wire::Params params;
+  wire::Epilogue epilogue;
+  wire::Kernel kernel;
   wire::Tuning tuning;
 
   const View& operator[](uint32_t slot) const { return views[slot]; }
 };
 
-// One op, for the host that plans it and the device that runs it.
+// How one op is validated and run. Its kernels' tunings and costs are in compiler/kernels.h.
 struct OpRules {
   const char* name;
   uint32_t outputs = 1;  // how many leading slots it writes
 
-  // Why these operands cannot run, or null. Whatever passes this and fits must be safe to run, whatever
-  // the data. It ignores the tuning, and holds for every target, so that any engine can take over.
+  // Why these operands are invalid, or null. Operands that pass, and whose footprint fits, must be safe to
+  // run on any data. The answer depends on neither kernel nor target, so that any engine can take over a
+  // plan.
   const char* (*check)(const Operands&);
   void (*run)(Context&, const Operands&);
 
-  // Optional. The host chooses a tuning; the footprint says what it takes, or kNeverFits.
-  wire::Tuning (*tune)(const Operands&, const Target&) = nullptr;
+  // The memory that the command's kernel and tuning need, or kNeverFits. An op without this function uses no
+  // scratchpad, and has only Kernel::kVector.
   Footprint (*footprint)(const Operands&, const Target&) = nullptr;
 
   // Optional. Starts fetching constant operands during earlier commands.
@@ -75,9 +73,8 @@ struct OpRules {
   bool tracks_writes = false;
 };
 
-// device/ops/NAME.cpp defines kNameOp.
-extern const OpRules kMatmulOp, kAttentionOp, kNormOp, kRopeOp, kBinaryOp, kUnaryOp, kGluOp, kSoftmaxOp,
-    kCopyOp, kGetRowsOp, kSetRowsOp, kAddRowsOp, kSumRowsOp, kSortOp, kHadamardOp, kShortConvOp, kDeltaNetOp;
+#define HEXATILE_DECLARE_OP(name) extern const OpRules k##name##Op;
+HEXATILE_OPS(HEXATILE_DECLARE_OP)
 
 const OpRules& rules_of(wire::Op op);
 

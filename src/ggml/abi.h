@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "ggml-backend.h"
 
@@ -88,7 +89,7 @@ struct RegistryTable {
   void* (*get_proc_address)(ggml_backend_reg_t, const char* name);
 };
 
-// Without this, llama.cpp reads each tensor into a buffer of its own before it hands it over.
+// Without this, llama.cpp reads each tensor into a buffer of its own before it passes the data to us.
 inline void allow_mapped_files([[maybe_unused]] ggml_backend_dev_caps& caps) {
 #if HEXATILE_GGML_FROM(0, 27)
   caps.mmap_support = true;
@@ -138,7 +139,8 @@ struct ggml_cgraph {
   ggml_tensor** gradients;
   ggml_tensor** gradient_sums;
   ggml_tensor** leaves;
-  // An open-addressed set of the whole graph's tensors, and for each of its slots a count of uses.
+  // An open-addressed set of tensors, and for each of its slots a count of uses. In one split of a graph, it
+  // still holds the tensors of the whole graph.
   int32_t* use_counts;
   size_t slot_count;
   uint32_t* occupied_bits;
@@ -146,12 +148,14 @@ struct ggml_cgraph {
   int order;
   uint64_t uid;
 
-  // -1 if unknown.
+  std::span<ggml_tensor*> node_span() const { return {nodes, static_cast<size_t>(node_count)}; }
+  bool is_occupied(size_t slot) const { return ((occupied_bits[slot / 32] >> (slot % 32)) & 1) != 0; }
+
+  // How many nodes have this tensor as a source, or -1 if unknown.
   int uses_of(const ggml_tensor* tensor) const {
     if (use_counts == nullptr || slot_count == 0) return -1;
     size_t slot = (reinterpret_cast<uintptr_t>(tensor) >> 4) % slot_count;
-    for (size_t tried = 0; tried < slot_count && ((occupied_bits[slot / 32] >> (slot % 32)) & 1) != 0;
-         ++tried) {
+    for (size_t tried = 0; tried < slot_count && is_occupied(slot); ++tried) {
       if (slots[slot] == tensor) return use_counts[slot];
       if (++slot == slot_count) slot = 0;
     }

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <chrono>
+#include <fstream>
 #include <thread>
 
 #include "base/log.h"
-#include "ggml/device.h"
-#include "runtime/graph/fusion.h"
+#include "ggml/import.h"
+#include "runtime/stats.h"
 
 namespace hexatile::plugin {
 namespace {
@@ -14,6 +16,7 @@ ggml_guid guid = {0x68, 0x65, 0x78, 0x61, 0x74, 0x69, 0x6c, 0x65,
 struct Backend {
   ggml_backend handle;
   runtime::RunOptions options;
+  runtime::PlanCache::Key key;  // kept from graph to graph, to reuse its memory
 
   static Backend& of(ggml_backend_t backend) { return *static_cast<Backend*>(backend->context); }
 };
@@ -21,28 +24,62 @@ struct Backend {
 void close_backend(ggml_backend_t backend) {
   Device& device = Device::of(backend->device);
   delete &Backend::of(backend);
-  const std::scoped_lock lock(device.mutex);
-  --device.users;
+  device.run_or_fail([&] { --device.users; });
 }
 
-Status compute(Device& device, const ggml_cgraph& graph, const runtime::RunOptions& options) {
+// All devices append to one file, which the first plan of the process truncates.
+void write_dump(Device& device, const std::string& text) {
+  static std::atomic<bool> has_begun = false;
+  std::ofstream file(device.options().dump_path, has_begun.exchange(true) ? std::ios::app : std::ios::trunc);
+  file << text;
+  file.close();
+  if (!file) device.log_once(fmt::format("cannot write the plan to {}", device.options().dump_path));
+}
+
+Result<const runtime::Plan*> plan_for(Device& device, const ggml_cgraph& graph, Backend& backend) {
+  const device::Target target = device.engine()->target(backend.options);
+  const auto start = std::chrono::steady_clock::now();
+  const runtime::Plan* cached = device.plans.find_by_id(graph.uid, target);
+  if (cached == nullptr) {
+    // llama.cpp rebuilds a graph, with a new id, whenever it has run another since.
+    backend.key.id = graph.uid;
+    write_signature(graph, backend.key.signature);
+    cached = device.plans.find_by_signature(backend.key, target);
+  }
+  if (cached != nullptr) {
+    runtime::stats::add("plans.reused");
+    runtime::stats::add("plans.reuse_nanoseconds",
+                        std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
+    return cached;
+  }
+
+  Result<ImportedGraph> imported = import_graph(graph, device);
+  if (!imported.ok()) return imported.status();
+  const bool dumps = !device.options().dump_path.empty();
+  std::string dump =
+      dumps ? fmt::format("==== {}: a graph of {} nodes\n", device.name(), graph.node_count) : "";
+  Result<const runtime::Plan*> plan = device.plans.add(backend.key, std::move(imported->graph),
+                                                       imported->stores, target, dumps ? &dump : nullptr);
+  if (dumps) write_dump(device, dump);
+  if (plan.ok()) runtime::stats::add("plans.lowered");
+  return plan;
+}
+
+Status compute(Device& device, const ggml_cgraph& graph, Backend& backend) {
   const std::scoped_lock lock(device.mutex);
-  const Result<const runtime::Plan*> plan =
-      device.plans.plan_for({.nodes = {graph.nodes, static_cast<size_t>(graph.node_count)},
-                             .id = graph.uid,
-                             .uses = [&](const ggml_tensor* tensor) { return graph.uses_of(tensor); },
-                             .home = [&](const ggml_tensor* tensor) { return home_of(tensor, device); }},
-                            device.engine()->target(options));
+  if (device.has_failed())
+    return Status::error("an earlier call failed, so the buffers' contents are unknown");
+  const Result<const runtime::Plan*> plan = plan_for(device, graph, backend);
   if (!plan.ok()) return plan.status();
   if ((*plan)->commands.empty()) return {};
 
   const auto report_foreign_access = [&](void (runtime::Buffer::*report)(size_t, size_t)) {
     for (size_t i = 0; device.has_foreign_writers() && i < (*plan)->buffers.size(); ++i) {
-      if (!(*plan)->lasting[i]) ((*plan)->buffers[i]->*report)(0, (*plan)->buffers[i]->size());
+      if (!(*plan)->buffer_info[i].persistent) ((*plan)->buffers[i]->*report)(0, (*plan)->buffers[i]->size());
     }
   };
   report_foreign_access(&runtime::Buffer::after_host_write);
-  Status status = device.engine()->run(**plan, options);
+  Status status = device.engine()->run(**plan, backend.options);
   report_foreign_access(&runtime::Buffer::before_host_access);
   return status;
 }
@@ -50,7 +87,7 @@ Status compute(Device& device, const ggml_cgraph& graph, const runtime::RunOptio
 ggml_status graph_compute(ggml_backend_t backend, ggml_cgraph* graph) {
   Device& device = Device::of(backend->device);
   try {
-    const Status status = compute(device, *graph, Backend::of(backend).options);
+    const Status status = compute(device, *graph, Backend::of(backend));
     if (status.ok()) return GGML_STATUS_SUCCESS;
     warn("{}: {}", device.name(), status.message());
     return GGML_STATUS_FAILED;
@@ -63,7 +100,7 @@ ggml_status graph_compute(ggml_backend_t backend, ggml_cgraph* graph) {
 constexpr BackendTable kTable = {
     .get_name = [](ggml_backend_t backend) { return Device::of(backend->device).name().c_str(); },
     .free = close_backend,
-    .graph_compute = graph_compute,
+    .graph_compute = guarded<graph_compute, GGML_STATUS_FAILED>,
     .graph_optimize = [](ggml_backend_t backend, ggml_cgraph* graph, auto...) { optimise(backend, graph); },
 };
 
@@ -71,8 +108,8 @@ constexpr BackendTable kTable = {
 
 ggml_backend_t open_backend(ggml_backend_dev_t handle, const char* /*params*/) {
   Device& device = Device::of(handle);
-  if (device.engine_or_complain() == nullptr) return nullptr;
-  // Until llama.cpp says how many threads it wants.
+  if (device.engine_or_log() == nullptr) return nullptr;
+  // The default, until llama.cpp calls set_thread_count().
   const uint32_t threads =
       std::clamp<uint32_t>(std::thread::hardware_concurrency(), 1, GGML_DEFAULT_N_THREADS);
   auto* backend = new Backend{.handle = {&guid, kTable, handle, nullptr}, .options = {threads}};
@@ -82,8 +119,10 @@ ggml_backend_t open_backend(ggml_backend_dev_t handle, const char* /*params*/) {
   return &backend->handle;
 }
 
-void optimise(ggml_backend_t /*backend*/, ggml_cgraph* graph) {
-  runtime::gather_siblings({graph->nodes, static_cast<size_t>(graph->node_count)});
+void optimise(ggml_backend_t backend, ggml_cgraph* graph) {
+  group_sibling_matmuls(graph->node_span());
+  Device& device = Device::of(backend->device);
+  device.run_or_fail([&] { device.note_declined_nodes(*graph); });
 }
 
 void set_thread_count(ggml_backend_t backend, int threads) {

@@ -1,6 +1,6 @@
 #include "base/log.h"
 #include "ggml/device.h"
-#include "runtime/graph/step.h"
+#include "ggml/translate.h"
 
 namespace hexatile::plugin {
 namespace {
@@ -16,40 +16,46 @@ size_t offset_of(ggml_backend_buffer_t buffer, const ggml_tensor* tensor) {
 
 void free_buffer(ggml_backend_buffer_t buffer) {
   Device& device = device_of(buffer->type);
-  const std::scoped_lock lock(device.mutex);
-  device.plans.clear();
-  delete &store_of(buffer);
-  --device.users;
-  device.after_free();
+  device.run_or_fail([&] {
+    device.plans.clear();
+    delete &store_of(buffer);
+    --device.users;
+    device.after_free();
+  });
 }
 
 void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, uint8_t value, size_t offset,
                    size_t size) {
-  const std::scoped_lock lock(device_of(buffer->type).mutex);
-  store_of(buffer).fill(offset_of(buffer, tensor) + offset, size, std::byte{value});
+  device_of(buffer->type).run_or_fail([&] {
+    store_of(buffer).fill(offset_of(buffer, tensor) + offset, size, std::byte{value});
+  });
 }
 
-// Weights are tiled by the very copy that loads them.
+// Weights are tiled as they are loaded, with no extra copy.
 void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* data, size_t offset,
                 size_t size) {
   Device& device = device_of(buffer->type);
-  const std::scoped_lock lock(device.mutex);
-  if (buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && tensor->view_src == nullptr) {
-    const auto matrices = runtime::as_matrices(*tensor, offset_of(buffer, tensor));
-    if (matrices && store_of(buffer).tile(*matrices, size != ggml_nbytes(tensor))) device.plans.clear();
-  }
-  store_of(buffer).write(offset_of(buffer, tensor) + offset, {static_cast<const std::byte*>(data), size});
+  device.run_or_fail([&] {
+    if (buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && tensor->view_src == nullptr) {
+      if (const Result<wire::Tensor> weights = describe(*tensor); weights.ok() && weights->is_contiguous()) {
+        runtime::Matrices matrices = runtime::Matrices::of(*weights);
+        matrices.offset = offset_of(buffer, tensor);
+        if (store_of(buffer).tile(matrices, size != ggml_nbytes(tensor))) device.plans.clear();
+      }
+    }
+    store_of(buffer).write(offset_of(buffer, tensor) + offset, {static_cast<const std::byte*>(data), size});
+  });
 }
 
 void get_tensor(ggml_backend_buffer_t buffer, const ggml_tensor* tensor, void* data, size_t offset,
                 size_t size) {
-  const std::scoped_lock lock(device_of(buffer->type).mutex);
-  store_of(buffer).read(offset_of(buffer, tensor) + offset, {static_cast<std::byte*>(data), size});
+  device_of(buffer->type).run_or_fail([&] {
+    store_of(buffer).read(offset_of(buffer, tensor) + offset, {static_cast<std::byte*>(data), size});
+  });
 }
 
 void clear(ggml_backend_buffer_t buffer, uint8_t value) {
-  const std::scoped_lock lock(device_of(buffer->type).mutex);
-  store_of(buffer).fill(0, buffer->size, std::byte{value});
+  device_of(buffer->type).run_or_fail([&] { store_of(buffer).fill(0, buffer->size, std::byte{value}); });
 }
 
 constexpr BufferTable kBufferTable = {
@@ -63,11 +69,11 @@ constexpr BufferTable kBufferTable = {
 
 ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size) {
   Device& device = device_of(type);
-  const runtime::Engine* engine = device.engine_or_complain();
+  const runtime::Engine* engine = device.engine_or_log();
   if (engine == nullptr) return nullptr;
   const Result<ggml_backend_buffer_t> buffer = allocate_whole(device, size);
   if (buffer.ok()) return *buffer;
-  // ggml goes beyond the size that it was given only for a single tensor.
+  // ggml exceeds get_max_size() only for a buffer that holds a single tensor.
   if (size > engine->max_buffer_bytes() && size <= UINT32_MAX) return make_spanning_buffer(device, size);
   warn("{}: {}", device.name(), buffer.status().message());
   return nullptr;
@@ -91,15 +97,15 @@ Result<ggml_backend_buffer_t> allocate_whole(Device& device, size_t size) {
 
 BufferTypeTable buffer_type_table() {
   return {.get_name = [](ggml_backend_buffer_type_t type) { return device_of(type).name().c_str(); },
-          .alloc_buffer = alloc_buffer,
+          .alloc_buffer = guarded<alloc_buffer>,
           .get_alignment = [](ggml_backend_buffer_type_t) -> size_t { return kVectorBytes; },
-          .get_max_size = get_max_size};
+          .get_max_size = guarded<get_max_size, SIZE_MAX>};
 }
 
-runtime::Home home_of(const ggml_tensor* tensor, Device& device) {
-  ggml_backend_buffer_t buffer = tensor->view_src != nullptr ? tensor->view_src->buffer : tensor->buffer;
-  if (buffer == nullptr || buffer->type != device.buffer_type()) return {};
-  if (buffer->table.free_buffer != free_buffer) return {.pieces = pieces_in(buffer)};
+Allocation Device::allocation_of(const ggml_tensor* tensor) const {
+  ggml_backend_buffer_t buffer = root_of(tensor)->buffer;
+  if (buffer == nullptr || buffer->type != &buffer_type_) return {};
+  if (buffer->table.free_buffer != free_buffer) return {.shards = shards_in(buffer)};
   return {&store_of(buffer), buffer->usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE};
 }
 

@@ -50,7 +50,7 @@ bool is_name_taken(const char* name) {
 
 // llama.cpp prints generated text through a logging thread, and exits without waiting for it. On a busy
 // machine the answer would be cut short.
-void flush_llamas_log() {
+void flush_llama_log() {
 #ifndef _WIN32
   const auto log = reinterpret_cast<void* (*)()>(dlsym(RTLD_DEFAULT, "_Z15common_log_mainv"));
   const auto flush =
@@ -60,7 +60,7 @@ void flush_llamas_log() {
 }
 
 Result<std::set<std::string_view>> find_ops(std::string_view list) {
-  const std::vector<std::string_view> known = runtime::translated_ops();
+  const std::vector<std::string_view> known = translated_ops();
   std::set<std::string_view> ops;
   while (!list.empty()) {
     const std::string_view word = list.substr(0, list.find(','));
@@ -101,23 +101,22 @@ class Registry {
       add_device([failure = declined.status()] { return failure; });
       return;
     }
-    declined_ = *declined;
+    options_ = {*declined, !settings->profile.empty(), settings->dump_plan};
     settings_ = *settings;
     add_devices();
     // A signal is the only way to end llama.cpp's RPC server, so its counters cannot wait for the exit.
     for (Device& device : devices_) device.after_free = [this] { write_stats(); };
-    std::atexit([] { instance().finish(); });
+    std::atexit(guarded<at_exit>);
   }
 
   void add_device(Device::EngineFactory open) {
-    devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(open),
-                          declined_);
+    devices_.emplace_back(&handle_, fmt::format("{}{}", prefix_, devices_.size()), std::move(open), options_);
   }
 
   Result<std::unique_ptr<runtime::Engine>> open_engine(const Settings& settings) const {
     Result<std::unique_ptr<runtime::Engine>> engine = runtime::open_engine(settings);
     // Exit handlers run in reverse, and this one must precede the static destructors of the driver.
-    std::atexit([] { instance().finish(); });
+    std::atexit(guarded<at_exit>);
     if (!engine.ok() || settings_.compute == Compute::kNpu || !(*engine)->target({}).is_npu()) return engine;
     return runtime::hybrid::add_cpu_engine(std::move(*engine), settings_);
   }
@@ -128,7 +127,7 @@ class Registry {
     const runtime::Engine* first = settings_.sessions > 1 ? devices_.front().engine() : nullptr;
     if (first == nullptr || !first->target({}).is_npu()) return;
     Settings settings = settings_;
-    settings.compute = Compute::kNpu;  // a further session is no use on the CPU
+    settings.compute = Compute::kNpu;  // further sessions must not fall back to the CPU engine
     while (devices_.size() < settings.sessions) {
       Result<std::unique_ptr<runtime::Engine>> engine = open_engine(settings);
       if (!engine.ok()) {
@@ -141,16 +140,18 @@ class Registry {
   }
 
   void report(const Status& written) {
-    if (!written.ok()) devices_.front().say_once(written.message());
+    if (!written.ok()) devices_.front().log_once(written.message());
   }
 
   void write_stats() {
     if (!settings_.stats.empty()) report(runtime::stats::write(settings_.stats));
   }
 
+  static void at_exit() { instance().finish(); }
+
   void finish() {
     if (std::exchange(is_finished_, true)) return;
-    flush_llamas_log();
+    flush_llama_log();
     if (!settings_.profile.empty())
       report(runtime::profile::write_trace(settings_.profile, devices_.front().description()));
     for (Device& device : devices_) device.close_if_idle();
@@ -168,16 +169,19 @@ class Registry {
   std::deque<Device> devices_;
   Settings settings_;
   bool is_finished_ = false;
-  std::set<std::string_view> declined_;
+  DeviceOptions options_;
 };
+
+ggml_backend_reg_t open_registry() {
+  const Status compatible = check_host_version();
+  if (compatible.ok()) return Registry::instance().handle();
+  log_line(compatible.message());
+  return nullptr;
+}
 
 }  // namespace
 }  // namespace hexatile::plugin
 
 extern "C" HEXATILE_EXPORT ggml_backend_reg_t ggml_backend_init() {
-  if (const hexatile::Status fits = hexatile::plugin::check_host_version(); !fits.ok()) {
-    hexatile::log_line(fits.message());
-    return nullptr;
-  }
-  return hexatile::plugin::Registry::instance().handle();
+  return hexatile::plugin::guarded<hexatile::plugin::open_registry>();
 }

@@ -1,4 +1,4 @@
-// What each ggml op means in commands. Ops are found by name, because their numbers, and which of them exist,
+// What each ggml op means in our ops. Ops are found by name, because their numbers, and which of them exist,
 // change from one ggml to the next.
 #include "ggml/translate.h"
 
@@ -8,119 +8,133 @@
 #include <initializer_list>
 #include <numbers>
 
-namespace hexatile::runtime {
+namespace hexatile::plugin {
 namespace {
 
-using Steps = Result<std::vector<Step>>;
-using Node = const ggml_tensor&;
+using compiler::Node;
+using compiler::Operand;
+using compiler::Shape;
 using wire::Op;
+using Nodes = Result<std::vector<Node>>;
 
-float float_param(Node node, size_t index) { return std::bit_cast<float>(node.op_params[index]); }
-uint32_t count_param(Node node, size_t index) { return static_cast<uint32_t>(node.op_params[index]); }
+// A ggml node, with its result and its sources as operands. Until they are bound, an operand's `value` is the
+// index of its source, or kResult.
+struct Source {
+  static constexpr compiler::ValueId kResult = GGML_MAX_SRC;
 
-// With operands in the order of the op's slots.
+  const ggml_tensor& tensor;
+  Operand out;
+  std::array<Operand, GGML_MAX_SRC> src;
+
+  // The op's parameters.
+  float real(size_t index) const { return std::bit_cast<float>(tensor.op_params[index]); }
+  uint32_t count(size_t index) const { return static_cast<uint32_t>(tensor.op_params[index]); }
+};
+
+// The operands are in the order of the op's slots.
 template <class Params = uint32_t>
-Step step(Op op, std::initializer_list<Operand> operands, const Params& params = {}) {
-  Step result{op, wire::Params::of(params)};
-  std::ranges::copy(operands, result.slots.begin());
+Node node(Op op, std::initializer_list<Operand> operands, const Params& params = {}) {
+  Node result{op, wire::Params::of(params)};
+  std::ranges::copy(operands, result.operands.begin());
   return result;
 }
 
 template <class Params = uint32_t>
-Steps one(Op op, std::initializer_list<Operand> operands, const Params& params = {}) {
-  return std::vector{step(op, operands, params)};
+Nodes one(Op op, std::initializer_list<Operand> operands, const Params& params = {}) {
+  return std::vector{node(op, operands, params)};
+}
+
+// For an op without parameters whose slots are its result, then its one or two sources.
+template <Op Kind>
+Nodes in_order(const Source& from) {
+  return one(Kind, {from.out, from.src[0], from.src[1]});
 }
 
 template <wire::Binary::Kind Kind>
-Steps binary(Node node) {
-  return one(Op::kBinary, {&node, node.src[0], node.src[1]}, wire::Binary{Kind});
+Nodes binary(const Source& from) {
+  return one(Op::kBinary, {from.out, from.src[0], from.src[1]}, wire::Binary{Kind});
 }
 
-Steps repeat(Node node) {
-  return one(Op::kBinary, {&node, {}, node.src[0]}, wire::Binary{wire::Binary::Kind::kRepeat});
+Nodes repeat(const Source& from) {
+  return one(Op::kBinary, {from.out, {}, from.src[0]}, wire::Binary{wire::Binary::Kind::kRepeat});
 }
 
-Steps unary_with(Node node, wire::Unary::Kind kind, float a, float b) {
-  return one(Op::kUnary, {&node, node.src[0]}, wire::Unary{kind, a, b});
+Nodes unary_with(const Source& from, wire::Unary::Kind kind, float a, float b) {
+  return one(Op::kUnary, {from.out, from.src[0]}, wire::Unary{kind, a, b});
 }
 
 template <wire::Unary::Kind Kind>
-Steps unary(Node node) {
-  return unary_with(node, Kind, float_param(node, 0), float_param(node, 1));
+Nodes unary(const Source& from) {
+  return unary_with(from, Kind, from.real(0), from.real(1));
 }
 
 template <wire::Norm::Kind Kind>
-Steps norm(Node node) {
-  return one(Op::kNorm, {&node, node.src[0]}, wire::Norm{Kind, float_param(node, 0)});
+Nodes norm(const Source& from) {
+  return one(Op::kNorm, {from.out, from.src[0]}, wire::Norm{Kind, from.real(0)});
 }
 
 // Without a second source, gate and up are the two halves of each row.
-Steps glu_with(Node node, const wire::Glu& glu) {
-  if (node.src[1] != nullptr) return one(Op::kGlu, {&node, node.src[0], node.src[1]}, glu);
-  const int64_t half = node.ne[0];
-  const bool swapped = node.op_params[1] != 0;
-  const Operand both = node.src[0];
+Nodes glu_with(const Source& from, const wire::Glu& glu) {
+  if (from.src[1]) return one(Op::kGlu, {from.out, from.src[0], from.src[1]}, glu);
+  const uint32_t half = from.out.shape[0];
+  const uint32_t gate = from.count(1) != 0 ? half : 0;
   return one(Op::kGlu,
-             {&node, both.sliced(0, swapped ? half : 0, half), both.sliced(0, swapped ? 0 : half, half)},
-             glu);
+             {from.out, from.src[0].sliced(0, gate, half), from.src[0].sliced(0, half - gate, half)}, glu);
 }
 
 template <wire::Activation Activation>
-Steps glu(Node node) {
-  return glu_with(node, {Activation});
+Nodes glu(const Source& from) {
+  return glu_with(from, {Activation});
 }
 
-Steps limited_glu(Node node, float slope, float limit, float up_offset) {
+Nodes limited_glu(const Source& from, float slope, float limit, float up_offset) {
   if (!(limit > 0)) return Status::error("the limit must be positive");
-  return glu_with(node, {wire::Activation::kSilu, slope, limit, up_offset});
+  return glu_with(from, {wire::Activation::kSilu, slope, limit, up_offset});
 }
 
-wire::Attention::Alibi alibi(float max_bias, int64_t heads) {
+wire::Attention::Alibi alibi(float max_bias, uint32_t heads) {
   if (max_bias <= 0) return {};
-  const uint32_t first_heads = std::bit_floor(static_cast<uint32_t>(heads));
+  const uint32_t first_heads = std::bit_floor(heads);
   const float exponent = -max_bias / static_cast<float>(first_heads);
   return {first_heads, std::exp2(exponent), std::exp2(exponent / 2)};
 }
 
-Steps softmax(Node node) {
-  return one(Op::kSoftmax, {&node, node.src[0], node.src[1], node.src[2]},
-             wire::Softmax{float_param(node, 0), alibi(float_param(node, 1), node.ne[2])});
+Nodes softmax(const Source& from) {
+  return one(Op::kSoftmax, {from.out, from.src[0], from.src[1], from.src[2]},
+             wire::Softmax{from.real(0), alibi(from.real(1), from.out.shape[2])});
 }
 
-Steps attention(Node node) {
-  return one(Op::kAttention, {&node, node.src[0], node.src[1], node.src[2], node.src[3], node.src[4]},
-             wire::Attention{float_param(node, 0), float_param(node, 2),
-                             alibi(float_param(node, 1), node.src[0]->ne[2])});
+Nodes attention(const Source& from) {
+  return one(Op::kAttention, {from.out, from.src[0], from.src[1], from.src[2], from.src[3], from.src[4]},
+             wire::Attention{from.real(0), from.real(2), alibi(from.real(1), from.src[0].shape[2])});
 }
 
-Steps matmul(Node node) {
-  if (node.op == GGML_OP_MUL_MAT && node.op_params[1] == GGML_HINT_SRC0_IS_HADAMARD) {
-    return one(Op::kHadamard, {&node, node.src[1]});
-  }
-  Step result = step(Op::kMatmul, {&node}, wire::Matmul{});
-  Operand& out = result.slots[wire::Matmul::kOut];
-  Operand& input = result.slots[wire::Matmul::kInput] = node.src[1];
-  result.slots[wire::Matmul::kWeights] = node.src[0];
-  result.slots[wire::Matmul::kExpertIds] = node.src[2];
+Nodes matmul(const Source& from) {
+  const bool is_dense = from.tensor.op == GGML_OP_MUL_MAT;
+  if (is_dense && from.count(1) == GGML_HINT_SRC0_IS_HADAMARD)
+    return one(Op::kHadamard, {from.out, from.src[1]});
+  Node result = node(Op::kMatmul, {from.out});
+  Operand& out = result.operands[wire::Matmul::kOut];
+  Operand& input = result.operands[wire::Matmul::kInput] = from.src[1];
+  result.operands[wire::Matmul::kWeights] = from.src[0];
+  result.operands[wire::Matmul::kExpertIds] = from.src[2];
   // Batches that share one matrix are just more tokens.
-  if (node.op == GGML_OP_MUL_MAT && ggml_is_matrix(node.src[0]) && input.is_contiguous() &&
-      out.is_contiguous()) {
-    input = input.reshaped({input.shape[0], ggml_nrows(&node), 1, 1});
-    out = out.reshaped({out.shape[0], ggml_nrows(&node), 1, 1});
+  if (is_dense && ggml_is_matrix(from.tensor.src[0]) && input.is_contiguous() && out.is_contiguous()) {
+    input = input.reshaped({input.shape[0], out.rows(), 1, 1});
+    out = out.reshaped({out.shape[0], out.rows(), 1, 1});
   }
   return std::vector{result};
 }
 
-Steps rope(Node node) {
+Nodes rope(const Source& from) {
   using Layout = wire::Rope::Layout;
-  wire::Rope rope{.first = count_param(node, 15),
-                  .rotated = count_param(node, 1),
-                  .frequency_scale = float_param(node, 6),
-                  .magnitude = float_param(node, 8),
-                  .extrapolation = float_param(node, 7),
-                  .sections = {count_param(node, 11), count_param(node, 12), count_param(node, 13),
-                               count_param(node, 14)}};
-  switch (node.op_params[2]) {
+  wire::Rope rope{.first = from.count(15),
+                  .rotated = from.count(1),
+                  .frequency_scale = from.real(6),
+                  .magnitude = from.real(8),
+                  .extrapolation = from.real(7),
+                  .sections = {from.count(11), from.count(12), from.count(13), from.count(14)}};
+  switch (from.tensor.op_params[2]) {
     case GGML_ROPE_TYPE_NORMAL:
       rope.layout = Layout::kNeighbours;
       break;
@@ -134,119 +148,108 @@ Steps rope(Node node) {
       rope.layout = Layout::kInterleavedSections;
       break;
     default:
-      return Status::error("RoPE mode {} has no kernel", node.op_params[2]);
+      return Status::error("RoPE mode {} has no kernel", from.tensor.op_params[2]);
   }
-  const float base = float_param(node, 5);
+  const float base = from.real(5);
   rope.frequency_ratio = std::pow(base, -2.0F / static_cast<float>(rope.rotated));
   if (rope.extrapolation != 0) {
-    // YaRN's ramp lies between the dimensions that turn so many times over the original context.
+    // YaRN's ramp lies between the dimensions that complete this many turns over the original context.
     const auto dimension = [&](float turns) {
       const float wavelength =
-          static_cast<float>(node.op_params[4]) / (turns * 2 * std::numbers::pi_v<float>);
+          static_cast<float>(from.tensor.op_params[4]) / (turns * 2 * std::numbers::pi_v<float>);
       return static_cast<float>(rope.rotated) * std::log(wavelength) / (2 * std::log(base));
     };
-    const float begin = dimension(float_param(node, 9));
-    const float end = dimension(float_param(node, 10));
-    const bool whole = node.op_params[3] == 0;  // always, before ggml 1.1
+    const float begin = dimension(from.real(9));
+    const float end = dimension(from.real(10));
+    const bool whole = from.tensor.op_params[3] == 0;  // always, before ggml 1.1
     rope.ramp_begin = std::max(0.0F, whole ? std::floor(begin) : begin);
     rope.ramp_end = std::min(static_cast<float>(rope.rotated) - 1, whole ? std::ceil(end) : end);
     rope.magnitude *= 1 - 0.1F * std::log(rope.frequency_scale);
   }
-  return one(Op::kRope, {&node, node.src[0], node.src[1], node.src[2]}, rope);
+  return one(Op::kRope, {from.out, from.src[0], from.src[1], from.src[2]}, rope);
 }
 
-// A contiguous side takes the other's shape, so that rows are copied whole.
-Step copy_step(Operand out, Operand input) {
-  if (out.is_contiguous() && input.shape[0] % ggml_blck_size(out.tensor->type) == 0 &&
+// A contiguous side takes the other side's shape, so that rows are copied whole.
+Node copy_node(Operand out, Operand input) {
+  if (out.is_contiguous() && input.shape[0] % info(out.type).block_values == 0 &&
       (!input.is_contiguous() || input.shape[0] > out.shape[0])) {
     out = out.reshaped(input.shape);
-  } else if (input.is_contiguous() && out.shape[0] % ggml_blck_size(input.tensor->type) == 0) {
+  } else if (input.is_contiguous() && out.shape[0] % info(input.type).block_values == 0) {
     input = input.reshaped(out.shape);
   }
-  return step(Op::kCopy, {out, input});
+  return node(Op::kCopy, {out, input});
 }
 
-Steps copy(Node node) {
-  // Its few digits put many values exactly between two codes, and ggml rounds those differently on each CPU.
-  if (node.src[0]->type == GGML_TYPE_BF16 && node.type == GGML_TYPE_Q8_0)
+Nodes copy(const Source& from) {
+  // Many BF16 values lie exactly between two codes, and ggml rounds those differently on each CPU.
+  if (from.src[0].type == Type::kBF16 && from.out.type == Type::kQ8_0)
     return Status::error("BF16 does not convert to Q8_0");
-  return std::vector{copy_step(&node, node.src[0])};
+  return std::vector{copy_node(from.out, from.src[0])};
 }
 
-Steps concat(Node node) {
-  std::vector<Step> steps;
-  const size_t axis = count_param(node, 0);
-  int64_t first = 0;
-  for (const ggml_tensor* part : {node.src[0], node.src[1]}) {
-    if (!ggml_is_empty(part))
-      steps.push_back(copy_step(Operand(&node).sliced(axis, first, part->ne[axis]), part));
-    first += part->ne[axis];
+Nodes concat(const Source& from) {
+  std::vector<Node> nodes;
+  const size_t axis = from.count(0);
+  uint32_t first = 0;
+  for (const Operand& part : {from.src[0], from.src[1]}) {
+    if (part.shape[axis] != 0)
+      nodes.push_back(copy_node(from.out.sliced(axis, first, part.shape[axis]), part));
+    first += part.shape[axis];
   }
-  return steps;
+  return nodes;
 }
 
-// Zeros, then the source in its place.
-Steps pad(Node node) {
-  if (node.op_params[8] != 0) return Status::error("circular padding has no kernel");
-  Operand inside = &node;
+// Fills the result with zeros, then copies the source into it.
+Nodes pad(const Source& from) {
+  if (from.count(8) != 0) return Status::error("circular padding has no kernel");
+  Operand inside = from.out;
   for (size_t axis = 0; axis < 4; ++axis) {
-    if (node.op_params[2 * axis] < 0 || node.op_params[2 * axis + 1] < 0)
+    if (from.tensor.op_params[2 * axis] < 0 || from.tensor.op_params[2 * axis + 1] < 0)
       return Status::error("padding cannot crop");
-    inside = inside.sliced(axis, node.op_params[2 * axis], node.src[0]->ne[axis]);
+    inside = inside.sliced(axis, from.count(2 * axis), from.src[0].shape[axis]);
   }
-  return std::vector{step(Op::kUnary, {&node, &node}, wire::Unary{wire::Unary::Kind::kFill}),
-                     copy_step(inside, node.src[0])};
+  return std::vector{node(Op::kUnary, {from.out, from.out}, wire::Unary{wire::Unary::Kind::kFill}),
+                     copy_node(inside, from.src[0])};
 }
 
 // The first source, with the second written over a window of it.
-Steps set(Node node) {
-  Operand window = &node;
-  window.offset = count_param(node, 3);
-  window.shape = Operand(node.src[1]).shape;
-  window.stride = {node.nb[0], count_param(node, 0), count_param(node, 1), count_param(node, 2)};
-  std::vector steps = {copy_step(window, node.src[1])};
-  if (node.view_src == nullptr) steps.insert(steps.begin(), copy_step(&node, node.src[0]));
-  return steps;
+Nodes set(const Source& from) {
+  Operand window = from.out;
+  window.offset = from.count(3);
+  window.shape = from.src[1].shape;
+  window.stride = {from.out.stride[0], from.count(0), from.count(1), from.count(2)};
+  std::vector nodes = {copy_node(window, from.src[1])};
+  if (from.tensor.view_src == nullptr) nodes.insert(nodes.begin(), copy_node(from.out, from.src[0]));
+  return nodes;
 }
 
-template <Op Kind>
-Steps one_input(Node node) {
-  return one(Kind, {&node, node.src[0]});
+Nodes add_rows(const Source& from) {
+  return one(Op::kAddRows, {from.out, from.src[1], from.src[2], from.src[0]});
 }
 
-template <Op Kind>
-Steps indexed(Node node) {
-  return one(Kind, {&node, node.src[0], node.src[1]});
+Nodes sort(const Source& from) {
+  const bool descending = from.tensor.op == GGML_OP_TOP_K || from.count(0) == GGML_SORT_ORDER_DESC;
+  return one(Op::kSort, {from.out, from.src[0]}, wire::Sort{descending ? 1U : 0U});
 }
 
-Steps add_rows(Node node) { return one(Op::kAddRows, {&node, node.src[1], node.src[2], node.src[0]}); }
-
-Steps sort(Node node) {
-  const bool descending = node.op == GGML_OP_TOP_K || node.op_params[0] == GGML_SORT_ORDER_DESC;
-  return one(Op::kSort, {&node, node.src[0]}, wire::Sort{descending ? 1U : 0U});
-}
-
-Steps short_conv(Node node) { return one(Op::kShortConv, {&node, node.src[0], node.src[1]}); }
-
-// The node holds every token's output, then the final state.
-Steps delta_net(Node node) {
-  const Operand value = node.src[2];
-  const std::array<int64_t, 4> states = {value.shape[0] * value.shape[0], value.shape[1], value.shape[3], 1};
-  const Operand state = node.src[5];
-  if (ggml_nelements(&node) != ggml_nelements(node.src[2]) + states[0] * states[1] * states[2] ||
-      !state.is_contiguous()) {
+// ggml's result holds every token's output, then the final state.
+Nodes delta_net(const Source& from) {
+  const Operand& value = from.src[2];
+  const Shape states = {value.shape[0] * value.shape[0], value.shape[1], value.shape[3], 1};
+  const int64_t outputs = ggml_nelements(from.tensor.src[2]);
+  if (ggml_nelements(&from.tensor) != outputs + int64_t{states[0]} * states[1] * states[2] ||
+      !from.src[5].is_contiguous())
     return Status::error("snapshots of earlier states have no kernel");
-  }
-  const Operand whole = &node;
-  return one(Op::kDeltaNet, {whole.reshaped(value.shape),
-                             whole.reshaped(states, ggml_nelements(node.src[2]) * sizeof(float)), node.src[0],
-                             node.src[1], value, node.src[3], node.src[4], state.reshaped(states)});
+  return one(Op::kDeltaNet,
+             {from.out.reshaped(value.shape), from.out.reshaped(states, outputs * sizeof(float)), from.src[0],
+              from.src[1], value, from.src[3], from.src[4], from.src[5].reshaped(states)});
 }
 
 struct Translation {
   std::string_view name;
-  Steps (*translate)(Node);
-  // A later ggml may give an op more sources or parameters. Using one that is not known here is refused.
+  Nodes (*translate)(const Source&);
+  // How many of each the translation knows. A later ggml may add more, and a node that uses those is
+  // declined.
   uint8_t sources;
   uint8_t params;
 };
@@ -274,7 +277,7 @@ constexpr auto kTranslations = std::to_array<Translation>({
     {"SCALE", unary<Unary::kAffine>, 1, 2},
     {"CLAMP", unary<Unary::kClamp>, 1, 2},
     {"FILL", unary<Unary::kFill>, 1, 1},
-    {"NEG", [](Node node) { return unary_with(node, Unary::kAffine, -1, 0); }, 1, 1},
+    {"NEG", [](const Source& from) { return unary_with(from, Unary::kAffine, -1, 0); }, 1, 1},
     {"ABS", unary<Unary::kAbs>, 1, 1},
     {"SQR", unary<Unary::kSquare>, 1, 0},
     {"SQRT", unary<Unary::kSqrt>, 1, 0},
@@ -285,54 +288,104 @@ constexpr auto kTranslations = std::to_array<Translation>({
     {"RELU", unary<Unary::kRelu>, 1, 1},
     {"GELU", unary<Unary::kGelu>, 1, 1},
     {"GELU_ERF", unary<Unary::kGeluErf>, 1, 1},
-    {"GELU_QUICK", [](Node node) { return unary_with(node, Unary::kSilu, kQuickGeluSlope, 0); }, 1, 1},
-    {"SILU", [](Node node) { return unary_with(node, Unary::kSilu, 1, 0); }, 1, 1},
+    {"GELU_QUICK", [](const Source& from) { return unary_with(from, Unary::kSilu, kQuickGeluSlope, 0); }, 1,
+     1},
+    {"SILU", [](const Source& from) { return unary_with(from, Unary::kSilu, 1, 0); }, 1, 1},
     {"REGLU", glu<Activation::kRelu>, 2, 2},
     {"GEGLU", glu<Activation::kGelu>, 2, 2},
     {"GEGLU_ERF", glu<Activation::kGeluErf>, 2, 2},
-    {"GEGLU_QUICK", [](Node node) { return glu_with(node, {Activation::kSilu, kQuickGeluSlope}); }, 2, 2},
+    {"GEGLU_QUICK", [](const Source& from) { return glu_with(from, {Activation::kSilu, kQuickGeluSlope}); },
+     2, 2},
     {"SWIGLU", glu<Activation::kSilu>, 2, 2},
-    {"SWIGLU_OAI", [](Node node) { return limited_glu(node, float_param(node, 2), float_param(node, 3), 1); },
-     2, 4},
-    {"SWIGLU_CLAMP", [](Node node) { return limited_glu(node, 1, float_param(node, 3), 0); }, 2, 4},
+    {"SWIGLU_OAI", [](const Source& from) { return limited_glu(from, from.real(2), from.real(3), 1); }, 2, 4},
+    {"SWIGLU_CLAMP", [](const Source& from) { return limited_glu(from, 1, from.real(3), 0); }, 2, 4},
     {"CPY", copy, 2, 0},
     {"CONT", copy, 1, 0},
     {"DUP", copy, 1, 0},
     {"CONCAT", concat, 2, 1},
     {"SET", set, 2, 5},
     {"PAD", pad, 1, 9},
-    {"GET_ROWS", indexed<Op::kGetRows>, 2, 0},
-    {"SET_ROWS", indexed<Op::kSetRows>, 3, 0},
+    {"GET_ROWS", in_order<Op::kGetRows>, 2, 0},
+    {"SET_ROWS", in_order<Op::kSetRows>, 3, 0},
     {"ADD_ID", add_rows, 3, 0},
-    {"SUM_ROWS", one_input<Op::kSumRows>, 1, 0},
+    {"SUM_ROWS", in_order<Op::kSumRows>, 1, 0},
     {"ARGSORT", sort, 1, 1},
     {"TOP_K", sort, 1, 0},
-    {"SSM_CONV", short_conv, 2, 0},
+    {"SSM_CONV", in_order<Op::kShortConv>, 2, 0},
     {"GATED_DELTA_NET", delta_net, 6, 1},
 });
 
 }  // namespace
 
-bool is_view(const ggml_tensor& node) {
-  return node.op == GGML_OP_VIEW || node.op == GGML_OP_RESHAPE || node.op == GGML_OP_PERMUTE ||
-         node.op == GGML_OP_TRANSPOSE;
+std::optional<Type> type_of(ggml_type type) {
+  static const auto table = [] {
+    std::array<std::optional<Type>, GGML_TYPE_COUNT> types;
+    for (size_t theirs = 0; theirs < types.size(); ++theirs) {
+      const char* name = ggml_type_name(static_cast<ggml_type>(theirs));
+      for (size_t ours = 0; name != nullptr && ours < kTypes.size(); ++ours) {
+        if (std::string_view(name) == kTypes[ours].name) types[theirs] = static_cast<Type>(ours);
+      }
+    }
+    return types;
+  }();
+  return static_cast<size_t>(type) < table.size() ? table[type] : std::nullopt;
 }
 
-Result<std::vector<Step>> translate(const ggml_tensor& node) {
-  if (node.op == GGML_OP_NONE || is_view(node) || ggml_is_empty(&node)) return std::vector<Step>{};
-  const auto* const found =
-      std::ranges::find(kTranslations, std::string_view(ggml_op_desc(&node)), &Translation::name);
-  if (found == kTranslations.end()) return Status::error("the op has no kernel");
+Result<wire::Tensor> describe(const ggml_tensor& tensor) {
+  const std::optional<Type> type = type_of(tensor.type);
+  if (!type) return Status::error("type {} has no kernels", ggml_type_name(tensor.type));
+  wire::Tensor result{.type = *type};
+  for (size_t axis = 0; axis < 4; ++axis) {
+    if (tensor.ne[axis] > UINT32_MAX || (tensor.ne[axis] > 1 && tensor.nb[axis] > UINT32_MAX))
+      return Status::error("tensors are limited to 4 GiB");
+    result.shape[axis] = static_cast<uint32_t>(tensor.ne[axis]);
+    result.stride[axis] = tensor.nb[axis] > UINT32_MAX ? 0 : static_cast<uint32_t>(tensor.nb[axis]);
+  }
+  // An empty source is an error only if the op's translation uses it.
+  const char* reason = ggml_is_empty(&tensor) ? nullptr : wire::check_tensor(result, UINT32_MAX);
+  if (reason != nullptr) return Status::error("{}", reason);
+  return result;
+}
+
+bool is_view(const ggml_tensor& tensor) {
+  return tensor.op == GGML_OP_VIEW || tensor.op == GGML_OP_RESHAPE || tensor.op == GGML_OP_PERMUTE ||
+         tensor.op == GGML_OP_TRANSPOSE;
+}
+
+Result<std::vector<Translated>> translate(const ggml_tensor& tensor) {
+  std::vector<Translated> result;
+  if (tensor.op == GGML_OP_NONE || is_view(tensor) || ggml_is_empty(&tensor)) return result;
+  const auto* const row =
+      std::ranges::find(kTranslations, std::string_view(ggml_op_desc(&tensor)), &Translation::name);
+  if (row == kTranslations.end()) return Status::error("the op has no kernel");
   const auto is_set = [](auto value) { return value != decltype(value){}; };
-  if (std::ranges::any_of(std::span(node.src).subspan(found->sources), is_set) ||
-      std::ranges::any_of(std::span(node.op_params).subspan(found->params), is_set)) {
+  if (std::ranges::any_of(std::span(tensor.src).subspan(row->sources), is_set) ||
+      std::ranges::any_of(std::span(tensor.op_params).subspan(row->params), is_set)) {
     return Status::error("the op uses an option that has no kernel");
   }
-  Steps steps = found->translate(node);
-  if (steps.ok()) {
-    for (Step& each : *steps) each.nodes = {&node};
+
+  const auto tensor_at = [&](compiler::ValueId index) {
+    return index == Source::kResult ? &tensor : tensor.src[index];
+  };
+  Source source{tensor};
+  for (compiler::ValueId index = 0; index <= Source::kResult; ++index) {
+    if (tensor_at(index) == nullptr) continue;
+    const Result<wire::Tensor> described = describe(*tensor_at(index));
+    if (!described.ok()) return described.status();
+    (index == Source::kResult ? source.out : source.src[index]) = {*described, index};
   }
-  return steps;
+  Nodes nodes = row->translate(source);
+  if (!nodes.ok()) return nodes.status();
+  for (Node& each : *nodes) {
+    Translated& translated = result.emplace_back(Translated{std::move(each)});
+    for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
+      const Operand& operand = translated.node.operands[slot];
+      if (!operand) continue;
+      if (const char* reason = wire::check_tensor(operand, UINT32_MAX)) return Status::error("{}", reason);
+      translated.tensors[slot] = tensor_at(operand.value);
+    }
+  }
+  return result;
 }
 
 std::vector<std::string_view> translated_ops() {
@@ -341,4 +394,4 @@ std::vector<std::string_view> translated_ops() {
   return names;
 }
 
-}  // namespace hexatile::runtime
+}  // namespace hexatile::plugin

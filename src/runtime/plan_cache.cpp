@@ -1,70 +1,69 @@
 #include "runtime/plan_cache.h"
 
 #include <algorithm>
-#include <bit>
-#include <chrono>
 
-#include "runtime/graph/lower.h"
-#include "runtime/stats.h"
+#include "compiler/passes.h"
 
 namespace hexatile::runtime {
 namespace {
 
-void describe(const ggml_tensor& tensor, std::vector<uint64_t>& words) {
-  words.insert(words.end(), {reinterpret_cast<uintptr_t>(&tensor), reinterpret_cast<uintptr_t>(tensor.data),
-                             uint64_t{tensor.type} << 48 | uint64_t{tensor.op} << 32 |
-                                 static_cast<uint32_t>(tensor.flags)});
-  words.insert(words.end(), std::begin(tensor.ne), std::end(tensor.ne));
-  words.insert(words.end(), std::begin(tensor.nb), std::end(tensor.nb));
-}
+using compiler::Layout;
 
-// All that lowering looks at. It is compared whole: a hash could collide, and run the wrong graph.
-void describe(const Graph& graph, std::vector<uint64_t>& words) {
-  words.clear();
-  for (const ggml_tensor* node : graph.nodes) {
-    describe(*node, words);
-    const auto params =
-        std::bit_cast<std::array<uint64_t, GGML_MAX_OP_PARAMS / sizeof(uint64_t)>>(node->op_params);
-    words.insert(words.end(), params.begin(), params.end());
-    uint64_t sources = 0;
-    for (size_t i = 0; i < GGML_MAX_SRC; ++i) sources |= uint64_t{node->src[i] != nullptr} << i;
-    words.push_back(static_cast<uint64_t>(graph.uses(node)) << 32 | sources);
-    for (const ggml_tensor* source : node->src) {
-      if (source != nullptr) describe(*source, words);
-    }
+// Converts the data of each value to its layout where that is possible, and then records the layout that the
+// data really has. Returns whether any data was converted.
+bool convert_layouts(compiler::Graph& graph, std::span<TensorStore* const> stores) {
+  const auto is_tiled = [&](const wire::Tensor& storage) {
+    return stores[storage.buffer]->is_tiled(Matrices::of(storage));
+  };
+  bool changed = false;
+  for (const compiler::Value& value : graph.values) {
+    if (value.layout == Layout::kTiles)
+      changed |= stores[value.storage.buffer]->tile(Matrices::of(value.storage), true);
   }
+  // Where values share storage, rows win.
+  for (const compiler::Value& value : graph.values) {
+    if (value.layout == Layout::kRows || !is_tiled(value.storage))
+      changed |= stores[value.storage.buffer]->untile(value.storage.offset, wire::extent(value.storage));
+  }
+  for (compiler::Value& value : graph.values) {
+    if (value.layout == Layout::kTiles && !is_tiled(value.storage)) value.layout = Layout::kRows;
+  }
+  return changed;
 }
 
 }  // namespace
 
-Result<const Plan*> PlanCache::plan_for(const Graph& graph, const device::Target& target) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto find = [&](auto matches) {
-    return std::ranges::find_if(
-        entries_, [&](const Entry& entry) { return entry.plan.target == target && matches(entry); });
-  };
-  auto found = find([&](const Entry& entry) { return graph.id != 0 && entry.graph_id == graph.id; });
-  if (found == entries_.end()) {
-    // llama.cpp builds the same graph anew whenever another came between.
-    describe(graph, signature_);
-    found = find([&](const Entry& entry) { return entry.signature == signature_; });
-  }
-  if (found != entries_.end()) {
-    found->graph_id = graph.id;
-    entries_.splice(entries_.begin(), entries_, found);
-    stats::add("plans.reused");
-    stats::add("plans.reuse_nanoseconds",
-               std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
-    return &entries_.front().plan;
-  }
+template <class Matches>
+const Plan* PlanCache::find(const device::Target& target, Matches matches) {
+  const auto found = std::ranges::find_if(
+      entries_, [&](const Entry& entry) { return entry.plan.target == target && matches(entry.key); });
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found);
+  return &entries_.front().plan;
+}
 
-  bool layout_changed = false;
-  Result<Plan> plan = lower(graph, target, layout_changed);
-  if (layout_changed) clear();
-  if (!plan.ok()) return plan.status();
-  stats::add("plans.lowered");
+const Plan* PlanCache::find_by_id(uint64_t id, const device::Target& target) {
+  return find(target, [id](const Key& key) { return id != 0 && key.id == id; });
+}
+
+// Signatures are compared in full. A hash could collide, and the wrong graph would run.
+const Plan* PlanCache::find_by_signature(const Key& key, const device::Target& target) {
+  const Plan* plan = find(target, [&](const Key& other) { return other.signature == key.signature; });
+  if (plan != nullptr) entries_.front().key.id = key.id;
+  return plan;
+}
+
+Result<const Plan*> PlanCache::add(const Key& key, compiler::Graph graph,
+                                   std::span<TensorStore* const> stores, const device::Target& target,
+                                   std::string* dump) {
+  compiler::legalise_layouts(graph);
+  if (convert_layouts(graph, stores)) clear();
+  Result<compiler::Executable> executable = compiler::compile(std::move(graph), target, dump);
+  if (!executable.ok()) return executable.status();
+  std::vector<Buffer*> buffers(stores.size());
+  std::ranges::transform(stores, buffers.begin(), [](const TensorStore* store) { return &store->buffer(); });
   if (entries_.size() == kCapacity) entries_.pop_back();
-  entries_.push_front({graph.id, signature_, std::move(*plan)});
+  entries_.push_front({key, {std::move(*executable), std::move(buffers)}});
   return &entries_.front().plan;
 }
 

@@ -178,18 +178,9 @@ bool TensorStore::untile(size_t offset, size_t size) {
   return changed;
 }
 
-bool TensorStore::is_tiled(const wire::Tensor& tensor) const {
-  const auto next = first_ending_after(tensor.offset);
-  if (next == tiled_.end() || next->first > tensor.offset) return false;
-  const Matrices& matrices = next->second;
-  const auto steps_matrices = [&](size_t axis) {
-    return tensor.shape[axis] == 1 || tensor.stride[axis] % matrices.matrix_bytes() == 0;
-  };
-  return tensor.type == matrices.type && tensor.shape[0] == matrices.inputs &&
-         tensor.shape[1] == matrices.rows && tensor.stride[0] == info(tensor.type).block_bytes &&
-         tensor.stride[1] == row_bytes(tensor.type, matrices.inputs) &&
-         (tensor.offset - matrices.offset) % matrices.matrix_bytes() == 0 && steps_matrices(2) &&
-         steps_matrices(3) && tensor.offset + wire::extent(tensor) <= matrices.end();
+bool TensorStore::is_tiled(const Matrices& matrices) const {
+  const auto found = tiled_.find(matrices.offset);
+  return found != tiled_.end() && found->second == matrices;
 }
 
 }  // namespace hexatile::runtime

@@ -20,6 +20,11 @@ struct Matrices {
   uint32_t rows = 0;
   uint32_t count = 1;
 
+  // The tensor must be contiguous.
+  static Matrices of(const wire::Tensor& tensor) {
+    return {tensor.offset, tensor.type, tensor.shape[0], tensor.shape[1], tensor.shape[2] * tensor.shape[3]};
+  }
+
   size_t matrix_bytes() const { return size_t{rows} * row_bytes(type, inputs); }
   size_t end() const { return offset + count * matrix_bytes(); }
   bool operator==(const Matrices&) const = default;
@@ -44,8 +49,7 @@ class TensorStore {
   // Puts all that this range touches back into rows, for good.
   bool untile(size_t offset, size_t size);
 
-  // Whether the tensor is whole matrices of a tiled stack.
-  bool is_tiled(const wire::Tensor& tensor) const;
+  bool is_tiled(const Matrices& matrices) const;
 
  private:
   // Calls visit(offset, size, matrices, panel offset) for each piece of a range, in order. A piece is either

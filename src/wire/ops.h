@@ -7,26 +7,31 @@
 // Shapes are innermost first, as in ggml.
 namespace hexatile::wire {
 
-enum class Op : uint32_t {
-  kMatmul,
-  kAttention,
-  kNorm,
-  kRope,
-  kBinary,
-  kUnary,
-  kGlu,
-  kSoftmax,
-  kCopy,
-  kGetRows,
-  kSetRows,
-  kAddRows,
-  kSumRows,
-  kSort,
-  kHadamard,
-  kShortConv,
-  kDeltaNet,
-  kCount,
-};
+// X(Name) declares Op::kName, which device/ops/name.cpp implements as kNameOp.
+#define HEXATILE_OPS(X) \
+  X(Matmul)             \
+  X(Attention)          \
+  X(Norm)               \
+  X(Rope)               \
+  X(Binary)             \
+  X(Unary)              \
+  X(Glu)                \
+  X(Softmax)            \
+  X(Copy)               \
+  X(GetRows)            \
+  X(SetRows)            \
+  X(AddRows)            \
+  X(SumRows)            \
+  X(Sort)               \
+  X(Hadamard)           \
+  X(ShortConv)          \
+  X(DeltaNet)
+
+#define HEXATILE_OP_ENUMERATOR(name) k##name,
+enum class Op : uint32_t { HEXATILE_OPS(HEXATILE_OP_ENUMERATOR) kCount };
+
+// Which implementation of its op a command runs. Every op has kVector, which is HVX or the CPU's SIMD.
+enum class Kernel : uint32_t { kVector, kHmx, kCount };
 
 // glu(gate, up) = activation(min(gate, limit)) * (clamp(up, -limit, limit) + up_offset).
 enum class Activation : uint32_t { kNone, kRelu, kGelu, kGeluErf, kSilu, kCount };
@@ -39,8 +44,16 @@ struct Glu {
   float up_offset = 0;
 };
 
-// Up to three matrices times one input: out[i] = weights[i] * input + bias[i]. With a Glu there are two
-// matrices, gate then up, and one output. The residual is added to out[0] last.
+// Work that is fused onto a command's results before they are stored. Tensors that it needs take slots of the
+// command's op. Only Matmul has an epilogue: its biases, then this GLU, then its residual.
+struct Epilogue {
+  Glu glu;
+
+  bool has_glu() const { return glu.activation != Activation::kNone; }
+};
+
+// Up to three matrices times one input: out[i] = weights[i] * input + bias[i]. With a GLU in the epilogue
+// there are two matrices, gate then up, and one output. The residual is added to out[0] last.
 //
 // Without expert ids, input is [K, tokens, b2, b3] and weights [K, N, w2, w3], broadcast over b2 and b3.
 // With ids [used, tokens], weights are [K, N, experts], input [K, 1 or used, tokens], outputs
@@ -48,7 +61,6 @@ struct Glu {
 struct Matmul {
   static constexpr uint32_t kMaxMatrices = 3;
   enum Slot : uint32_t { kOut = 0, kWeights = 3, kBias = 6, kInput = 9, kResidual, kExpertIds };
-  Glu glu;
 };
 
 // ggml's FLASH_ATTN_EXT. Query is F32 [Dk, tokens, heads, sequences]; keys [Dk, cells, kv heads, s] and
@@ -141,6 +153,7 @@ struct Softmax {
   Attention::Alibi alibi;
 };
 
+// The slots of every op with one input and no parameters.
 // Copy: the same values in the same order, in any shapes, strides and types.
 // SumRows: out [1, ...] is the sum of each row.
 // Hadamard: the orthonormal Walsh-Hadamard transform of each row, whose length is a power of two.
@@ -153,7 +166,8 @@ struct OneInput {
 // AddRows: out[:, i, j] = addend[:, i, j] + table[:, indices[i, j]].
 struct Indexed {
   enum Slot : uint32_t { kOut, kTable, kIndices, kAddend };
-  // kGetRows: the table is a piece of one with this many more rows, whose outputs are left as they are.
+  // kGetRows: the table is one shard of a larger table. Outputs whose index is in another shard are not
+  // written.
   uint32_t rows_before = 0;
   uint32_t rows_after = 0;
 };

@@ -21,6 +21,19 @@ Outcome Outcome::failure(Error error, uint32_t command, const char* reason) {
   return outcome;
 }
 
+bool Tensor::is_contiguous() const {
+  uint64_t bytes = bytes_per_row();
+  for (uint32_t axis = 1; axis < 4; bytes *= shape[axis++]) {
+    if (shape[axis] != 1 && stride[axis] != bytes) return false;
+  }
+  return has_dense_rows();
+}
+
+void Tensor::set_contiguous_strides() {
+  const uint32_t row = bytes_per_row();
+  stride = {info(type).block_bytes, row, row * shape[1], row * shape[1] * shape[2]};
+}
+
 uint64_t extent(const Tensor& tensor) {
   const TypeInfo& type = info(tensor.type);
   const uint32_t blocks = tensor.shape[0] >> std::countr_zero(type.block_values);
@@ -75,6 +88,7 @@ Outcome parse(std::span<const std::byte> bytes, std::span<const Memory> buffers,
   for (uint32_t index = 0; index < header.command_count; ++index) {
     const Command& command = parsed.commands[index];
     if (command.op >= Op::kCount) return malformed("unknown op", index);
+    if (command.kernel >= Kernel::kCount) return malformed("unknown kernel", index);
     for (const uint32_t slot : command.tensors) {
       if (slot == kAbsent) continue;
       if (slot >= header.tensor_count) return malformed("no such tensor", index);

@@ -13,7 +13,7 @@
 namespace hexatile::wire {
 
 inline constexpr uint32_t kMagic = 0x4C545848;  // "HXTL"
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 
 inline constexpr uint32_t kMaxBuffers = 256;
 inline constexpr uint32_t kMaxCommands = 1U << 16;
@@ -39,6 +39,15 @@ struct Tensor {
   uint8_t flags;
   std::array<uint32_t, 4> shape;   // values, innermost first
   std::array<uint32_t, 4> stride;  // bytes; stride[0] steps one block
+
+  uint32_t rows() const { return shape[1] * shape[2] * shape[3]; }
+  uint32_t bytes_per_row() const { return row_bytes(type, shape[0]); }
+  // Whether the values of each row are adjacent in memory.
+  bool has_dense_rows() const {
+    return stride[0] == info(type).block_bytes || shape[0] == info(type).block_values;
+  }
+  bool is_contiguous() const;
+  void set_contiguous_strides();
 };
 
 // An op's own record, carried as words.
@@ -63,16 +72,18 @@ struct Payload {
 };
 
 using Params = Payload<15>;  // what to compute: the same for every engine
-using Tuning = Payload<8>;   // how: kernels and chunk sizes that the host chose for one target
+using Tuning = Payload<8>;   // how: the chunk sizes that the host chose for one kernel and target
 
 struct Command {
   Op op;
+  Kernel kernel;
   std::array<uint32_t, kSlots> tensors;  // indices into the tensor table, or kAbsent
   Params params;
+  Epilogue epilogue;
   Tuning tuning;
 };
 
-static_assert(sizeof(Header) == 16 && sizeof(Tensor) == 40 && sizeof(Command) == 144);
+static_assert(sizeof(Header) == 16 && sizeof(Tensor) == 40 && sizeof(Command) == 164);
 
 // A program that has passed parse().
 struct Program {

@@ -33,7 +33,8 @@ void for_rows(const device::View& view, Body body) {
 
 }  // namespace
 
-Scene::Scene(runtime::Engine& engine, Spec spec) : spec_(std::move(spec)), state_(spec_.seed) {
+AttentionCase::AttentionCase(runtime::Engine& engine, Spec spec)
+    : spec_(std::move(spec)), state_(spec_.seed) {
   const Spec& s = spec_;
   device::Allocator memory;
   device::View& out = operands_.views[Attention::kOut];
@@ -79,12 +80,12 @@ Scene::Scene(runtime::Engine& engine, Spec spec) : spec_(std::move(spec)), state
   buffer_->after_host_write(0, memory.used());
 }
 
-float Scene::random() {
+float AttentionCase::random() {
   state_ = state_ * 1664525 + 1013904223;
   return static_cast<float>(state_ >> 8) * 0x1p-23F - 1;
 }
 
-float Scene::mask_at(uint32_t token, uint32_t cell, uint32_t head) const {
+float AttentionCase::mask_at(uint32_t token, uint32_t cell, uint32_t head) const {
   if (spec_.mask_heads == 0) return 0;
   if (spec_.mask) return spec_.mask(token, cell, head % spec_.mask_heads);
   const int64_t age = int64_t{spec_.used} - spec_.tokens + token - cell;
@@ -92,14 +93,14 @@ float Scene::mask_at(uint32_t token, uint32_t cell, uint32_t head) const {
   return spec_.alibi ? static_cast<float>(-age) : 0;
 }
 
-bool Scene::is_seen(uint32_t cell) const {
+bool AttentionCase::is_seen(uint32_t cell) const {
   for (uint32_t n = spec_.tokens * std::max(spec_.mask_heads, 1U); n-- > 0;) {
     if (mask_at(n % spec_.tokens, cell, n / spec_.tokens) > -INFINITY) return true;
   }
   return false;
 }
 
-std::vector<float> Scene::fill_cache(const device::View& view, const Spec::Filter& filter) {
+std::vector<float> AttentionCase::fill_cache(const device::View& view, const Spec::Filter& filter) {
   const uint32_t size = view.shape[0];
   std::vector<float> stored(size_t{view.rows()} * size);
   for_rows(view, [&](uint32_t cell, uint32_t head, uint32_t sequence, size_t n) {
@@ -117,14 +118,14 @@ std::vector<float> Scene::fill_cache(const device::View& view, const Spec::Filte
   return stored;
 }
 
-uint64_t Scene::needed_cache_bytes() const {
+uint64_t AttentionCase::needed_cache_bytes() const {
   uint64_t cells = 0;
   for (uint32_t cell = 0; cell < spec_.cells; ++cell) cells += is_seen(cell) ? 1 : 0;
   return cells * spec_.kv_heads * spec_.sequences *
          (row_bytes(spec_.key_type, spec_.key_size) + row_bytes(spec_.value_type, spec_.value_size));
 }
 
-Result<runtime::Plan> Scene::plan(const device::Target& target) const {
+Result<runtime::Plan> AttentionCase::plan(const device::Target& target) const {
   runtime::PlanBuilder builder(target);
   builder.add_buffer(buffer_.get());
   const wire::Outcome outcome = builder.add(wire::Op::kAttention, operands_, "attention");
@@ -132,14 +133,14 @@ Result<runtime::Plan> Scene::plan(const device::Target& target) const {
   return std::move(builder).finish();
 }
 
-std::vector<float> Scene::output() const {
+std::vector<float> AttentionCase::output() const {
   const device::View& out = operands_[Attention::kOut];
   buffer_->before_host_access(out.offset, out.extent());
   const size_t count = size_t{out.shape[0]} * out.rows();
   return {out.row<float>(0), out.row<float>(0) + count};
 }
 
-std::vector<double> Scene::weights(uint32_t sequence, uint32_t token, uint32_t head) const {
+std::vector<double> AttentionCase::weights(uint32_t sequence, uint32_t token, uint32_t head) const {
   const Spec& s = spec_;
   const float* query = &queries_[((size_t{sequence} * s.heads + head) * s.tokens + token) * s.key_size];
   const float* key =
@@ -163,7 +164,7 @@ std::vector<double> Scene::weights(uint32_t sequence, uint32_t token, uint32_t h
   return scores;
 }
 
-double Scene::error(const std::vector<float>& output, uint32_t step) const {
+double AttentionCase::error(const std::vector<float>& output, uint32_t step) const {
   const Spec& s = spec_;
   if (!std::all_of(output.begin(), output.end(), [](float value) { return std::isfinite(value); }))
     return INFINITY;

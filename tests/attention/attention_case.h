@@ -36,9 +36,9 @@ struct Spec {
 };
 
 // A Spec's tensors in an engine's memory. Cells that no token sees hold NaN, infinities and junk.
-class Scene {
+class AttentionCase {
  public:
-  Scene(runtime::Engine& engine, Spec spec);
+  AttentionCase(runtime::Engine& engine, Spec spec);
 
   device::Operands& operands() { return operands_; }
   runtime::Buffer* buffer() const { return buffer_.get(); }

@@ -4,7 +4,8 @@
 #include <random>
 
 #include "attention/attention_case.h"
-#include "device/executor.h"
+#include "compiler/kernels.h"
+#include "device/attention/matrix.h"
 #include "kernels/kernels.h"
 #include "runtime/stats.h"
 #include "sim/settings/settings.h"
@@ -58,16 +59,16 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
 
   device::Target target() const { return engine_->target(options_); }
 
-  std::vector<float> run(const Scene& scene) {
-    const Result<runtime::Plan> plan = scene.plan(target());
+  std::vector<float> run(const AttentionCase& test_case) {
+    const Result<runtime::Plan> plan = test_case.plan(target());
     const Status status = plan.ok() ? engine_->run(*plan, options_) : plan.status();
     EXPECT_TRUE(status.ok()) << status.message();
-    return scene.output();
+    return test_case.output();
   }
 
   void expect_right(const Spec& spec, uint32_t step = 1) {
-    const Scene scene(*engine_, spec);
-    EXPECT_LT(scene.error(run(scene), step), tolerance())
+    const AttentionCase test_case(*engine_, spec);
+    EXPECT_LT(test_case.error(run(test_case), step), tolerance())
         << spec.tokens << " tokens, " << spec.used << " of " << spec.cells << " cells, " << spec.heads << "/"
         << spec.kv_heads << " heads of " << spec.key_size << "/" << spec.value_size << ", "
         << info(spec.key_type).name << "/" << info(spec.value_type).name << ", seed " << spec.seed;
@@ -81,10 +82,10 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
     }
   }
 
-  // By how much running the scene raises a counter.
-  uint64_t count(const char* counter, const Scene& scene) {
+  // By how much running the case raises a counter.
+  uint64_t count(const char* counter, const AttentionCase& test_case) {
     const uint64_t before = runtime::stats::value(counter);
-    run(scene);
+    run(test_case);
     return runtime::stats::value(counter) - before;
   }
 
@@ -210,8 +211,9 @@ TEST_P(AttentionTest, HiddenBlocksAndRowsStayFinite) {
 TEST_P(AttentionTest, ANanThatOneTokenSeesDoesNotReachTheOthers) {
   const auto spoil = [](float value, uint32_t cell, uint32_t) { return cell == 199 ? NAN : value; };
   for (const uint32_t tokens : {2, 27}) {
-    const Scene clean(*engine_, {.tokens = tokens});
-    std::vector<float> output = run(Scene(*engine_, {.tokens = tokens, .key = spoil, .value = spoil}));
+    const AttentionCase clean(*engine_, {.tokens = tokens});
+    std::vector<float> output =
+        run(AttentionCase(*engine_, {.tokens = tokens, .key = spoil, .value = spoil}));
     const std::vector<float> expected = run(clean);
     const auto last_token = static_cast<ptrdiff_t>(output.size() / tokens);
     std::copy(expected.end() - last_token, expected.end(), output.end() - last_token);
@@ -253,16 +255,16 @@ TEST_P(AttentionTest, ACommonOffsetOfTheScoresChangesNothing) {
 // The simulator completes transfers and HMX jobs in a new order each time.
 TEST_P(AttentionTest, EveryRunGivesTheSameBits) {
   for (const uint32_t tokens : {1, 17}) {
-    const Scene scene(*engine_, {.tokens = tokens,
-                                 .cells = 1280,
-                                 .used = 1100,
-                                 .heads = 2,
-                                 .kv_heads = 1,
-                                 .key_size = 32,
-                                 .value_size = 32});
-    const std::vector<float> first = run(scene);
+    const AttentionCase test_case(*engine_, {.tokens = tokens,
+                                             .cells = 1280,
+                                             .used = 1100,
+                                             .heads = 2,
+                                             .kv_heads = 1,
+                                             .key_size = 32,
+                                             .value_size = 32});
+    const std::vector<float> first = run(test_case);
     for (int repeat = 0; repeat < (GetParam().hmx ? 100 : 5); ++repeat) {
-      ASSERT_EQ(std::memcmp(run(scene).data(), first.data(), first.size() * sizeof(float)), 0) << repeat;
+      ASSERT_EQ(std::memcmp(run(test_case).data(), first.data(), first.size() * sizeof(float)), 0) << repeat;
     }
   }
 }
@@ -274,12 +276,12 @@ TEST_P(AttentionTest, FetchesOnlyTheCellsThatItNeeds) {
        {Spec{.used = 5}, Spec{.cells = 1280, .used = 1025, .window = 700},
         Spec{.cells = 512, .used = 257, .heads = 32, .kv_heads = 8, .key_type = Type::kQ8_0},
         Spec{.cells = 1024, .mask = holes}, Spec{.tokens = 40, .cells = 1024, .mask = holes}}) {
-    const Scene scene(*engine_, spec);
-    const uint64_t fetched = count("dma.read_bytes", scene);
-    EXPECT_GE(fetched, scene.needed_cache_bytes());
+    const AttentionCase test_case(*engine_, spec);
+    const uint64_t fetched = count("dma.read_bytes", test_case);
+    EXPECT_GE(fetched, test_case.needed_cache_bytes());
     // Without HMX, a batch is shared out by rows, and each thread fetches the cells.
-    if (spec.tokens == 1 || GetParam().hmx) EXPECT_LE(fetched, scene.needed_cache_bytes() * 103 / 100);
-    EXPECT_LT(scene.error(scene.output()), tolerance());
+    if (spec.tokens == 1 || GetParam().hmx) EXPECT_LE(fetched, test_case.needed_cache_bytes() * 103 / 100);
+    EXPECT_LT(test_case.error(test_case.output()), tolerance());
   }
 }
 
@@ -291,11 +293,11 @@ TEST_P(AttentionTest, BatchesUseHmxUnlessTheDataIsBeyondFp16) {
        {Spec{.tokens = 27}, Spec{.tokens = 27, .key_type = Type::kQ4_0, .value_type = Type::kQ8_0},
         Spec{.tokens = 27, .soft_cap = 30, .sinks = true}, Spec{.tokens = 27, .alibi = true},
         Spec{.tokens = 27, .query = forty, .key = forty}}) {
-    EXPECT_EQ(count("attentions.hmx", Scene(*engine_, spec)), batches);
+    EXPECT_EQ(count("attentions.hmx", AttentionCase(*engine_, spec)), batches);
   }
   const char* vector = on_npu() ? "attentions.hvx" : "attentions.cpu";
-  EXPECT_EQ(count(vector, Scene(*engine_, {})), 1);
-  EXPECT_EQ(count(vector, Scene(*engine_, {.tokens = 27, .query = huge})), 1);
+  EXPECT_EQ(count(vector, AttentionCase(*engine_, {})), 1);
+  EXPECT_EQ(count(vector, AttentionCase(*engine_, {.tokens = 27, .query = huge})), 1);
 }
 
 TEST_P(AttentionTest, RefusesOperandsThatDoNotFitTogether) {
@@ -311,9 +313,9 @@ TEST_P(AttentionTest, RefusesOperandsThatDoNotFitTogether) {
       {"the sinks", [](Views& views) { views[Attention::kSinks].shape[0] = 3; }},
       {"overlaps", [](Views& views) { views[Attention::kOut].offset = views[Attention::kQuery].offset; }}};
   for (const auto& [reason, spoil] : faults) {
-    Scene scene(*engine_, {.sinks = true});
-    spoil(scene.operands().views);
-    EXPECT_NE(scene.plan(target()).status().message().find(reason), std::string::npos) << reason;
+    AttentionCase test_case(*engine_, {.sinks = true});
+    spoil(test_case.operands().views);
+    EXPECT_NE(test_case.plan(target()).status().message().find(reason), std::string::npos) << reason;
   }
 }
 
@@ -324,7 +326,7 @@ TEST(AttentionPlanning, EveryShapeFitsEveryScratchpad) {
     const uint32_t row = row_bytes(type, shape[0]);
     return device::View{{0, 0, type, 0, shape, {info(type).block_bytes, row * shape[2], row, 0}}, nullptr};
   };
-  for (int trial = 0; trial < 5000; ++trial) {
+  for (int round = 0; round < 5000; ++round) {
     const device::Target target{73, one_of(1U, 4U, 6U, 8U), one_of(2U, 4U, 8U) * kMiB,
                                 device::kNpuWorkspaceBytes, 1};
     const uint32_t size = one_of(32U, 64U, 96U, 256U, 512U, 1024U);
@@ -336,10 +338,17 @@ TEST(AttentionPlanning, EveryShapeFitsEveryScratchpad) {
     operands.views[Attention::kQuery] = view(Type::kF32, {size, tokens, kv_heads * group, 1});
     operands.views[Attention::kKeys] = view(type, {size, one_of(1U, 256U, 4096U, 131072U), kv_heads, 1});
     operands.views[Attention::kValues] = operands[Attention::kKeys];
-    operands.tuning = device::kAttentionOp.tune(operands, target);
-    const device::Footprint needs = device::kAttentionOp.footprint(operands, target);
-    ASSERT_LE(needs.scratch_bytes, target.op_scratch_bytes()) << trial;
-    ASSERT_LE(needs.workspace_bytes, target.workspace_bytes) << trial;
+    for (const compiler::KernelInfo* kernel : compiler::kernels_of(wire::Op::kAttention)) {
+      if (kernel->accepts != nullptr && !kernel->accepts(operands, target)) continue;
+      operands.kernel = kernel->kernel;
+      operands.tuning = kernel->tune(operands, target, compiler::rates_for(target));
+      // HMX may find no tiling, which leaves the op to HVX.
+      const bool has_matrix_tiling = operands.tuning.as<device::attention::Tiling>().matrix.heads != 0;
+      if (kernel->kernel == wire::Kernel::kHmx && !has_matrix_tiling) continue;
+      const device::Footprint needs = device::kAttentionOp.footprint(operands, target);
+      ASSERT_LE(needs.scratch_bytes, target.op_scratch_bytes()) << round;
+      ASSERT_LE(needs.workspace_bytes, target.workspace_bytes) << round;
+    }
   }
 }
 

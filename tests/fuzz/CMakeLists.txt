@@ -13,9 +13,8 @@ foreach(guide hexatile_wire hexatile_device)
   target_compile_options(${guide} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
 
-# Of the host, it needs only the planner.
-hexatile_tool(fuzz_executor SOURCES *.cpp ${PROJECT_SOURCE_DIR}/src/runtime/plan.cpp ${PROJECT_SOURCE_DIR}/src/compiler/replay.cpp
-              LINKS hexatile_device hexatile_base)
+# Of the runtime, it needs only PlanBuilder.
+hexatile_tool(fuzz_executor SOURCES *.cpp ${PROJECT_SOURCE_DIR}/src/runtime/plan.cpp LINKS hexatile_compiler)
 add_dependencies(asan_tests fuzz_executor)
 target_link_options(fuzz_executor PRIVATE -fsanitize=fuzzer)
 

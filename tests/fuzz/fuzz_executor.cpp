@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 
+#include "compiler/kernels.h"
 #include "fuzz/input.h"
 #include "fuzz/machine.h"
 
@@ -60,7 +61,8 @@ Buffers buffers_for(const runtime::Plan& plan) {
 void retune(const Setup& setup, runtime::Plan& plan) {
   for (wire::Command& command : plan.commands) {
     device::Operands operands = device::operands_of(command, plan.tensors);
-    runtime::tune(command.op, operands, target_of(setup));
+    compiler::select_kernel(command.op, operands, target_of(setup));
+    command.kernel = operands.kernel;
     command.tuning = operands.tuning;
     auto& words = command.tuning.words;
     if (setup.tweak != 0) words[(setup.tweak - 1) % words.size()] = setup.tweak_value;
@@ -73,8 +75,10 @@ void show(const Setup& setup, const runtime::Plan& plan) {
   fmt::print(stderr, "v{}, {} threads, {} bytes of scratch, HMX {}, indices below {}\n",
              target.hexagon_version, target.threads, target.scratch_bytes, target.hmx, setup.index_limit);
   for (const wire::Command& command : plan.commands) {
-    fmt::print(stderr, "{}: params {::#x}, tuning {}\n", device::rules_of(command.op).name,
-               command.params.words, command.tuning.words);
+    fmt::print(stderr, "{}: kernel {}, epilogue {}, params {::#x}, tuning {}\n",
+               device::rules_of(command.op).name, static_cast<uint32_t>(command.kernel),
+               static_cast<uint32_t>(command.epilogue.glu.activation), command.params.words,
+               command.tuning.words);
     const device::Operands operands = device::operands_of(command, plan.tensors);
     for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
       const device::View& view = operands[slot];

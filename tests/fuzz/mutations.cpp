@@ -89,7 +89,7 @@ void mutate_command(Random& random, wire::Command& command, size_t tensors) {
   uint32_t& parameter =
       command.params.words[random.below(random.pick({size_t{4}, command.params.words.size()}))];
   uint32_t& tuning = command.tuning.words[random.below(command.tuning.words.size())];
-  switch (random.below(7)) {
+  switch (random.below(9)) {
     case 0:
       command.op = random.any<wire::Op>();
       return;
@@ -101,6 +101,12 @@ void mutate_command(Random& random, wire::Command& command, size_t tensors) {
       return;
     case 3:
       tuning = other_number(random, tuning);
+      return;
+    case 4:
+      command.kernel = random.any<wire::Kernel>();
+      return;
+    case 5:
+      command.epilogue.glu.activation = static_cast<wire::Activation>(other_number(random, 1));
       return;
     default:
       parameter = other_word(random, parameter);

@@ -150,7 +150,7 @@ class Recipe {
     put(Matmul::kInput, input);
     if (experts) put(Matmul::kExpertIds, {used, input[2]}, Type::kI32);
     if (!experts && random_.one_in(4)) put(Matmul::kResidual, operands_[Matmul::kOut].shape);
-    set(Matmul{fused});
+    operands_.epilogue.glu = fused;
   }
 
   void attention() {

@@ -1,7 +1,7 @@
 find_library(GGML_CPU_LIBRARY ggml PATHS ${GGML_LIBRARY_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
 
 # One engine a process, chosen by the same variables as in the plugin.
-hexatile_test(graph SOURCES test_graph.cpp *_test.cpp LINKS hexatile_plugin ${GGML_CPU_LIBRARY} LABELS threads)
+hexatile_test(graph SOURCES ggml_graph.cpp *_test.cpp LINKS hexatile_plugin ${GGML_CPU_LIBRARY} LABELS threads)
 target_link_options(test_graph PRIVATE LINKER:--allow-shlib-undefined)
 
 function(graph_test_on name filter)
@@ -13,7 +13,7 @@ graph_test_on(v73 "*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8550)
 graph_test_on(v79 "Ops.*:Matmul.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8750)
 graph_test_on(qemu "Ops.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8550 HEXATILE_SIM_ENGINE=qemu)
 
-hexatile_tool(support-page SOURCES support_page.cpp LINKS hexatile_runtime hexatile_test_models)
+hexatile_tool(support-page SOURCES support_page.cpp LINKS hexatile_plugin hexatile_test_models)
 
 # Stand-ins for hosts that this machine lacks.
 add_library(other-ggml MODULE other_ggml.cpp)

@@ -1,8 +1,12 @@
 // The device as ggml sees it: its buffers, its plan cache and its errors.
 #include <rapidcheck.h>
 
+#include <fstream>
+
 #include "base/log.h"
-#include "graph/test_graph.h"
+#include "ggml/device.h"
+#include "graph/ggml_graph.h"
+#include "runtime/cpu_engine.h"
 
 namespace hexatile::testing {
 namespace {
@@ -14,7 +18,7 @@ TEST(Buffers, AnyWritesReadBackAsWritten) {
     const auto any = [](size_t low, size_t high) {
       return *rc::gen::resize(100, rc::gen::inRange(low, high));
     };
-    Scene s(our_backend());
+    GgmlGraph s(our_backend());
     ggml_tensor* tensor = s.weights(
         type, {256, static_cast<int64_t>(any(1, 200)), static_cast<int64_t>(any(1, 3)), 1}, {1, -2, 3});
     std::vector<std::byte> expected = bytes_of(tensor);
@@ -41,7 +45,7 @@ TEST(Buffers, AnyWritesReadBackAsWritten) {
 TEST(Buffers, ALargeMatrixIsTiledByThreadsInItsOwnBytes) {
   Values values(1024 * 1500);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i);
-  Scene s(our_backend());
+  GgmlGraph s(our_backend());
   const ggml_tensor* tensor = s.weights(GGML_TYPE_F32, {1024, 1500, 1, 1}, values);
   EXPECT_TRUE(values_of(tensor) == values);
   EXPECT_EQ(ggml_backend_buffer_get_alloc_size(tensor->buffer, tensor), ggml_nbytes(tensor));
@@ -50,24 +54,25 @@ TEST(Buffers, ALargeMatrixIsTiledByThreadsInItsOwnBytes) {
 }
 
 TEST(Plans, SeveralGraphsAreEachLoweredOnceAndSeeNewData) {
-  std::array<Scene, 3> scenes = {Scene(our_backend()), Scene(our_backend()), Scene(our_backend())};
+  std::array<GgmlGraph, 3> graphs = {GgmlGraph(our_backend()), GgmlGraph(our_backend()),
+                                     GgmlGraph(our_backend())};
   std::array<ggml_tensor*, 3> results{};
-  for (size_t i = 0; i < scenes.size(); ++i) {
-    results[i] = ggml_scale(scenes[i], scenes[i].input({1, 1, 1, 1}), static_cast<float>(i + 2));
-    scenes[i].prepare({results[i]});
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    results[i] = ggml_scale(graphs[i], graphs[i].input({1, 1, 1, 1}), static_cast<float>(i + 2));
+    graphs[i].prepare({results[i]});
   }
   EXPECT_EQ(3, growth_of("plans.lowered", [&] {
               for (size_t step = 0; step < 12; ++step) {
                 const auto value = static_cast<float>(step + 1);
                 ggml_backend_tensor_set(results[step % 3]->src[0], &value, 0, sizeof(value));
-                ASSERT_EQ(scenes[step % 3].run(), GGML_STATUS_SUCCESS);
+                ASSERT_EQ(graphs[step % 3].run(), GGML_STATUS_SUCCESS);
                 EXPECT_FLOAT_EQ(values_of(results[step % 3])[0], value * static_cast<float>(step % 3 + 2));
               }
             }));
 }
 
 TEST(Plans, AFirstGraphIsLoweredOnceAndTouchesNoWeight) {
-  Scene s(our_backend());
+  GgmlGraph s(our_backend());
   ggml_tensor* x = s.input({256, 1, 1, 1});
   EXPECT_EQ(growth_of("tiles.packed_bytes",
                       [&] {
@@ -81,7 +86,7 @@ TEST(Plans, AFirstGraphIsLoweredOnceAndTouchesNoWeight) {
 }
 
 TEST(Plans, AChangedParameterIsAnotherGraph) {
-  Scene s(our_backend());
+  GgmlGraph s(our_backend());
   ggml_tensor* result = ggml_scale(s, s.input({1, 1, 1, 1}, {3}), 2);
   s.prepare({result});
   ASSERT_EQ(s.run(), GGML_STATUS_SUCCESS);
@@ -93,7 +98,7 @@ TEST(Plans, AChangedParameterIsAnotherGraph) {
 TEST(Errors, ABadIndexFailsTheGraphByNameAndTheNextOneRuns) {
   std::vector<std::string> lines;
   set_log_sink([&](std::string_view line) { lines.emplace_back(line); });
-  Scene s(our_backend());
+  GgmlGraph s(our_backend());
   ggml_tensor* indices = s.indices({1, 1, 1, 1}, {-1});
   s.prepare({ggml_set_name(ggml_get_rows(s, s.input({8, 4, 1, 1}), indices), "picked")});
   EXPECT_EQ(s.run(), GGML_STATUS_FAILED);
@@ -104,7 +109,7 @@ TEST(Errors, ABadIndexFailsTheGraphByNameAndTheNextOneRuns) {
 }
 
 TEST(Errors, WhatALaterGgmlAddsToAnOpIsDeclined) {
-  Scene s(our_backend());
+  GgmlGraph s(our_backend());
   ggml_tensor* node = ggml_rms_norm(s, s.input({8, 1, 1, 1}), 1e-5F);
   EXPECT_TRUE(ggml_backend_supports_op(our_backend(), node));
   node->op_params[1] = 1;
@@ -112,6 +117,128 @@ TEST(Errors, WhatALaterGgmlAddsToAnOpIsDeclined) {
   node->op_params[1] = 0;
   node->src[1] = node->src[0];
   EXPECT_FALSE(ggml_backend_supports_op(our_backend(), node));
+}
+
+// The CPU engine, with failures on demand.
+class Throwing final : public runtime::Engine {
+ public:
+  std::string description() const override { return unless_throwing(cpu_->description()); }
+  device::Target target(const runtime::RunOptions& options) const override {
+    return unless_throwing(cpu_->target(options));
+  }
+  size_t max_buffer_bytes() const override { return unless_throwing(cpu_->max_buffer_bytes()); }
+  Result<std::unique_ptr<runtime::Buffer>> allocate(size_t bytes) override {
+    return unless_throwing(std::make_unique<Memory>(*this, std::move(*cpu_->allocate(bytes))));
+  }
+  Status run(const runtime::Plan& plan, const runtime::RunOptions& options) override {
+    return cpu_->run(plan, options);
+  }
+
+  bool throws = false;
+
+ private:
+  struct Memory : runtime::Buffer {
+    Memory(const Throwing& owner, std::unique_ptr<Buffer> inner)
+        : Buffer(inner->data(), inner->size()), engine(owner), pages(std::move(inner)) {}
+    void before_host_access(size_t /*offset*/, size_t /*bytes*/) override { engine.unless_throwing(0); }
+
+    const Throwing& engine;
+    std::unique_ptr<Buffer> pages;
+  };
+
+  template <class T>
+  T unless_throwing(T value) const {
+    if (throws) throw std::runtime_error("as the test asked");
+    return value;
+  }
+
+  std::unique_ptr<runtime::Engine> cpu_ = std::move(*runtime::open_cpu_engine({}));
+};
+
+TEST(Errors, NoExceptionReachesGgmlAndALostWriteFailsLaterGraphs) {
+  auto* engine = new Throwing;
+  plugin::Device device(nullptr, "HTP1", [&] { return std::unique_ptr<runtime::Engine>(engine); });
+  const ggml_backend_ptr backend(ggml_backend_dev_init(device.handle(), nullptr));
+  GgmlGraph s(backend.get());
+  ggml_tensor* input = s.input({8, 1, 1, 1});
+  ggml_tensor* result = ggml_sqr(s, input);
+  s.prepare({result});
+
+  engine->throws = true;
+  EXPECT_STREQ(ggml_backend_dev_description(device.handle()), "Hexatile");
+  EXPECT_FALSE(ggml_backend_supports_op(backend.get(), result));
+  EXPECT_EQ(ggml_backend_alloc_buffer(backend.get(), 128), nullptr);
+  EXPECT_EQ(s.run(), GGML_STATUS_FAILED);
+  engine->throws = false;
+  EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
+
+  engine->throws = true;
+  ggml_backend_tensor_memset(input, 0, 0, sizeof(float));
+  engine->throws = false;
+  EXPECT_EQ(s.run(), GGML_STATUS_FAILED);
+}
+
+TEST(Support, AQuestionChangesNothingAndAGraphReportsWhatIsDeclined) {
+  std::vector<std::string> lines;
+  set_log_sink([&](std::string_view line) { lines.emplace_back(line); });
+  plugin::Device device(nullptr, "HTP1", [] { return runtime::open_cpu_engine({}); });
+  const ggml_backend_ptr backend(ggml_backend_dev_init(device.handle(), nullptr));
+  GgmlGraph s(backend.get());
+  ggml_tensor* weights = ggml_set_name(ggml_new_tensor_2d(s, GGML_TYPE_TQ2_0, 256, 64), "blk.7.up.weight");
+  ggml_tensor* product = ggml_mul_mat(s, weights, s.input({256, 1, 1, 1}));
+  ggml_tensor* in_place = ggml_sin_inplace(s, product);
+  EXPECT_FALSE(ggml_backend_supports_op(backend.get(), product));
+  EXPECT_FALSE(ggml_backend_supports_op(backend.get(), in_place));
+  EXPECT_FALSE(device.has_foreign_writers());
+  EXPECT_THAT(lines, ::testing::IsEmpty());
+
+  ggml_cgraph* whole = ggml_new_graph(s);
+  ggml_build_forward_expand(whole, ggml_sqr(s, in_place));
+  ggml_cgraph last_split = *whole;
+  last_split.nodes += whole->node_count - 1;
+  last_split.node_count = 1;
+  plugin::optimise(backend.get(), &last_split);
+  set_log_sink(nullptr);
+  EXPECT_TRUE(device.has_foreign_writers());
+  EXPECT_THAT(lines, ::testing::ElementsAre(
+                         "blk.*.up.weight runs on llama.cpp's CPU backend: type tq2_0 has no kernels"));
+}
+
+TEST(Import, AReadOfTheCacheSeesTheWriteBeforeItAndOnlyResultsAreObserved) {
+  const std::string path = ::testing::TempDir() + "plan-" + std::to_string(getpid());
+  plugin::Device device(nullptr, "HTP1", [] { return runtime::open_cpu_engine({}); }, {.dump_path = path});
+  const ggml_backend_ptr backend(ggml_backend_dev_init(device.handle(), nullptr));
+  GgmlGraph s(backend.get());
+  ggml_tensor* cache = ggml_set_name(s.input({8, 4, 1, 1}), "cache");
+  ggml_tensor* row = ggml_set_name(ggml_sqr(s, s.input({8, 1, 1, 1})), "row");
+  ggml_tensor* written = ggml_set_name(ggml_set_rows(s, cache, row, s.indices({1, 1, 1, 1}, {2})), "written");
+  s.prepare({written, ggml_set_name(ggml_abs(s, cache), "read")});
+  ASSERT_EQ(s.run(), GGML_STATUS_SUCCESS);
+  std::ifstream file(path);
+  const std::string dump(std::istreambuf_iterator<char>(file), {});
+  std::remove(path.c_str());
+  for (const char* line : {R"(%1 "row" f32\[8,1,1,1] rows dram b1\+0)"
+                           "\n",
+                           R"(%4 "written" [^%]* updates %3 observed)", R"(0:%5 = unary\(1:%4\)  # "ABS)",
+                           "== fuse.*== select_kernels.*== place.*== emit"}) {
+    EXPECT_THAT(dump, ::testing::ContainsRegex(line));
+  }
+}
+
+TEST(Import, AValueThatAnotherSplitReadsIsNotFusedAway) {
+  GgmlGraph s(our_backend());
+  ggml_tensor* normed = ggml_rms_norm(s, s.input({8, 1, 1, 1}, {2}), 0);
+  ggml_tensor* scaled = ggml_mul(s, normed, s.input({8, 1, 1, 1}, {3}));
+  ggml_tensor* sum = ggml_add(s, scaled, ggml_reshape_1d(s, normed, 8));
+  s.prepare({sum});
+  for (const auto [first, count] : {std::pair{0, 2}, {2, 2}}) {
+    ggml_cgraph split = *s.graph();
+    split.nodes += first;
+    split.node_count = count;
+    split.uid = 0;
+    ASSERT_EQ(ggml_backend_graph_compute(our_backend(), &split), GGML_STATUS_SUCCESS);
+  }
+  EXPECT_THAT(values_of(sum), ::testing::Each(::testing::FloatNear(4, 1e-4F)));
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Matmuls as graphs give them: batched, fused, with experts, and with weights that are not marked as such.
 #include <numeric>
 
-#include "graph/test_graph.h"
-#include "runtime/graph/step.h"
+#include "ggml/translate.h"
+#include "graph/ggml_graph.h"
 #include "runtime/stats.h"
 #include "tiles/tiles.h"
 
@@ -29,7 +29,7 @@ TEST(Matmul, AnyRowCountAndBatchGoesThroughTiledKernels) {
     for (const auto [rows, tokens] : {std::array<int64_t, 2>{1, 40}, {63, 1}, {64, 3}, {65, 9}, {200, 70}}) {
       const uint64_t before = tiled_matmuls();
       EXPECT_TRUE(matches_reference(kRounded,
-                                    [&](Scene& s) {
+                                    [&](GgmlGraph& s) {
                                       ggml_tensor* weights = s.weights(type, {352, rows, 1, 1});
                                       return ggml_mul_mat(s, weights, s.input({352, tokens, 1, 1}));
                                     }))
@@ -41,7 +41,7 @@ TEST(Matmul, AnyRowCountAndBatchGoesThroughTiledKernels) {
 
 TEST(Matmul, UnmarkedMatricesUseTheSameKernelsAndReadBackUnchanged) {
   const auto product = [](bool marked, bool through_view) {
-    Scene s(our_backend());
+    GgmlGraph s(our_backend());
     const Shape shape = {96, 130, 1, 1};
     ggml_tensor* matrix = marked ? s.weights(GGML_TYPE_Q4_0, shape) : s.state(GGML_TYPE_Q4_0, shape);
     const std::vector<std::byte> bytes = bytes_of(matrix);
@@ -58,7 +58,7 @@ TEST(Matmul, UnmarkedMatricesUseTheSameKernelsAndReadBackUnchanged) {
 }
 
 TEST(Matmul, WeightsThatAnotherOpReadsGoBackToRows) {
-  EXPECT_TRUE(matches_reference(kRounded, [](Scene& s) {
+  EXPECT_TRUE(matches_reference(kRounded, [](GgmlGraph& s) {
     ggml_tensor* weights = s.weights(GGML_TYPE_F32, {64, 128, 1, 1});
     ggml_tensor* half = ggml_view_2d(s, weights, 64, 70, weights->nb[1], 3 * weights->nb[1]);
     return std::vector{ggml_mul_mat(s, weights, half), ggml_sqr(s, weights)};
@@ -67,7 +67,7 @@ TEST(Matmul, WeightsThatAnotherOpReadsGoBackToRows) {
 
 TEST(Matmul, BatchesBroadcastAndRaggedFloatRows) {
   for (const auto [inputs, tokens] : {std::array<int64_t, 2>{64, 1}, {64, 20}, {1037, 3}}) {
-    EXPECT_TRUE(matches_reference(kRounded, [&](Scene& s) {
+    EXPECT_TRUE(matches_reference(kRounded, [&](GgmlGraph& s) {
       ggml_tensor* keys = ggml_permute(s, s.state(GGML_TYPE_F16, {inputs, 2, 67, 1}), 0, 2, 1, 3);
       return ggml_mul_mat(s, keys, s.input({inputs, tokens, 4, 2}));
     }));
@@ -82,7 +82,7 @@ TEST(Matmul, OutputLayersOfAnySize) {
                                     {201088, 1},
                                     {248320, 1},
                                     {262144, 1}}) {
-    EXPECT_TRUE(matches_reference(kRounded, [&](Scene& s) {
+    EXPECT_TRUE(matches_reference(kRounded, [&](GgmlGraph& s) {
       Values period(32 * 131);
       std::iota(period.begin(), period.end(), -2000.0F);
       ggml_tensor* table = s.weights(GGML_TYPE_Q8_0, {32, rows, 1, 1}, period);
@@ -93,14 +93,14 @@ TEST(Matmul, OutputLayersOfAnySize) {
   }
 }
 
-ggml_tensor* linear(Scene& s, ggml_type type, ggml_tensor* x, int64_t rows) {
+ggml_tensor* linear(GgmlGraph& s, ggml_type type, ggml_tensor* x, int64_t rows) {
   ggml_tensor* product = ggml_mul_mat(s, s.weights(type, {x->ne[0], rows, 1, 1}), x);
   return ggml_add(s, product, s.weights(GGML_TYPE_F32, {rows, 1, 1, 1}));
 }
 
 TEST(Matmul, SiblingsOfAnyTypesShareOneCommand) {
   for (const int64_t tokens : {1, 33}) {
-    EXPECT_EQ(3, commands_of(kRounded, [&](Scene& s) {
+    EXPECT_EQ(3, commands_of(kRounded, [&](GgmlGraph& s) {
                 ggml_tensor* x = s.input({256, tokens, 1, 1});
                 ggml_tensor* query = ggml_abs(s, linear(s, GGML_TYPE_MXFP4, x, 128));
                 ggml_tensor* key = ggml_abs(s, linear(s, GGML_TYPE_Q4_K, x, 70));
@@ -112,14 +112,14 @@ TEST(Matmul, SiblingsOfAnyTypesShareOneCommand) {
 TEST(Matmul, EveryPairOfTypesSharesAnInput) {
   std::vector<ggml_type> types;
   for (int index = 0; index < GGML_TYPE_COUNT; ++index) {
-    const std::optional<Type> ours = runtime::type_of(static_cast<ggml_type>(index));
+    const std::optional<Type> ours = plugin::type_of(static_cast<ggml_type>(index));
     if (ours && tiles::can_tile(*ours, 256)) types.push_back(static_cast<ggml_type>(index));
   }
   ASSERT_EQ(types.size(), 16);
   for (size_t i = 0; i < types.size(); ++i) {
     for (size_t j = i + 1; j < types.size(); ++j) {
       EXPECT_EQ(1, commands_of(kRounded,
-                               [&](Scene& s) {
+                               [&](GgmlGraph& s) {
                                  ggml_tensor* x = s.input({256, 2, 1, 1});
                                  return std::vector{linear(s, types[i], x, 64), linear(s, types[j], x, 64)};
                                }))
@@ -133,7 +133,7 @@ TEST(Matmul, AFeedForwardBlockIsThreeCommands) {
     // ggml puts the GLU's result over its matmuls' input, so it fuses only if HMX takes all tokens at once.
     const int commands = on_npu() && tokens == 1500 ? 4 : 3;
     EXPECT_EQ(
-        commands, commands_of(kGated, [&](Scene& s) {
+        commands, commands_of(kGated, [&](GgmlGraph& s) {
           ggml_tensor* x = s.input({128, tokens, 1, 1});
           ggml_tensor* normed =
               ggml_mul(s, ggml_rms_norm(s, x, 1e-5F), s.weights(GGML_TYPE_F32, {128, 1, 1, 1}));
@@ -146,7 +146,7 @@ TEST(Matmul, AFeedForwardBlockIsThreeCommands) {
 
 TEST(Matmul, AResultThatIsUsedAgainIsNotFusedAway) {
   for (const int64_t tokens : {1, 1500}) {
-    EXPECT_EQ(3, commands_of(kRounded, [&](Scene& s) {
+    EXPECT_EQ(3, commands_of(kRounded, [&](GgmlGraph& s) {
                 ggml_tensor* x = s.input({64, tokens, 1, 1});
                 ggml_tensor* product = ggml_mul_mat(s, s.weights(GGML_TYPE_Q4_0, {64, 64, 1, 1}), x);
                 ggml_tensor* biased = ggml_add(s, product, s.weights(GGML_TYPE_F32, {64, 1, 1, 1}));
@@ -155,9 +155,17 @@ TEST(Matmul, AResultThatIsUsedAgainIsNotFusedAway) {
   }
 }
 
+TEST(Matmul, AnInPlaceBiasFuses) {
+  EXPECT_EQ(1, commands_of(kRounded, [](GgmlGraph& s) {
+              ggml_tensor* weights = s.weights(GGML_TYPE_Q4_0, {64, 64, 1, 1});
+              ggml_tensor* product = ggml_mul_mat(s, weights, s.input({64, 3, 1, 1}));
+              return std::vector{ggml_add_inplace(s, product, s.weights(GGML_TYPE_F32, {64, 1, 1, 1}))};
+            }));
+}
+
 TEST(Matmul, RopeWritesTheCacheItself) {
   for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_Q8_0}) {
-    EXPECT_EQ(1, commands_of(1e-3, [&](Scene& s) {
+    EXPECT_EQ(1, commands_of(1e-3, [&](GgmlGraph& s) {
                 ggml_tensor* keys = s.input({64, 2, 3, 1});
                 ggml_tensor* rotated =
                     ggml_rope(s, keys, s.indices({3, 1, 1, 1}, {4, 5, 6}), 64, GGML_ROPE_TYPE_NORMAL);
@@ -169,7 +177,7 @@ TEST(Matmul, RopeWritesTheCacheItself) {
 }
 
 // Expert 5 gets every token, 0 and 3 share the rest, and the others get none.
-std::vector<ggml_tensor*> mixture(Scene& s, ggml_type type, int64_t tokens) {
+std::vector<ggml_tensor*> mixture(GgmlGraph& s, ggml_type type, int64_t tokens) {
   ggml_tensor* ids = s.indices({2, tokens, 1, 1}, {5, 0, 3, 5, 5, 3});
   const auto experts = [&](ggml_tensor* x, int64_t rows) {
     ggml_tensor* product = ggml_mul_mat_id(s, s.weights(type, {x->ne[0], rows, 8, 1}), x, ids);
@@ -185,7 +193,7 @@ TEST(Matmul, ExpertsFuseAndEachChosenOneIsReadOnce) {
   for (const ggml_type type : {GGML_TYPE_MXFP4, GGML_TYPE_Q4_K}) {
     for (const int64_t tokens : {1, 3, 80}) {
       const uint64_t read = growth_of("dma.read_bytes", [&] {
-        EXPECT_EQ(2, commands_of(kGated, [&](Scene& s) { return mixture(s, type, tokens); }));
+        EXPECT_EQ(2, commands_of(kGated, [&](GgmlGraph& s) { return mixture(s, type, tokens); }));
       });
       if (on_npu() && tokens <= 3) EXPECT_EQ(read, (tokens == 1 ? 2 : 3) * 640 * ggml_row_size(type, 256));
     }
@@ -197,7 +205,7 @@ TEST(Matmul, AnExpertOfMinusOneGivesZerosAndLeavesTheOthers) {
   constexpr int64_t kRows = 70;
   for (const int64_t tokens : {1, 150}) {
     const auto results_with = [&](float second) {
-      Scene s(our_backend());
+      GgmlGraph s(our_backend());
       ggml_tensor* ids = s.indices({2, tokens, 1, 1}, {1, second});
       ggml_tensor* experts = s.weights(GGML_TYPE_Q8_0, {256, kRows, 3, 1});
       ggml_tensor* biases = s.weights(GGML_TYPE_F32, {kRows, 3, 1, 1});
@@ -220,7 +228,7 @@ TEST(Matmul, AnExpertOfMinusOneGivesZerosAndLeavesTheOthers) {
 }
 
 TEST(Matmul, ATokenMayNameOneExpertTwice) {
-  EXPECT_TRUE(matches_reference(kRounded, [](Scene& s) {
+  EXPECT_TRUE(matches_reference(kRounded, [](GgmlGraph& s) {
     ggml_tensor* experts = s.weights(GGML_TYPE_Q8_0, {64, 70, 3, 1});
     ggml_tensor* x = s.input({64, 2, 1, 1});
     return ggml_mul_mat_id(s, experts, x, s.indices({2, 1, 1, 1}, {1}));

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "ggml/device.h"
-#include "graph/test_graph.h"
+#include "graph/ggml_graph.h"
 
 namespace hexatile::testing {
 namespace {
@@ -37,12 +37,12 @@ ggml_backend_t capped_backend() {
   return backend;
 }
 
-using Single = std::function<ggml_tensor*(Scene&)>;
+using Single = std::function<ggml_tensor*(GgmlGraph&)>;
 
-// Returns how many commands the pieces took.
-uint64_t expect_same_bits_in_pieces(const Single& build) {
+// Returns how many commands the shards took.
+uint64_t expect_same_bits_in_shards(const Single& build) {
   const auto result_on = [&](ggml_backend_t backend) {
-    Scene s(backend);
+    GgmlGraph s(backend);
     ggml_tensor* result = build(s);
     s.prepare({result});
     EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
@@ -52,20 +52,20 @@ uint64_t expect_same_bits_in_pieces(const Single& build) {
   return growth_of("commands", [&] { EXPECT_TRUE(result_on(capped_backend()) == whole); });
 }
 
-TEST(Spanning, AMatmulTakesACommandForEachPiece) {
+TEST(Spanning, AMatmulTakesACommandForEachShard) {
   for (const int64_t tokens : {1, 5}) {
     SCOPED_TRACE(tokens);
-    EXPECT_EQ(3, expect_same_bits_in_pieces([&](Scene& s) {
+    EXPECT_EQ(3, expect_same_bits_in_shards([&](GgmlGraph& s) {
                 ggml_tensor* weights = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
                 return ggml_mul_mat(s, weights, s.input({512, tokens, 1, 1}));
               }));
   }
 }
 
-// A piece gets its own unit and chunks, which may round differently from the whole's.
+// A shard gets its own unit and chunks, which may round differently from the whole's.
 TEST(Spanning, ABatchAgreesWithinRounding) {
   const auto result_on = [](ggml_backend_t backend) {
-    Scene s(backend);
+    GgmlGraph s(backend);
     ggml_tensor* weights = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
     ggml_tensor* result = ggml_mul_mat(s, weights, s.input({512, 48, 1, 1}));
     s.prepare({result});
@@ -77,8 +77,8 @@ TEST(Spanning, ABatchAgreesWithinRounding) {
               ::testing::Pointwise(::testing::FloatNear(0.01F * std::ranges::max(whole)), whole));
 }
 
-TEST(Spanning, WhatFollowsIsNotFusedIntoOnePiece) {
-  EXPECT_EQ(3, expect_same_bits_in_pieces([&](Scene& s) {
+TEST(Spanning, WhatFollowsIsNotFusedIntoOneShard) {
+  EXPECT_EQ(3, expect_same_bits_in_shards([&](GgmlGraph& s) {
               ggml_tensor* weights = s.weights(GGML_TYPE_Q8_0, {512, 700, 1, 1});
               ggml_tensor* input = s.input({512, 1, 1, 1});
               ggml_tensor* product = ggml_mul_mat(s, weights, input);
@@ -86,16 +86,16 @@ TEST(Spanning, WhatFollowsIsNotFusedIntoOnePiece) {
             }));
 }
 
-TEST(Spanning, EachPieceHasRowsOfEveryExpert) {
-  EXPECT_EQ(2, expect_same_bits_in_pieces([&](Scene& s) {
+TEST(Spanning, EachShardHasRowsOfEveryExpert) {
+  EXPECT_EQ(2, expect_same_bits_in_shards([&](GgmlGraph& s) {
               ggml_tensor* experts = s.weights(GGML_TYPE_Q4_0, {256, 500, 6, 1});
               ggml_tensor* input = s.input({256, 1, 3, 1});
               return ggml_mul_mat_id(s, experts, input, s.indices({2, 3, 1, 1}, {5, 0, 2, 5, 1, 4}));
             }));
 }
 
-TEST(Spanning, ATiedEmbeddingIsLookedUpAcrossPieces) {
-  EXPECT_EQ(6, expect_same_bits_in_pieces([&](Scene& s) {
+TEST(Spanning, ATiedEmbeddingIsLookedUpAcrossShards) {
+  EXPECT_EQ(6, expect_same_bits_in_shards([&](GgmlGraph& s) {
               ggml_tensor* table = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
               ggml_tensor* tokens = s.indices({7, 1, 1, 1}, {1300, 0, 447, 448, 895, 896, 1280});
               return ggml_mul_mat(s, table, ggml_get_rows(s, table, tokens));
@@ -103,10 +103,10 @@ TEST(Spanning, ATiedEmbeddingIsLookedUpAcrossPieces) {
 }
 
 TEST(Spanning, AnyWriteReadsBackAsWritten) {
-  Scene s(capped_backend());
+  GgmlGraph s(capped_backend());
   ggml_tensor* tensor = s.weights(GGML_TYPE_Q4_0, {256, 700, 3, 1});
   std::vector<std::byte> expected = bytes_of(tensor);
-  Scene whole(our_backend());
+  GgmlGraph whole(our_backend());
   ASSERT_TRUE(expected == bytes_of(whole.weights(GGML_TYPE_Q4_0, {256, 700, 3, 1})));
   EXPECT_TRUE(rc::check([&](uint8_t seed, bool fills) {
     const size_t offset = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, expected.size()));
@@ -125,7 +125,7 @@ TEST(Spanning, AnyWriteReadsBackAsWritten) {
 TEST(Spanning, WhatCannotSpanIsDeclinedOrNamed) {
   std::vector<std::string> lines;
   set_log_sink([&](std::string_view line) { lines.emplace_back(line); });
-  Scene s(capped_backend());
+  GgmlGraph s(capped_backend());
   ggml_tensor* table = ggml_set_name(s.weights(GGML_TYPE_F32, {256, 300, 1, 1}), "table");
   EXPECT_TRUE(ggml_backend_supports_op(capped_backend(), ggml_mul_mat(s, table, s.input({256, 200, 1, 1}))));
   EXPECT_FALSE(ggml_backend_supports_op(capped_backend(), ggml_mul_mat(s, table, s.input({256, 250, 1, 1}))));

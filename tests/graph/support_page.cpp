@@ -2,11 +2,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
-#include "device/matmul/operands.h"
-#include "models/architectures.h"
+#include "compiler/kernels.h"
 #include "ggml/translate.h"
+#include "models/architectures.h"
 #include "runtime/plan.h"
 
 namespace hexatile {
@@ -18,12 +19,27 @@ constexpr device::Target kHmx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 1};
 
 // Whether a prompt's matmul with tiled weights is planned for the target's best unit.
 const char* plans(Type type, const device::Target& target) {
-  device::Operands operands{.params = wire::Params::of(wire::Matmul{})};
+  device::Operands operands{};
   operands.views[wire::Matmul::kOut] = runtime::plain_matrix(0, 0, Type::kF32, 2048, 512);
   operands.views[wire::Matmul::kWeights] = runtime::plain_matrix(1, 0, type, 2048, 2048);
   operands.views[wire::Matmul::kInput] = runtime::plain_matrix(2, 0, Type::kF32, 2048, 512);
-  const bool runs = runtime::tune(wire::Op::kMatmul, operands, target).ok();
-  return runs && device::MatmulOperands(operands).may_use_hmx() == (target.hmx != 0) ? "yes" : "no";
+  const bool runs = compiler::select_kernel(wire::Op::kMatmul, operands, target).ok();
+  return runs && (operands.kernel == wire::Kernel::kHmx) == (target.hmx != 0) ? "yes" : "no";
+}
+
+void print_kernels() {
+  fmt::print(
+      "\n## Kernels\n\nggml's ops become these commands. `vector` is HVX, or the CPU engine's SIMD.\n\n"
+      "| Kernels | Commands |\n|---|---|\n");
+  std::map<std::vector<std::string_view>, std::vector<std::string_view>> commands;
+  for (uint32_t index = 0; index < static_cast<uint32_t>(wire::Op::kCount); ++index) {
+    const auto op = static_cast<wire::Op>(index);
+    std::vector<std::string_view> names;
+    for (const compiler::KernelInfo* kernel : compiler::kernels_of(op)) names.emplace_back(kernel->name);
+    commands[names].emplace_back(device::rules_of(op).name);
+  }
+  for (const auto& [names, ops] : commands)
+    fmt::print("| `{}` | `{}` |\n", fmt::join(names, "`, `"), fmt::join(ops, "`, `"));
 }
 
 void print_page() {
@@ -43,18 +59,18 @@ void print_page() {
                plans(type, kHmx), tiles::can_encode(type) ? "yes" : "no");
   }
 
-  std::vector<std::string_view> ops = runtime::translated_ops();
+  std::vector<std::string_view> ops = plugin::translated_ops();
   std::ranges::sort(ops);
   std::set<std::string_view> architectures;
   for (const models::Model& model : models::all_models()) architectures.insert(model.architecture);
+  fmt::print("\n## Ops\n\nOn every engine, with F32 activations.\n\n`{}`\n", fmt::join(ops, "`, `"));
+  print_kernels();
   fmt::print(
-      "\n## Ops\n\nOn the CPU engine and on HVX, with F32 activations. `MUL_MAT`, `MUL_MAT_ID` and "
-      "`FLASH_ATTN_EXT` also use HMX.\n\n"
-      "`{}`\n\n"
-      "## Architectures\n\nA tiny generated model of each holds the accuracy bound on the CPU engine and the "
+      "\n## Architectures\n\nA tiny generated model of each holds the accuracy bound on the CPU engine and "
+      "the "
       "simulated NPU, with two\n"
       "graph splits: llama.cpp looks up token embeddings on its own CPU backend.\n\n`{}`\n",
-      fmt::join(ops, "`, `"), fmt::join(architectures, "`, `"));
+      fmt::join(architectures, "`, `"));
 }
 
 }  // namespace

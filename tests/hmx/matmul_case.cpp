@@ -6,7 +6,7 @@
 #include <cmath>
 #include <random>
 
-#include "device/matmul/vector.h"
+#include "device/matmul/operands.h"
 #include "support/ggml_types.h"
 
 namespace hexatile::testing {
@@ -43,21 +43,22 @@ Expected gated(const wire::Glu& glu, Expected gate, Expected up) {
 
 class Run {
  public:
-  explicit Run(const Scene& scene) : scene_(scene), uses_(scene.experts != 0 ? 2 : 1) {
-    const bool experts = scene.experts != 0;
-    input_ = draw(scene.tokens, scene.inputs, scene.activation);
+  explicit Run(const MatmulCase& test_case) : test_case_(test_case), uses_(test_case.experts != 0 ? 2 : 1) {
+    const bool experts = test_case.experts != 0;
+    input_ = draw(test_case.tokens, test_case.inputs, test_case.activation);
     place(Slot::kInput, Type::kF32,
-          experts ? Shape{scene.inputs, 1, scene.tokens, 1} : Shape{scene.inputs, scene.tokens, 1, 1},
+          experts ? Shape{test_case.inputs, 1, test_case.tokens, 1}
+                  : Shape{test_case.inputs, test_case.tokens, 1, 1},
           input_);
-    for (uint32_t i = 0; i < scene.matrices.size(); ++i) add_matrix(i);
-    if (scene.residual) operands_.views[Slot::kResidual] = operands_.views[Slot::kOut];
-    if (scene.in_place) operands_.views[Slot::kOut].offset = operands_.views[Slot::kInput].offset;
+    for (uint32_t i = 0; i < test_case.matrices.size(); ++i) add_matrix(i);
+    if (test_case.residual) operands_.views[Slot::kResidual] = operands_.views[Slot::kOut];
+    if (test_case.in_place) operands_.views[Slot::kOut].offset = operands_.views[Slot::kInput].offset;
     if (experts) {
-      for (uint32_t i = 0; i < 2 * scene.tokens; ++i)
-        ids_.push_back(i % 2 * (1 + random_() % (scene.experts - 2)));
-      place(Slot::kExpertIds, Type::kI32, {2, scene.tokens, 1, 1}, ids_);
+      for (uint32_t i = 0; i < 2 * test_case.tokens; ++i)
+        ids_.push_back(i % 2 * (1 + random_() % (test_case.experts - 2)));
+      place(Slot::kExpertIds, Type::kI32, {2, test_case.tokens, 1, 1}, ids_);
     }
-    operands_.params = wire::Params::of(wire::Matmul{scene.glu});
+    operands_.epilogue.glu = test_case.glu;
   }
 
   void execute(runtime::Engine& engine) {
@@ -73,12 +74,11 @@ class Run {
     const wire::Outcome added = builder.add(wire::Op::kMatmul, operands_, "matmul");
     ASSERT_TRUE(added.ok()) << added.reason.data();
     runtime::Plan plan = std::move(builder).finish();
-    if (scene_.chunks) {
-      struct Tiling {
-        device::VectorTiling vector;
-        device::HmxTiling hmx;
-      } tiling = plan.commands[0].tuning.as<Tiling>();
-      tiling.hmx = {1, std::bit_cast<Shape>(*scene_.chunks)};
+    if (test_case_.tiling) {
+      auto tiling = plan.commands[0].tuning.as<device::MatmulTiling>();
+      tiling.min_hmx_tokens = 1;
+      tiling.hmx = *test_case_.tiling;
+      plan.commands[0].kernel = wire::Kernel::kHmx;
       plan.commands[0].tuning = wire::Tuning::of(tiling);
     }
     const Status status = engine.run(plan, {});
@@ -96,10 +96,10 @@ class Run {
       for (uint32_t i = 0; i < count && !::testing::Test::HasFailure(); ++i) {
         const Expected expected = output(matrix, i / view.shape[0], i % view.shape[0]);
         EXPECT_NEAR(out[i], expected.value, expected.tolerance)
-            << info(scene_.matrices[matrix].type).name << ", token " << i / view.shape[0] << " of "
-            << scene_.tokens << ", row " << i % view.shape[0];
+            << info(test_case_.matrices[matrix].type).name << ", token " << i / view.shape[0] << " of "
+            << test_case_.tokens << ", row " << i % view.shape[0];
       }
-      if (!scene_.in_place) EXPECT_EQ(memory_[view.offset + view.extent()], kPadding);
+      if (!test_case_.in_place) EXPECT_EQ(memory_[view.offset + view.extent()], kPadding);
       results.insert(results.end(), out, out + count);
     }
     return results;
@@ -108,14 +108,14 @@ class Run {
  private:
   static constexpr std::byte kPadding{0xFF};  // which makes NaN of any float
 
-  bool has_glu() const { return scene_.glu.activation != wire::Activation::kNone; }
-  uint32_t outputs() const { return has_glu() ? 1 : scene_.matrices.size(); }
+  bool has_glu() const { return test_case_.glu.activation != wire::Activation::kNone; }
+  uint32_t outputs() const { return has_glu() ? 1 : test_case_.matrices.size(); }
 
-  std::vector<float> draw(uint32_t rows, uint32_t count, const Scene::Shaper& shaper = {}) {
+  std::vector<float> draw(uint32_t rows, uint32_t count, const MatmulCase::Transform& transform = {}) {
     std::vector<float> values(size_t{rows} * count);
     for (uint32_t i = 0; i < values.size(); ++i) {
       values[i] = std::uniform_real_distribution<float>(-1, 1)(random_);
-      if (shaper) values[i] = shaper(values[i], i / count, i % count);
+      if (transform) values[i] = transform(values[i], i / count, i % count);
     }
     return values;
   }
@@ -137,20 +137,20 @@ class Run {
   }
 
   void add_matrix(uint32_t index) {
-    const auto [type, rows] = scene_.matrices[index];
-    const uint32_t batch = std::max(scene_.experts, 1U);
+    const auto [type, rows] = test_case_.matrices[index];
+    const uint32_t batch = std::max(test_case_.experts, 1U);
     const std::vector<std::byte> encoded =
-        ggml_encode(type, draw(batch * rows, scene_.inputs, scene_.weight));
+        ggml_encode(type, draw(batch * rows, test_case_.inputs, test_case_.weight));
     weights_[index] = ggml_decode(type, encoded);
     std::vector<std::byte> stored = encoded;
-    const size_t stride = row_bytes(type, scene_.inputs);
-    for (uint32_t row = 0; scene_.tiled && row < batch * rows; ++row) {
+    const size_t stride = row_bytes(type, test_case_.inputs);
+    for (uint32_t row = 0; test_case_.tiled && row < batch * rows; ++row) {
       if (row % rows % tiles::kPanelRows != 0 || row % rows + tiles::kPanelRows > rows) continue;
-      tiles::pack_panel(type, &encoded[row * stride], stride, tiles::kPanelRows, scene_.inputs,
+      tiles::pack_panel(type, &encoded[row * stride], stride, tiles::kPanelRows, test_case_.inputs,
                         &stored[row * stride]);
     }
-    place(Slot::kWeights + index, type, {scene_.inputs, rows, batch, 1}, stored).flags =
-        scene_.tiled ? wire::kTiled : 0;
+    place(Slot::kWeights + index, type, {test_case_.inputs, rows, batch, 1}, stored).flags =
+        test_case_.tiled ? wire::kTiled : 0;
 
     // A block's scale rounds too, so a weight's error goes by the largest in its block.
     block_sizes_[index] = weights_[index];
@@ -160,40 +160,40 @@ class Run {
                     return std::abs(a) < std::abs(b);
                   }));
     }
-    if (scene_.bias)
+    if (test_case_.bias)
       place(Slot::kBias + index, Type::kF32, {rows, batch, 1, 1}, biases_[index] = draw(batch, rows));
     if (index >= outputs()) return;
-    const std::vector<float> before = draw(uses_ * scene_.tokens, rows);
+    const std::vector<float> before = draw(uses_ * test_case_.tokens, rows);
     if (index == 0) residual_ = before;
     place(Slot::kOut + index, Type::kF32,
-          uses_ == 2 ? Shape{rows, 2, scene_.tokens, 1} : Shape{rows, scene_.tokens, 1, 1}, before);
+          uses_ == 2 ? Shape{rows, 2, test_case_.tokens, 1} : Shape{rows, test_case_.tokens, 1, 1}, before);
   }
 
   // Each term has a few independent roundings of 2^-11, and so has the sum of each slice.
   Expected product(uint32_t matrix, uint32_t use, uint32_t row) const {
-    row += ids_.empty() ? 0 : ids_[use] * scene_.matrices[matrix].rows;
-    const float* x = &input_[size_t{use / uses_} * scene_.inputs];
-    const size_t first = size_t{row} * scene_.inputs;
+    row += ids_.empty() ? 0 : ids_[use] * test_case_.matrices[matrix].rows;
+    const float* x = &input_[size_t{use / uses_} * test_case_.inputs];
+    const size_t first = size_t{row} * test_case_.inputs;
     double sum = 0;
     double squares = 0;
-    for (uint32_t k = 0; k < scene_.inputs; ++k) {
+    for (uint32_t k = 0; k < test_case_.inputs; ++k) {
       sum += double{x[k]} * weights_[matrix][first + k];
       const double size = double{x[k]} * block_sizes_[matrix][first + k];
       squares += size * size;
     }
-    const double bias = scene_.bias ? biases_[matrix][row] : 0;
+    const double bias = test_case_.bias ? biases_[matrix][row] : 0;
     return {sum + bias,
             0x1p-8 * std::sqrt(squares) + 0x1p-11 * std::abs(sum) + 0x1p-20 * std::abs(bias) + 1e-35};
   }
 
   Expected output(uint32_t matrix, uint32_t use, uint32_t row) const {
     Expected result = product(matrix, use, row);
-    if (has_glu()) result = gated(scene_.glu, result, product(1, use, row));
-    if (!scene_.residual || matrix != 0) return result;
-    return {result.value + residual_[use * scene_.matrices[0].rows + row], result.tolerance + 0x1p-20};
+    if (has_glu()) result = gated(test_case_.glu, result, product(1, use, row));
+    if (!test_case_.residual || matrix != 0) return result;
+    return {result.value + residual_[use * test_case_.matrices[0].rows + row], result.tolerance + 0x1p-20};
   }
 
-  const Scene& scene_;
+  const MatmulCase& test_case_;
   uint32_t uses_;           // of each token
   std::mt19937 random_{5};  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::vector<std::byte> memory_;
@@ -217,8 +217,8 @@ std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, sim::En
   return std::move(*opened);
 }
 
-std::vector<float> expect_right(runtime::Engine& engine, const Scene& scene) {
-  Run run(scene);
+std::vector<float> expect_right(runtime::Engine& engine, const MatmulCase& test_case) {
+  Run run(test_case);
   run.execute(engine);
   return run.check();
 }

@@ -6,20 +6,20 @@
 #include <string>
 #include <vector>
 
-#include "device/matmul/hmx_layout.h"
+#include "device/matmul/hmx.h"
 #include "runtime/engine.h"
 #include "sim/settings/settings.h"
 
 namespace hexatile::testing {
 
 // One matmul command with random operands.
-struct Scene {
+struct MatmulCase {
   struct Matrix {
     Type type;
     uint32_t rows;
   };
   // Changes one random value, given its row or token, and its input.
-  using Shaper = std::function<float(float value, uint32_t row, uint32_t input)>;
+  using Transform = std::function<float(float value, uint32_t row, uint32_t input)>;
 
   std::vector<Matrix> matrices;
   uint32_t inputs;
@@ -30,15 +30,15 @@ struct Scene {
   wire::Glu glu{};
   bool in_place = false;
   uint32_t experts = 0;                     // each token takes expert 0 and one other, but never the last
-  std::optional<device::HmxChunks> chunks;  // to force HMX, whatever the solver would choose
-  Shaper weight;
-  Shaper activation;
+  std::optional<device::HmxTiling> tiling;  // to force HMX, whatever the solver would choose
+  Transform weight;
+  Transform activation;
 };
 
 std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip,
                                                 sim::Engine engine = sim::Engine::kNative);
 
-// Runs the scene, compares it with sums of doubles over ggml's decoded weights, and returns the outputs.
-std::vector<float> expect_right(runtime::Engine& engine, const Scene& scene);
+// Runs the case, compares it with sums of doubles over ggml's decoded weights, and returns the outputs.
+std::vector<float> expect_right(runtime::Engine& engine, const MatmulCase& test_case);
 
 }  // namespace hexatile::testing

@@ -9,11 +9,11 @@
 namespace hexatile::testing {
 namespace {
 
-using device::HmxChunks;
+using device::HmxTiling;
 
-// Small enough that every loop of the pipeline turns several times.
-constexpr HmxChunks kSmallChunks{.tokens = 32, .inputs = 256, .lanes = 2, .strips = 1};
-constexpr HmxChunks kWholeChunks{.tokens = 96, .inputs = 2048, .lanes = 2, .strips = 2};
+// Small enough that every loop of the pipeline runs several times.
+constexpr HmxTiling kSmallTiling{.tokens = 32, .inputs = 256, .threads = 2, .weight_buffers = 1};
+constexpr HmxTiling kWholeTiling{.tokens = 96, .inputs = 2048, .threads = 2, .weight_buffers = 2};
 
 constexpr std::array<wire::Glu, 4> kGlus = {{{wire::Activation::kSilu},
                                              {wire::Activation::kSilu, 1.702F, 7, 1},
@@ -23,15 +23,15 @@ constexpr std::array<wire::Glu, 4> kGlus = {{{wire::Activation::kSilu},
 // One chip of each kind of qfloat.
 class HmxMatmul : public ::testing::TestWithParam<const char*> {
  protected:
-  void check(const Scene& scene) { expect_right(*engine_, scene); }
+  void check(const MatmulCase& test_case) { expect_right(*engine_, test_case); }
 
   std::unique_ptr<runtime::Engine> engine_ = open_simulator(GetParam());
 };
 
 TEST_P(HmxMatmul, EveryFormat) {
   for (const Type type : tiled_types()) {
-    check({.matrices = {{type, 200}}, .inputs = 768, .tokens = 35, .chunks = kSmallChunks});
-    check({.matrices = {{type, 64}}, .inputs = 1280, .tokens = 3, .chunks = kWholeChunks});
+    check({.matrices = {{type, 200}}, .inputs = 768, .tokens = 35, .tiling = kSmallTiling});
+    check({.matrices = {{type, 64}}, .inputs = 1280, .tokens = 3, .tiling = kWholeTiling});
   }
 }
 
@@ -43,7 +43,7 @@ TEST_P(HmxMatmul, RaggedInputsAndUntiledWeights) {
              .inputs = inputs,
              .tokens = 5,
              .tiled = inputs % 3 != 2,
-             .chunks = kSmallChunks});
+             .tiling = kSmallTiling});
     }
   }
 }
@@ -53,7 +53,7 @@ TEST_P(HmxMatmul, EveryBatchSizeTo70) {
     check({.matrices = {{Type::kQ4_0, 192}},
            .inputs = 288,
            .tokens = tokens,
-           .chunks = tokens % 2 == 0 ? kSmallChunks : kWholeChunks});
+           .tiling = tokens % 2 == 0 ? kSmallTiling : kWholeTiling});
   }
 }
 
@@ -63,7 +63,7 @@ TEST_P(HmxMatmul, HugeActivationsWithAnOutlierGiveOutputsBeyondHalves) {
         {.matrices = {{type, 64}},
          .inputs = 512,
          .tokens = 4,
-         .chunks = kWholeChunks,
+         .tiling = kWholeTiling,
          // In half the rows the outlier counts for nothing, so the small channels must keep their precision.
          .weight = [](float value, uint32_t row,
                       uint32_t input) { return row % 2 == 0 && input < 32 ? 0 : 8 * value; },
@@ -80,7 +80,7 @@ TEST_P(HmxMatmul, TheLargestPossibleSumDoesNotOverflow) {
     check({.matrices = {{type, 64}},
            .inputs = 8192,
            .tokens = 2,
-           .chunks = HmxChunks{32, 8192, 1, 1},
+           .tiling = HmxTiling{32, 8192, 1, 1},
            .weight = just_below(0x1p15F),
            .activation = just_below(-0x1p17F)});
   }
@@ -98,7 +98,7 @@ TEST_P(HmxMatmul, RowsAndTokensOfAnySizeKeepTheirPrecision) {
     check({.matrices = {{type, 64}},
            .inputs = 256,
            .tokens = 10,
-           .chunks = kWholeChunks,
+           .tiling = kWholeTiling,
            .weight = wide ? spread(-50, 70) : spread(-10, type == Type::kF16 ? 15 : 14),
            .activation = spread(-40, 40)});
   }
@@ -108,7 +108,7 @@ TEST_P(HmxMatmul, ATokenOfZerosGivesZeros) {
   check({.matrices = {{Type::kQ4_K, 64}},
          .inputs = 256,
          .tokens = 4,
-         .chunks = kWholeChunks,
+         .tiling = kWholeTiling,
          .activation = [](float value, uint32_t token, uint32_t) { return token == 1 ? 0 : value; }});
 }
 
@@ -116,18 +116,19 @@ TEST_P(HmxMatmul, FusedOpsUnderRandomChunks) {
   std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): tests repeat
   const auto up_to = [&](uint32_t limit) { return static_cast<uint32_t>(1 + random() % limit); };
   for (uint32_t i = 0; i < 48; ++i) {
-    Scene scene{
+    MatmulCase test_case{
         .inputs = 32 * up_to(24), .tokens = up_to(70), .bias = (i & 1) != 0, .residual = (i & 2) != 0};
-    scene.matrices = {{Type::kQ4_0, up_to(330)}};
+    test_case.matrices = {{Type::kQ4_0, up_to(330)}};
     if (i % 3 == 0) {
-      scene.glu = kGlus[i / 12];
-      scene.matrices.push_back({Type::kQ8_0, scene.matrices[0].rows});
+      test_case.glu = kGlus[i / 12];
+      test_case.matrices.push_back({Type::kQ8_0, test_case.matrices[0].rows});
     }
     if (i % 3 == 1)
-      scene.matrices.insert(scene.matrices.end(), {{Type::kF16, up_to(130)}, {Type::kQ5_0, up_to(130)}});
-    scene.chunks = HmxChunks{32 * up_to(3), 256 * up_to(3), up_to(4), up_to(2)};
+      test_case.matrices.insert(test_case.matrices.end(),
+                                {{Type::kF16, up_to(130)}, {Type::kQ5_0, up_to(130)}});
+    test_case.tiling = HmxTiling{32 * up_to(3), 256 * up_to(3), up_to(4), up_to(2)};
     SCOPED_TRACE(i);
-    check(scene);
+    check(test_case);
   }
 }
 
@@ -138,7 +139,7 @@ TEST_P(HmxMatmul, GatesFromTinyToHuge) {
            .inputs = 1,
            .tokens = 50,
            .glu = glu,
-           .chunks = kWholeChunks,
+           .tiling = kWholeTiling,
            .activation = [](float, int token, uint32_t) { return std::ldexp(1.0F, token - 20); }});
   }
 }
@@ -155,7 +156,7 @@ TEST_P(HmxMatmul, ExpertsWithAllTokensAndWithNone) {
            .bias = true,
            .glu = glu,
            .experts = 6,
-           .chunks = kSmallChunks});
+           .tiling = kSmallTiling});
   }
 }
 
@@ -169,7 +170,7 @@ TEST(HmxSharing, EveryPairOfTypesSharesOneInput) {
       expect_right(*engine, {.matrices = {{first, 64}, {second, 64}},
                              .inputs = 256,
                              .tokens = 2,
-                             .chunks = HmxChunks{32, 256, 1, 1}});
+                             .tiling = HmxTiling{32, 256, 1, 1}});
     }
   }
 }
@@ -190,7 +191,7 @@ TEST(HmxQemu, CompiledKernelsGiveTheModelsBits) {
                                                              .inputs = is_float(type) ? 301U : 512U,
                                                              .tokens = 3,
                                                              .bias = true,
-                                                             .chunks = kSmallChunks});
+                                                             .tiling = kSmallTiling});
       results.back().insert(results.back().end(), more.begin(), more.end());
     }
   }

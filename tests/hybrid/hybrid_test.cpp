@@ -23,8 +23,7 @@ Plan billion_weights(uint32_t tokens, uint32_t output_rows = 128256) {
   builder.add_buffer(&weights, true);
   builder.add_buffer(&activations);
   const auto add = [&](uint32_t inputs, uint32_t rows, uint32_t count) {
-    device::Operands matmul{.views = {plain_matrix(1, 64 * kMiB, Type::kF32, rows, count)},
-                            .params = wire::Params::of(wire::Matmul{})};
+    device::Operands matmul{.views = {plain_matrix(1, 64 * kMiB, Type::kF32, rows, count)}};
     matmul.views[wire::Matmul::kWeights] = plain_matrix(0, 0, Type::kQ4_0, inputs, rows);
     matmul.views[wire::Matmul::kInput] = plain_matrix(1, 0, Type::kF32, inputs, count);
     EXPECT_TRUE(builder.add(wire::Op::kMatmul, matmul, "matmul").ok());
@@ -51,7 +50,7 @@ TEST(Policy, AFastNpuDoesAllAndASlowOneLeavesDecodeToTheCpu) {
   EXPECT_EQ(automatic(1, laptop), Kind::kCpu);
 }
 
-TEST(Policy, RowsAreSplitBySpeedWhereThatRepaysTheHandOver) {
+TEST(Policy, RowsAreSplitBySpeedWhereThatRepaysTheRoundTrips) {
   Speeds speeds{{40e9, 4e12}, {20e9, 1e9 * 400}, 100e9, 200e-6};
   const Choice choice = choose(billion_weights(1), speeds, {});
   EXPECT_EQ(choice.kind, Kind::kBoth);
@@ -79,8 +78,7 @@ Plan seven_gigabytes(uint32_t tokens) {
   PlanBuilder builder({73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 1});
   builder.add_buffer(&buffers[0]);
   for (size_t window = 1; window < buffers.size(); ++window) {
-    device::Operands matmul{.views = {plain_matrix(0, 16 * kMiB, Type::kF32, 116480, tokens)},
-                            .params = wire::Params::of(wire::Matmul{})};
+    device::Operands matmul{.views = {plain_matrix(0, 16 * kMiB, Type::kF32, 116480, tokens)}};
     matmul.views[wire::Matmul::kWeights] =
         plain_matrix(builder.add_buffer(&buffers[window], true), 0, Type::kQ4_0, 4096, 116480);
     matmul.views[wire::Matmul::kInput] = plain_matrix(0, 0, Type::kF32, 4096, tokens);
@@ -116,7 +114,7 @@ TEST(Speeds, AreMeasuredOnBothEnginesAndNotCounted) {
   ASSERT_TRUE(speeds.ok()) << speeds.status().message();
   for (const double figure :
        {speeds->npu.bytes_per_second, speeds->npu.multiplies_per_second, speeds->cpu.bytes_per_second,
-        speeds->cpu.multiplies_per_second, speeds->joint_bytes_per_second, speeds->hand_over_seconds,
+        speeds->cpu.multiplies_per_second, speeds->joint_bytes_per_second, speeds->round_trip_seconds,
         speeds->remap_bytes_per_second}) {
     EXPECT_TRUE(std::isfinite(figure) && figure > 0) << figure;
   }

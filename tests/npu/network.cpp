@@ -139,9 +139,8 @@ class Network::Planner {
 
   void multiply(const std::vector<View>& outputs, const std::vector<View>& matrices, const View& input,
                 const View& residual = {}) {
-    wire::Matmul params;
-    if (outputs.size() < matrices.size()) params.glu.activation = wire::Activation::kSilu;
-    device::Operands operands{.params = Params::of(params)};
+    device::Operands operands{};
+    if (outputs.size() < matrices.size()) operands.epilogue.glu.activation = wire::Activation::kSilu;
     std::ranges::copy(outputs, &operands.views[wire::Matmul::kOut]);
     std::ranges::copy(matrices, &operands.views[wire::Matmul::kWeights]);
     operands.views[wire::Matmul::kInput] = input;

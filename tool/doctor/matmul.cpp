@@ -49,13 +49,14 @@ std::vector<Type> types_where(Wanted wanted) {
 
 void add_fused(TestGraph& graph, uint32_t tokens) {
   const TestGraph::Shape result = {kMatrix[1], tokens};
-  graph.add(wire::Op::kMatmul, Matmul{{wire::Activation::kSilu}},
+  graph.add(wire::Op::kMatmul, Matmul{},
             {{Matmul::kOut, graph.output(Type::kF32, result, kTolerance)},
              {Matmul::kWeights, graph.weights(Type::kQ4_0, kMatrix)},
              {Matmul::kWeights + 1, graph.weights(Type::kQ4_0, kMatrix)},
              {Matmul::kBias, graph.input(Type::kF32, {kMatrix[1]}, [](uint32_t, float x) { return 8 * x; })},
              {Matmul::kInput, graph.input(Type::kF32, {kMatrix[0], tokens})},
-             {Matmul::kResidual, graph.input(Type::kF32, result, [](uint32_t, float x) { return 64 * x; })}});
+             {Matmul::kResidual, graph.input(Type::kF32, result, [](uint32_t, float x) { return 64 * x; })}},
+            {.glu = {wire::Activation::kSilu}});
 }
 
 // The number of tokens that an expert gets decides whether it runs on HVX or HMX.

@@ -20,17 +20,8 @@ constexpr uint64_t kDefaultRam = 12 * kGiB64;
 // A quarter of the RAM is assumed to go to firmware, the kernel and a phone's essential apps.
 uint64_t budget_of(uint64_t ram) { return ram - std::min(ram, std::clamp(ram / 4, kGiB64, 4 * kGiB64)); }
 
-// The first profile with the highest Hexagon version that does not exceed `version`.
-const Chip& nearest_profile(uint32_t version) {
-  const Chip* nearest = &kChips.front();
-  for (const Chip& chip : kChips) {
-    if (chip.version > nearest->version && chip.version <= version) nearest = &chip;
-  }
-  return *nearest;
-}
-
 void describe_npu(Machine& machine, const Chip* profile, uint32_t version, const Settings& settings) {
-  const Chip& limits = profile != nullptr ? *profile : nearest_profile(version);
+  const Chip& limits = profile != nullptr ? *profile : nearest_chip(version);
   machine.engine = Engine::kNpu;
   machine.address_space_bytes = uint64_t{limits.address_space_mib} * kMiB;
   machine.window_bytes = uint64_t{settings.window_kib} * kKiB;

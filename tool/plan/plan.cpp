@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "base/sizes.h"
+#include "compiler/cost.h"
 
 namespace hexatile::tool::plan {
 namespace {
@@ -193,8 +194,11 @@ class Planner {
 
 }  // namespace
 
-double Plan::decode_ceiling() const {
-  return machine.dram_mb_per_s.value * 1e6 / std::max<uint64_t>(model.bytes_per_token, 1);
+double Plan::decode_ceiling() const { return decode_ceiling(machine.dram_mb_per_s, 0); }
+
+double Plan::decode_ceiling(Figure mb_per_s, uint64_t cache_bytes) const {
+  const compiler::Rates rates{.bytes_per_second = mb_per_s.value * 1e6};
+  return 1 / rates.seconds({.bytes = std::max(1.0 * model.bytes_per_token + cache_bytes, 1.0)});
 }
 
 uint64_t Plan::remapped_bytes() const {

@@ -33,6 +33,8 @@ struct Plan {
 
   // Tokens a second that memory bandwidth allows at the start of the context; 0 if that is unknown.
   double decode_ceiling() const;
+  // The same at any bandwidth, when each token also reads this much of the cache.
+  double decode_ceiling(Figure mb_per_s, uint64_t cache_bytes) const;
   uint64_t remapped_bytes() const;
 
   // The device names that llama.cpp will have, unless its own Hexagon backend has taken them.

@@ -96,14 +96,12 @@ std::vector<std::string> describe_sessions(const Plan& plan) {
 }
 
 double full_context_ceiling(const Plan& plan) {
-  const double weights = static_cast<double>(plan.model.bytes_per_token);
-  return plan.decode_ceiling() * weights / std::max(weights + plan.cache_bytes_per_token, 1.0);
+  return plan.decode_ceiling(plan.machine.dram_mb_per_s, plan.cache_bytes_per_token);
 }
 
 // The NPU alone cannot use all of the chip's memory bandwidth.
 double npu_ceiling(const Plan& plan) {
-  if (plan.sessions.empty()) return 0;
-  return plan.machine.dma_mb_per_s.value * 1e6 / std::max<uint64_t>(plan.model.bytes_per_token, 1);
+  return plan.sessions.empty() ? 0 : plan.decode_ceiling(plan.machine.dma_mb_per_s, 0);
 }
 
 std::vector<std::string> describe_speed(const Plan& plan) {

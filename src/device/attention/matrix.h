@@ -2,20 +2,29 @@
 
 #include <cstdint>
 
-#include "device/attention/problem.h"
-#include "device/layout.h"
+#include "device/attention/vector.h"
 
 // Attention on HMX. A pass holds some rows of some KV heads in VTCM, and takes them through the cells a
 // chunk at a time: all threads pack the chunk's keys and values, then each takes tiles of 32 rows.
 namespace hexatile::device::attention {
 
 struct MatrixTiling {
-  uint32_t heads = 0;      // KV heads in a pass; 0 to leave HMX alone
+  // These limits keep every size within 32 bits.
+  static constexpr uint32_t kMaxHeads = 16;
+  static constexpr uint32_t kMaxRowTiles = 512;
+  static constexpr uint32_t kMaxBlocks = 32;
+
+  uint32_t heads = 0;      // KV heads in a pass
   uint32_t row_tiles = 0;  // of each
-  uint32_t blocks = 0;     // mask blocks in a chunk: a power of two, up to 32
+  uint32_t blocks = 0;     // mask blocks in a chunk: a power of two
 };
 
-MatrixTiling solve_matrix_tiling(const Problem& problem, const Target& target);
+// The tuning of wire::Attention. The HMX kernel needs both parts: it falls back to HVX if FP16 overflows.
+struct Tiling {
+  VectorTiling vector;
+  MatrixTiling matrix;
+};
+
 // kNeverFits unless the tiling is safe to run.
 Footprint matrix_footprint(const Problem& problem, const MatrixTiling& tiling, const Target& target);
 // False if the data is beyond FP16's reach. The output is then undefined.

@@ -8,18 +8,6 @@ namespace hexatile::device::attention {
 namespace {
 
 using kernels::kHalfTileBytes;
-using kernels::kScoreRows;
-
-// These keep every size within 32 bits.
-constexpr uint32_t kMaxHeads = 16;
-constexpr uint32_t kMaxRowTiles = 512;
-constexpr uint32_t kMaxBlocks = 32;
-
-// Packing a cell for HMX takes about as many packets as HVX needs for four rows of it, and a pass has
-// fixed costs. One token stays on HVX, which fetches no cell too many.
-constexpr uint32_t kMinRows = 16;
-// With this many tiles each, threads lose little time at the end of a chunk.
-constexpr uint32_t kTilesPerThread = 16;
 
 bool may_share_passes(const Problem& problem) {
   return problem.has_adjacent_heads() && problem.mask.shape[2] <= 1;
@@ -58,40 +46,13 @@ MatrixLayout::MatrixLayout(const Problem& problem, const MatrixTiling& tiling, c
 }
 
 Footprint matrix_footprint(const Problem& problem, const MatrixTiling& tiling, const Target& target) {
-  if (target.hmx == 0 || !target.is_npu() || !problem.has_packed_types() || tiling.heads == 0 ||
-      tiling.heads > (may_share_passes(problem) ? kMaxHeads : 1) || tiling.row_tiles == 0 ||
-      tiling.row_tiles > kMaxRowTiles || !std::has_single_bit(tiling.blocks) || tiling.blocks > kMaxBlocks) {
+  if (!target.is_npu() || !problem.has_packed_types() || tiling.heads == 0 ||
+      tiling.heads > (may_share_passes(problem) ? MatrixTiling::kMaxHeads : 1) || tiling.row_tiles == 0 ||
+      tiling.row_tiles > MatrixTiling::kMaxRowTiles || !std::has_single_bit(tiling.blocks) ||
+      tiling.blocks > MatrixTiling::kMaxBlocks) {
     return kNeverFits;
   }
   return MatrixLayout(problem, tiling, target).footprint;
-}
-
-MatrixTiling solve_matrix_tiling(const Problem& problem, const Target& target) {
-  if (problem.tokens == 1 || problem.head_rows < kMinRows) return {};
-  const auto fits = [&](const MatrixTiling& tiling) {
-    const Footprint needs = matrix_footprint(problem, tiling, target);
-    return needs.scratch_bytes <= target.op_scratch_bytes() &&
-           needs.workspace_bytes <= target.workspace_bytes;
-  };
-  const uint32_t all_tiles = ceil_div(problem.head_rows, kScoreRows);
-  MatrixTiling tiling{1, std::min(all_tiles, kMaxRowTiles),
-                      std::min(std::bit_ceil(ceil_div(problem.cells, kernels::kMaskBlock)), kMaxBlocks)};
-  // Each pass packs the cache again, and each chunk rescales the outputs: shrink whichever is larger.
-  while (!fits(tiling)) {
-    if (tiling.blocks == 1 && tiling.row_tiles == 1) return {};
-    if (tiling.blocks > 1 && 2 * tiling.blocks > tiling.row_tiles) {
-      tiling.blocks /= 2;
-    } else {
-      tiling.row_tiles = ceil_div(tiling.row_tiles, 2U);
-    }
-  }
-  while (tiling.heads < problem.kv_heads &&
-         tiling.heads * tiling.row_tiles < kTilesPerThread * target.threads) {
-    const MatrixTiling wider{std::min(2 * tiling.heads, problem.kv_heads), tiling.row_tiles, tiling.blocks};
-    if (!fits(wider)) break;
-    tiling = wider;
-  }
-  return tiling;
 }
 
 }  // namespace hexatile::device::attention

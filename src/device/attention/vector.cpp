@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 
-#include "device/attention/vector_layout.h"
 #include "kernels/rows.h"
 
 namespace hexatile::device::attention {

@@ -1,11 +1,9 @@
 #include "device/matmul/hmx.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/half.h"
 #include "device/hmx_queue.h"
-#include "device/matmul/hmx_layout.h"
 #include "kernels/hmx/kernels.h"
 #include "kernels/rows.h"
 #include "platform/hmx.h"
@@ -18,23 +16,23 @@ using tiles::kPanelRows;
 constexpr uint32_t kSumRowBytes = kPanelRows * sizeof(float);
 
 // One thread's work on one chunk of tokens.
-class Lane {
+class HmxWorker {
  public:
-  Lane(Context& context, Worker& worker, const Projection& projection, const HmxChunks& chunks,
-       const HmxLayout& layout, Interval tokens)
+  HmxWorker(Context& context, Worker& worker, const Projection& projection, const HmxTiling& tiling,
+            const HmxLayout& layout, Interval tokens)
       : context_(context),
         worker_(worker),
         projection_(projection),
-        chunks_(chunks),
+        tiling_(tiling),
         layout_(layout),
         tokens_(tokens),
-        memory_(context.scratch(layout.first_lane + worker.index * layout.lane_bytes)),
+        memory_(context.scratch(layout.first_thread + worker.index * layout.thread_bytes)),
         activation_stride_(ceil_div(projection.inputs, tiles::kTileInputs) * hmx::kTileBytes) {}
 
   // Makes this lane's share of the activations, and fetches its first slice.
   void prepare() {
     fetch(first_slice());
-    const Interval pairs = share_of(ceil_div(tokens_.size(), 2), worker_.index, chunks_.lanes);
+    const Interval pairs = share_of(ceil_div(tokens_.size(), 2), worker_.index, tiling_.threads);
     DmaQueue::Ticket arrival = pairs.size() != 0 ? stage(pairs.begin) : 0;
     for (uint32_t pair = pairs.begin; pair < pairs.end; ++pair) {
       const DmaQueue::Ticket ticket = arrival;
@@ -60,7 +58,7 @@ class Lane {
     for (Slice slice = first_slice(); slice; previous = slice, slice = after(slice)) {
       if (previous) worker_.dma.wait(arrival);
       arrival = fetch(after(slice));
-      if (previous && chunks_.strips == 1) context_.hmx().wait(multiplied);
+      if (previous && tiling_.weight_buffers == 1) context_.hmx().wait(multiplied);
       expand(slice);
       const HmxQueue::Ticket ticket = start_product(slice);
       if (starts_from_residual(slice)) fetch_residual(slice, slice.sums);
@@ -92,7 +90,7 @@ class Lane {
     uint32_t panel = slice.first_row / kPanelRows + panels;
     slice.rows = 0;
     slice.first_input = 0;
-    slice.inputs = std::min(chunks_.inputs, projection_.inputs);
+    slice.inputs = std::min(tiling_.inputs, projection_.inputs);
     for (; slice.matrix < outputs; ++slice.matrix) {
       const uint32_t rows = projection_.matrices[slice.matrix].rows;
       if (panel < ceil_div(rows, kPanelRows)) {
@@ -112,14 +110,14 @@ class Lane {
     slice.turn ^= 1;
     if (!ends_panel(slice)) {
       slice.first_input += slice.inputs;
-      slice.inputs = std::min(chunks_.inputs, projection_.inputs - slice.first_input);
+      slice.inputs = std::min(tiling_.inputs, projection_.inputs - slice.first_input);
       return slice;
     }
     slice.sums ^= 1;
-    if (!projection_.glu) return skip_panels(slice, chunks_.lanes);
+    if (!projection_.glu) return skip_panels(slice, tiling_.threads);
     const bool gate = slice.matrix == 0;
     slice.matrix = 0;
-    slice = skip_panels(slice, gate ? 0 : chunks_.lanes);
+    slice = skip_panels(slice, gate ? 0 : tiling_.threads);
     if (gate) slice.matrix = 1;
     return slice;
   }
@@ -171,7 +169,7 @@ class Lane {
                         projection_.data[slice.matrix].weight_stride, slice.rows, slice.inputs, panel);
     }
     context_.kernels().hmx->expand[static_cast<uint8_t>(type)]({panel, slice.inputs,
-                                                                memory_ + layout_.strips[slice.turn],
+                                                                memory_ + layout_.weights[slice.turn],
                                                                 memory_ + layout_.row_factors[slice.turn]});
   }
 
@@ -182,7 +180,7 @@ class Lane {
             context_.scratch(layout_.activations + slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
         .activation_stride = activation_stride_,
         .token_tiles = ceil_div(tokens_.size(), kTileTokens),
-        .weights = memory_ + layout_.strips[slice.turn],
+        .weights = memory_ + layout_.weights[slice.turn],
         .input_tiles = ceil_div(slice.inputs, tiles::kTileInputs),
         .out = memory_ + layout_.products[slice.turn]};
     return context_.hmx().push(context_.kernels().hmx->multiply, product);
@@ -264,7 +262,7 @@ class Lane {
   Context& context_;
   Worker& worker_;
   const Projection& projection_;
-  const HmxChunks& chunks_;
+  const HmxTiling& tiling_;
   const HmxLayout& layout_;
   Interval tokens_;
   std::byte* memory_;
@@ -297,8 +295,7 @@ void prepare_cache(CacheTracker& cache, const Projection& projection) {
 }  // namespace
 
 void project_on_hmx(Context& context, const Projection& projection, const HmxTiling& tiling) {
-  const auto chunks = std::bit_cast<HmxChunks>(tiling.chunks);
-  const HmxLayout layout = hmx_layout(projection, chunks, context.target());
+  const HmxLayout layout(projection, tiling, context.target());
   prepare_cache(context.cache(), projection);
 
   constexpr uint32_t kSumScale = float_to_half(1.0F / (1 << -kernels::kSumScaleExponent));
@@ -306,11 +303,12 @@ void project_on_hmx(Context& context, const Projection& projection, const HmxTil
   for (uint32_t word = 0; word < hmx::kBiasBytes / 4; ++word)
     bias_block[word] = word < tiles::kTileRows ? kSumScale : 0;
 
-  for (uint32_t first = 0; first < projection.tokens; first += chunks.tokens) {
-    const Interval tokens{first, std::min(first + chunks.tokens, projection.tokens)};
-    for (const auto phase : {&Lane::prepare, &Lane::multiply}) {
+  for (uint32_t first = 0; first < projection.tokens; first += tiling.tokens) {
+    const Interval tokens{first, std::min(first + tiling.tokens, projection.tokens)};
+    for (const auto phase : {&HmxWorker::prepare, &HmxWorker::multiply}) {
       context.parallel([&](Worker& worker) {
-        if (worker.index < chunks.lanes) (Lane(context, worker, projection, chunks, layout, tokens).*phase)();
+        if (worker.index < tiling.threads)
+          (HmxWorker(context, worker, projection, tiling, layout, tokens).*phase)();
       });
     }
   }

@@ -1,5 +1,6 @@
 #include "device/matmul/operands.h"
 
+#include "device/matmul/experts.h"
 #include "device/ops/indices.h"
 #include "device/ops/rows.h"
 
@@ -78,6 +79,11 @@ const char* MatmulOperands::check_experts() const {
 
 bool MatmulOperands::overwrites_input() const {
   return out(0).overlaps(input()) || out(1).overlaps(input()) || out(2).overlaps(input());
+}
+
+uint64_t MatmulOperands::expert_table_bytes() const {
+  return expert_ids() ? round_up(ExpertGroups::table_bytes(expert_ids(), weights().shape[2]), kVectorBytes)
+                      : 0;
 }
 
 ProjectionShape MatmulOperands::shape() const {

@@ -10,9 +10,10 @@ namespace hexatile::device {
 // The tuning of wire::Matmul.
 struct MatmulTiling {
   VectorTiling vector;
-  HmxTiling hmx;
+  uint32_t min_hmx_tokens = 0;  // a projection of fewer tokens runs on the vector unit; 0 if all do
+  HmxTiling hmx{};
 
-  bool on_hmx(uint32_t tokens) const { return hmx.min_tokens != 0 && tokens >= hmx.min_tokens; }
+  bool on_hmx(uint32_t tokens) const { return min_hmx_tokens != 0 && tokens >= min_hmx_tokens; }
 };
 
 // The operands of wire::Matmul, by name.
@@ -26,9 +27,9 @@ class MatmulOperands {
   const View& input() const { return operands_[wire::Matmul::kInput]; }
   const View& residual() const { return operands_[wire::Matmul::kResidual]; }
   const View& expert_ids() const { return operands_[wire::Matmul::kExpertIds]; }
-  wire::Glu glu() const { return operands_.params.as<wire::Matmul>().glu; }
+  wire::Glu glu() const { return operands_.epilogue.glu; }
 
-  bool has_glu() const { return glu().activation != wire::Activation::kNone; }
+  bool has_glu() const { return operands_.epilogue.has_glu(); }
   uint32_t count() const { return !weights(1) ? 1 : !weights(2) ? 2 : 3; }
   uint32_t outputs() const { return has_glu() ? 1 : count(); }
 
@@ -37,7 +38,8 @@ class MatmulOperands {
 
   ProjectionShape shape() const;
   MatmulTiling tiling() const { return operands_.tuning.as<MatmulTiling>(); }
-  bool may_use_hmx() const { return tiling().on_hmx(shape().tokens); }
+  // The size of the ExpertGroups table, which takes the end of the workspace.
+  uint64_t expert_table_bytes() const;
   // One matrix of each batch of weights, with one batch of tokens.
   Projection projection(uint32_t weights2, uint32_t weights3, uint32_t batch2, uint32_t batch3) const;
 

@@ -15,54 +15,12 @@ using kernels::kMaxPanelTokens;
 using tiles::kPanelRows;
 using tiles::kSliceInputs;
 
-// Long enough to hide a kernel's start and end, short enough for several to be in flight.
-constexpr uint32_t kNpuSlotBytes = 40 * kKiB;
-constexpr uint32_t kNpuSlots = 4;
-// The CPU engine reads panels where they lie, so it has no reason to cut any but the very longest.
-constexpr uint32_t kCpuSlotBytes = 2 * kMiB;
-
-constexpr uint32_t kSumsBytes = kMaxPanelTokens * kPanelRows * sizeof(float);
-
-uint32_t smallest_slot(const ProjectionShape& shape) {
-  size_t bytes = 0;
-  for (uint32_t i = 0; i < shape.count; ++i) {
-    bytes = std::max(bytes, tiles::panel_bytes(shape.matrices[i].type, kSliceInputs));
-  }
-  return static_cast<uint32_t>(bytes);
-}
-
 // The first matrix of the same type, which owns the prepared activations of both.
 uint32_t first_of_type(const ProjectionShape& shape, uint32_t matrix) {
   uint32_t first = 0;
   while (shape.matrices[first].type != shape.matrices[matrix].type) ++first;
   return first;
 }
-
-struct Layout {
-  uint32_t rings = 0;   // scratch, for each thread
-  uint32_t sums = 0;    // scratch, for each thread: a matrix's, then a GLU's second
-  uint32_t packed = 0;  // workspace, for each thread: a slice of rows that are not tiled
-  std::array<uint32_t, wire::Matmul::kMaxMatrices> prepared{};  // workspace: scalar code reads them
-  Footprint footprint;
-
-  Layout(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target) {
-    Allocator scratch;
-    Allocator workspace;
-    if (target.is_npu()) rings = scratch.take(uint64_t{target.threads} * tiling.slots * tiling.slot_bytes);
-    sums = scratch.take(uint64_t{target.threads} * 2 * kSumsBytes);
-    bool untiled = false;
-    for (uint32_t i = 0; i < shape.count; ++i) {
-      const ProjectionShape::Matrix& matrix = shape.matrices[i];
-      untiled |= matrix.tiled_rows != matrix.rows;
-      const uint32_t owner = first_of_type(shape, i);
-      const uint64_t bytes =
-          uint64_t{tiling.prepared_tokens} * kernels::prepared_bytes(matrix.type, shape.inputs);
-      prepared[i] = owner == i ? workspace.take(bytes) : prepared[owner];
-    }
-    if (untiled) packed = workspace.take(uint64_t{target.threads} * tiling.slot_bytes);
-    footprint = {scratch.used(), workspace.used()};
-  }
-};
 
 class VectorProjection {
  public:
@@ -201,7 +159,7 @@ class VectorProjection {
   Context& context_;
   const Projection& projection_;
   const VectorTiling tiling_;
-  const Layout layout_;
+  const VectorLayout layout_;
   const SliceCursor start_;
   std::array<uint32_t, wire::Matmul::kMaxMatrices>
       preparer_{};  // whose prepared activations each matrix uses
@@ -211,37 +169,40 @@ class VectorProjection {
 
 }  // namespace
 
-VectorTiling solve_vector_tiling(const ProjectionShape& shape, const Target& target) {
-  VectorTiling tiling{.slots = 1};
-  if (target.is_npu()) {
-    tiling.slot_bytes = std::max(kNpuSlotBytes, smallest_slot(shape));
-    const uint32_t room = target.op_scratch_bytes() / target.threads;
-    tiling.slots = std::clamp((room - std::min(room, 2 * kSumsBytes)) / tiling.slot_bytes, 1U, kNpuSlots);
-  } else {
-    const uint32_t room = round_down(target.workspace_bytes / 4 / target.threads, kVectorBytes);
-    tiling.slot_bytes = std::max(std::min(kCpuSlotBytes, room), smallest_slot(shape));
+uint32_t min_slot_bytes(const ProjectionShape& shape) {
+  size_t bytes = 0;
+  for (uint32_t i = 0; i < shape.count; ++i) {
+    bytes = std::max(bytes, tiles::panel_bytes(shape.matrices[i].type, kSliceInputs));
   }
-  const uint64_t fixed = Layout(shape, tiling, target).footprint.workspace_bytes;
-  tiling.prepared_tokens = 1;
-  const uint64_t each = Layout(shape, tiling, target).footprint.workspace_bytes - fixed;
-  const uint64_t fitting =
-      (target.workspace_bytes - std::min<uint64_t>(fixed, target.workspace_bytes)) / each;
-  if (fitting >= shape.tokens) {
-    tiling.prepared_tokens = shape.tokens;
-  } else {
-    tiling.prepared_tokens =
-        static_cast<uint32_t>(fitting < kMaxPanelTokens ? fitting : round_down(fitting, kMaxPanelTokens));
+  return static_cast<uint32_t>(bytes);
+}
+
+VectorLayout::VectorLayout(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target) {
+  Allocator scratch;
+  Allocator workspace;
+  if (target.is_npu()) rings = scratch.take(uint64_t{target.threads} * tiling.slots * tiling.slot_bytes);
+  sums = scratch.take(uint64_t{target.threads} * 2 * kSumsBytes);
+  bool untiled = false;
+  for (uint32_t i = 0; i < shape.count; ++i) {
+    const ProjectionShape::Matrix& matrix = shape.matrices[i];
+    untiled |= matrix.tiled_rows != matrix.rows;
+    const uint32_t owner = first_of_type(shape, i);
+    const uint64_t bytes =
+        uint64_t{tiling.prepared_tokens} * kernels::prepared_bytes(matrix.type, shape.inputs);
+    prepared[i] = owner == i ? workspace.take(bytes) : prepared[owner];
   }
-  return tiling;
+  if (untiled) packed = workspace.take(uint64_t{target.threads} * tiling.slot_bytes);
+  footprint = {scratch.used(), workspace.used()};
 }
 
 Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target) {
   if (tiling.prepared_tokens == 0 || tiling.prepared_tokens > shape.tokens || tiling.slots == 0 ||
       tiling.slots > Ring::kMaxSlots || tiling.slot_bytes % kVectorBytes != 0 ||
-      tiling.slot_bytes < smallest_slot(shape) || (shape.in_place && tiling.prepared_tokens < shape.tokens)) {
+      tiling.slot_bytes < min_slot_bytes(shape) ||
+      (shape.in_place && tiling.prepared_tokens < shape.tokens)) {
     return kNeverFits;
   }
-  return Layout(shape, tiling, target).footprint;
+  return VectorLayout(shape, tiling, target).footprint;
 }
 
 void project_on_vectors(Context& context, const Projection& projection, const VectorTiling& tiling,
@@ -255,7 +216,7 @@ bool project_series(Context& context, const ProjectionShape& shape, const Projec
   if (context.target().is_npu() || shape.in_place || series.size() < 2) return false;
   const uint32_t group_tokens = std::min(tiling.prepared_tokens, kMaxPanelTokens);
   tiling.prepared_tokens = group_tokens * context.threads();
-  if (Layout(shape, tiling, context.target()).footprint.workspace_bytes > workspace_bytes) return false;
+  if (VectorLayout(shape, tiling, context.target()).footprint.workspace_bytes > workspace_bytes) return false;
 
   const auto groups_of = [&](uint32_t member) { return ceil_div(series.tokens(member), group_tokens); };
   uint32_t groups = 0;

@@ -4,6 +4,7 @@
 
 #include "device/layout.h"
 #include "device/matmul/projection.h"
+#include "kernels/matmul.h"
 
 // A projection on HVX or on the CPU's vector unit, with the tiled dot-product kernels.
 namespace hexatile::device {
@@ -14,7 +15,22 @@ struct VectorTiling {
   uint32_t slots = 0;            // in each thread's ring
 };
 
-VectorTiling solve_vector_tiling(const ProjectionShape& shape, const Target& target);
+// Offsets in the scratchpad and the workspace.
+struct VectorLayout {
+  VectorLayout(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target);
+
+  uint32_t rings = 0;   // scratch: each thread's DMA slots
+  uint32_t sums = 0;    // scratch: each thread's sums, for one matrix or for the two of a GLU
+  uint32_t packed = 0;  // workspace: each thread's copy of a slice of untiled weights
+  std::array<uint32_t, wire::Matmul::kMaxMatrices> prepared{};  // workspace: each matrix's quantised tokens
+  Footprint footprint;
+};
+
+// The size of one matrix's sums in one thread.
+inline constexpr uint32_t kSumsBytes = kernels::kMaxPanelTokens * tiles::kPanelRows * sizeof(float);
+
+// The size of the shortest slice of a panel, in the widest of the matrices' types.
+uint32_t min_slot_bytes(const ProjectionShape& shape);
 
 // kNeverFits unless the tiling is safe to run.
 Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target);

@@ -1,7 +1,5 @@
-#include <algorithm>
 
 #include "device/attention/matrix.h"
-#include "device/attention/vector.h"
 #include "device/context.h"
 #include "device/op.h"
 
@@ -9,15 +7,10 @@ namespace hexatile::device {
 namespace {
 
 using attention::Problem;
+using attention::Tiling;
 using wire::Attention;
 
 constexpr uint32_t kMaxHeadSize = 1024;
-
-// The vector units also take over from HMX when the data is beyond FP16's reach.
-struct Tiling {
-  attention::VectorTiling vector;
-  attention::MatrixTiling matrix;
-};
 
 bool is_cache(const View& view) {
   return view.is(view.type) && (is_float(view.type) || is_quantised(view.type)) &&
@@ -69,19 +62,12 @@ const char* check(const Operands& operands) {
   return nullptr;
 }
 
-wire::Tuning tune(const Operands& operands, const Target& target) {
-  const Problem problem(operands);
-  return wire::Tuning::of(Tiling{solve_vector_tiling(problem, target), solve_matrix_tiling(problem, target)});
-}
-
 Footprint footprint(const Operands& operands, const Target& target) {
   const Problem problem(operands);
   const auto tiling = operands.tuning.as<Tiling>();
   const Footprint vector = vector_footprint(problem, tiling.vector, target);
-  const Footprint matrix =
-      tiling.matrix.heads != 0 ? matrix_footprint(problem, tiling.matrix, target) : vector;
-  return {std::max(vector.scratch_bytes, matrix.scratch_bytes),
-          std::max(vector.workspace_bytes, matrix.workspace_bytes)};
+  if (operands.kernel != wire::Kernel::kHmx) return vector;
+  return larger_of(vector, matrix_footprint(problem, tiling.matrix, target));
 }
 
 void run(Context& context, const Operands& operands) {
@@ -89,13 +75,13 @@ void run(Context& context, const Operands& operands) {
   context.cache().before_dma_read(problem.keys.data, problem.keys.extent());
   context.cache().before_dma_read(problem.values.data, problem.values.extent());
   const auto tiling = operands.tuning.as<Tiling>();
-  if (tiling.matrix.heads != 0 && attend_on_matrix_unit(context, problem, tiling.matrix)) return;
+  if (operands.kernel == wire::Kernel::kHmx && attend_on_matrix_unit(context, problem, tiling.matrix)) return;
   attend_on_vectors(context, problem, tiling.vector);
 }
 
 }  // namespace
 
 constinit const OpRules kAttentionOp = {
-    .name = "attention", .check = check, .run = run, .tune = tune, .footprint = footprint};
+    .name = "attention", .check = check, .run = run, .footprint = footprint};
 
 }  // namespace hexatile::device

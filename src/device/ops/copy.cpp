@@ -20,14 +20,6 @@ uint32_t run_length(const View& a, const View& b) {
   return length;
 }
 
-bool is_contiguous(const View& view) {
-  uint64_t bytes = view.bytes_per_row();
-  for (uint32_t axis = 1; axis < 4; bytes *= view.shape[axis++]) {
-    if (view.shape[axis] != 1 && view.stride[axis] != bytes) return false;
-  }
-  return view.has_dense_rows();
-}
-
 const char* check(const Operands& operands) {
   const View& out = operands[OneInput::kOut];
   const View& input = operands[OneInput::kInput];
@@ -120,7 +112,7 @@ void run(Context& context, const Operands& operands) {
   const View& out = operands[OneInput::kOut];
   const View& input = operands[OneInput::kInput];
   if (context.target().is_npu() && input.type == out.type && out.extent() >= kDmaFromBytes &&
-      is_contiguous(out) && is_contiguous(input) && !out.overlaps(input)) {
+      out.is_contiguous() && input.is_contiguous() && !out.overlaps(input)) {
     return copy_by_dma(context, input, out);
   }
 

@@ -10,38 +10,20 @@
 namespace hexatile::device {
 namespace {
 
-// The table of experts takes the end of the workspace.
-uint64_t table_bytes(const MatmulOperands& matmul) {
-  if (!matmul.expert_ids()) return 0;
-  return round_up(ExpertGroups::table_bytes(matmul.expert_ids(), matmul.weights().shape[2]), kVectorBytes);
-}
-
 const char* check(const Operands& operands) { return MatmulOperands(operands).check(); }
-
-wire::Tuning tune(const Operands& operands, const Target& target) {
-  const MatmulOperands matmul(operands);
-  Target rest = target;
-  rest.workspace_bytes -=
-      static_cast<uint32_t>(std::min<uint64_t>(table_bytes(matmul), target.workspace_bytes));
-  const ProjectionShape shape = matmul.shape();
-  return wire::Tuning::of(MatmulTiling{solve_vector_tiling(shape, rest),
-                                       target.hmx != 0 ? solve_hmx_tiling(shape, rest) : HmxTiling{}});
-}
 
 Footprint footprint(const Operands& operands, const Target& target) {
   const MatmulOperands matmul(operands);
   const auto tiling = matmul.tiling();
   const ProjectionShape shape = matmul.shape();
-  Footprint most;
-  if (tiling.on_hmx(shape.tokens))
-    most = target.hmx != 0 ? hmx_footprint(shape, tiling.hmx, target) : kNeverFits;
-  if (!tiling.on_hmx(shape.tokens) || matmul.expert_ids()) {
-    const Footprint vector = vector_footprint(shape, tiling.vector, target);
-    most = {std::max(most.scratch_bytes, vector.scratch_bytes),
-            std::max(most.workspace_bytes, vector.workspace_bytes)};
-  }
-  most.workspace_bytes = saturating_add(most.workspace_bytes, table_bytes(matmul));
-  return most;
+  const bool on_hmx = tiling.on_hmx(shape.tokens);
+  if (on_hmx != (operands.kernel == wire::Kernel::kHmx)) return kNeverFits;
+  Footprint needs = on_hmx ? HmxLayout(shape, tiling.hmx, target).footprint : Footprint{};
+  // An expert with few tokens runs on the vector unit, even under the HMX kernel.
+  if (!on_hmx || matmul.expert_ids())
+    needs = larger_of(needs, vector_footprint(shape, tiling.vector, target));
+  needs.workspace_bytes = saturating_add(needs.workspace_bytes, matmul.expert_table_bytes());
+  return needs;
 }
 
 // Returns whether it ran on HMX.
@@ -105,7 +87,8 @@ bool run_batches(Context& context, const MatmulOperands& matmul, const MatmulTil
 bool run_experts(Context& context, const MatmulOperands& matmul, const MatmulTiling& tiling) {
   const uint32_t experts = matmul.weights().shape[2];
   const uint32_t most_tokens = matmul.shape().tokens;
-  const uint32_t table = context.target().workspace_bytes - static_cast<uint32_t>(table_bytes(matmul));
+  const uint32_t table =
+      context.target().workspace_bytes - static_cast<uint32_t>(matmul.expert_table_bytes());
   const ExpertGroups groups(context, matmul.expert_ids(), matmul.input(), experts, context.workspace(table));
   if (project_series(context, matmul.shape(), Experts(matmul, groups), tiling.vector, table)) return false;
   bool any_on_hmx = false;
@@ -158,7 +141,7 @@ void look_ahead(Context& context, const Operands& operands) {
   const MatmulOperands matmul(operands);
   const auto tiling = matmul.tiling();
   // Which experts are needed is not known yet.
-  if (matmul.expert_ids() || matmul.may_use_hmx()) return;
+  if (matmul.expert_ids() || operands.kernel == wire::Kernel::kHmx) return;
   for (uint32_t i = 0; i < matmul.count(); ++i) {
     if ((matmul.weights(i).flags & wire::kConstant) == 0) return;
   }
@@ -172,7 +155,6 @@ const OpRules kMatmulOp = {.name = "matmul",
                            .outputs = wire::Matmul::kMaxMatrices,
                            .check = check,
                            .run = run,
-                           .tune = tune,
                            .footprint = footprint,
                            .look_ahead = look_ahead,
                            .tracks_writes = true};

@@ -4,20 +4,20 @@
 
 namespace hexatile::runtime::hybrid {
 
-void HandOver::before_npu(const Plan& plan) {
+void CacheSync::before_npu(const Plan& plan) {
   for (Buffer* buffer : plan.buffers) {
-    const auto written = unpublished_.extract(buffer);
+    const auto written = unflushed_.extract(buffer);
     if (!written) continue;
     const auto size = static_cast<uint32_t>(std::min<size_t>(buffer->size(), UINT32_MAX));
     for (const Interval& range : written.mapped().within({0, size}))
       buffer->after_host_write(range.begin, range.size());
   }
-  refreshed_.clear();
+  invalidated_.clear();
 }
 
-void HandOver::before_cpu(const Plan& plan) {
-  if (!refreshed_.insert(plan.id).second) return;
-  std::vector<RangeSet> touched(plan.buffers.size());
+void CacheSync::before_cpu(const Plan& plan) {
+  if (!invalidated_.insert(plan.id).second) return;
+  std::vector<compiler::RangeSet> touched(plan.buffers.size());
   for (const wire::Command& command : plan.commands) {
     const device::Operands operands = device::operands_of(command, plan.tensors);
     for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
@@ -25,7 +25,7 @@ void HandOver::before_cpu(const Plan& plan) {
       if (!view) continue;
       const Interval range = {view.offset, view.offset + view.extent()};
       touched[view.buffer].insert(range);
-      if (slot < device::rules_of(command.op).outputs) unpublished_[plan.buffers[view.buffer]].insert(range);
+      if (slot < device::rules_of(command.op).outputs) unflushed_[plan.buffers[view.buffer]].insert(range);
     }
   }
   for (size_t buffer = 0; buffer < touched.size(); ++buffer) {

@@ -16,7 +16,7 @@ namespace {
 
 using Kind = Placement::Kind;
 
-constexpr size_t kSchedules = 16;
+constexpr size_t kMaxSchedules = 16;
 
 const char* name_of(Kind kind) {
   return kind == Kind::kNpu   ? "the NPU"
@@ -81,7 +81,7 @@ class HybridEngine final : public Engine {
       const Speeds* known = speeds(options);
       choice = known != nullptr ? choose(plan, *known, wanted, address_space_bytes()) : Choice{};
     }
-    if (shown_.emplace(prefill, choice.kind).second)
+    if (logged_.emplace(prefill, choice.kind).second)
       warn("{} runs on {}", prefill ? "prefill" : "decode", name_of(choice.kind));
     return choice;
   }
@@ -108,20 +108,20 @@ class HybridEngine final : public Engine {
       if (!stages.ok()) return stages.status();
       schedule.stages = std::move(*stages);
     }
-    if (schedules_.size() == kSchedules) schedules_.pop_back();
+    if (schedules_.size() == kMaxSchedules) schedules_.pop_back();
     return &schedules_.emplace_front(std::move(schedule));
   }
 
   Status run_stage(const Plan* on_npu, const Plan* on_cpu, const RunOptions& options) {
-    if (on_npu != nullptr) hand_over_.before_npu(*on_npu);
-    if (on_cpu != nullptr) hand_over_.before_cpu(*on_cpu);
+    if (on_npu != nullptr) cache_sync_.before_npu(*on_npu);
+    if (on_cpu != nullptr) cache_sync_.before_cpu(*on_cpu);
     if (on_npu == nullptr) return cpu_->run(*on_cpu, options);
     // Waiting for the NPU takes a thread but no core.
     std::future<Status> npu = std::async(on_cpu != nullptr ? std::launch::async : std::launch::deferred,
                                          [&] { return npu_->run(*on_npu, options); });
     const Status cpu = on_cpu != nullptr ? cpu_->run(*on_cpu, options) : Status{};
     const Status status = npu.get();
-    hand_over_.after_npu();
+    cache_sync_.after_npu();
     return status.ok() ? cpu : status;
   }
 
@@ -130,10 +130,10 @@ class HybridEngine final : public Engine {
   const Settings settings_;
 
   std::mutex mutex_;
-  HandOver hand_over_;
+  CacheSync cache_sync_;
   std::map<uint32_t, std::optional<Speeds>> speeds_;  // by the CPU's threads
   std::list<Schedule> schedules_;                     // most recent first
-  std::set<std::pair<bool, Kind>> shown_;
+  std::set<std::pair<bool, Kind>> logged_;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 namespace hexatile::runtime::hybrid {
 
-// Whether a plan works on more tokens than the decode kernels take at once.
+// Whether a plan has a matmul of more than 8 tokens.
 bool is_prefill(const Plan& plan);
 
 struct Choice {

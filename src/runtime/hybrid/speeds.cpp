@@ -9,9 +9,9 @@
 namespace hexatile::runtime::hybrid {
 namespace {
 
-// The middle of the round trips reported for FastRPC.
-constexpr double kTypicalHandOverSeconds = 200e-6;
-// The share of its ceiling that DRAM is assumed to sustain.
+// The middle of the published range for FastRPC.
+constexpr double kTypicalRoundTripSeconds = 200e-6;
+// The fraction of its peak bandwidth that DRAM is assumed to sustain.
 constexpr double kSustainedShare = 0.8;
 // No figure is published. This assumes 200 ns for each page.
 constexpr double kAssumedRemapBytesPerSecond = 20e9;
@@ -22,9 +22,9 @@ constexpr uint32_t kPromptTokens = 256;
 constexpr int kRounds = 4;  // the first also uploads the plan and wakes the clocks
 
 // A matmul of zeros, ready to run on one engine.
-class Trial {
+class Benchmark {
  public:
-  Trial(Engine& engine, const RunOptions& options) : engine_(engine), options_(options) {}
+  Benchmark(Engine& engine, const RunOptions& options) : engine_(engine), options_(options) {}
 
   Status prepare(uint32_t rows, uint32_t tokens) {
     const device::View weights = plain_matrix(0, 0, kType, kInputs, rows);
@@ -40,10 +40,10 @@ class Trial {
       (*buffer)->after_host_write(0, bytes);
       builder.add_buffer(buffers_.emplace_back(std::move(*buffer)).get());
     }
-    device::Operands matmul{.views = {out}, .params = wire::Params::of(wire::Matmul{})};
+    device::Operands matmul{.views = {out}};
     matmul.views[wire::Matmul::kWeights] = weights;
     matmul.views[wire::Matmul::kInput] = input;
-    const wire::Outcome added = builder.add(wire::Op::kMatmul, matmul, "the speed trial");
+    const wire::Outcome added = builder.add(wire::Op::kMatmul, matmul, "the benchmark matmul");
     plan_ = std::move(builder).finish();
     return plan_.status_of(added);
   }
@@ -56,7 +56,7 @@ class Trial {
   // Unmaps and frees the buffers.
   void release() { buffers_.clear(); }
 
-  Work work;
+  compiler::Work work;
 
  private:
   Engine& engine_;
@@ -65,7 +65,7 @@ class Trial {
   Plan plan_;
 };
 
-// Keeps the first failure, so that a series of timings reads straight through.
+// Times runs. After the first failure it does nothing more, so callers check `status` once, at the end.
 class Stopwatch {
  public:
   template <class Run>
@@ -79,30 +79,30 @@ class Stopwatch {
     return best.count();
   }
 
-  // Without the overhead, which noise must not let swallow the whole.
-  double time(Trial& trial, uint32_t rows, uint32_t tokens, double overhead) {
-    if (status.ok()) status = trial.prepare(rows, tokens);
-    const double seconds = best_of_rounds([&] { return trial.run(); });
+  // A matmul's time less `overhead`, but at least a quarter of it, since noise may inflate the overhead.
+  double time(Benchmark& benchmark, uint32_t rows, uint32_t tokens, double overhead) {
+    if (status.ok()) status = benchmark.prepare(rows, tokens);
+    const double seconds = best_of_rounds([&] { return benchmark.run(); });
     return std::max(seconds - overhead, seconds / 4);
   }
 
-  // Leaves the trial ready for the one-token matmul.
-  Rates rates(Trial& trial, uint32_t rows, double overhead) {
-    const double prompt = time(trial, round_up(rows / 16, tiles::kPanelRows), kPromptTokens, overhead);
-    const double multiplies_per_second = trial.work.multiplies / prompt;
-    const double token = time(trial, rows, 1, overhead);
-    return {trial.work.bytes / token, multiplies_per_second};
+  // Leaves the benchmark ready for the one-token matmul.
+  compiler::Rates rates(Benchmark& benchmark, uint32_t rows, double overhead) {
+    const double prompt = time(benchmark, round_up(rows / 16, tiles::kPanelRows), kPromptTokens, overhead);
+    const double multiplies_per_second = benchmark.work.multiplies / prompt;
+    const double token = time(benchmark, rows, 1, overhead);
+    return {benchmark.work.bytes / token, multiplies_per_second};
   }
 
-  // What a first run takes more than a later one, and then the release.
-  double time_mapping(Trial& trial, uint32_t rows) {
-    if (status.ok()) status = trial.prepare(rows, 1);
-    const auto run = [&] { return trial.run(); };
+  // The time to map a buffer, which a first run takes more than a later one, plus the time to free it.
+  double time_mapping(Benchmark& benchmark, uint32_t rows) {
+    if (status.ok()) status = benchmark.prepare(rows, 1);
+    const auto run = [&] { return benchmark.run(); };
     const double first = best_of_rounds(run, 1);
     const double mapping = std::max(first - best_of_rounds(run), 0.0);
     return mapping + best_of_rounds(
                          [&] {
-                           trial.release();
+                           benchmark.release();
                            return Status{};
                          },
                          1);
@@ -114,20 +114,20 @@ class Stopwatch {
 }  // namespace
 
 Speeds speeds_of(const Chip& chip) {
-  return {.npu = {chip.dma_mb_per_s.value * 1e6, chip.hmx_gmac_per_s.value * 1e9},
-          .cpu = {chip.cpu_mb_per_s.value * 1e6, chip.cpu_gmac_per_s.value * 1e9},
+  return {.npu = compiler::npu_rates(chip),
+          .cpu = compiler::cpu_rates(chip),
           .joint_bytes_per_second = chip.dram_mb_per_s.value * 1e6 * kSustainedShare,
-          .hand_over_seconds = kTypicalHandOverSeconds,
+          .round_trip_seconds = kTypicalRoundTripSeconds,
           .remap_bytes_per_second = kAssumedRemapBytesPerSecond};
 }
 
 Result<Speeds> measure_speeds(Engine& npu, Engine& cpu, const RunOptions& options, uint32_t weight_bytes) {
   const uint32_t rows = round_up(weight_bytes / row_bytes(kType, kInputs), tiles::kPanelRows);
-  Trial on_npu(npu, options);
-  Trial on_cpu(cpu, options);
+  Benchmark on_npu(npu, options);
+  Benchmark on_cpu(cpu, options);
   Stopwatch watch;
-  Speeds speeds{.hand_over_seconds = watch.time(on_npu, tiles::kPanelRows, 1, 0)};
-  speeds.npu = watch.rates(on_npu, rows, speeds.hand_over_seconds);
+  Speeds speeds{.round_trip_seconds = watch.time(on_npu, tiles::kPanelRows, 1, 0)};
+  speeds.npu = watch.rates(on_npu, rows, speeds.round_trip_seconds);
   speeds.cpu = watch.rates(on_cpu, rows, 0);
   speeds.joint_bytes_per_second = 2 * on_npu.work.bytes / watch.best_of_rounds([&] {
     std::future<Status> other = std::async(std::launch::async, [&] { return on_npu.run(); });

@@ -1,32 +1,16 @@
 #pragma once
 
-#include <algorithm>
-
-#include "chips/chips.h"
+#include "compiler/cost.h"
 #include "runtime/engine.h"
 
 namespace hexatile::runtime::hybrid {
 
-struct Work {
-  double bytes = 0;
-  double multiplies = 0;
-};
-
-struct Rates {
-  double bytes_per_second;
-  double multiplies_per_second;
-
-  double seconds_for(const Work& work) const {
-    return std::max(work.bytes / bytes_per_second, work.multiplies / multiplies_per_second);
-  }
-};
-
 struct Speeds {
-  Rates npu;
-  Rates cpu;
-  double joint_bytes_per_second;      // when both read at once
-  double hand_over_seconds;           // one trip to the NPU and back
-  double remap_bytes_per_second = 0;  // to map a window and unmap another
+  compiler::Rates npu;
+  compiler::Rates cpu;
+  double joint_bytes_per_second;      // when both engines read DRAM at once
+  double round_trip_seconds;          // from the host to the NPU and back
+  double remap_bytes_per_second = 0;  // to map one buffer and unmap another
 };
 
 // From a chip's profile, for an engine that cannot be timed.

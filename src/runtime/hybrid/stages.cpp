@@ -12,7 +12,7 @@ namespace {
 using tiles::kPanelRows;
 using wire::Matmul;
 
-// The rows of each matrix that fall to one side.
+// The matmul, narrowed to one engine's rows of each matrix.
 device::Operands part_of(device::Operands operands, double npu_share, bool for_npu) {
   for (uint32_t i = 0; i < Matmul::kMaxMatrices && operands[Matmul::kWeights + i]; ++i) {
     device::View& weights = operands.views[Matmul::kWeights + i];
@@ -36,13 +36,13 @@ device::Operands part_of(device::Operands operands, double npu_share, bool for_n
 
 // Some commands of a plan as a plan of their own. `change` may alter each one's operands.
 template <class Change>
-Result<Plan> excerpt(const Plan& plan, Interval commands, const device::Target& target, Change change) {
+Result<Plan> subplan(const Plan& plan, Interval commands, const device::Target& target, Change change) {
   PlanBuilder builder(target);
   for (uint32_t index = commands.begin; index < commands.end; ++index) {
     device::Operands operands = change(device::operands_of(plan.commands[index], plan.tensors));
     for (device::View& view : operands.views) {
       if (!view) continue;
-      view.buffer = builder.add_buffer(plan.buffers[view.buffer], plan.lasting[view.buffer]);
+      view.buffer = builder.add_buffer(plan.buffers[view.buffer], plan.buffer_info[view.buffer].persistent);
       view.flags &= ~wire::kConstant;
     }
     wire::Outcome outcome = builder.add(plan.commands[index].op, operands, plan.labels[index]);
@@ -52,7 +52,8 @@ Result<Plan> excerpt(const Plan& plan, Interval commands, const device::Target& 
   return std::move(builder).finish();
 }
 
-// A residual added in place is restored after a fault. That must spare the CPU's columns between its rows.
+// After a fault, the NPU engine restores a residual that was added in place. It must restore only its own
+// columns of each token, since the CPU engine writes the others.
 void narrow_overwritten_inputs(Plan& matmul) {
   if (matmul.overwritten_inputs.empty()) return;
   const wire::Tensor& out = matmul.tensors[matmul.commands.front().tensors[Matmul::kOut]];
@@ -88,14 +89,14 @@ Result<std::vector<Stage>> split(const Plan& plan, std::span<const double> npu_s
     end = index + 1;
     if (share == 0 || share == 1) {
       while (end < count && npu_shares[end] == share) ++end;
-      Result<Plan> whole = excerpt(plan, {index, end}, share == 1 ? plan.target : cpu, std::identity{});
+      Result<Plan> whole = subplan(plan, {index, end}, share == 1 ? plan.target : cpu, std::identity{});
       if (!whole.ok()) return whole.status();
       Stage& stage = stages.emplace_back();
       (share == 1 ? stage.npu : stage.cpu) = std::move(*whole);
       continue;
     }
     const auto side = [&](bool for_npu) {
-      return excerpt(plan, {index, index + 1}, for_npu ? plan.target : cpu,
+      return subplan(plan, {index, index + 1}, for_npu ? plan.target : cpu,
                      [&](const device::Operands& whole) { return part_of(whole, share, for_npu); });
     };
     Result<Plan> first = side(true);

@@ -17,8 +17,8 @@ struct Stage {
 // Whether two engines can each take some of this command's rows.
 bool can_split(wire::Op op, const device::Operands& operands);
 
-// Cuts a plan for the NPU at each command whose share is below 1. The CPU gets all of one at 0, and else that
-// matmul's last rows.
+// Cuts a plan into stages by the NPU's share of each command. At 1 the NPU runs the command and at 0 the CPU
+// does. In between, the NPU takes that share of the matmul's rows and the CPU takes the rest.
 Result<std::vector<Stage>> split(const Plan& plan, std::span<const double> npu_shares,
                                  const device::Target& cpu);
 

@@ -30,8 +30,8 @@ class TestGraph {
   View output(Type type, Shape shape, float tolerance);
 
   template <class Params>
-  void add(wire::Op op, const Params& params, const Slots& slots) {
-    commands_.emplace_back(op, device::Operands{.params = wire::Params::of(params)});
+  void add(wire::Op op, const Params& params, const Slots& slots, const wire::Epilogue& epilogue = {}) {
+    commands_.emplace_back(op, device::Operands{.params = wire::Params::of(params), .epilogue = epilogue});
     for (const auto& [slot, view] : slots) commands_.back().second.views[slot] = view;
   }
 

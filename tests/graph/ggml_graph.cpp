@@ -1,4 +1,4 @@
-#include "graph/test_graph.h"
+#include "graph/ggml_graph.h"
 
 #include <cmath>
 #include <cstring>
@@ -82,12 +82,12 @@ std::vector<std::byte> bytes_of(const ggml_tensor* tensor) {
 
 Values values_of(const ggml_tensor* tensor) { return decode(tensor->type, bytes_of(tensor)); }
 
-Scene::Scene(ggml_backend_t backend, bool dequantise_weights)
+GgmlGraph::GgmlGraph(ggml_backend_t backend, bool dequantise_weights)
     : backend_(backend),
       dequantise_weights_(dequantise_weights),
       graph_context_(ggml_init({256 * ggml_tensor_overhead() + ggml_graph_overhead(), nullptr, true})) {}
 
-ggml_tensor* Scene::lasting(ggml_type type, Shape shape, Values values, bool is_weights) {
+ggml_tensor* GgmlGraph::persistent(ggml_type type, Shape shape, Values values, bool is_weights) {
   const size_t given = values.size();
   values.resize(shape[0] * shape[1] * shape[2] * shape[3]);
   for (size_t i = given; i < values.size(); ++i) {
@@ -107,17 +107,17 @@ ggml_tensor* Scene::lasting(ggml_type type, Shape shape, Values values, bool is_
   return tensor;
 }
 
-ggml_tensor* Scene::weights(ggml_type type, Shape shape, Values values) {
-  return lasting(type, shape, std::move(values), true);
+ggml_tensor* GgmlGraph::weights(ggml_type type, Shape shape, Values values) {
+  return persistent(type, shape, std::move(values), true);
 }
-ggml_tensor* Scene::state(ggml_type type, Shape shape, Values values) {
-  return lasting(type, shape, std::move(values), false);
+ggml_tensor* GgmlGraph::state(ggml_type type, Shape shape, Values values) {
+  return persistent(type, shape, std::move(values), false);
 }
-ggml_tensor* Scene::indices(Shape shape, Values values, ggml_type type) {
+ggml_tensor* GgmlGraph::indices(Shape shape, Values values, ggml_type type) {
   return state(type, shape, std::move(values));
 }
 
-void Scene::prepare(const std::vector<ggml_tensor*>& results) {
+void GgmlGraph::prepare(const std::vector<ggml_tensor*>& results) {
   graph_ = ggml_new_graph(*this);
   for (ggml_tensor* result : results) {
     ggml_set_output(result);
@@ -134,11 +134,11 @@ void Scene::prepare(const std::vector<ggml_tensor*>& results) {
   ggml_gallocr_alloc_graph(allocator_.get(), graph_);
 }
 
-ggml_status Scene::run() { return ggml_backend_graph_compute(backend_, graph_); }
+ggml_status GgmlGraph::run() { return ggml_backend_graph_compute(backend_, graph_); }
 
 ::testing::AssertionResult matches_reference(double tolerance, const Build& build) {
-  Scene ours(our_backend());
-  Scene reference(reference_backend(), true);
+  GgmlGraph ours(our_backend());
+  GgmlGraph reference(reference_backend(), true);
   const std::vector<ggml_tensor*> actual = build(ours);
   const std::vector<ggml_tensor*> expected = build(reference);
   ours.prepare(actual);
@@ -163,8 +163,8 @@ ggml_status Scene::run() { return ggml_backend_graph_compute(backend_, graph_); 
 }
 
 ::testing::AssertionResult matches_reference(double tolerance,
-                                             const std::function<ggml_tensor*(Scene&)>& build) {
-  return matches_reference(tolerance, Build([&](Scene& scene) { return std::vector{build(scene)}; }));
+                                             const std::function<ggml_tensor*(GgmlGraph&)>& build) {
+  return matches_reference(tolerance, Build([&](GgmlGraph& graph) { return std::vector{build(graph)}; }));
 }
 
 uint64_t growth_of(const char* counter, const std::function<void()>& call) {

@@ -23,17 +23,17 @@ bool on_npu();
 std::vector<std::byte> bytes_of(const ggml_tensor* tensor);
 Values values_of(const ggml_tensor* tensor);
 
-// One graph on one backend, laid out as llama.cpp would: lasting tensors in buffers of their own, and results
-// in memory that ggml's allocator reuses.
-class Scene {
+// One graph on one backend, laid out as llama.cpp would: persistent tensors in buffers of their own, and
+// results in memory that ggml's allocator reuses.
+class GgmlGraph {
  public:
-  explicit Scene(ggml_backend_t backend, bool dequantise_weights = false);
+  explicit GgmlGraph(ggml_backend_t backend, bool dequantise_weights = false);
 
   operator ggml_context*() const { return graph_context_.get(); }
 
   // Unless given, values are seeded and uniform in [-1, 1]. Given ones repeat to fill the tensor.
   ggml_tensor* weights(ggml_type type, Shape shape, Values values = {});
-  // Lasting, but not marked as weights.
+  // Persistent, but not marked as weights.
   ggml_tensor* state(ggml_type type, Shape shape, Values values = {});
   ggml_tensor* input(Shape shape, Values values = {}) {
     return state(GGML_TYPE_F32, shape, std::move(values));
@@ -42,9 +42,10 @@ class Scene {
 
   void prepare(const std::vector<ggml_tensor*>& results);
   ggml_status run();
+  ggml_cgraph* graph() const { return graph_; }
 
  private:
-  ggml_tensor* lasting(ggml_type type, Shape shape, Values values, bool is_weights);
+  ggml_tensor* persistent(ggml_type type, Shape shape, Values values, bool is_weights);
 
   ggml_backend_t backend_;
   bool dequantise_weights_;
@@ -55,13 +56,13 @@ class Scene {
   ggml_cgraph* graph_ = nullptr;
 };
 
-using Build = std::function<std::vector<ggml_tensor*>(Scene&)>;
+using Build = std::function<std::vector<ggml_tensor*>(GgmlGraph&)>;
 
 // Whether every result is finite and differs from the reference's, in which weights are dequantised to F32,
 // by at most this share of its root mean square.
 ::testing::AssertionResult matches_reference(double tolerance, const Build& build);
 ::testing::AssertionResult matches_reference(double tolerance,
-                                             const std::function<ggml_tensor*(Scene&)>& build);
+                                             const std::function<ggml_tensor*(GgmlGraph&)>& build);
 
 // How much a counter of --stats grows during a call.
 uint64_t growth_of(const char* counter, const std::function<void()>& call);

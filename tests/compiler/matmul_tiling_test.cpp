@@ -1,8 +1,7 @@
 #include <gtest/gtest.h>
 
-#include <bit>
-
-#include "device/matmul/hmx_layout.h"
+#include "compiler/kernels.h"
+#include "device/matmul/operands.h"
 
 namespace hexatile::device {
 namespace {
@@ -15,10 +14,27 @@ ProjectionShape shape_of(uint32_t inputs, uint32_t rows, uint32_t tokens, Type t
   return {.inputs = inputs, .tokens = tokens, .count = 1, .matrices = {{{type, rows, round_down(rows, 64)}}}};
 }
 
+// The tuning that the table of kernels selects for a matmul of this shape.
+MatmulTiling select_tiling(const ProjectionShape& shape, const Target& target) {
+  const auto matrix = [](uint16_t buffer, Type type, uint32_t width, uint32_t rows) {
+    View view{{0, buffer, type, 0, {width, rows, 1, 1}}, nullptr};
+    view.set_contiguous_strides();
+    return view;
+  };
+  Operands operands{{matrix(0, Type::kF32, shape.matrices[0].rows, shape.tokens)}};
+  operands.views[wire::Matmul::kInput] =
+      matrix(shape.in_place ? 0 : 1, Type::kF32, shape.inputs, shape.tokens);
+  operands.views[wire::Matmul::kWeights] =
+      matrix(2, shape.matrices[0].type, shape.inputs, shape.matrices[0].rows);
+  operands.views[wire::Matmul::kWeights].flags = wire::kTiled;
+  compiler::select_kernel(wire::Op::kMatmul, operands, target);
+  return MatmulOperands(operands).tiling();
+}
+
 void expect_on_hmx(const ProjectionShape& shape, const Target& target) {
-  const HmxTiling tiling = solve_hmx_tiling(shape, target);
-  const Footprint footprint = hmx_footprint(shape, tiling, target);
-  EXPECT_TRUE(tiling.min_tokens != 0 && tiling.min_tokens <= shape.tokens &&
+  const MatmulTiling tiling = select_tiling(shape, target);
+  const Footprint footprint = HmxLayout(shape, tiling.hmx, target).footprint;
+  EXPECT_TRUE(tiling.min_hmx_tokens != 0 && tiling.min_hmx_tokens <= shape.tokens &&
               footprint.scratch_bytes <= target.op_scratch_bytes() &&
               footprint.workspace_bytes <= target.workspace_bytes / 2)
       << shape.inputs << " x " << shape.matrices[0].rows << ", " << shape.tokens << " tokens, "
@@ -46,19 +62,19 @@ TEST(HmxSolver, FitsLargeShapes) {
 }
 
 TEST(HmxSolver, LeavesToHvxWhatIsCheaperOrDoesNotFit) {
-  EXPECT_EQ(solve_hmx_tiling(shape_of(2560, 9728, 1), target_with(8)).min_tokens, 0);
-  EXPECT_EQ(solve_hmx_tiling(shape_of(2560, 9728, 4), target_with(8)).min_tokens, 0);
-  EXPECT_EQ(solve_hmx_tiling(shape_of(1U << 20, 64, 512), target_with(8)).min_tokens, 0);
+  EXPECT_EQ(select_tiling(shape_of(2560, 9728, 1), target_with(8)).min_hmx_tokens, 0);
+  EXPECT_EQ(select_tiling(shape_of(2560, 9728, 4), target_with(8)).min_hmx_tokens, 0);
+  EXPECT_EQ(select_tiling(shape_of(1U << 20, 64, 512), target_with(8)).min_hmx_tokens, 0);
   ProjectionShape in_place = shape_of(8192, 8192, 512);
   in_place.in_place = true;
-  EXPECT_EQ(solve_hmx_tiling(in_place, target_with(8)).min_tokens, 0);
+  EXPECT_EQ(select_tiling(in_place, target_with(8)).min_hmx_tokens, 0);
   Target without = target_with(8);
   without.hmx = 0;
-  EXPECT_EQ(solve_hmx_tiling(shape_of(2048, 2048, 512), without).min_tokens, 0);
+  EXPECT_EQ(select_tiling(shape_of(2048, 2048, 512), without).min_hmx_tokens, 0);
 }
 
 TEST(HmxSolver, RefusesChunksThatMakeNoSense) {
-  for (const HmxChunks chunks : {HmxChunks{0, 256, 1, 1},
+  for (const HmxTiling tiling : {HmxTiling{0, 256, 1, 1},
                                  {33, 256, 1, 1},
                                  {1U << 31, 256, 1, 1},
                                  {32, 0, 1, 1},
@@ -68,8 +84,7 @@ TEST(HmxSolver, RefusesChunksThatMakeNoSense) {
                                  {32, 256, 5, 1},
                                  {32, 256, 1, 0},
                                  {32, 256, 1, 3}}) {
-    const HmxTiling tiling{1, std::bit_cast<std::array<uint32_t, 4>>(chunks)};
-    EXPECT_EQ(hmx_footprint(shape_of(16384, 64, 32), tiling, target_with(8)).scratch_bytes, UINT64_MAX);
+    EXPECT_EQ(HmxLayout(shape_of(16384, 64, 32), tiling, target_with(8)).footprint.scratch_bytes, UINT64_MAX);
   }
 }
 

@@ -1,0 +1,1 @@
+hexatile_library(compiler SOURCES *.cpp LINKS hexatile_device hexatile_base)

@@ -1,0 +1,205 @@
+#include "ggml/import.h"
+
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace hexatile::plugin {
+namespace {
+
+using compiler::kNone;
+using compiler::Operand;
+using compiler::ValueId;
+
+// The tensors that this graph computes and that nothing outside it can read, not even through a view. The
+// graph may be one split of a larger one, whose other splits show only in ggml's counts of uses.
+std::unordered_set<const ggml_tensor*> find_private_tensors(const ggml_cgraph& source) {
+  std::unordered_map<const ggml_tensor*, int> uses;
+  for (const ggml_tensor* node : source.node_span()) {
+    for (const ggml_tensor* input : node->src) {
+      if (input != nullptr) ++uses[input];
+    }
+  }
+  std::unordered_set<const ggml_tensor*> found;
+  for (const ggml_tensor* node : source.node_span()) {
+    if (node->view_src == nullptr && node->op != GGML_OP_NONE) found.insert(node);
+    const bool is_result = (node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || uses[node] == 0;
+    if (is_result || source.uses_of(node) != uses[node]) found.erase(root_of(node));
+  }
+  return found;
+}
+
+// Builds SSA form. ggml orders the accesses to a tensor's memory only by the order of its nodes: attention,
+// for one, reads the KV cache itself and not the result of the node that wrote it. So each read is bound to
+// the value that was last written to the memory's owner.
+class Importer {
+ public:
+  explicit Importer(const Device& device) : device_(device) {}
+
+  Status add(const ggml_tensor& tensor) {
+    Result<std::vector<Translated>> nodes = translate(tensor);
+    if (!nodes.ok()) return nodes.status();
+    for (Translated& translated : *nodes) {
+      translated.node.source_ops = ggml_op_desc(&tensor);
+      translated.node.result_name = tensor.name;
+      if (Status added = add_by_shards(translated); !added.ok()) return added;
+    }
+    return {};
+  }
+
+  ImportedGraph finish(const std::unordered_set<const ggml_tensor*>& private_tensors) && {
+    result_.graph.link();
+    for (const auto& [root, id] : latest_) {
+      compiler::Value& value = result_.graph.values[id];
+      value.observed = !private_tensors.contains(root) || value.consumers.empty();
+    }
+    return std::move(result_);
+  }
+
+ private:
+  // Adds the node, or a node for each shard of its weights.
+  Status add_by_shards(const Translated& whole) {
+    for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
+      if (whole.tensors[slot] == nullptr) continue;
+      const std::span<const ggml_tensor> shards = device_.allocation_of(whole.tensors[slot]).shards;
+      if (shards.empty()) continue;
+      if (!can_shard(whole, slot)) {
+        return Status::error(
+            "{} is too large for one of the driver's buffers, and only weights can span several",
+            whole.tensors[slot]->name);
+      }
+      uint32_t first_row = 0;
+      for (const ggml_tensor& shard : shards) {
+        if (Status added = add_node(for_shard(whole, slot, shard, first_row)); !added.ok()) return added;
+        first_row += shard.ne[1];
+      }
+      return {};
+    }
+    return add_node(whole);
+  }
+
+  static Translated for_shard(Translated part, uint32_t slot, const ggml_tensor& shard, uint32_t first_row) {
+    Operand& weights = part.node.operands[slot];
+    const auto rows = static_cast<uint32_t>(shard.ne[1]);
+    if (part.node.op == wire::Op::kMatmul) {
+      part.node.operands[0] = part.node.operands[0].sliced(0, first_row, rows);
+    } else {
+      part.node.params = wire::Params::of(wire::Indexed{first_row, weights.shape[1] - first_row - rows});
+    }
+    weights = weights.reshaped({weights.shape[0], rows, weights.shape[2], weights.shape[3]});
+    part.tensors[slot] = &shard;
+    return part;
+  }
+
+  Status add_node(Translated translated) {
+    compiler::Node& node = translated.node;
+    for (uint32_t i = 0; i < wire::kSlots; ++i) {
+      const uint32_t slot = (node.output_slots() + i) % wire::kSlots;  // inputs first
+      if (!node.operands[slot]) continue;
+      if (Status bound = bind(node, slot, *translated.tensors[slot]); !bound.ok()) return bound;
+    }
+    result_.graph.nodes.push_back(std::move(node));
+    return {};
+  }
+
+  Status bind(compiler::Node& node, uint32_t slot, const ggml_tensor& tensor) {
+    std::vector<compiler::Value>& values = result_.graph.values;
+    const ggml_tensor* root = root_of(&tensor);
+    const bool is_new = !latest_.contains(root);
+    if (is_new) {
+      if (Status added = add_value(*root); !added.ok()) return added;
+    }
+    Operand& operand = node.operands[slot];
+    operand.offset += static_cast<std::byte*>(tensor.data) - static_cast<std::byte*>(root->data);
+    operand.value = latest_[root];
+
+    if (slot >= node.output_slots()) {
+      // Matrices that were not marked as weights are tiled when a matmul first reads them.
+      const bool is_leaf = &tensor == root && tensor.op == GGML_OP_NONE;
+      compiler::Value& value = values[operand.value];
+      if (node.op == wire::Op::kMatmul && compiler::is_weight_slot(node.op, slot) && is_leaf &&
+          value.storage.is_contiguous() && result_.graph.buffers[value.storage.buffer].persistent) {
+        value.layout = compiler::Layout::kTiles;
+      }
+    } else if (const bool writes_all = result_.graph.is_whole(operand) && node.op != wire::Op::kSetRows;
+               !is_new || (&tensor != root && !writes_all)) {
+      // This write follows another, or keeps some of what the memory held before the graph.
+      values.push_back({.name = tensor.name,
+                        .storage = values[operand.value].storage,
+                        .base = writes_all ? kNone : operand.value});
+      operand.value = latest_[root] = values.size() - 1;
+    }
+    return {};
+  }
+
+  Status add_value(const ggml_tensor& root) {
+    const Allocation allocation = device_.allocation_of(&root);
+    if (allocation.store == nullptr) return Status::error("{} is not on this device", root.name);
+    Result<wire::Tensor> storage = describe(root);
+    if (!storage.ok()) return storage.status();
+    const size_t offset = static_cast<std::byte*>(root.data) - allocation.store->buffer().data();
+    if (offset + wire::extent(*storage) > UINT32_MAX) return Status::error("buffers are limited to 4 GiB");
+    storage->offset = static_cast<uint32_t>(offset);
+    storage->buffer = std::ranges::find(result_.stores, allocation.store) - result_.stores.begin();
+    if (storage->buffer == result_.stores.size()) {
+      result_.stores.push_back(allocation.store);
+      result_.graph.buffers.push_back(runtime::info_of(allocation.store->buffer(), allocation.persistent));
+    }
+    const bool is_tiled =
+        storage->is_contiguous() && allocation.store->is_tiled(runtime::Matrices::of(*storage));
+    latest_[&root] = result_.graph.values.size();
+    result_.graph.values.push_back({.name = root.name,
+                                    .storage = *storage,
+                                    .layout = is_tiled ? compiler::Layout::kTiles : compiler::Layout::kRows});
+    return {};
+  }
+
+  const Device& device_;
+  ImportedGraph result_;
+  std::unordered_map<const ggml_tensor*, ValueId> latest_;  // by the tensor that owns the memory
+};
+
+void append_signature(const ggml_tensor& tensor, std::vector<uint64_t>& words) {
+  words.insert(words.end(), {reinterpret_cast<uintptr_t>(&tensor), reinterpret_cast<uintptr_t>(tensor.data),
+                             uint64_t{tensor.type} << 48 | uint64_t{tensor.op} << 32 |
+                                 static_cast<uint32_t>(tensor.flags)});
+  words.insert(words.end(), std::begin(tensor.ne), std::end(tensor.ne));
+  words.insert(words.end(), std::begin(tensor.nb), std::end(tensor.nb));
+}
+
+}  // namespace
+
+Result<ImportedGraph> import_graph(const ggml_cgraph& source, const Device& device) {
+  Importer importer(device);
+  for (const ggml_tensor* node : source.node_span()) {
+    if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) continue;
+    if (const Status added = importer.add(*node); !added.ok())
+      return Status::error("{} ({}) cannot run: {}", ggml_op_desc(node), node->name, added.message());
+  }
+  return std::move(importer).finish(find_private_tensors(source));
+}
+
+void write_signature(const ggml_cgraph& source, std::vector<uint64_t>& words) {
+  words.clear();
+  for (const ggml_tensor* node : source.node_span()) {
+    append_signature(*node, words);
+    const auto params =
+        std::bit_cast<std::array<uint64_t, GGML_MAX_OP_PARAMS / sizeof(uint64_t)>>(node->op_params);
+    words.insert(words.end(), params.begin(), params.end());
+    uint64_t present = 0;
+    for (size_t i = 0; i < GGML_MAX_SRC; ++i) present |= uint64_t{node->src[i] != nullptr} << i;
+    words.push_back(static_cast<uint64_t>(source.uses_of(node)) << 32 | present);
+    for (const ggml_tensor* input : node->src) {
+      if (input != nullptr) append_signature(*input, words);
+    }
+  }
+}
+
+bool can_shard(const Translated& translated, uint32_t slot) {
+  const ggml_tensor& tensor = *translated.tensors[slot];
+  return compiler::is_weight_slot(translated.node.op, slot) && tensor.op == GGML_OP_NONE &&
+         tensor.view_src == nullptr;
+}
+
+}  // namespace hexatile::plugin

@@ -1,0 +1,1 @@
+hexatile_test(compiler SOURCES *.cpp LINKS hexatile_compiler)

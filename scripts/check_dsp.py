@@ -13,7 +13,7 @@ from dspcheck.control_flow import Program
 
 PLATFORM = Path(__file__).resolve().parent.parent / "src" / "platform"
 ENTRY_POINT = "hexatile_skel_handle_invoke"
-MOST_PROBLEMS_SHOWN = 30
+MAX_PROBLEMS_SHOWN = 30
 
 
 def stack_limit() -> int:
@@ -45,8 +45,8 @@ CHECKS = {"code": check_code, "library": check_library, "qemu": check_qemu}
 
 
 def report(path: Path, problems: list[str]) -> None:
-    lines = [f"{path.name}: error: {problem}\n" for problem in problems[:MOST_PROBLEMS_SHOWN]]
-    if hidden := problems[MOST_PROBLEMS_SHOWN:]:
+    lines = [f"{path.name}: error: {problem}\n" for problem in problems[:MAX_PROBLEMS_SHOWN]]
+    if hidden := problems[MAX_PROBLEMS_SHOWN:]:
         lines.append(f"{path.name}: and {len(hidden)} more\n")
     text = "".join(lines)
     if demangler := shutil.which("llvm-cxxfilt-22"):
@@ -65,7 +65,7 @@ def main() -> int:
         "library: those and the loader's rules; qemu: nothing that QEMU lacks",
     )
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--finish", action="store_true", help="first add the CRC to a freshly linked library")
+    parser.add_argument("--finish", action="store_true", help="first add what the loader needs and lld omits")
     parser.add_argument("--objdump", default=disassembly.OBJDUMP)
     arguments = parser.parse_args()
 

@@ -58,7 +58,7 @@ class Library:
         )
         self.segments = [Segment(*row) for row in self._table(_PROGRAM_HEADER, segments_at, segment_count)]
         self.sections = [Section(*row) for row in self._table(SECTION_HEADER, sections_at, section_count)]
-        self.section_names = {self._string(names, section.name) for section in self.sections}
+        self.named_sections = {self._string(names, section.name): section for section in self.sections}
 
     def _string(self, section: int, offset: int) -> str:
         start = self.sections[section].offset + offset

@@ -12,6 +12,7 @@ DT_FLAGS, DT_HEXAGON_VER, DT_HASH = 30, 0x70000001, 4
 HEXAGON_ABI_VERSION = 3
 
 _READ_EXECUTE, _READ_WRITE = 5, 6
+_RESERVED_GOT_BYTES = 16  # for the loader
 _CRC_RECORD = struct.Struct("<4sI8x")
 _RELOCATIONS = {6, 33, 34, 35}  # R_HEX_32, GLOB_DAT, JMP_SLOT and RELATIVE
 _FORBIDDEN_TAGS = {
@@ -38,9 +39,23 @@ def _crc_record(library: elf.Library) -> bytes:
     return _CRC_RECORD.pack(b"SWIV", crc)
 
 
+def _unbound_slots(library: elf.Library) -> tuple[slice, bytes]:
+    """Where the imported functions' slots are in .got.plt, and what the SDK's linker puts there.
+
+    Each holds the address of the first PLT entry, so that a loader that binds lazily is called at first use.
+    """
+    got, plt = (library.named_sections.get(name) for name in (".got.plt", ".plt"))
+    if got is None or plt is None:
+        return slice(0, 0), b""
+    slots = slice(got.offset + _RESERVED_GOT_BYTES, got.offset + got.size)
+    return slots, struct.pack("<I", plt.address) * ((slots.stop - slots.start) // 4)
+
+
 def finish(linked: elf.Library) -> elf.Library:
-    """Adds the two things that lld does not: the ABI's version tag, and a last section with the CRC."""
+    """Adds what lld does not: the slots of .got.plt, the ABI's version tag, and a last section with the CRC."""
     data = bytearray(linked.data)
+    slots, contents = _unbound_slots(linked)
+    data[slots] = contents
     # lld leaves no spare entry, but -Bsymbolic has done its work at link time and can give up its own.
     if (entry := linked.dynamic_tags().get(DT_FLAGS)) is not None:
         elf.DYNAMIC_ENTRY.pack_into(data, entry, DT_HEXAGON_VER, HEXAGON_ABI_VERSION)
@@ -68,12 +83,15 @@ def _check_layout(library: elf.Library) -> list[str]:
         problems.append(f"it has relocations of types {sorted(unknown)}")
     tags = library.dynamic_tags()
     problems += [f"it {fault}" for tag, fault in _FORBIDDEN_TAGS.items() if tag in tags]
-    if found := library.section_names & _CONSTRUCTOR_SECTIONS:
+    if found := library.named_sections.keys() & _CONSTRUCTOR_SECTIONS:
         problems.append(f"it has a static constructor or destructor, in {', '.join(sorted(found))}")
     if DT_HASH not in tags:
         problems.append("it has no System V hash table")
     if DT_HEXAGON_VER not in tags:
         problems.append("it has no DT_HEXAGON_VER tag")
+    slots, contents = _unbound_slots(library)
+    if library.data[slots] != contents:
+        problems.append("its .got.plt slots do not point to the first PLT entry")
     last = library.sections[-1]
     if last.type != CRC_SECTION_TYPE or library.data[last.offset : last.offset + last.size] != _crc_record(
         library

@@ -56,6 +56,13 @@ class LibraryTest(HexagonTest):
         self.assertEqual(data[offset:], b"SWIV" + zlib.crc32(image).to_bytes(4, "little") + bytes(8))
         self.assertIn(struct.pack("<2I", 0x70000001, 3), image)
 
+    def test_each_import_slot_points_to_the_first_plt_entry(self) -> None:
+        self.expect(".got.plt slots", self.linked())
+        library = elf.Library(self.finished().read_bytes())
+        got, plt = library.named_sections[".got.plt"], library.named_sections[".plt"]
+        words = struct.unpack_from(f"<{got.size // 4}I", library.data, got.offset)
+        self.assertEqual(words, (0, 0, 0, 0, plt.address, plt.address))
+
     def test_an_unfinished_or_altered_library(self) -> None:
         self.expect("CRC section is missing", self.linked())
         self.expect("no DT_HEXAGON_VER", self.linked())

@@ -45,10 +45,11 @@ enum class StartError : uint32_t { kNone, kProtocol, kNoMapping, kNoThread, kNoV
 enum Vote : uint32_t {
   kClockVote = 1,  // every form of the clock vote
   kHvxVote = 2,
-  kHmxVote = 4,
-  kClassVote = 8,    // power request 3
-  kDcvsV3Vote = 16,  // 12
-  kHmxV2Vote = 32,   // 14
+  kHmxVote = 4,  // every form
+  kClassVote = 8,
+  kDcvsV3Vote = 16,
+  kHmxV2Vote = 32,
+  kMemoryVote = 64,  // the highest bus corners and DDR performance mode, which exist from v79 on
 };
 
 struct Started {

@@ -142,6 +142,11 @@ Finding send_power_requests(ProbeContext& ctx) {
     answers.push_back(fmt::format("{} {}", type, accepted ? "accepted" : "refused"));
     if (!accepted && (type != 12 || is_recent)) finding.verdict = Verdict::kWarning;
   }
+  if (ctx.options(Unit::kHmx).library_version >= 79) {
+    const bool accepted = (refused & rpc::kMemoryVote) == 0;
+    answers.push_back(fmt::format("bus and DDR votes {}", accepted ? "accepted" : "refused"));
+    if (!accepted) finding.verdict = Verdict::kWarning;
+  }
   finding.detail = fmt::format("request {}", fmt::join(answers, ", "));
   return finding;
 }

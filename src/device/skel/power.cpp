@@ -1,120 +1,118 @@
 #include "device/skel/power.h"
 
-#include <initializer_list>
+#include <type_traits>
 
 #include "wire/rpc.h"
 
 namespace hexatile::device::skel {
 namespace {
 
-using platform::PowerRequest;
+namespace rpc = wire::rpc;
+using namespace platform;
 
-enum RequestType : uint8_t {
-  kHvx = 2,
-  kClientClass = 3,
-  kDcvsV2 = 7,
-  kDcvsV3 = 12,
-  kHmx = 13,
-  kHmxWithClock = 14,
-};
+constexpr uint32_t kBusyLatencyUs = 40;
+constexpr uint32_t kIdleLatencyUs = 0xFFFF;
 
-enum Corner : uint8_t { kNoCorner = 0, kTurbo = 6, kMaxCorner = 255 };
-
-constexpr uint8_t kComputeClass = 4;
-constexpr uint8_t kPerformanceMode = 0x10;
-constexpr uint8_t kWakeLatencyUs = 40;
-
-// The payload of every type starts at byte 8.
-PowerRequest request_of(RequestType type, uint8_t first_field) {
-  PowerRequest request;
-  request.bytes[0] = type;
-  request.bytes[8] = first_field;
+template <class Payload>
+PowerRequest request_of(PowerType type, const Payload& payload) {
+  static_assert(std::has_unique_object_representations_v<Payload>, "padding would not be zero");
+  PowerRequest request{.type = static_cast<uint8_t>(type)};
+  __builtin_memcpy(request.payload.data(), &payload, sizeof(payload));
   return request;
 }
 
-void set_corners(PowerRequest& request, uint32_t switch_offset, Corner corner) {
-  request.bytes[switch_offset] = 1;
-  for (uint32_t target_min_max = 4; target_min_max < 7; ++target_min_max) {
-    request.bytes[switch_offset + target_min_max] = corner;
-  }
-}
-
-// With a corner, scaling is off and the clocks are pinned there.
-PowerRequest dcvs_v3(Corner corner) {
-  PowerRequest request = request_of(kDcvsV3, 1);
-  request.bytes[9] = corner == kNoCorner ? 1 : 0;
-  request.bytes[10] = kPerformanceMode;
-  request.bytes[11] = 1;
-  request.bytes[12] = corner == kNoCorner ? 0xFF : kWakeLatencyUs;
-  request.bytes[13] = corner == kNoCorner ? 0xFF : 0;
-  set_corners(request, 16, corner);  // core
-  set_corners(request, 36, corner);  // bus
-  return request;
-}
-
+// A corner pins the clocks there and turns scaling off. Corner::kNone withdraws that vote.
 PowerRequest dcvs_v2(Corner corner) {
-  PowerRequest request = request_of(kDcvsV2, corner == kNoCorner ? 1 : 0);
-  request.bytes[9] = kPerformanceMode;
-  request.bytes[10] = 1;
-  request.bytes[12] = corner == kNoCorner ? 0xFF : kWakeLatencyUs;
-  request.bytes[13] = corner == kNoCorner ? 0xFF : 0;
-  set_corners(request, 16, corner);
-  return request;
+  const bool is_idle = corner == Corner::kNone;
+  return request_of(PowerType::kDcvsV2, DcvsV2{.enable_dcvs = is_idle,
+                                               .dcvs_option = kDcvsPerformanceMode,
+                                               .set_latency = 1,
+                                               .latency_us = is_idle ? kIdleLatencyUs : kBusyLatencyUs,
+                                               .clocks = {1, corner, corner, corner}});
 }
 
-PowerRequest hmx_power(uint8_t type, bool on) {
-  if (type == kHmx) return request_of(kHmx, on ? 1 : 0);
-  PowerRequest request = request_of(kHmxWithClock, 1);
-  if (on) {
-    request.bytes[9] = 1;
-    request.bytes[10] = 1;
-    for (uint32_t corners = 12; corners < 18; ++corners) request.bytes[corners] = 0xFF;
-  }
-  return request;
+// The same, and a corner also keeps the DSP from sleeping.
+PowerRequest dcvs_v3(Corner corner) {
+  const bool is_idle = corner == Corner::kNone;
+  return request_of(PowerType::kDcvsV3, DcvsV3{.set_dcvs = 1,
+                                               .enable_dcvs = is_idle,
+                                               .dcvs_option = kDcvsPerformanceMode,
+                                               .set_latency = 1,
+                                               .latency_us = is_idle ? kIdleLatencyUs : kBusyLatencyUs,
+                                               .core = {1, corner, corner, corner},
+                                               .bus = {1, corner, corner, corner},
+                                               .set_sleep = 1,
+                                               .disable_sleep = !is_idle});
+}
+
+// Without the first option, the firmware caps a vote for the bus at the corner "turbo plus". True if it has
+// both.
+bool add_memory_options(PowerRequest& request, bool enable) {
+  const bool has_bus = HEXATILE_HAS_IMPORT(sysmon_set_dcvs_v3_protected_bus_corners) &&
+                       sysmon_set_dcvs_v3_protected_bus_corners(&request, enable ? 1 : 0) == 0;
+  const bool has_ddr = HEXATILE_HAS_IMPORT(sysmon_set_ddr_perf_mode) &&
+                       sysmon_set_ddr_perf_mode(&request, enable ? 1 : 0) == 0;
+  return has_bus && has_ddr;
+}
+
+PowerRequest hmx_power(PowerType type, bool on) {
+  if (type == PowerType::kHmx) return request_of(type, uint8_t{on});
+  constexpr uint16_t kMaxCorner = 0xFFFF;
+  return request_of(type, on ? HmxV2{.set_power = 1,
+                                     .power_up = 1,
+                                     .set_clock = 1,
+                                     .corners = {kMaxCorner, kMaxCorner, kMaxCorner}}
+                             : HmxV2{.set_power = 1});
 }
 
 }  // namespace
 
-bool Power::vote(PowerRequest request) { return platform::HAP_power_set(this, &request) == 0; }
+bool Power::vote(PowerRequest request) { return HAP_power_set(this, &request) == 0; }
 
-bool Power::vote_for_clocks(bool fast) {
-  if (!fast) return vote(dcvs_v3(kNoCorner)) || vote(dcvs_v2(kNoCorner));
-  return vote(dcvs_v3(kMaxCorner)) || vote(dcvs_v2(kMaxCorner)) || vote(dcvs_v2(kTurbo));
+uint32_t Power::vote_for_clocks(Corner corner) {
+  PowerRequest request = dcvs_v3(corner);
+  const bool has_options = add_memory_options(request, corner != Corner::kNone);
+  if (vote(request)) return has_options ? 0U : rpc::kMemoryVote;
+  if (vote(dcvs_v3(corner))) return rpc::kMemoryVote;
+  const bool accepted = vote(dcvs_v2(corner)) || (corner == Corner::kMax && vote(dcvs_v2(Corner::kTurbo)));
+  return rpc::kMemoryVote | rpc::kDcvsV3Vote | (accepted ? 0U : rpc::kClockVote);
 }
 
 uint32_t Power::raise(uint32_t hexagon_version, bool hmx) {
   // The first accepted vote cancels the default high clock, so the clock goes first.
-  uint32_t refused = vote(dcvs_v3(kMaxCorner)) ? 0U : wire::rpc::kDcvsV3Vote;
-  fast_ = refused == 0 || vote_for_clocks(true);
-  if (fast_ && !vote(request_of(kClientClass, kComputeClass))) refused |= wire::rpc::kClassVote;
-  vector_on_ = vote(request_of(kHvx, 1));
-  for (const RequestType type : {kHmxWithClock, kHmx}) {
-    const bool exists = type == kHmx || hexagon_version >= 75;
-    if (hmx && exists && matrix_request_ == 0 && vote(hmx_power(type, true))) matrix_request_ = type;
-  }
-  if (hmx && matrix_request_ != kHmxWithClock) refused |= wire::rpc::kHmxV2Vote;
-  if (!fast_) refused |= wire::rpc::kClockVote;
-  if (!vector_on_) refused |= wire::rpc::kHvxVote;
-  if (hmx && matrix_request_ == 0) refused |= wire::rpc::kHmxVote;
-  return refused;
+  uint32_t refused = vote_for_clocks(Corner::kMax);
+  has_clock_vote_ = (refused & rpc::kClockVote) == 0;
+  if (has_clock_vote_ && !vote(request_of(PowerType::kClientClass, kComputeClass)))
+    refused |= rpc::kClassVote;
+  is_hvx_on_ = vote(request_of(PowerType::kHvx, uint8_t{1}));
+  if (!is_hvx_on_) refused |= rpc::kHvxVote;
+  if (!hmx) return refused;
+
+  // Before v75 HMX has no clock of its own.
+  hmx_type_ = PowerType::kHmxV2;
+  is_hmx_on_ = hexagon_version >= 75 && vote(hmx_power(hmx_type_, true));
+  if (is_hmx_on_) return refused;
+  hmx_type_ = PowerType::kHmx;
+  is_hmx_on_ = vote(hmx_power(hmx_type_, true));
+  return refused | rpc::kHmxV2Vote | (is_hmx_on_ ? 0U : rpc::kHmxVote);
 }
 
 void Power::drop() {
-  if (matrix_request_ != 0) vote(hmx_power(matrix_request_, false));
-  if (vector_on_) vote(request_of(kHvx, 0));
+  if (is_hmx_on_) vote(hmx_power(hmx_type_, false));
+  if (is_hvx_on_) vote(request_of(PowerType::kHvx, uint8_t{0}));
   relax_clocks();
   *this = {};
 }
 
 void Power::relax_clocks() {
-  if (!fast_ || relaxed_) return;
-  vote_for_clocks(false);
-  relaxed_ = true;
+  if (!has_clock_vote_ || is_relaxed_) return;
+  vote_for_clocks(Corner::kNone);
+  is_relaxed_ = true;
 }
 
 void Power::restore_clocks() {
-  if (relaxed_) vote_for_clocks(true);
-  relaxed_ = false;
+  if (is_relaxed_) vote_for_clocks(Corner::kMax);
+  is_relaxed_ = false;
 }
 
 }  // namespace hexatile::device::skel

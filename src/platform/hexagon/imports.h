@@ -55,9 +55,11 @@ struct VtcmLayout {
   std::array<uint32_t, 18> opaque;
 };
 
-// Fields are at fixed byte offsets that depend on the type, which is byte 0. All others must be zero.
+// The payload's layout depends on the type. Unused bytes must be zero.
 struct alignas(8) PowerRequest {
-  std::array<uint8_t, 120> bytes{};
+  uint8_t type = 0;
+  std::array<uint8_t, 7> padding{};
+  std::array<uint8_t, 112> payload{};
 };
 
 inline constexpr int kMapRead = 1;
@@ -125,6 +127,9 @@ HEXATILE_OPTIONAL int compute_resource_update_priority(uint32_t context, uint16_
 
 // `client` is any unique address, the same for every request.
 int HAP_power_set(void* client, PowerRequest* request);
+// From v79 on, these add an option to a DCVS v3 request that is about to be sent.
+HEXATILE_OPTIONAL int sysmon_set_dcvs_v3_protected_bus_corners(PowerRequest* request, uint8_t enable);
+HEXATILE_OPTIONAL int sysmon_set_ddr_perf_mode(PowerRequest* request, uint32_t enable);
 // Pass a null address and no flags. These return -1 on failure; the first stops at 2 GiB.
 void* HAP_mmap(void* address, int bytes, int protection, int flags, int fd, long offset);
 int HAP_munmap(void* address, int bytes);

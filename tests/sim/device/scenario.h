@@ -51,8 +51,8 @@ inline void copy(const platform::Transfer& transfer) {
 inline int vote(uint8_t type, uint32_t client = 0) {
   static std::array<char, 2> clients;
   platform::PowerRequest request;
-  request.bytes[0] = type;
-  request.bytes[8] = 1;
+  request.type = type;
+  request.payload[0] = 1;
   return platform::HAP_power_set(&clients[client], &request);
 }
 

@@ -31,8 +31,9 @@ void add_attention(TestGraph& graph, const AttentionCase& attention) {
 
 TestGraph self_test(uint32_t tokens) {
   using wire::Matmul, wire::Norm, wire::Unary;
-  // Small, because the test runs at every start.
-  constexpr uint32_t kInputs = 256;
+  // Small, because the test runs at every start. One HMX instruction covers at most 1024 inputs, so 1056
+  // checks that a second one adds to the same accumulator.
+  constexpr uint32_t kInputs = 1056;
   constexpr uint32_t kRows = 128;
 
   TestGraph graph;

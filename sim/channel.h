@@ -31,10 +31,10 @@ enum Error : int {
   kNoSuchSymbol = 0x42,
   kNoSuchMap = 0x48,
   kUnsupportedRequest = 0x6C,
-  kNoSession = 0x73,
+  kNoSession = 0x8A,
   kOnDsp = static_cast<int>(0x80000400),
+  kProcessDied = kOnDsp + kBadState,
   kInterrupted = 46,
-  kConnectionReset = 104,
   kWouldBlock = 516,
 };
 

@@ -56,20 +56,20 @@ extern "C" {
 
 // Call it before any driver function. Returns null, or why not. Repeating the current configuration
 // changes nothing; another one is refused while a session is open.
-const char* hexatile_sim_configure(const hexatile::sim::Config* config);
+const char* hexatile_sim_configure(const hexatile::sim::Config* config) noexcept;
 // Forgets the configuration, the totals, the violation, and which crashes have happened. For tests.
-void hexatile_sim_reset();
+void hexatile_sim_reset() noexcept;
 
 // dlsym for the driver: null for the functions that a fault takes away.
-void* hexatile_sim_symbol(const char* name);
+void* hexatile_sim_symbol(const char* name) noexcept;
 
 // The first rule that either side broke since the configuration, or null. It is also written to standard
 // error. A host must not recover from a failure while this is set: it is a bug, not a fault.
-const char* hexatile_sim_violation();
+const char* hexatile_sim_violation() noexcept;
 
-void hexatile_sim_census(hexatile::sim::Census* census);
+void hexatile_sim_census(hexatile::sim::Census* census) noexcept;
 
 // Stands in for the CPU's own cache instructions (dc cvac, dc civac) on driver memory.
-void hexatile_sim_host_cache(const void* data, size_t bytes, uint32_t operations);
+void hexatile_sim_host_cache(const void* data, size_t bytes, uint32_t operations) noexcept;
 }
 #pragma GCC visibility pop

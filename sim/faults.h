@@ -38,6 +38,7 @@ struct Faults {
   uint32_t vtcm_page_kib = 0;
   uint32_t vtcm_reclaim = 0;
   uint32_t vtcm_busy = 0;
+  uint32_t vtcm_kept = 0;
 
   // Crashes and hangs, which strike once for each configuration unless `repeat` is set.
   uint32_t die_after = kNever;
@@ -47,6 +48,7 @@ struct Faults {
   uint32_t die_in_hmx = 0;
   uint32_t hang_in_hmx = 0;
   uint32_t repeat = 0;
+  uint32_t wedge = 0;
 
   // Sabotage: the DSP ignores a step that correct code takes, so a check must fire.
   uint32_t drop_flush = 0;

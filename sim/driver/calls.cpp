@@ -65,14 +65,14 @@ int run_in(Call& slot, Domain& domain, Session& session, const Argument* argumen
   {
     const std::scoped_lock lock(state.mutex);
     if (const int error = pack(state, slot, arguments)) return error;
-    if (domain.session.get() != &session || domain.ended) return kConnectionReset;
+    if (domain.session.get() != &session || domain.ended) return kProcessDied;
     ++state.totals.invokes;
     ++domain.unanswered;
   }
   store(slot.state, Call::kPosted);
   ring_bell(session.channel().dsp_bell);
   if (session.await(model::os::kForever, [&] { return load(slot.state) == Call::kAnswered; }) != 0) {
-    return kConnectionReset;
+    return kProcessDied;
   }
   const std::scoped_lock lock(state.mutex);
   state.note_answer(domain);
@@ -88,7 +88,7 @@ int call(Domain& domain, const std::shared_ptr<Session>& session, uint64_t& hand
   Call* slot = nullptr;
   if (session->await(model::os::kForever,
                      [&] { return (slot = take_free_slot(session->channel())) != nullptr; }) != 0) {
-    return kConnectionReset;
+    return kProcessDied;
   }
   slot->handle = handle;
   slot->scalars = scalars;

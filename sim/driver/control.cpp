@@ -43,21 +43,21 @@ Status configure(Driver& state, const Config& config) {
 
 }  // namespace
 
-extern "C" const char* hexatile_sim_configure(const Config* config) {
+extern "C" const char* hexatile_sim_configure(const Config* config) noexcept {
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   const Status status = configure(state, *config);
   return status.ok() ? nullptr : state.keep(status.message());
 }
 
-extern "C" void hexatile_sim_reset() {
+extern "C" void hexatile_sim_reset() noexcept {
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   if (!any_session(state)) state.chip = nullptr;
   forget_history(state);
 }
 
-extern "C" void* hexatile_sim_symbol(const char* name) {
+extern "C" void* hexatile_sim_symbol(const char* name) noexcept {
   Driver& state = driver();
   {
     const std::scoped_lock lock(state.mutex);
@@ -72,12 +72,12 @@ extern "C" void* hexatile_sim_symbol(const char* name) {
   return dlsym(library, name);
 }
 
-extern "C" const char* hexatile_sim_violation() {
+extern "C" const char* hexatile_sim_violation() noexcept {
   const std::scoped_lock lock(driver().mutex);
   return driver().violation;
 }
 
-extern "C" void hexatile_sim_census(Census* census) {
+extern "C" void hexatile_sim_census(Census* census) noexcept {
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   *census = state.totals;
@@ -97,7 +97,7 @@ extern "C" void hexatile_sim_census(Census* census) {
   }
 }
 
-extern "C" void hexatile_sim_host_cache(const void* data, size_t bytes, uint32_t operations) {
+extern "C" void hexatile_sim_host_cache(const void* data, size_t bytes, uint32_t operations) noexcept {
   if (bytes == 0) return;
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);

@@ -1,5 +1,8 @@
 #include "sim/driver/driver.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -35,9 +38,21 @@ model::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) c
   if (struck && faults.repeat == 0) {
     Faults& left = setup.faults;
     left.die_after = left.hang_after = left.die_in_command = left.hang_in_command = Faults::kNever;
-    left.die_in_hmx = left.hang_in_hmx = 0;
+    left.die_in_hmx = left.hang_in_hmx = left.vtcm_kept = 0;
   }
   return setup;
+}
+
+bool Driver::is_wedged() const {
+  return faults.wedge != 0 && std::ranges::any_of(domains, [](const Domain& domain) {
+           return domain.session != nullptr && !domain.ended &&
+                  load(domain.session->channel().report.struck) != 0;
+         });
+}
+
+bool Driver::is_in_use(const Domain& domain) const {
+  return std::ranges::any_of(handles, [&](const auto& entry) { return entry.second.domain == &domain; }) ||
+         std::ranges::any_of(queues, [&](const auto& entry) { return entry.second->domain == &domain; });
 }
 
 Domain* Driver::domain_at(int id) {
@@ -99,6 +114,25 @@ void Driver::note_exit(Domain& domain, Session& session, const std::string& rule
       buffer->forget_cache_of(session.channel().setup.lock_owner);
   }
   note_answer(domain);
+}
+
+// The real library's destructor ends the sessions that are still open, so it too waits for the DSP.
+[[gnu::destructor]] static void block_if_wedged() {
+  std::unique_lock lock(driver().mutex);
+  const bool is_wedged = driver().is_wedged();
+  lock.unlock();
+  if (!is_wedged) return;
+  for (;;) pause();
+}
+
+void contact_dsp() {
+  static const pthread_key_t at_thread_exit = [] {
+    pthread_key_t key{};
+    pthread_key_create(&key, [](void* /*value*/) { block_if_wedged(); });
+    return key;
+  }();
+  pthread_setspecific(at_thread_exit, &driver());
+  block_if_wedged();
 }
 
 void close_domain(Domain& domain) {

@@ -43,6 +43,8 @@ struct HostQueue {
   QueueCallback on_error;
   void* context;
   bool closed = false;
+  bool has_noticed_death = false;
+  uint32_t blocking_reads = 0;
 };
 
 // Hold `mutex` to use it, but never while waiting for a session, or killing or destroying one.
@@ -76,6 +78,10 @@ struct Driver {
   }
   model::Setup setup_for(const Domain& domain, uint32_t library_version) const;
 
+  bool is_wedged() const;
+  // Whether a handle or a queue, which has a handle of its own, keeps the session open.
+  bool is_in_use(const Domain& domain) const;
+
   // By effective id. Null if there is none.
   Domain* domain_at(int id);
   // The buffer that holds all of the range, or has that descriptor. Or null.
@@ -99,6 +105,10 @@ constexpr int effective_domain(uint32_t session) {
 
 void add(Work& total, const Work& more);
 
+// Begins every function in which the real driver waits for the DSP. It never returns on a wedged one. Like
+// the real driver, it also makes the calling thread contact the DSP again when that thread exits.
+void contact_dsp();
+
 // Runs a call on the DSP, and waits for it. `handle` goes in, and comes out of an open.
 int call(Domain& domain, const std::shared_ptr<Session>& session, uint64_t& handle, uint32_t scalars,
          const Argument* arguments);
@@ -108,4 +118,5 @@ void close_domain(Domain& domain);
 
 }  // namespace hexatile::sim
 
+// Declare these functions noexcept: their callers may be C.
 #define HEXATILE_EXPORT extern "C" __attribute__((visibility("default")))

@@ -70,6 +70,6 @@ constexpr fastrpc::Extension kExtension = {.configure = configure,
 
 }  // namespace
 
-HEXATILE_EXPORT const fastrpc::Extension* hexatile_driver_extension() { return &kExtension; }
+HEXATILE_EXPORT const fastrpc::Extension* hexatile_driver_extension() noexcept { return &kExtension; }
 
 }  // namespace hexatile::sim

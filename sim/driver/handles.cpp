@@ -38,7 +38,7 @@ void on_exit(Domain& domain, Session& session, const std::string& rule) {
       if (queue->session.get() == &session && queue->on_error != nullptr) told.push_back(queue);
     }
   }
-  for (const auto& queue : told) queue->on_error(queue.get(), kConnectionReset, queue->context);
+  for (const auto& queue : told) queue->on_error(queue.get(), kProcessDied, queue->context);
 }
 
 int prepare_session(Driver& state, const Uri& uri) {
@@ -52,7 +52,8 @@ int prepare_session(Driver& state, const Uri& uri) {
   if (domain.session != nullptr) return 0;
 
   const std::string program = program_for(state);
-  if (!std::filesystem::exists(program)) return state.reject("the simulator's " + program + " is missing");
+  if (std::error_code ignored; !std::filesystem::exists(program, ignored))
+    return state.reject("the simulator's " + program + " is missing");
   auto session =
       Session::start(command_for(state.engine, program, library), state.setup_for(domain, library.version),
                      [&domain](Session& ended, const std::string& rule) { on_exit(domain, ended, rule); });
@@ -61,14 +62,10 @@ int prepare_session(Driver& state, const Uri& uri) {
   return 0;
 }
 
-bool has_handles(const Driver& state, const Domain& domain) {
-  return std::ranges::any_of(state.handles,
-                             [&](const auto& entry) { return entry.second.domain == &domain; });
-}
-
 }  // namespace
 
-HEXATILE_EXPORT int remote_handle64_open(const char* name, uint64_t* handle) {
+HEXATILE_EXPORT int remote_handle64_open(const char* name, uint64_t* handle) noexcept {
+  contact_dsp();
   Driver& state = driver();
   const std::optional<Uri> uri = Uri::parse(name);
   std::unique_lock lock(state.mutex);
@@ -90,13 +87,14 @@ HEXATILE_EXPORT int remote_handle64_open(const char* name, uint64_t* handle) {
     state.handles[*handle] = {&domain, on_dsp};
     ++state.totals.opens;
   }
-  const bool unused = !has_handles(state, domain);
+  const bool unused = !state.is_in_use(domain);
   lock.unlock();
   if (unused) close_domain(domain);
   return error;
 }
 
-HEXATILE_EXPORT int remote_handle64_invoke(uint64_t handle, uint32_t scalars, Argument* arguments) {
+HEXATILE_EXPORT int remote_handle64_invoke(uint64_t handle, uint32_t scalars, Argument* arguments) noexcept {
+  contact_dsp();
   Driver& state = driver();
   std::unique_lock lock(state.mutex);
   const auto found = state.handles.find(handle);
@@ -111,14 +109,15 @@ HEXATILE_EXPORT int remote_handle64_invoke(uint64_t handle, uint32_t scalars, Ar
   return call(*open.domain, session, open.on_dsp, scalars, arguments);
 }
 
-HEXATILE_EXPORT int remote_handle64_close(uint64_t handle) {
+HEXATILE_EXPORT int remote_handle64_close(uint64_t handle) noexcept {
+  contact_dsp();
   Driver& state = driver();
   std::unique_lock lock(state.mutex);
   const auto entry = state.handles.extract(handle);
   if (entry.empty()) return state.reject("a handle that is not open was closed");
   Handle open = entry.mapped();
   const std::shared_ptr<Session> session = open.domain->session;
-  const bool last = !has_handles(state, *open.domain);
+  const bool last = !state.is_in_use(*open.domain);
   lock.unlock();
   if (!last) return call(*open.domain, session, open.on_dsp, kCloseScalars, nullptr);
   // The process goes with its last handle, and its library is not told.

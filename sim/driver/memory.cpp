@@ -29,22 +29,22 @@ void* allocate(int heap, uint32_t flags, uint64_t bytes) {
 
 }  // namespace
 
-HEXATILE_EXPORT void* rpcmem_alloc(int heap, uint32_t flags, int bytes) {
+HEXATILE_EXPORT void* rpcmem_alloc(int heap, uint32_t flags, int bytes) noexcept {
   return bytes < 0 ? nullptr : allocate(heap, flags, bytes);
 }
 
-HEXATILE_EXPORT void* rpcmem_alloc2(int heap, uint32_t flags, size_t bytes) {
+HEXATILE_EXPORT void* rpcmem_alloc2(int heap, uint32_t flags, size_t bytes) noexcept {
   return allocate(heap, flags, bytes);
 }
 
-HEXATILE_EXPORT int rpcmem_to_fd(void* data) {
+HEXATILE_EXPORT int rpcmem_to_fd(void* data) noexcept {
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   const auto found = state.buffers.find(static_cast<std::byte*>(data));
   return found != state.buffers.end() ? found->second->fd() : -1;
 }
 
-HEXATILE_EXPORT void rpcmem_free(void* data) {
+HEXATILE_EXPORT void rpcmem_free(void* data) noexcept {
   if (data == nullptr) return;
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
@@ -57,12 +57,15 @@ HEXATILE_EXPORT void rpcmem_free(void* data) {
     Grant* grant =
         domain.session != nullptr ? domain.session->channel().grant_of(entry.mapped()->fd()) : nullptr;
     if (grant == nullptr) continue;
-    if (!domain.ended) state.reject(fmt::format("buffer {} was freed before fastrpc_munmap", grant->fd));
+    if (!domain.ended && !state.is_wedged())
+      state.reject(fmt::format("buffer {} was freed before fastrpc_munmap", grant->fd));
     *grant = {};
   }
 }
 
-HEXATILE_EXPORT int fastrpc_mmap(int domain_id, int fd, void* data, int offset, size_t bytes, int flags) {
+HEXATILE_EXPORT int fastrpc_mmap(int domain_id, int fd, void* data, int offset, size_t bytes,
+                                 int flags) noexcept {
+  contact_dsp();
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   const Domain* domain = state.domain_at(domain_id);
@@ -72,26 +75,29 @@ HEXATILE_EXPORT int fastrpc_mmap(int domain_id, int fd, void* data, int offset, 
     return state.reject("fastrpc_mmap's domain, descriptor, address or length is wrong");
   }
   if (domain->session == nullptr) return kBadState;
-  if (domain->ended) return kConnectionReset;
+  // The real driver has one code for every failure of the kernel, be it a dead DSP or a full address space.
+  if (domain->ended) return kFailed;
   Channel& channel = domain->session->channel();
   if (channel.grant_of(fd) != nullptr)
     return state.reject(fmt::format("buffer {} was passed to fastrpc_mmap twice", fd));
   Grant* grant = channel.grant_of(0);
-  if (grant == nullptr) return kNoMemory;
+  if (grant == nullptr) return kFailed;
   *grant = buffer->grant();
   grant->bytes = static_cast<uint32_t>(bytes);
   grant->delayed = flags == kMapDelayed ? 1 : 0;
   return 0;
 }
 
-HEXATILE_EXPORT int fastrpc_munmap(int domain_id, int fd, void* /*data*/, size_t /*bytes*/) {
+HEXATILE_EXPORT int fastrpc_munmap(int domain_id, int fd, void* /*data*/, size_t /*bytes*/) noexcept {
+  contact_dsp();
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   const Domain* domain = state.domain_at(domain_id);
   if (domain == nullptr || fd <= 0) return kBadParameter;
   Grant* grant = domain->session != nullptr ? domain->session->channel().grant_of(fd) : nullptr;
   if (grant == nullptr) return kNoSuchMap;
-  if (!domain->ended && load(grant->mapped_on_dsp) != 0) {
+  if (domain->ended) return kFailed;
+  if (load(grant->mapped_on_dsp) != 0) {
     return state.reject(fmt::format("fastrpc_munmap of buffer {}, which the DSP still has mapped", fd));
   }
   *grant = {};

@@ -1,6 +1,7 @@
 // The host's end of dspqueue.
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "sim/driver/driver.h"
 
@@ -8,6 +9,8 @@ namespace hexatile::sim {
 namespace {
 
 constexpr uint32_t kMaxQueueBytes = 16 * kMiB;
+// On real drivers a blocking read sometimes returns "would block".
+constexpr uint32_t kReadsPerSpuriousReturn = 16;
 
 struct QueueBuffer {
   uint32_t fd, size, offset, flags;
@@ -55,13 +58,20 @@ int retry(const void* handle, uint32_t timeout_us, Attempt&& attempt) {
   return waited != 0 ? waited : result;
 }
 
+bool returns_spuriously(const void* handle) {
+  const std::shared_ptr<HostQueue> queue = find_queue(handle);
+  const std::scoped_lock lock(driver().mutex);
+  return queue != nullptr && ++queue->blocking_reads % kReadsPerSpuriousReturn == 0;
+}
+
 int without_waiting(int result) { return result == kExpired ? kWouldBlock : result; }
 
 }  // namespace
 
 HEXATILE_EXPORT int dspqueue_create(int domain_id, uint32_t flags, uint32_t request_bytes,
                                     uint32_t response_bytes, QueueCallback on_packet, QueueCallback on_error,
-                                    void* context, void** handle) {
+                                    void* context, void** handle) noexcept {
+  contact_dsp();
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   Domain* domain = state.domain_at(domain_id);
@@ -69,7 +79,8 @@ HEXATILE_EXPORT int dspqueue_create(int domain_id, uint32_t flags, uint32_t requ
     return kBadParameter;
   if (state.faults.queue_error != 0) return static_cast<int>(state.faults.queue_error);
   if (on_packet != nullptr) return state.reject("packet callbacks on the host are not simulated");
-  if (domain->session == nullptr || domain->ended) return kBadState;
+  if (domain->session == nullptr) return kBadState;
+  if (domain->ended) return kUnsupported;
   for (Queue& shared : domain->session->channel().queues) {
     if (shared.id != 0 || load(shared.imported) != 0) continue;
     shared.requests.reset(request_bytes != 0 ? request_bytes : 64 * kKiB);
@@ -83,34 +94,44 @@ HEXATILE_EXPORT int dspqueue_create(int domain_id, uint32_t flags, uint32_t requ
   return kNoMemory;
 }
 
-HEXATILE_EXPORT int dspqueue_export(void* handle, uint64_t* id) {
+HEXATILE_EXPORT int dspqueue_export(void* handle, uint64_t* id) noexcept {
   const std::shared_ptr<HostQueue> queue = find_queue(handle);
   if (queue == nullptr) return kBadParameter;
   *id = queue->shared->id;
   return 0;
 }
 
-HEXATILE_EXPORT int dspqueue_close(void* handle) {
+HEXATILE_EXPORT int dspqueue_close(void* handle) noexcept {
+  contact_dsp();
   const std::shared_ptr<HostQueue> queue = find_queue(handle);
   if (queue == nullptr) return kBadParameter;
   Driver& state = driver();
-  const std::scoped_lock lock(state.mutex);
+  std::unique_lock lock(state.mutex);
+  Domain& domain = *queue->domain;
+  // The real driver first asks the DSP whether it still has the queue, unless it knows that the DSP is dead.
+  // It learns that on another thread, some time after the death.
+  if (domain.ended && !std::exchange(queue->has_noticed_death, true)) return kProcessDied;
+  if (!domain.ended && load(queue->shared->imported) != 0) return kBadParameter;
   state.queues.erase(handle);
   queue->closed = true;
   __atomic_store_n(&queue->shared->id, 0, __ATOMIC_RELEASE);
-  if (queue->domain->session == queue->session) queue->domain->unanswered = 0;
+  domain.unanswered = 0;
   ring_bell(queue->session->channel().dsp_bell);
   ring_bell(queue->session->channel().host_bell);
+  const bool was_last = !state.is_in_use(domain);
+  lock.unlock();
+  if (was_last) close_domain(domain);
   return 0;
 }
 
 HEXATILE_EXPORT int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer_count, QueueBuffer* buffers,
-                                   uint32_t bytes, const uint8_t* message, uint32_t timeout_us) {
+                                   uint32_t bytes, const uint8_t* message, uint32_t timeout_us) noexcept {
   const Packet packet{flags, buffer_count, bytes};
   return retry(handle, timeout_us, [&](HostQueue& queue) -> int {
     Driver& state = driver();
     PacketRing& ring = queue.shared->requests;
-    if (queue.domain->session != queue.session || queue.domain->ended) return kInterrupted;
+    // A write only stores into shared memory, so it does not notice a dead DSP.
+    if (queue.domain->ended) return 0;
     if (!ring.can_ever_hold(packet)) return kBadParameter;
     if (!ring.has_room(packet)) return kWouldBlock;
     std::vector<QueueBuffer> sent(buffers, buffers + buffer_count);
@@ -125,7 +146,8 @@ HEXATILE_EXPORT int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer
 
 HEXATILE_EXPORT int dspqueue_read(void* handle, uint32_t* flags, uint32_t max_buffers, uint32_t* buffer_count,
                                   QueueBuffer* buffers, uint32_t max_bytes, uint32_t* bytes, uint8_t* message,
-                                  uint32_t timeout_us) {
+                                  uint32_t timeout_us) noexcept {
+  if (timeout_us != 0 && returns_spuriously(handle)) return kWouldBlock;
   return retry(handle, timeout_us, [&](HostQueue& queue) -> int {
     PacketRing& ring = queue.shared->responses;
     if (ring.empty()) return kWouldBlock;
@@ -139,7 +161,7 @@ HEXATILE_EXPORT int dspqueue_read(void* handle, uint32_t* flags, uint32_t max_bu
 }
 
 HEXATILE_EXPORT int dspqueue_peek(void* handle, uint32_t* flags, uint32_t* buffer_count, uint32_t* bytes,
-                                  uint32_t timeout_us) {
+                                  uint32_t timeout_us) noexcept {
   return retry(handle, timeout_us, [&](const HostQueue& queue) -> int {
     if (queue.shared->responses.empty()) return kWouldBlock;
     const Packet packet = queue.shared->responses.front();
@@ -151,13 +173,14 @@ HEXATILE_EXPORT int dspqueue_peek(void* handle, uint32_t* flags, uint32_t* buffe
 }
 
 HEXATILE_EXPORT int dspqueue_write_noblock(void* handle, uint32_t flags, uint32_t buffer_count,
-                                           QueueBuffer* buffers, uint32_t bytes, const uint8_t* message) {
+                                           QueueBuffer* buffers, uint32_t bytes,
+                                           const uint8_t* message) noexcept {
   return without_waiting(dspqueue_write(handle, flags, buffer_count, buffers, bytes, message, 0));
 }
 
 HEXATILE_EXPORT int dspqueue_read_noblock(void* handle, uint32_t* flags, uint32_t max_buffers,
                                           uint32_t* buffer_count, QueueBuffer* buffers, uint32_t max_bytes,
-                                          uint32_t* bytes, uint8_t* message) {
+                                          uint32_t* bytes, uint8_t* message) noexcept {
   return without_waiting(
       dspqueue_read(handle, flags, max_buffers, buffer_count, buffers, max_bytes, bytes, message, 0));
 }

@@ -122,31 +122,33 @@ int serve(int (*handler)(Driver&, Request&), void* data, uint32_t bytes) {
   return handler(state, *static_cast<Request*>(data));
 }
 
-int end_session(const void* data, uint32_t bytes, bool forget) {
+int raise_exception(const void* data, uint32_t bytes) {
+  contact_dsp();
   Driver& state = driver();
   std::unique_lock lock(state.mutex);
-  Domain* domain =
+  const Domain* domain =
       data != nullptr && bytes == sizeof(int) ? state.domain_at(*static_cast<const int*>(data)) : nullptr;
   if (domain == nullptr) return kBadParameter;
   const std::shared_ptr<Session> session = domain->session;
   lock.unlock();
-  if (forget) {
-    close_domain(*domain);
-    return 0;
-  }
   if (session == nullptr) return kBadState;
   session->kill();
   return 0;
 }
 
+int close_session(Driver& state, int& /*domain*/) {
+  return state.reject("session request 7 crashes some real drivers, and leaves the session open on others");
+}
+
 }  // namespace
 
-HEXATILE_EXPORT int remote_session_control(uint32_t request, void* data, uint32_t bytes) {
+HEXATILE_EXPORT int remote_session_control(uint32_t request, void* data, uint32_t bytes) noexcept {
   enum : uint32_t {
     kThreads = 1,
     kUnsigned = 2,
     kKill = 6,
     kClose = 7,
+    kException = 9,
     kReserve = 13,
     kDomain = 14,
     kUri = 15
@@ -156,9 +158,12 @@ HEXATILE_EXPORT int remote_session_control(uint32_t request, void* data, uint32_
       return serve(set_up_threads, data, bytes);
     case kUnsigned:
       return serve(allow_unsigned_code, data, bytes);
-    case kKill:
+    case kKill:  // Linux's kernel has no such call
+      return kUnsupported;
     case kClose:
-      return end_session(data, bytes, request == kClose);
+      return serve(close_session, data, bytes);
+    case kException:
+      return raise_exception(data, bytes);
     case kReserve:
       return serve(reserve_session, data, bytes);
     case kDomain:
@@ -170,13 +175,14 @@ HEXATILE_EXPORT int remote_session_control(uint32_t request, void* data, uint32_
   }
 }
 
-HEXATILE_EXPORT int remote_handle_control(uint32_t request, void* data, uint32_t bytes) {
+HEXATILE_EXPORT int remote_handle_control(uint32_t request, void* data, uint32_t bytes) noexcept {
   constexpr uint32_t kCapability = 2;
   return request == kCapability ? serve(report_capability, data, bytes) : kUnsupportedRequest;
 }
 
 // Latency modes are checked, and change nothing.
-HEXATILE_EXPORT int remote_handle64_control(uint64_t handle, uint32_t request, void* data, uint32_t bytes) {
+HEXATILE_EXPORT int remote_handle64_control(uint64_t handle, uint32_t request, void* data,
+                                            uint32_t bytes) noexcept {
   constexpr uint32_t kLatency = 1, kLastMode = 3;
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);

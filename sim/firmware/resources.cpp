@@ -76,6 +76,10 @@ bool plan_vtcm(Request& request) {
 bool take(Context& context) {
   if (context.request.bytes != 0) {
     if (++busy_attempts <= setup.faults.vtcm_busy) return false;
+    if (setup.faults.vtcm_kept != 0 && report->tally.vtcm_releases != 0) {
+      report->struck = 1;
+      return false;
+    }
     vtcm::grant(context.request.granted_bytes, context.request.page_bytes);
   }
   context.held = true;

@@ -15,6 +15,8 @@
 namespace hexatile::runtime::npu {
 
 inline constexpr int kComputeDomain = 3;
+// A call may have to load a library, so it gets at least this long, however short --timeout-ms is.
+inline constexpr std::chrono::milliseconds kMinCallTimeout{10'000};
 
 struct RemoteArgument {
   void* data;
@@ -55,6 +57,8 @@ struct Driver {
   fastrpc::DriverInfo info;
   const char* (*fatal_error)() = nullptr;
   size_t (*read_counters)(fastrpc::Counter* counters, size_t capacity) = nullptr;
+
+  std::chrono::milliseconds min_call_timeout = kMinCallTimeout;
 
   bool has_queue() const;
   // A kFatal error once the driver has reported one.

@@ -12,6 +12,8 @@ namespace hexatile::runtime::npu {
 namespace {
 
 enum Code : int { kCannotLoad = 0x06, kNoSuchProcess = 39, kNoSuchSymbol = 0x42, kConnectionReset = 104 };
+// Without the DSP's offset, the same number means "bad state".
+constexpr int kProcessDied = static_cast<int>(0x8000040DU);
 
 struct Known {
   int code;
@@ -23,13 +25,14 @@ constexpr std::string_view kUpdate = "update the device's firmware and its NPU d
 constexpr std::string_view kRestart = "the DSP's process ended; if that persists, restart the device";
 
 constexpr Known kKnown[] = {
-    {0x01, "failed", kUpdate},
-    {0x02, "no memory", "close other programs that use the NPU"},
+    {kProcessDied, "the DSP process died", kRestart},
+    {kFailed, "failed", kUpdate},
+    {kNoMemory, "no memory", "close other programs that use the NPU"},
     {kCannotLoad, "cannot load", "on Windows it must also be listed in a trusted, signed catalog"},
     {kExpired, "timed out", "on Linux, check that the DSP's shell and its firmware come from one build"},
     {0x0D, "bad state", "another program, or another session of this one, may hold the NPU"},
-    {0x0E, "bad parameter", "the device may grant fewer sessions; try --sessions 1"},
-    {0x14, "unsupported", kUpdate},
+    {kBadParameter, "bad parameter", "the device may grant fewer sessions; try --sessions 1"},
+    {kUnsupported, "unsupported", kUpdate},
     {0x16, "cannot create the process", "this firmware may refuse unsigned code; update it"},
     {0x26, "buffer too small", kUpdate},
     {kNoSuchProcess, "no such process", kRestart},
@@ -43,11 +46,13 @@ constexpr Known kKnown[] = {
     {0x72, "connection refused",
      "on Linux, check that the cdsp remoteproc runs and that you may read /dev/fastrpc-cdsp and "
      "/dev/dma_heap/system; on Windows, update the NPU driver and check the catalog's signature"},
+    {0x8A, "no session left", "close other programs that use the NPU, or ask for fewer with --sessions"},
+    {0x200, "RPC failure", "on Linux, dmesg may name the cause; otherwise update the NPU driver"},
 };
 
 Known lookup(int error) {
   for (const Known& known : kKnown) {
-    if (known.code == plain_code(error)) return known;
+    if (known.code == error || known.code == plain_code(error)) return known;
   }
   return {error, "unknown", kUpdate};
 }
@@ -60,7 +65,9 @@ int plain_code(int error) {
   return shifted < 0x400 ? static_cast<int>(shifted) : error;
 }
 
-bool means_process_is_gone(int error) { return error == kNoSuchProcess || error == kConnectionReset; }
+bool means_process_is_gone(int error) {
+  return error == kProcessDied || error == kNoSuchProcess || error == kConnectionReset;
+}
 
 std::string describe_error(int error) {
   return fmt::format("error {:#x} ({})", static_cast<uint32_t>(error), lookup(error).name);

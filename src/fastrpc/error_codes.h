@@ -4,7 +4,13 @@
 
 namespace hexatile::runtime::npu {
 
+// FastRPC's codes, without the DSP's offset.
+inline constexpr int kFailed = 0x01;
+inline constexpr int kNoMemory = 0x02;
 inline constexpr int kExpired = 0x0C;
+inline constexpr int kBadParameter = 0x0E;
+inline constexpr int kUnsupported = 0x14;
+inline constexpr int kWouldBlock = 516;
 
 // Code on the DSP adds an offset to most codes. This takes it off.
 int plain_code(int error);

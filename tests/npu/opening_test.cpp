@@ -5,6 +5,7 @@
 #include "chips/chips.h"
 #include "npu/fixture.h"
 #include "runtime/npu/npu_engine.h"
+#include "runtime/npu/session.h"
 #include "wire/rpc.h"
 
 namespace hexatile::test {
@@ -132,6 +133,9 @@ constexpr Case kCases[] = {
     {"open-error=0x43", "CPU engine", "catalog"},
     {"open-error=0x72", "CPU engine", "/dev/fastrpc-cdsp"},
     {"open-error=0x80000406", "CPU engine", "libhexatile-htp-v75.so was sought in /"},
+    {"open-error=0x8a", "CPU engine", "(no session left)"},
+    {"open-error=0x8000040d", "CPU engine", "(the DSP process died)"},
+    {"open-error=0x80000600", "CPU engine", "(RPC failure)"},
     {"open-error=0x12345", "CPU engine", "update the device's firmware"},
 };
 
@@ -151,6 +155,18 @@ INSTANTIATE_TEST_SUITE_P(Faults, OpeningUnder, testing::ValuesIn(kCases), [](con
   std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   return name;
 });
+
+TEST_F(Opening, TheBusAndDdrVotesAreCastWhereTheFirmwareHasThem) {
+  const auto refused = [&](const char* faults, const char* chip) {
+    const runtime::npu::Driver loaded = driver(configure(faults, chip));
+    runtime::npu::SessionOptions options{.library_version = 75, .timeout = std::chrono::seconds(10)};
+    return value_of(runtime::npu::Session::open(loaded, options))->refused_votes();
+  };
+  EXPECT_EQ(refused("", "sm8750"), 0);
+  EXPECT_EQ(refused("", "sm8650"), wire::rpc::kMemoryVote);
+  EXPECT_EQ(refused("no-symbol=sysmon_set_ddr_perf_mode", "sm8750"), wire::rpc::kMemoryVote);
+  EXPECT_EQ(refused("no-symbol=sysmon_set_dcvs_v3_protected_bus_corners", "sm8750"), wire::rpc::kMemoryVote);
+}
 
 TEST_F(Opening, NoOptionalSymbolIsMissed) {
   for (const char* symbol :

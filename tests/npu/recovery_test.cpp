@@ -1,4 +1,6 @@
 // Crashes and hangs: in the self-test, between batches and inside commands.
+#include <unistd.h>
+
 #include <atomic>
 #include <cstring>
 #include <filesystem>
@@ -155,15 +157,57 @@ TEST_F(Recovery, ASelfTestThatKillsOrHangsTheDspLeavesHvxAlone) {
   }
 }
 
-TEST_F(Recovery, ADriverThatCannotKillEndsAHungProcessByClosingItsSession) {
+TEST_F(Recovery, ADriverThatCanKillIsNotAskedToRaiseAnException) {
   const Settings settings = configure("hang-after=1");
   runtime::npu::Driver altered = driver(settings);
   static const auto control = altered.remote_session_control;
   altered.remote_session_control = [](uint32_t request, void* data, uint32_t bytes) {
-    return request == 6 ? 0x6C : control(request, data, bytes);
+    EXPECT_NE(request, 9);
+    return control(request == 6 ? 9 : request, data, bytes);
   };
   expect_works(*value_of(open_npu_engine(settings, altered)), "HMX");
   EXPECT_EQ(census().opens, 2);
+}
+
+TEST_F(Recovery, ADriverThatCannotKillEndsAHungProcessByClosingItsSession) {
+  const Settings settings = configure("no-queue,hang-after=1");
+  runtime::npu::Driver altered = driver(settings);
+  static const auto control = altered.remote_session_control;
+  altered.remote_session_control = [](uint32_t request, void* data, uint32_t bytes) {
+    return request == 6 || request == 9 ? 0x6C : control(request, data, bytes);
+  };
+  expect_works(*value_of(open_npu_engine(settings, altered)), "HMX");
+  EXPECT_EQ(census().opens, 2);
+}
+
+TEST_F(Recovery, AFailedMappingOnADeadDspIsNotTakenForAFullAddressSpace) {
+  const Settings settings = configure("");
+  const auto engine = value_of(runtime::open_engine(settings));
+  int domain = runtime::npu::kComputeDomain;
+  ASSERT_EQ(driver(settings).remote_session_control(9, &domain, sizeof(domain)), 0);
+  expect_works(*engine, "HMX");
+  EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("crashed"), HasSubstr("new session"))));
+}
+
+TEST_F(Recovery, VtcmThatAnotherProgramKeepsCostsOneSession) {
+  const Logits unharmed = value_of(converse(*open("")));
+  Settings settings = configure("vtcm-reclaim=7,vtcm-kept");
+  settings.timeout_ms = 400;
+  EXPECT_EQ(value_of(converse(*value_of(runtime::open_engine(settings)))), unharmed);
+  EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("holds VTCM"), HasSubstr("new session"))));
+}
+
+TEST_F(Recovery, AWedgedDspFailsTheRequestAndLetsTheProcessExit) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto wedge = [this] {
+    alarm(20);
+    const Settings settings = configure("hang-after=1,wedge");
+    runtime::npu::Driver altered = driver(settings);
+    altered.min_call_timeout = std::chrono::seconds(2);
+    fmt::print(stderr, "{}", converse(*value_of(open_npu_engine(settings, altered))).status().message());
+    std::exit(7);
+  };
+  EXPECT_EXIT(wedge(), testing::ExitedWithCode(7), "hung.*cannot be ended");
 }
 
 TEST_F(Recovery, ASessionThatCannotBeEndedIsNeverRacedWith) {

@@ -34,6 +34,7 @@ int dspqueue_read(void* queue, uint32_t*, uint32_t, uint32_t*, void* buffers, ui
 namespace hexatile::test {
 
 inline constexpr int kDomain = 3;
+inline constexpr int kProcessDied = static_cast<int>(0x8000040D);
 
 struct Setting {
   std::string faults;

@@ -151,7 +151,7 @@ TEST(Power, RefusalsFollowTheChipAndTheFaults) {
 
 TEST(Crashes, LoseDirtyLinesAndStrikeOnce) {
   Device device({"die-in-command=2"});
-  EXPECT_EQ(device.play("batch", false, 5), 104);
+  EXPECT_EQ(device.play("batch", false, 5), kProcessDied);
   device.invalidate();
   EXPECT_EQ(device.words[0], 3U);
   EXPECT_EQ(device.words[32], 0U);
@@ -166,7 +166,7 @@ TEST(Crashes, CountBatchesAndMayRepeat) {
     Device device({"die-after=1,repeat", qemu});
     for (int session = 0; session < 2; ++session) {
       EXPECT_EQ(device.play("batch", false, 2), 0);
-      EXPECT_EQ(device.play("batch", false, 2), 104);
+      EXPECT_EQ(device.play("batch", false, 2), kProcessDied);
       device.close();
       ASSERT_EQ(device.open(), 0);
     }
@@ -178,9 +178,10 @@ TEST(Crashes, AHangEndsOnlyWithAKill) {
   std::thread killer([] {
     while (census().flushed_bytes == 0) std::this_thread::yield();
     int domain = kDomain;
-    EXPECT_EQ(remote_session_control(6, &domain, sizeof(domain)), 0);
+    EXPECT_EQ(remote_session_control(6, &domain, sizeof(domain)), 0x14);
+    EXPECT_EQ(remote_session_control(9, &domain, sizeof(domain)), 0);
   });
-  EXPECT_EQ(device.play("batch", false, 1), 104);
+  EXPECT_EQ(device.play("batch", false, 1), kProcessDied);
   killer.join();
   EXPECT_EQ(census().processes + census().violations, 0U);
 }

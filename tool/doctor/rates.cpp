@@ -71,9 +71,11 @@ Finding time_hmx(ProbeContext& ctx, Type type) {
 // Maps a buffer in the driver and on the DSP. False if either has no room.
 bool map(npu::Session& session, const npu::SharedMemory& memory) {
   const int error = session.process().share(memory);
-  if (error == npu::kExpired || npu::means_process_is_gone(error))
-    must(Status::error("the DSP stopped while mapping a buffer: {}", npu::describe_error(error)));
-  if (error != 0) return false;
+  if (error == npu::kExpired) must(Status::error("the DSP hung while mapping a buffer"));
+  if (error != 0) {
+    must(session.try_request({.kind = rpc::Kind::kPing}));  // a dead DSP gives the same code as a full one
+    return false;
+  }
   if (must(session.try_request(
           {.kind = rpc::Kind::kMap, .buffer = memory.slot(), .fd = memory.fd(), .bytes = memory.size()})))
     return true;

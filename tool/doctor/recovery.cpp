@@ -10,13 +10,14 @@ namespace {
 namespace rpc = wire::rpc;
 using namespace std::chrono_literals;
 
-enum SessionRequest : uint32_t { kKill = 6, kClose = 7 };
+// How a session is ended: by session request 6 or 9, or by closing its last handle.
+enum class Ending : uint8_t { kKill, kClose };
 
-// Starts a long call, times it out as after a hang, and ends the session with the given request. It replaces
+// Starts a long call, times it out as after a hang, and ends the session in the given way. It replaces
 // the driver's function pointers, so a process can have only one instance.
 class AbandonedSession {
  public:
-  AbandonedSession(ProbeContext& ctx, SessionRequest request) : real_(ctx.driver()), request_(request) {
+  AbandonedSession(ProbeContext& ctx, Ending ending) : real_(ctx.driver()), ending_(ending) {
     self_ = this;
     ctx.driver().remote_handle64_invoke = invoke;
     if (real_.remote_session_control != nullptr) ctx.driver().remote_session_control = control;
@@ -38,7 +39,7 @@ class AbandonedSession {
     const bool has_ended = npu_.session->close();
     ctx.driver() = real_;
     if (!has_ended) throw std::runtime_error("the session can be neither killed nor closed");
-    if (call_.wait_for(std::max(options.timeout, npu::kShortestCallTimeout)) != std::future_status::ready)
+    if (call_.wait_for(std::max(options.timeout, npu::kMinCallTimeout)) != std::future_status::ready)
       throw std::runtime_error("a call was still pending after its session had ended");
     was_busy_ = was_busy_ && call_.get() != 0;
   }
@@ -61,7 +62,7 @@ class AbandonedSession {
       std::memcpy(&request, arguments[0].data, sizeof(request));
     if (request.kind != rpc::Kind::kRun)
       return self_->real_.remote_handle64_invoke(handle, scalars, arguments);
-    self_->call_ = self_->caller_.post(
+    self_->call_ = self_->thread_.post(
         npu::invocation(self_->real_, handle, rpc::Method::kSubmit, request, std::make_shared<rpc::Reply>()));
     self_->call_.wait_for(10ms);
     return npu::kExpired;
@@ -69,17 +70,17 @@ class AbandonedSession {
 
   // Closing is tried only when killing is refused.
   static int control(uint32_t request, void* data, uint32_t bytes) {
-    constexpr int kUnsupportedRequest = 0x6C;
-    if (request == kKill && self_->request_ == kClose) return kUnsupportedRequest;
+    const bool kills = request == 6 || request == 9;
+    if (kills && self_->ending_ == Ending::kClose) return npu::kUnsupported;
     const int error = self_->real_.remote_session_control(request, data, bytes);
-    if (request == self_->request_ && !self_->answer_) self_->answer_ = error;
+    if (kills) self_->answer_ = error;
     return error;
   }
 
   static inline AbandonedSession* self_ = nullptr;
   const npu::Driver real_;
-  const SessionRequest request_;
-  npu::RpcThread caller_;
+  const Ending ending_;
+  npu::RpcThread thread_;
   std::future<int> call_;
   std::optional<int> answer_;
   bool was_busy_ = false;
@@ -91,10 +92,10 @@ class AbandonedSession {
 
 constexpr const char* kTooQuick = "the DSP was no longer busy when its session ended";
 
-Finding end_session(ProbeContext& ctx, SessionRequest request) {
-  const AbandonedSession session(ctx, request);
+Finding end_session(ProbeContext& ctx, Ending ending) {
+  const AbandonedSession session(ctx, ending);
   ctx.check(chain_of(2), Unit::kHvx);
-  if (session.answer() != 0) {
+  if (ending == Ending::kKill && session.answer() != 0) {
     return {Verdict::kWarning, fmt::format("the driver {}, but the session ended another way",
                                            session.answer() ? "gave " + npu::describe_error(*session.answer())
                                                             : "takes no requests")};
@@ -104,7 +105,7 @@ Finding end_session(ProbeContext& ctx, SessionRequest request) {
 }
 
 Finding leave_dirty_lines(ProbeContext& ctx) {
-  AbandonedSession session(ctx, kKill);
+  AbandonedSession session(ctx, Ending::kKill);
   if (!session.is_corrupted_by_next_session(ctx, 1)) {
     return session.was_busy() ? Finding{.detail = "none outlived the session"}
                               : Finding{Verdict::kUnknown, kTooQuick};
@@ -138,14 +139,14 @@ Probes recovery_probes() {
        watch_heartbeat},
       {"session-kill",
        {"host-cache"},
-       "Does request 6 end a busy session and its pending call?",
+       "Does request 6, or else 9, end a busy session and its pending call?",
        kRestart,
-       [](ProbeContext& ctx) { return end_session(ctx, kKill); }},
+       [](ProbeContext& ctx) { return end_session(ctx, Ending::kKill); }},
       {"session-close",
        {"host-cache"},
-       "Does request 7 end a busy session and its pending call?",
+       "Does closing its last handle end a busy session and its pending call?",
        kRestart,
-       [](ProbeContext& ctx) { return end_session(ctx, kClose); }},
+       [](ProbeContext& ctx) { return end_session(ctx, Ending::kClose); }},
       {"dead-cache",
        {"session-kill"},
        "Are a dead session's dirty cache lines discarded?",

@@ -48,7 +48,7 @@ Finding run_in_child(const Probe& probe, const Report& so_far) {
     arguments.emplace_back(kWithoutQueue);
   const auto wait =
       std::max(std::chrono::milliseconds(so_far.settings.timeout_ms.value_or(kDefaultTimeoutMs)),
-               npu::kShortestCallTimeout);
+               npu::kMinCallTimeout);
   const Result<Json> reply = call(kProbeJob, arguments, kWaitsPerProbe * wait);
   if (reply.ok()) return {reply->at(0), reply->at(1), reply->at(2), reply->at(3)};
   // The process's output is not reported, because it may hold personal data.

@@ -16,7 +16,8 @@ struct Argument {
   size_t bytes;
 };
 
-constexpr int kBadState = static_cast<int>(0x8000040DU);
+// Never "bad state", 0x8000040D, which tells the host that the process has died.
+constexpr int kFailed = static_cast<int>(0x80000401U);
 constexpr int kBadParameter = static_cast<int>(0x8000040EU);
 constexpr int kUnsupported = static_cast<int>(0x80000414U);
 
@@ -33,7 +34,7 @@ int exchange(const Argument* arguments, Method method) {
   Input input;
   Output output;
   __builtin_memcpy(&input, arguments[0].data, sizeof(input));
-  if (!method(input, output)) return kBadState;
+  if (!method(input, output)) return kFailed;
   __builtin_memcpy(arguments[1].data, &output, sizeof(output));
   return 0;
 }

@@ -12,6 +12,8 @@ using namespace platform;
 constexpr uint32_t kReleaseVtcmAfterUs = 50'000;
 constexpr uint32_t kRelaxClocksAfterUs = 1'000'000;
 constexpr uint32_t kWriteTimeoutUs = 5'000'000;
+// Even a blocking read can return this.
+constexpr int kWouldBlock = 516;
 
 // Code built for the DSP may add an offset to its error codes.
 bool is_expiry(int error) { return (error & ~0x80000400) == 0x0C; }
@@ -112,6 +114,7 @@ void MainThread::serve_queue() {
     const int error = dspqueue_read(queue_, &flags, 0, &buffers, nullptr, sizeof(request), &bytes,
                                     reinterpret_cast<uint8_t*>(&request),
                                     machine.holds_vtcm() ? kReleaseVtcmAfterUs : kRelaxClocksAfterUs);
+    if (error == kWouldBlock) continue;
     if (!is_expiry(error)) {
       if (error != 0 || !serve_packet(request, bytes)) return;
     } else if (machine.holds_vtcm()) {

@@ -101,10 +101,12 @@ Result<bool> AddressSpace::share(const SharedMemory& memory) {
   if (bytes_to_share(memory) == 0) return true;
   if (Status idle = session_.wait_for_driver(); !idle.ok()) return idle;
   const int error = session_.process().share(memory);
-  if (error == kExpired || means_process_is_gone(error)) {
-    return session_.fail(Status::error("the DSP stopped while mapping a buffer: {}", describe_error(error)));
+  if (error == kExpired) return session_.fail(Status::error("the DSP hung while mapping a buffer"));
+  if (error != 0) {
+    // The driver gives the same code for a dead DSP as for a full address space.
+    const Result<bool> answered = session_.try_request({.kind = rpc::Kind::kPing});
+    return answered.ok() ? Result<bool>(false) : answered;
   }
-  if (error != 0) return false;
   slots_[memory.slot()].shared = &memory;
   shared_bytes_ += memory.size();
   return true;

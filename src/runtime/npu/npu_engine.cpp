@@ -121,7 +121,7 @@ class NpuEngine final : public Engine {
 Status NpuEngine::identify_chip() {
   auto found = std::make_shared<Capabilities>();
   const int error =
-      RpcThread().call(std::max(options_.timeout, kShortestCallTimeout), [driver = driver_, found] {
+      RpcThread().call(std::max(options_.timeout, driver_.min_call_timeout), [driver = driver_, found] {
         *found = query_capabilities(driver);
         return 0;
       });

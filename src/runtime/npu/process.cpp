@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 #include <utility>
 
 #include "fastrpc/error_codes.h"
@@ -11,19 +12,23 @@ namespace {
 
 namespace rpc = wire::rpc;
 
+// Request 7, "close the session", is never sent: it crashes some drivers, and leaves the session open on
+// others.
 enum SessionRequest : uint32_t {
   kAllowUnsigned = 2,
   kKillProcess = 6,
-  kCloseSession = 7,
+  kRaiseException = 9,
   kReserveSession = 13
 };
 
-constexpr int kUnsupported = 0x14;
+constexpr std::chrono::milliseconds kCloseRetryInterval{10};
+
+bool has_ended(int error) { return error == 0 || means_process_is_gone(error); }
 
 }  // namespace
 
 Process::Process(const Driver& driver, std::chrono::milliseconds timeout)
-    : driver_(driver), timeout_(std::max(timeout, kShortestCallTimeout)) {}
+    : driver_(driver), timeout_(std::max(timeout, driver.min_call_timeout)) {}
 
 Process::~Process() { kill(); }
 
@@ -31,7 +36,7 @@ template <class Record>
 int Process::control(uint32_t request, Record& record) {
   if (driver_.remote_session_control == nullptr) return kUnsupported;
   auto copy = std::make_shared<Record>(record);
-  const int error = caller_->call(timeout_, [call = driver_.remote_session_control, request, copy] {
+  const int error = thread_->call(timeout_, [call = driver_.remote_session_control, request, copy] {
     return call(request, copy.get(), sizeof(Record));
   });
   if (error == 0) record = *copy;
@@ -67,19 +72,18 @@ Status Process::open(uint32_t library_version, bool in_default_session) {
   std::string uri = fmt::format("file:///{}?{}&_modver=1.0&_dom=cdsp", library, rpc::kEntrySymbol);
   if (session_ != 0) uri += fmt::format("&_session={}", session_);
   auto handle = std::make_shared<uint64_t>();
-  const int error = caller_->call(timeout_, [open = driver_.remote_handle64_open, uri, handle] {
+  const int error = thread_->call(timeout_, [open = driver_.remote_handle64_open, uri, handle] {
     return open(uri.c_str(), handle.get());
   });
-  may_be_alive_ = error == 0 || error == kExpired;
+  if (error == 0 || error == kExpired) state_ = State::kRunning;
   if (error != 0) {
     return Status::error("cannot open an NPU session: {}; {}", describe_error(error),
                          advice_for(error, library));
   }
   handle_ = *handle;
-  has_handle_ = true;
 
   if (driver_.remote_handle64_control != nullptr) {
-    caller_->call(timeout_, [call = driver_.remote_handle64_control, handle] {
+    thread_->call(timeout_, [call = driver_.remote_handle64_control, handle] {
       // Keeps the CPU out of deep sleep while it waits for a reply. A refusal costs only latency.
       constexpr uint32_t kSetLatency = 1;
       std::array<uint32_t, 2> mode_and_microseconds = {1, 100};
@@ -92,7 +96,7 @@ Status Process::open(uint32_t library_version, bool in_default_session) {
 Result<uint64_t> Process::create_queue() {
   if (!driver_.has_queue()) return Status::error("the driver has no dspqueue");
   auto queue = std::make_shared<void*>();
-  int error = caller_->call(timeout_, [create = driver_.dspqueue_create, domain = domain_, queue] {
+  int error = thread_->call(timeout_, [create = driver_.dspqueue_create, domain = domain_, queue] {
     return create(domain, 0, kQueueBytes, kQueueBytes, nullptr, nullptr, nullptr, queue.get());
   });
   uint64_t id = 0;
@@ -107,19 +111,19 @@ Result<uint64_t> Process::create_queue() {
 Result<rpc::Started> Process::start(const rpc::Start& start) {
   auto started = std::make_shared<rpc::Started>();
   const int error =
-      caller_->call(timeout_, invocation(driver_, handle_, rpc::Method::kStart, start, started));
+      thread_->call(timeout_, invocation(driver_, handle_.value_or(0), rpc::Method::kStart, start, started));
   if (error != 0) return Status::error("the DSP library did not start: {}", describe_error(error));
   return *started;
 }
 
 std::unique_ptr<Transport> Process::transport(rpc::Link link) {
-  return link == rpc::Link::kCalls ? call_transport(driver_, *caller_, handle_)
+  return link == rpc::Link::kCalls ? call_transport(driver_, *thread_, handle_.value_or(0))
                                    : queue_transport(driver_, queue_);
 }
 
 int Process::share(const SharedMemory& memory) {
   const Shared shared{memory.fd(), memory.data(), memory.size()};
-  const int error = caller_->call(timeout_, [map = driver_.fastrpc_mmap, domain = domain_, shared] {
+  const int error = thread_->call(timeout_, [map = driver_.fastrpc_mmap, domain = domain_, shared] {
     constexpr int kMapWhenTheDspAsks = 3;
     return map(domain, shared.fd, shared.data, 0, shared.bytes, kMapWhenTheDspAsks);
   });
@@ -128,7 +132,7 @@ int Process::share(const SharedMemory& memory) {
 }
 
 int Process::unshare(const Shared& shared) {
-  return caller_->call(timeout_, [unmap = driver_.fastrpc_munmap, domain = domain_, shared] {
+  return thread_->call(timeout_, [unmap = driver_.fastrpc_munmap, domain = domain_, shared] {
     return unmap(domain, shared.fd, shared.data, shared.bytes);
   });
 }
@@ -140,58 +144,57 @@ int Process::unshare(const SharedMemory& memory) {
 }
 
 void Process::stop() {
-  if (!has_handle_) return;
-  const int error = caller_->call(timeout_, [invoke = driver_.remote_handle64_invoke, handle = handle_] {
+  if (state_ != State::kRunning || !handle_) return;
+  const int error = thread_->call(timeout_, [invoke = driver_.remote_handle64_invoke, handle = *handle_] {
     return invoke(handle, rpc::scalars(rpc::Method::kStop, 0, 0), nullptr);
   });
-  if (error == 0 && close()) may_be_alive_ = false;
+  if (error == 0 && close(true)) state_ = State::kEnded;
   kill();
 }
 
-int Process::close_queue() {
-  if (queue_ == nullptr) return 0;
-  return caller_->call(timeout_, [close = driver_.dspqueue_close, queue = std::exchange(queue_, nullptr)] {
-    return close(queue);
-  });
+// After a death, the driver refuses to close the queue until one of its own threads has noticed.
+bool Process::close_queue(bool retry) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout_;
+  while (queue_ != nullptr) {
+    const int error =
+        thread_->call(timeout_, [close = driver_.dspqueue_close, queue = queue_] { return close(queue); });
+    if (error == 0 || error == kExpired) queue_ = nullptr;  // an expired call may still free it
+    if (error == 0) break;
+    if (error == kExpired || !retry || std::chrono::steady_clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(kCloseRetryInterval);
+  }
+  return true;
 }
 
-// Closing the last handle ends the process. A queue holds a handle of its own.
-bool Process::close() {
-  const int queue_error = close_queue();
-  bool responds = queue_error != kExpired;
-  for (const Shared& shared : std::exchange(shared_, {})) responds = responds && unshare(shared) != kExpired;
-  if (!std::exchange(has_handle_, false) || !responds) return false;
-  const int error = caller_->call(
-      timeout_, [close = driver_.remote_handle64_close, handle = handle_] { return close(handle); });
-  return queue_error == 0 && (error == 0 || means_process_is_gone(error));
-}
-
-// Each step gets a new thread: the last may be stuck in a call, and those queued behind it must never be
-// made.
-bool Process::end_by(uint32_t request) {
-  caller_ = std::make_unique<RpcThread>();
-  const int error = control(request, domain_);
-  if (error == kExpired) caller_ = std::make_unique<RpcThread>();
-  return error == 0 || means_process_is_gone(error);
+// Closing the last handle ends the process and drops its mappings. The queue holds a handle of its own, so it
+// must go first. `has_stopped` says that the DSP uses neither the queue nor the buffers any more.
+bool Process::close(bool has_stopped) {
+  if (!close_queue(has_stopped) || !handle_) return false;
+  for (const Shared& shared : std::exchange(shared_, {})) {
+    if (has_stopped && unshare(shared) == kExpired) return false;
+  }
+  const uint64_t handle = *handle_;
+  handle_.reset();
+  return has_ended(
+      thread_->call(timeout_, [close = driver_.remote_handle64_close, handle] { return close(handle); }));
 }
 
 bool Process::kill() {
-  if (!may_be_alive_) return true;
-  if (end_by(kKillProcess)) {
-    if (!close()) end_by(kCloseSession);
-    may_be_alive_ = false;
-    return true;
+  if (state_ != State::kRunning) return state_ == State::kEnded;
+  // The session's thread may be stuck in a call.
+  thread_->cancel_pending();
+  std::unique_ptr<RpcThread> session_thread = std::exchange(thread_, std::make_unique<RpcThread>());
+  // Linux's driver always refuses the first request.
+  int error = control(kKillProcess, domain_);
+  if (!has_ended(error) && error != kExpired) error = control(kRaiseException, domain_);
+  if (error == kExpired) {
+    state_ = State::kWedged;  // any further call would only use up another time-out
+    return false;
   }
-  // A live process keeps its mappings until it ends, which drops them.
-  shared_.clear();
-  if (end_by(kCloseSession)) {
-    has_handle_ = false;
-    close_queue();
-    may_be_alive_ = false;
-  } else {
-    may_be_alive_ = !close();
-  }
-  return !may_be_alive_;
+  // The death ends the stuck call. Closing waits behind it, because the driver frees what that call uses.
+  if (has_ended(error)) thread_ = std::move(session_thread);
+  if (close(has_ended(error)) || has_ended(error)) state_ = State::kEnded;
+  return state_ == State::kEnded;
 }
 
 }  // namespace hexatile::runtime::npu

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/npu/rpc_thread.h"
@@ -11,9 +12,6 @@
 #include "wire/rpc.h"
 
 namespace hexatile::runtime::npu {
-
-// Loading a library takes a while, however impatient the user is with graphs.
-inline constexpr std::chrono::milliseconds kShortestCallTimeout{10'000};
 
 // An unsigned process on the DSP that has our library loaded, and all that the driver holds for it. Every
 // call has a deadline.
@@ -35,12 +33,14 @@ class Process {
   int share(const SharedMemory& memory);
   int unshare(const SharedMemory& memory);
 
-  // Asks the DSP to give everything back, then closes. It kills a process that does not comply.
+  // Asks the DSP to release its resources, then closes the session. It kills a process that does not comply.
   void stop();
   // True once it is certain that the process can write no more.
   bool kill();
 
  private:
+  enum class State : uint8_t { kEnded, kRunning, kWedged };
+
   struct Shared {
     int fd;
     void* data;
@@ -51,20 +51,18 @@ class Process {
   int control(uint32_t request, Record& record);
   Status reserve_session();
   int unshare(const Shared& shared);
-  int close_queue();
-  bool close();
-  bool end_by(uint32_t request);
+  bool close_queue(bool retry);
+  bool close(bool has_stopped);
 
   const Driver& driver_;
   std::chrono::milliseconds timeout_;
-  std::unique_ptr<RpcThread> caller_ = std::make_unique<RpcThread>();
+  std::unique_ptr<RpcThread> thread_ = std::make_unique<RpcThread>();
   int domain_ = kComputeDomain;
   uint32_t session_ = 0;
-  uint64_t handle_ = 0;
+  std::optional<uint64_t> handle_;
   void* queue_ = nullptr;
   std::vector<Shared> shared_;
-  bool has_handle_ = false;
-  bool may_be_alive_ = false;
+  State state_ = State::kEnded;
 };
 
 }  // namespace hexatile::runtime::npu

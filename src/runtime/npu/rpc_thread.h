@@ -3,30 +3,32 @@
 #include <chrono>
 #include <functional>
 #include <future>
-#include <memory>
-#include <thread>
 
 namespace hexatile::runtime::npu {
 
-// FastRPC's calls have no time-out, so they are made, in order, on a thread that can be left behind. A call
-// may therefore outlive whoever posted it, and must own all that it touches.
+// FastRPC's calls have no time-out, so they are made, in order, on a thread that the caller can stop waiting
+// for. A call may therefore outlive whoever posted it, and must own all that it touches.
+//
+// The threads come from a pool and never exit: the driver makes an exiting thread call the DSP once more,
+// which blocks on a wedged DSP and races with the closing of a session.
 class RpcThread {
  public:
   RpcThread();
   RpcThread(const RpcThread&) = delete;
   RpcThread& operator=(const RpcThread&) = delete;
-  // Drops calls that have not begun, and does not wait for one that has.
+  // Cancels pending calls, and does not wait for one that has begun.
   ~RpcThread();
 
   std::future<int> post(std::function<int()> call);
   // The call's result, or kExpired.
   int call(std::chrono::milliseconds timeout, std::function<int()> call);
+  // Drops the calls that have not begun.
+  void cancel_pending();
+
+  struct Worker;
 
  private:
-  struct State;
-
-  std::shared_ptr<State> state_;
-  std::thread thread_;
+  Worker* worker_;  // null if no thread could be created; calls then give kNoMemory
 };
 
 }  // namespace hexatile::runtime::npu

@@ -22,13 +22,13 @@ class QueueTransport final : public Transport {
   }
 
   int receive(rpc::Reply& reply, std::chrono::microseconds timeout) override {
-    constexpr int kBadParameter = 0x0E;
     uint32_t flags = 0;
     uint32_t buffers = 0;
     uint32_t bytes = 0;
     const int error =
         driver_.dspqueue_read(queue_, &flags, 0, &buffers, nullptr, sizeof(reply), &bytes,
                               reinterpret_cast<uint8_t*>(&reply), static_cast<uint32_t>(timeout.count()));
+    if (error == kWouldBlock) return kExpired;  // even a blocking read can return this
     return error == 0 && bytes != sizeof(reply) ? kBadParameter : error;
   }
 
@@ -39,20 +39,19 @@ class QueueTransport final : public Transport {
 
 class CallTransport final : public Transport {
  public:
-  CallTransport(const Driver& driver, RpcThread& caller, uint64_t handle)
-      : driver_(driver), caller_(caller), handle_(handle) {}
+  CallTransport(const Driver& driver, RpcThread& thread, uint64_t handle)
+      : driver_(driver), thread_(thread), handle_(handle) {}
 
   int send(const rpc::Request& request) override {
     auto reply = std::make_shared<rpc::Reply>();
     calls_.push_back(
-        {caller_.post(invocation(driver_, handle_, rpc::Method::kSubmit, request, reply)), reply});
+        {thread_.post(invocation(driver_, handle_, rpc::Method::kSubmit, request, reply)), reply});
     return 0;
   }
 
   int receive(rpc::Reply& reply, std::chrono::microseconds timeout) override {
     Call& oldest = calls_.front();
     if (oldest.error.wait_for(timeout) != std::future_status::ready) return kExpired;
-    constexpr int kFailed = 1;
     const int error = oldest.error.get();
     reply = *oldest.reply;
     calls_.pop_front();
@@ -67,7 +66,7 @@ class CallTransport final : public Transport {
   };
 
   const Driver& driver_;
-  RpcThread& caller_;
+  RpcThread& thread_;
   uint64_t handle_;
   std::deque<Call> calls_;
 };
@@ -78,8 +77,8 @@ std::unique_ptr<Transport> queue_transport(const Driver& driver, void* queue) {
   return std::make_unique<QueueTransport>(driver, queue);
 }
 
-std::unique_ptr<Transport> call_transport(const Driver& driver, RpcThread& caller, uint64_t handle) {
-  return std::make_unique<CallTransport>(driver, caller, handle);
+std::unique_ptr<Transport> call_transport(const Driver& driver, RpcThread& thread, uint64_t handle) {
+  return std::make_unique<CallTransport>(driver, thread, handle);
 }
 
 }  // namespace hexatile::runtime::npu

@@ -18,6 +18,7 @@ class Transport {
 
   // Does not wait for the DSP while fewer than kMaxInFlight requests are unanswered.
   virtual int send(const wire::rpc::Request& request) = 0;
+  // kExpired means that no reply has come yet.
   virtual int receive(wire::rpc::Reply& reply, std::chrono::microseconds timeout) = 0;
 };
 
@@ -25,9 +26,9 @@ inline constexpr uint32_t kQueueBytes = 16 * 1024;  // each way
 
 // Neither owns what it is given.
 std::unique_ptr<Transport> queue_transport(const Driver& driver, void* queue);
-std::unique_ptr<Transport> call_transport(const Driver& driver, RpcThread& caller, uint64_t handle);
+std::unique_ptr<Transport> call_transport(const Driver& driver, RpcThread& thread, uint64_t handle);
 
-// A call of a method with one input and one output, for a RpcThread.
+// A call of a method with one input and one output, for an RpcThread.
 template <class Input, class Output>
 auto invocation(const Driver& driver, uint64_t handle, wire::rpc::Method method, Input input,
                 std::shared_ptr<Output> output) {

@@ -101,7 +101,7 @@ uint32_t echo(Stage& s) {
   uint32_t flags = 0, buffers = 0, bytes = 0, word = 0;
   auto* message = reinterpret_cast<uint8_t*>(&word);
   if (const int error = dspqueue_read(queue, &flags, 1, &buffers, &buffer, 4, &bytes, message, 20'000))
-    return error;
+    return error + dspqueue_close(queue);
   word += peek(s.buffer);
   poke(s.buffer, word);
   return dspqueue_write(queue, 0, 1, &buffer, 4, message, 0) + dspqueue_close(queue);

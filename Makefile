@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test test-peer test-windows peer-plugin asan tsan fuzz lint format plugin dist bench bench-cpu bench-npu clean
+.PHONY: all demo test-build test test-driver test-peer test-windows peer-plugin asan tsan fuzz lint format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -27,6 +27,12 @@ test-build:
 
 test: test-build
 	ctest --preset test $(ARGS)
+
+test-driver:
+	@scripts/setup.sh compiler llama emulator testing python arm64 peer_arm64
+	@$(call build-preset,test) --target simulator make-model
+	@$(call build-preset,driver)
+	.deps/python/bin/pytest tests/driver/real_driver.py $(ARGS)
 
 test-peer: peer-plugin
 	.deps/python/bin/pytest tests/integration/peer_*.py $(ARGS)
@@ -82,4 +88,4 @@ bench-npu: test-build
 	PYTHONPATH=scripts .deps/python/bin/python bench/npu.py $(NPU_ARGS)
 
 clean:
-	rm -rf build build-asan build-tsan build-plugin build-peer build-wine build-*-x64 build-*-arm64 dist
+	rm -rf build build-asan build-tsan build-plugin build-peer build-driver build-wine build-*-x64 build-*-arm64 dist

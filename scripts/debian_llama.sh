@@ -3,6 +3,7 @@
 #
 # Unpacks Debian unstable's llama.cpp, with the C library that it needs, under FOLDER/root, and writes launchers in
 # FOLDER/bin. The system is not changed. Unlike conda-forge's, this build has AVX kernels and test-backend-ops.
+# For arm64 it adds Qualcomm's FastRPC library.
 set -euo pipefail
 
 folder=$(realpath -m "${1:?usage: debian_llama.sh FOLDER [amd64|arm64]}")
@@ -21,7 +22,7 @@ configure_apt() {
   [[ -n $mirror ]] || { echo "apt's sources name no Debian mirror: set HEXATILE_PEER" >&2 && exit 1; }
   mkdir -p "$state"/{lists,archives}/partial "$state/none"
   touch "$state/status"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror unstable main" >"$state/sources.list"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror unstable main contrib" >"$state/sources.list"
   cat >"$state/apt.conf" <<END
 APT { Architecture "$architecture"; Install-Recommends "false"; Sandbox::User "$(id -un)"; };
 #clear APT::Architectures;
@@ -40,6 +41,7 @@ unpack() {
   local package
   private_apt update
   private_apt install --download-only llama.cpp-tools llama.cpp-tools-extra libggml0-backend-rpc
+  [[ $architecture != arm64 ]] || private_apt install --download-only libfastrpc1
   # Without their dependencies, which are compilers and test data.
   (cd "$state/archives" && private_apt download libggml-dev libllama-dev llama.cpp-tests)
   mkdir -p "$folder"/{root,bin}

@@ -125,6 +125,13 @@ setup_peer() {
   link peer "$folder"
 }
 
+debian_llama_arm64() { "$root/scripts/debian_llama.sh" "$1" arm64; }
+
+setup_peer_arm64() {
+  once "$cache/llama-debian-arm64" debian_llama_arm64
+  link peer-arm64 "$cache/llama-debian-arm64"
+}
+
 setup_upstream() {
   once "$cache/llama-upstream-$LLAMA_BUILD" clone_llama
   link llama-upstream "$cache/llama-upstream-$LLAMA_BUILD"
@@ -157,7 +164,7 @@ for part; do
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;
     wine) packages g++-mingw-w64-x86-64-posix wine wine64 ;;
     arm64) [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu ;;
-    llama | python | model | peer | upstream | zig) "setup_$part" ;;
-    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model, peer, wine, arm64, upstream or zig" ;;
+    llama | python | model | peer | peer_arm64 | upstream | zig) "setup_$part" ;;
+    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model, peer, peer_arm64, wine, arm64, upstream or zig" ;;
   esac
 done

@@ -8,6 +8,7 @@
 
 #include "npu/fixture.h"
 #include "runtime/npu/npu_engine.h"
+#include "runtime/npu/session.h"
 #include "runtime/stats.h"
 #include "wire/rpc.h"
 
@@ -182,11 +183,14 @@ TEST_F(Recovery, ADriverThatCannotKillEndsAHungProcessByClosingItsSession) {
 
 TEST_F(Recovery, AFailedMappingOnADeadDspIsNotTakenForAFullAddressSpace) {
   const Settings settings = configure("");
-  const auto engine = value_of(runtime::open_engine(settings));
+  const runtime::npu::Driver loaded = driver(settings);
+  runtime::npu::SessionOptions options{.timeout = loaded.timeout(settings)};
+  // No self-test, so that mapping the first buffer is the first thing to fail.
+  const auto engine =
+      npu_engine_for_session(settings, loaded, value_of(runtime::npu::Session::open(loaded, options)));
   int domain = runtime::npu::kComputeDomain;
-  ASSERT_EQ(driver(settings).remote_session_control(9, &domain, sizeof(domain)), 0);
-  expect_works(*engine, "HMX");
-  EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("crashed"), HasSubstr("new session"))));
+  ASSERT_EQ(loaded.remote_session_control(9, &domain, sizeof(domain)), 0);
+  EXPECT_THAT(converse(*engine).status().message(), HasSubstr("the DSP crashed"));
 }
 
 TEST_F(Recovery, VtcmThatAnotherProgramKeepsCostsOneSession) {
@@ -204,7 +208,8 @@ TEST_F(Recovery, AWedgedDspFailsTheRequestAndLetsTheProcessExit) {
     const Settings settings = configure("hang-after=1,wedge");
     runtime::npu::Driver altered = driver(settings);
     altered.min_call_timeout = std::chrono::seconds(2);
-    fmt::print(stderr, "{}", converse(*value_of(open_npu_engine(settings, altered))).status().message());
+    const Status failure = converse(*value_of(open_npu_engine(settings, altered))).status();
+    fmt::print(stderr, "{}", failure.message());
     std::exit(7);
   };
   EXPECT_EXIT(wedge(), testing::ExitedWithCode(7), "hung.*cannot be ended");

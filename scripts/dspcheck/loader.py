@@ -52,7 +52,7 @@ def _unbound_slots(library: elf.Library) -> tuple[slice, bytes]:
 
 
 def finish(linked: elf.Library) -> elf.Library:
-    """Adds what lld does not: the slots of .got.plt, the ABI's version tag, and a last section with the CRC."""
+    """Adds what lld omits: the slots of .got.plt, the ABI's version tag, and a last section for the CRC."""
     data = bytearray(linked.data)
     slots, contents = _unbound_slots(linked)
     data[slots] = contents

@@ -23,13 +23,13 @@ bool flag(Faults& faults, std::string_view value) {
   return value.empty();
 }
 
-template <uint32_t Faults::* Field, uint32_t Least = 0, uint32_t Most = Faults::kNever - 1>
+template <uint32_t Faults::* Field, uint32_t Min = 0, uint32_t Max = Faults::kNever - 1>
 bool number(Faults& faults, std::string_view value) {
-  return parse_number(value, faults.*Field) && faults.*Field >= Least && faults.*Field <= Most;
+  return parse_number(value, faults.*Field) && faults.*Field >= Min && faults.*Field <= Max;
 }
 
 // A size with the unit K, M or G, kept in KiB.
-template <uint32_t Faults::* Field, uint32_t MostMiB, bool PowerOfTwo = false>
+template <uint32_t Faults::* Field, uint32_t MaxMiB, bool PowerOfTwo = false>
 bool size(Faults& faults, std::string_view value) {
   if (value.empty()) return false;
   const size_t unit = std::string_view("kmg").find(static_cast<char>(std::tolower(value.back())));
@@ -37,7 +37,7 @@ bool size(Faults& faults, std::string_view value) {
   if (unit == std::string_view::npos || !parse_number(value.substr(0, value.size() - 1), count)) return false;
   const uint64_t kib = uint64_t{count} << (10 * unit);
   faults.*Field = static_cast<uint32_t>(kib);
-  return kib >= 4 && kib % 4 == 0 && kib <= MostMiB * 1024ULL && (!PowerOfTwo || (kib & (kib - 1)) == 0);
+  return kib >= 4 && kib % 4 == 0 && kib <= MaxMiB * 1024ULL && (!PowerOfTwo || (kib & (kib - 1)) == 0);
 }
 
 bool add_missing(Faults& faults, std::string_view symbol) {

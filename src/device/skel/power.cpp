@@ -89,16 +89,16 @@ uint32_t Power::raise(uint32_t hexagon_version, bool hmx) {
   if (!hmx) return refused;
 
   // Before v75 HMX has no clock of its own.
-  hmx_type_ = PowerType::kHmxV2;
-  is_hmx_on_ = hexagon_version >= 75 && vote(hmx_power(hmx_type_, true));
-  if (is_hmx_on_) return refused;
-  hmx_type_ = PowerType::kHmx;
-  is_hmx_on_ = vote(hmx_power(hmx_type_, true));
-  return refused | rpc::kHmxV2Vote | (is_hmx_on_ ? 0U : rpc::kHmxVote);
+  if (hexagon_version >= 75 && vote(hmx_power(PowerType::kHmxV2, true))) {
+    hmx_type_ = PowerType::kHmxV2;
+    return refused;
+  }
+  if (vote(hmx_power(PowerType::kHmx, true))) hmx_type_ = PowerType::kHmx;
+  return refused | rpc::kHmxV2Vote | (hmx_type_ == PowerType::kNone ? rpc::kHmxVote : 0U);
 }
 
 void Power::drop() {
-  if (is_hmx_on_) vote(hmx_power(hmx_type_, false));
+  if (hmx_type_ != PowerType::kNone) vote(hmx_power(hmx_type_, false));
   if (is_hvx_on_) vote(request_of(PowerType::kHvx, uint8_t{0}));
   relax_clocks();
   *this = {};

@@ -27,8 +27,7 @@ class Power {
   bool has_clock_vote_ = false;
   bool is_relaxed_ = false;
   bool is_hvx_on_ = false;
-  bool is_hmx_on_ = false;
-  PowerType hmx_type_{};  // the request that powered HMX
+  PowerType hmx_type_ = PowerType::kNone;  // the request that powered HMX
 };
 
 }  // namespace hexatile::device::skel

@@ -9,6 +9,7 @@
 namespace hexatile::device::skel {
 
 enum class PowerType : uint8_t {
+  kNone = 0,
   kHvx = 2,
   kClientClass = 3,
   kDcvsV2 = 7,

@@ -1,4 +1,4 @@
-# The device program, built for the NPU and for the simulator's two engines.
+# The device program, built for the NPU and for the simulator's native engine.
 set(src ${PROJECT_SOURCE_DIR}/src)
 set(DEVICE_SCALAR_SOURCES ${src}/wire/*.cpp ${src}/tiles/*.cpp ${src}/device/*.cpp ${src}/device/*/*.cpp
                           ${src}/platform/hexagon/*.cpp)
@@ -7,7 +7,7 @@ set(DEVICE_KERNEL_SOURCES ${src}/kernels/generic/*.cpp ${src}/kernels/hvx/*.cpp 
 # For the native engine. It defines the same names as the CPU engine, so it needs a shared library of its own.
 file(GLOB model_sources CONFIGURE_DEPENDS ${DEVICE_SCALAR_SOURCES} ${DEVICE_KERNEL_SOURCES})
 add_library(hexatile_device_model OBJECT EXCLUDE_FROM_ALL ${model_sources})
-target_compile_definitions(hexatile_device_model PUBLIC HEXATILE_MODEL HEXATILE_ISA=hvx HEXATILE_ISA_HVX)
+target_compile_definitions(hexatile_device_model PUBLIC HEXATILE_ISA=hvx HEXATILE_ISA_HVX)
 target_compile_options(hexatile_device_model PUBLIC -ffp-contract=off)
 
 if(NOT HEXAGON_FOUND)
@@ -21,6 +21,12 @@ hexatile_hexagon_objects(hexatile_scalar SCALAR SOURCES ${DEVICE_SCALAR_SOURCES}
 set(HEXAGON_LIBRARY_FLAGS -shared -Bsymbolic --hash-style=sysv -z max-page-size=4096 -z norelro --no-rosegment
                           -z separate-loadable-segments)
 
+# hexatile_dsp_library(NAME FILE <objects target>...) links and checks a library for the DSP's loader.
+function(hexatile_dsp_library name file)
+  cmake_path(GET file FILENAME soname)
+  hexagon_link(${name} ${file} OBJECTS ${ARGN} FLAGS ${HEXAGON_LIBRARY_FLAGS} -soname ${soname} CHECK --finish library)
+endfunction()
+
 add_custom_target(dsp_libraries ALL)
 foreach(version ${HEXATILE_DSP_VERSIONS})
   if(NOT version MATCHES "^(73|75|79|81)$")
@@ -28,16 +34,7 @@ foreach(version ${HEXATILE_DSP_VERSIONS})
   endif()
   hexatile_hexagon_objects(hexatile_kernels_v${version} VERSION ${version}
                            SOURCES ${DEVICE_KERNEL_SOURCES} ${HEXAGON_RUNTIME}/version.cpp)
-  set(library libhexatile-htp-v${version}.so)
-  hexagon_link(hexatile_htp_v${version} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${library}
-               OBJECTS hexatile_kernels_v${version} hexatile_scalar
-               FLAGS ${HEXAGON_LIBRARY_FLAGS} -soname ${library} CHECK --finish library)
+  hexatile_dsp_library(hexatile_htp_v${version} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libhexatile-htp-v${version}.so
+                       hexatile_kernels_v${version} hexatile_scalar)
   add_dependencies(dsp_libraries hexatile_htp_v${version})
 endforeach()
-
-# For the qemu engine: pass it to hexatile_qemu_program().
-hexatile_hexagon_objects(hexatile_scalar_qemu MODEL SCALAR SOURCES ${DEVICE_SCALAR_SOURCES})
-hexatile_hexagon_objects(hexatile_device_qemu MODEL SOURCES ${DEVICE_KERNEL_SOURCES})
-get_target_property(scalar_objects hexatile_scalar_qemu HEXAGON_OBJECTS)
-set_property(TARGET hexatile_device_qemu APPEND PROPERTY HEXAGON_OBJECTS ${scalar_objects})
-add_dependencies(hexatile_device_qemu hexatile_scalar_qemu)

@@ -39,28 +39,21 @@ set(HEXAGON_FLAGS
     # Save registers inline: the routines that would do it are part of the SDK.
     -mllvm -spill-func-threshold=99
     -nostdlibinc -isystem ${HEXAGON_RUNTIME}/include/c++ -isystem ${HEXAGON_LIBCXX} -isystem ${HEXAGON_RUNTIME}/include
-    -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR} -DNDEBUG -DHEXATILE_ISA=hvx -DHEXATILE_ISA_HVX ${HEXATILE_WARNINGS})
+    -I${PROJECT_SOURCE_DIR}/src -DNDEBUG -DHEXATILE_ISA=hvx -DHEXATILE_ISA_HVX ${HEXATILE_WARNINGS})
 
 # Flags for one file. LLVM's generic scheduler spills less in these long unrolled loops.
 set(HEXAGON_FLAGS_src-kernels-hvx-matmul_slices.cpp -mllvm -misched=converge)
 
-# hexatile_hexagon_objects(NAME SOURCES <glob>... [VERSION 73] [MODEL] [SCALAR] [OPTIONS <flag>...]) makes the
-# target NAME, whose property HEXAGON_OBJECTS lists its files. MODEL code is for qemu-hexagon: it leaves HVX
-# float, HMX and DMA to the simulator. SCALAR code cannot use HVX.
+# hexatile_hexagon_objects(NAME SOURCES <glob>... [VERSION 73] [SCALAR] [OPTIONS <flag>...]) makes the
+# target NAME, whose property HEXAGON_OBJECTS lists its files. SCALAR code cannot use HVX.
 function(hexatile_hexagon_objects name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "MODEL;SCALAR" "VERSION" "SOURCES;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SCALAR" "VERSION" "SOURCES;OPTIONS")
   if(NOT arg_VERSION)
     set(arg_VERSION 73)
   endif()
   set(flags ${HEXAGON_FLAGS} -mv${arg_VERSION})
   if(NOT arg_SCALAR)
     list(APPEND flags -mhvx -mhvx-length=128b)
-  endif()
-  if(arg_MODEL)
-    list(APPEND flags -DHEXATILE_MODEL)
-  endif()
-  if(arg_MODEL AND NOT arg_SCALAR)
-    list(APPEND flags -mno-hvx-qfloat)
   endif()
   list(APPEND flags ${arg_OPTIONS})
 
@@ -86,10 +79,10 @@ function(hexatile_hexagon_objects name)
   set_target_properties(${name} PROPERTIES HEXAGON_OBJECTS "${objects}")
 endfunction()
 
-# hexagon_link(NAME FILE OBJECTS <target>... FLAGS <flag>... CHECK <argument>... [ALL]) makes the target NAME.
+# hexagon_link(NAME FILE OBJECTS <target>... FLAGS <flag>... CHECK <argument>...) makes the target NAME.
 # FILE appears only once it has passed the checks.
 function(hexagon_link name file)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "ALL" "" "OBJECTS;FLAGS;CHECK")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "OBJECTS;FLAGS;CHECK")
   set(objects)
   foreach(target ${arg_OBJECTS} hexagon_runtime)
     get_target_property(more ${target} HEXAGON_OBJECTS)
@@ -107,29 +100,9 @@ function(hexagon_link name file)
     DEPENDS ${objects} ${HEXAGON_CHECK_SOURCES}
     COMMENT "Linking and checking ${file_name}"
     VERBATIM)
-  if(arg_ALL)
-    set(all ALL)
-  endif()
-  add_custom_target(${name} ${all} DEPENDS ${file})
+  add_custom_target(${name} DEPENDS ${file})
   add_dependencies(${name} ${arg_OBJECTS} hexagon_runtime)
   set_target_properties(${name} PROPERTIES HEXAGON_FILE ${file})
-endfunction()
-
-# hexatile_qemu_program(NAME SOURCES <glob>... [OBJECTS <target>...] [OPTIONS <flag>...] [LINK_OPTIONS <flag>...]
-#                       [OUTPUT <file>] [ALL])
-# makes a program for `qemu-hexagon -cpu v67`, by default bin/NAME; the target's property HEXAGON_FILE names it.
-# It starts at qemu::run() of platform/hexagon/runtime/linux.h, or at a _start of its own.
-function(hexatile_qemu_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "ALL" "OUTPUT" "SOURCES;OBJECTS;OPTIONS;LINK_OPTIONS")
-  if(NOT arg_OUTPUT)
-    set(arg_OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
-  endif()
-  if(arg_ALL)
-    set(all ALL)
-  endif()
-  hexatile_hexagon_objects(${name}_objects MODEL SOURCES ${arg_SOURCES} OPTIONS ${arg_OPTIONS})
-  hexagon_link(${name} ${arg_OUTPUT} ${all} OBJECTS ${name}_objects ${arg_OBJECTS} hexagon_linux_start
-               FLAGS -static ${arg_LINK_OPTIONS} CHECK qemu)
 endfunction()
 
 # The database holds each source once, as it is first compiled.
@@ -152,5 +125,4 @@ endfunction()
 if(HEXAGON_FOUND)
   cmake_language(DEFER CALL hexagon_write_commands)
   hexatile_hexagon_objects(hexagon_runtime SCALAR SOURCES ${HEXAGON_RUNTIME}/memory.cpp ${HEXAGON_RUNTIME}/arithmetic.cpp)
-  hexatile_hexagon_objects(hexagon_linux_start SCALAR SOURCES ${HEXAGON_RUNTIME}/linux_start.cpp)
 endif()

@@ -4,7 +4,7 @@ if(WIN32)
   set(library_folder bin)
 endif()
 
-foreach(target hexatile ggml-hexatile hexatile-sim)
+foreach(target hexatile hexatile-emulate ggml-hexatile hexatile-sim)
   if(TARGET ${target})
     install(TARGETS ${target} RUNTIME DESTINATION bin LIBRARY DESTINATION ${library_folder})
     set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
@@ -15,10 +15,7 @@ foreach(target hexatile ggml-hexatile hexatile-sim)
 endforeach()
 
 if(TARGET hexatile-sim-native)
-  install(TARGETS hexatile-sim-native DESTINATION lib)
-endif()
-if(TARGET hexatile-sim-qemu)
-  install(PROGRAMS $<TARGET_PROPERTY:hexatile-sim-qemu,HEXAGON_FILE> DESTINATION lib)
+  install(TARGETS hexatile-sim-native hexatile-sim-emulator DESTINATION lib)
 endif()
 
 # On Windows too they go in lib/, where they are signed as a package of their own.

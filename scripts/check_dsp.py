@@ -41,7 +41,12 @@ def check_qemu(path: Path, objdump: str) -> list[str]:
     return instructions.check_for_qemu(disassembly.disassemble(path, objdump))
 
 
-CHECKS = {"code": check_code, "library": check_library, "qemu": check_qemu}
+CHECKS = {
+    "code": check_code,
+    "library": check_library,
+    "qemu": check_qemu,
+    "none": lambda _path, _objdump: [],
+}
 
 
 def report(path: Path, problems: list[str]) -> None:
@@ -62,7 +67,7 @@ def main() -> int:
         "kind",
         choices=CHECKS,
         help="code: instructions, qfloat use and stack depth, of object files too; "
-        "library: those and the loader's rules; qemu: nothing that QEMU lacks",
+        "library: those and the loader's rules; qemu: nothing that QEMU lacks; none: only --finish",
     )
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--finish", action="store_true", help="first add what the loader needs and lld omits")

@@ -6,12 +6,10 @@
 
 #include "base/sizes.h"
 #include "sim/units/dram.h"
-#include "sim/units/hmx_errand.h"
 #include "sim/units/machine.h"
 #include "sim/units/os.h"
 
-// The memory that the stand-in driver shares with one simulated session. 32-bit and 64-bit code see the
-// same layout.
+// The memory that the stand-in driver shares with one simulated session.
 namespace hexatile::sim {
 
 namespace model = platform::model;
@@ -83,7 +81,8 @@ struct Call {
     uint32_t bytes;
   };
 
-  uint64_t handle;  // an open fills it in
+  uint64_t handle;   // an open fills it in
+  uint64_t time_ns;  // by the clock: when the host called, and then when the DSP answered
   uint32_t state;
   uint32_t scalars;
   int32_t result;
@@ -105,6 +104,7 @@ struct Packet {
   uint32_t flags;
   uint32_t buffer_count;
   uint32_t message_bytes;
+  uint64_t time_ns;  // its sender's, by the clock
 };
 struct Inbox {
   uint32_t* flags;
@@ -195,7 +195,6 @@ struct Channel {
   uint32_t size;  // as the host sees it
   model::Setup setup;
   model::Report report;
-  model::hmx::Errand errand;
   std::array<Grant, 2048> grants;
   std::array<Call, kCalls> calls;
   std::array<Queue, kQueues> queues;

@@ -7,6 +7,7 @@
 // What the simulator's stand-in driver exports beyond libcdsprpc's own functions.
 namespace hexatile::sim {
 
+// kQemu is another name for kEmulator.
 enum class Engine : uint32_t { kNative, kQemu, kEmulator };
 
 struct Config {
@@ -20,14 +21,14 @@ struct Config {
 struct Work {
   uint64_t dma_read_bytes;  // from DRAM
   uint64_t dma_written_bytes;
-  uint64_t cache_read_bytes;  // lines that loads filled from DRAM; native engine only
+  uint64_t cache_read_bytes;  // lines that loads filled from DRAM
   uint64_t hmx_tile_operations;
   uint64_t hmx_tile_stores;
   uint64_t flushed_bytes;  // a whole-cache operation counts as L2's size
   uint64_t mapped_bytes;
   uint64_t power_votes;                       // accepted
   uint64_t vtcm_releases;                     // after being asked
-  std::array<uint64_t, 16> hvx_instructions;  // by hvx::model::Resource; native engine only
+  std::array<uint64_t, 16> hvx_instructions;  // by hvx::model::Resource
 };
 
 // What is alive now, then totals since hexatile_sim_configure().

@@ -38,6 +38,19 @@ function(hexatile_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 600)
 endfunction()
 
+# hexatile_guest_program(NAME SOURCES <glob>... [OBJECTS <target>...] [FOR_QEMU]) makes bin/NAME, a static
+# Hexagon program for Linux that starts at guest::run() of guest/linux.h. The target's property HEXAGON_FILE names it.
+function(hexatile_guest_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "FOR_QEMU" "" "SOURCES;OBJECTS")
+  set(check code)
+  if(arg_FOR_QEMU)
+    set(check qemu)
+  endif()
+  hexatile_hexagon_objects(${name}_objects OPTIONS -I${PROJECT_SOURCE_DIR}/tests
+                           SOURCES ${arg_SOURCES} ${PROJECT_SOURCE_DIR}/tests/guest/start.cpp)
+  hexagon_link(${name} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name} OBJECTS ${name}_objects ${arg_OBJECTS} FLAGS -static CHECK ${check})
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)

@@ -66,6 +66,7 @@ int run_in(Call& slot, Domain& domain, Session& session, const Argument* argumen
     const std::scoped_lock lock(state.mutex);
     if (const int error = pack(state, slot, arguments)) return error;
     if (domain.session.get() != &session || domain.ended) return kProcessDied;
+    slot.time_ns = state.host_ns;
     ++state.totals.invokes;
     ++domain.unanswered;
   }
@@ -75,6 +76,7 @@ int run_in(Call& slot, Domain& domain, Session& session, const Argument* argumen
     return kProcessDied;
   }
   const std::scoped_lock lock(state.mutex);
+  state.host_ns = std::max(state.host_ns, slot.time_ns);
   state.note_answer(domain);
   // A call that fails returns no output.
   return slot.result != 0 ? slot.result : unpack(state, slot, arguments);

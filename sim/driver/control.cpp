@@ -16,6 +16,7 @@ bool any_session(const Driver& state) {
 void forget_history(Driver& state) {
   state.totals = {};
   state.struck = false;
+  state.host_ns = 0;
   state.violation = nullptr;
   if (!any_session(state)) state.domains = {};
 }

@@ -27,6 +27,7 @@ void add(Work& total, const Work& more) {
 model::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) const {
   model::Setup setup{
       .faults = faults,
+      .chip = static_cast<uint32_t>(chip - kChips.data()),
       .chip_version = chip->version,
       .library_version = library_version,
       .hvx_units = hvx_units(),

@@ -63,7 +63,8 @@ struct Driver {
   std::map<const std::byte*, std::unique_ptr<SharedBuffer>> buffers;
   uint64_t last_id = 0;
 
-  Census totals{};  // with the work of sessions that have ended
+  Census totals{};       // with the work of sessions that have ended
+  uint64_t host_ns = 0;  // by the clock: the time of the latest answer that the host has read
   bool struck = false;
   const char* violation = nullptr;
   std::set<std::string> texts;

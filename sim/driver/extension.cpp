@@ -52,13 +52,15 @@ const char* fatal_error() {
 size_t read_counters(fastrpc::Counter* counters, size_t capacity) {
   Census census{};
   hexatile_sim_census(&census);
-  const std::initializer_list<fastrpc::Counter> all = {
+  std::vector<fastrpc::Counter> all = {
       {"sim.dma_read_bytes", census.dma_read_bytes},
       {"sim.cache_read_bytes", census.cache_read_bytes},
       {"sim.hmx_tile_operations", census.hmx_tile_operations},
       {"sim.flushed_bytes", census.flushed_bytes},
       {"sim.mapped_bytes", census.mapped_bytes},
   };
+  const std::scoped_lock lock(driver().mutex);
+  if (driver().engine != Engine::kNative) all.push_back({"clock.microseconds", driver().host_ns / 1000});
   return std::copy_n(all.begin(), std::min(all.size(), capacity), counters) - counters;
 }
 

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 
@@ -18,14 +19,16 @@ std::string program_for(const Driver& state) {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&program_for), &self);
   return std::filesystem::path(self.dli_fname)
-      .replace_filename(fmt::format("hexatile-sim-{}", name_of(state.engine)));
+      .replace_filename(
+          fmt::format("hexatile-sim-{}", state.engine == Engine::kNative ? "native" : "emulator"));
 }
 
-std::vector<std::string> command_for(Engine engine, const std::string& program, const Library& library) {
-  if (engine == Engine::kEmulator) return {program, library.path};
-  // The oldest model that qemu-hexagon offers is the only one that every release has.
-  if (engine == Engine::kQemu) return {HEXATILE_QEMU, "-cpu", "v67", program};
-  return {program};
+std::vector<std::string> command_for(Engine engine, const std::string& program, const Library& library,
+                                     uint32_t session) {
+  if (engine == Engine::kNative) return {program};
+  const char* profile = std::getenv("HEXATILE_PROFILE");
+  if (profile == nullptr || *profile == 0) return {program, library.path};
+  return {program, library.path, unit_trace_path(profile, session)};
 }
 
 void on_exit(Domain& domain, Session& session, const std::string& rule) {
@@ -55,7 +58,7 @@ int prepare_session(Driver& state, const Uri& uri) {
   if (std::error_code ignored; !std::filesystem::exists(program, ignored))
     return state.reject("the simulator's " + program + " is missing");
   auto session =
-      Session::start(command_for(state.engine, program, library), state.setup_for(domain, library.version),
+      Session::start(command_for(state.engine, program, library, uri.session), state.setup_for(domain, library.version),
                      [&domain](Session& ended, const std::string& rule) { on_exit(domain, ended, rule); });
   if (!session.ok()) return state.reject(session.status().message());
   domain.session = std::move(*session);

@@ -18,7 +18,7 @@ void* allocate(int heap, uint32_t flags, uint64_t bytes) {
     return nullptr;
   }
   auto sharing = (flags & kCachedFlag) != 0 ? model::Sharing::kCachedHost : model::Sharing::kUncachedHost;
-  if (state.engine == Engine::kQemu || faults.coherent != 0) sharing = model::Sharing::kCoherent;
+  if (faults.coherent != 0) sharing = model::Sharing::kCoherent;
   std::unique_ptr<SharedBuffer> buffer =
       SharedBuffer::allocate(round_up(static_cast<uint32_t>(bytes), 4 * kKiB), sharing);
   if (buffer == nullptr) return nullptr;

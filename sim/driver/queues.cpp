@@ -126,7 +126,7 @@ HEXATILE_EXPORT int dspqueue_close(void* handle) noexcept {
 
 HEXATILE_EXPORT int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer_count, QueueBuffer* buffers,
                                    uint32_t bytes, const uint8_t* message, uint32_t timeout_us) noexcept {
-  const Packet packet{flags, buffer_count, bytes};
+  Packet packet{flags, buffer_count, bytes};
   return retry(handle, timeout_us, [&](HostQueue& queue) -> int {
     Driver& state = driver();
     PacketRing& ring = queue.shared->requests;
@@ -136,6 +136,7 @@ HEXATILE_EXPORT int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer
     if (!ring.has_room(packet)) return kWouldBlock;
     std::vector<QueueBuffer> sent(buffers, buffers + buffer_count);
     if (const int error = maintain(state, queue, sent, kFlushSender, kInvalidateSender)) return error;
+    packet.time_ns = state.host_ns;
     ring.push(packet, sent.data(), message);
     ++state.totals.packets;
     ++queue.domain->unanswered;
@@ -152,6 +153,7 @@ HEXATILE_EXPORT int dspqueue_read(void* handle, uint32_t* flags, uint32_t max_bu
     PacketRing& ring = queue.shared->responses;
     if (ring.empty()) return kWouldBlock;
     const uint32_t count = ring.front().buffer_count;
+    driver().host_ns = std::max(driver().host_ns, ring.front().time_ns);
     if (!ring.pop({flags, max_buffers, buffer_count, buffers, max_bytes, bytes, message}))
       return kBufferTooSmall;
     ring_bell(queue.session->channel().dsp_bell);

@@ -82,15 +82,12 @@ Result<std::shared_ptr<Session>> Session::start(std::vector<std::string> command
   const pid_t child = process.get();
   close(file);
   if (child < 0) return Status::error("cannot start {}: {}", command[0], error_text(-child));
-  session->multiplier_ = std::thread([&errand = session->channel_->errand] { errand.serve(); });
   return session;
 }
 
 Session::~Session() {
   kill();
   if (monitor_.joinable()) monitor_.join();
-  channel_->errand.close();
-  if (multiplier_.joinable()) multiplier_.join();
   munmap(channel_, kChannelBytes);
 }
 

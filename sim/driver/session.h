@@ -44,7 +44,6 @@ class Session {
   std::mutex process_mutex_;
   pid_t process_ = 0;  // 0 once it has exited, since the number may be used again
   std::thread monitor_;
-  std::thread multiplier_;
 };
 
 }  // namespace hexatile::sim

@@ -1,6 +1,8 @@
 // Mapping, time and logging.
+#include "sim/clock/clock.h"
 #include "sim/firmware/firmware.h"
 #include "sim/units/mappings.h"
+#include "sim/units/threads.h"
 
 namespace hexatile::platform {
 namespace {
@@ -8,6 +10,13 @@ namespace {
 using namespace model;
 using sim::firmware::channel;
 using sim::firmware::require_import;
+
+void charge_for_page_tables(uint64_t bytes, double microseconds_per_gib) {
+  if (!sim::clock::is_running()) return;
+  sim::clock::now +=
+      sim::clock::kSystemCallCycles + static_cast<uint64_t>(sim::clock::cycles_in(microseconds_per_gib) *
+                                                            static_cast<double>(bytes) / (1024.0 * kMiB));
+}
 
 void* map(const void* address, uint64_t bytes, int protection, int flags, int fd, long offset) {
   if (address != nullptr || flags != 0 || offset != 0 || (protection & kMapRead) == 0) {
@@ -22,6 +31,7 @@ void* map(const void* address, uint64_t bytes, int protection, int flags, int fd
   if (grant->mapped_on_dsp != 0) fail("buffer {} is mapped already", {fd});
   const Mapping* mapping = map_buffer(fd, static_cast<uint32_t>(bytes), grant->buffer_bytes, grant->sharing);
   if (mapping == nullptr) return pointer_to(UINTPTR_MAX);
+  charge_for_page_tables(bytes, sim::clock::kMapMicrosecondsPerGib);
   sim::store(grant->mapped_on_dsp, 1);
   return mapping->data;
 }
@@ -33,6 +43,7 @@ int unmap(void* address, uint64_t bytes) {
   }
   sim::Grant* grant = channel->grant_of(mapping->fd);
   unmap_buffer(*mapping);
+  charge_for_page_tables(bytes, sim::clock::kUnmapMicrosecondsPerGib);
   if (grant != nullptr) sim::store(grant->mapped_on_dsp, 0);
   return 0;
 }
@@ -55,7 +66,7 @@ int HAP_munmap2(void* address, size_t bytes) {
   return unmap(address, bytes);
 }
 
-uint64_t HAP_perf_get_time_us() { return os::now_us(); }
+uint64_t HAP_perf_get_time_us() { return sim::clock::is_running() ? modelled_ns() / 1000 : os::now_us(); }
 
 // As on a device with no .farf file, the log goes nowhere.
 void HAP_debug_v2(int /*level*/, const char* /*file*/, int /*line*/, const char* /*format*/, ...) {

@@ -2,7 +2,6 @@
 #include "sim/firmware/firmware.h"
 #include "sim/units/cache.h"
 #include "sim/units/crashes.h"
-#include "sim/units/hooks.h"
 #include "sim/units/hvx/state.h"
 #include "sim/units/threads.h"
 #include "sim/units/vtcm.h"
@@ -74,7 +73,9 @@ void serve_calls(void* slot) {
   Call& call = *static_cast<Call*>(slot);
   for (;;) {
     while (load(call.state) != Call::kPosted) await_host();
+    receive_from_host(call.time_ns);
     call.result = invoke(call);
+    call.time_ns = modelled_ns();
     publish_counters();
     store(call.state, Call::kAnswered);
     ring_bell(channel->host_bell);
@@ -94,7 +95,6 @@ int run() {
   report = &channel->report;
   hvx::model::set_version(setup.chip_version);
   vtcm::reserve();
-  if (!kSeesAccesses) hmx::errand = &channel->errand;
   for (Call& call : channel->calls) {
     Thread* server = create_thread("fastrpc", setup.rpc_stack_bytes, serve_calls, &call);
     if (server == nullptr) return 2;
@@ -107,32 +107,26 @@ int run() {
 Channel* channel = nullptr;
 
 void publish_counters() {
-#ifndef __hexagon__
+  if (before_answer != nullptr) before_answer();
   static_assert(sizeof(hvx::model::work_done) <= sizeof(Work::hvx_instructions));
   __builtin_memcpy(&report->tally.hvx_instructions, &hvx::model::work_done, sizeof(hvx::model::work_done));
-#endif
 }
 
 void require_import(const char* name) {
   if (setup.faults.lacks(name)) fail("{} was called, although this firmware lacks it", {name});
 }
 
-}  // namespace hexatile::sim::firmware
-
-namespace hexatile::platform {
-
-bool firmware_has(const char* import) { return !model::setup.faults.lacks(import); }
-
-void model::begin_batch() {
-  sim::firmware::require_clock_vote();
+void begin_batch() {
+  require_clock_vote();
   crashes::on_batch();
 }
 
-void model::inside_command() {
+void end_command() {
   static uint32_t commands = 0;
   crashes::on_command_end();
-  if (setup.faults.vtcm_reclaim != 0 && ++commands % setup.faults.vtcm_reclaim == 0)
-    sim::firmware::ask_for_vtcm();
+  if (setup.faults.vtcm_reclaim != 0 && ++commands % setup.faults.vtcm_reclaim == 0) ask_for_vtcm();
 }
 
-}  // namespace hexatile::platform
+}  // namespace hexatile::sim::firmware
+
+bool hexatile::platform::firmware_has(const char* import) { return !model::setup.faults.lacks(import); }

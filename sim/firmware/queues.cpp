@@ -28,20 +28,20 @@ std::array<Import, Channel::kQueues> imports;
 Import& import_at(void* handle, const char* function) {
   require_import(function);
   for (Import& import : imports) {
-    if (&import == handle && import.queue != nullptr) return import;
+    if (import.queue == handle && handle != nullptr) return import;
   }
   fail("{} on a queue that is not open", {function});
 }
 
-void call_back(void* handle) {
-  Import& import = *static_cast<Import*>(handle);
+void call_back(void* record) {
+  Import& import = *static_cast<Import*>(record);
   while (import.queue != nullptr) {
     if (import.cancelled() || !import.has_packet() || !import.drained) {
       await_host();
       continue;
     }
     import.drained = false;
-    import.on_packet(handle, 0, import.context);
+    import.on_packet(import.queue, 0, import.context);
   }
 }
 
@@ -60,8 +60,10 @@ uintptr_t maintain(const QueueBuffer& buffer, BufferFlag flush, BufferFlag inval
 int take_packet(Import& import, const Inbox& inbox) {
   if (import.cancelled()) return kInterrupted;
   if (!import.has_packet()) return kWouldBlock;
-  const uint32_t count = import.queue->requests.front().buffer_count;
+  const Packet packet = import.queue->requests.front();
+  const uint32_t count = packet.buffer_count;
   if (!import.queue->requests.pop(inbox)) return kOnDsp + kBufferTooSmall;
+  receive_from_host(packet.time_ns);
   auto* buffers = static_cast<QueueBuffer*>(inbox.buffers);
   for (uint32_t i = 0; i < count; ++i)
     buffers[i].address = maintain(buffers[i], kFlushRecipient, kInvalidateRecipient);
@@ -83,7 +85,7 @@ int dspqueue_import(uint64_t id, QueueCallback on_packet, QueueCallback /*on_err
     if (on_packet != nullptr)
       imports[i].caller = create_thread("dspqueue", kCallbackStackBytes, call_back, &imports[i]);
     store(queue.imported, 1);
-    *handle = &imports[i];
+    *handle = &queue;
     return 0;
   }
   return kOnDsp + kBadParameter;
@@ -126,7 +128,7 @@ int dspqueue_read_noblock(void* handle, uint32_t* flags, uint32_t max_buffers, u
 int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer_count, QueueBuffer* buffers, uint32_t bytes,
                    const uint8_t* message, uint32_t timeout_us) {
   const Import& import = import_at(handle, __func__);
-  const Packet packet{flags, buffer_count, bytes};
+  const Packet packet{flags, buffer_count, bytes, modelled_ns()};
   PacketRing& ring = import.queue->responses;
   if (!ring.can_ever_hold(packet)) return kOnDsp + kBadParameter;
   for (const uint64_t deadline = deadline_after(timeout_us); !import.cancelled() && !ring.has_room(packet);) {

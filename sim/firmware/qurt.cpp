@@ -1,4 +1,5 @@
 // Threads, futexes, the HVX lock and cache maintenance.
+#include "sim/clock/caches.h"
 #include "sim/firmware/firmware.h"
 #include "sim/units/cache.h"
 #include "sim/units/dma.h"
@@ -10,6 +11,7 @@ namespace {
 
 using namespace model;
 using sim::firmware::require_import;
+namespace clock = sim::clock;
 
 constexpr int kError = -1;
 constexpr uint32_t kFirstThreadId = 0x100;
@@ -79,6 +81,7 @@ void qurt_thread_exit(int status) {
 
 int qurt_futex_wait(void* word, int expected) {
   require_import(__func__);
+  clock::now += clock::kSystemCallCycles;
   if (*static_cast<int*>(word) != expected) return kError;
   block_on(word);
   return 0;
@@ -86,6 +89,7 @@ int qurt_futex_wait(void* word, int expected) {
 
 int qurt_futex_wake(void* word, int count) {
   require_import(__func__);
+  clock::now += clock::kSystemCallCycles;
   const uint32_t woken = wake(word, count);
   if (random_below(2) == 0) yield();
   return static_cast<int>(woken);
@@ -129,12 +133,18 @@ int qurt_mem_cache_clean(uintptr_t address, uint32_t bytes, QurtCacheOp op, Qurt
   constexpr std::array<uint32_t, 5> kMeanings{cache::kFlush, cache::kInvalidate, kBoth, cache::kFlush, kBoth};
   if (op < 0 || op > kCacheFlushInvalidateAll) return kError;
   if (which != kDataCache) return 0;
+  clock::now += clock::kSystemCallCycles;
   if (op >= kCacheFlushAll) {
     cache::maintain_all(kMeanings[op]);
   } else if (bytes != 0) {
     cache::maintain(address, bytes, kMeanings[op]);
   }
+  clock::drain_write_backs();
   return 0;
 }
 
 }  // namespace hexatile::platform
+
+const std::byte* hexatile::sim::firmware::declared_stack() {
+  return platform::starts[model::running().index].stack;
+}

@@ -81,6 +81,10 @@ Options options_of(const Settings& settings) {
 
 std::string_view name_of(Engine engine) { return kEngineNames[static_cast<size_t>(engine)]; }
 
+std::string unit_trace_path(std::string_view profile, uint32_t session) {
+  return fmt::format("{}.units{}.json", profile, session);
+}
+
 uint32_t default_timeout_ms(Engine engine) {
   return engine == Engine::kNative ? kDefaultTimeoutMs : kEmulatedTimeoutMs;
 }

@@ -23,6 +23,9 @@ inline bool is_simulated(const Settings& settings) { return !options_of(settings
 std::string_view name_of(Engine engine);
 uint32_t default_timeout_ms(Engine engine);
 
+// Where the emulator writes a session's units and threads when the plugin writes its commands to `profile`.
+std::string unit_trace_path(std::string_view profile, uint32_t session);
+
 // The simulator's three rows, and those after the plugin's.
 std::span<const Setting> setting_rows();
 std::span<const Setting> full_setting_table();

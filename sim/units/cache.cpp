@@ -4,13 +4,14 @@
 #include <bit>
 
 #include "platform/platform.h"
+#include "sim/clock/caches.h"
 #include "sim/units/machine.h"
 #include "sim/units/vtcm.h"
 
 namespace hexatile::platform::model::cache {
 namespace {
 
-constexpr uint32_t kPages = kSeesAccesses ? 65536 : 64;
+constexpr uint32_t kPages = 65536;
 constexpr uint32_t kLinesPerPage = os::kPageBytes / kVectorBytes;
 // Past this many pages, emptying the cache also gives its memory back to the host.
 constexpr uint32_t kPagesWorthFreeing = 512;
@@ -196,6 +197,7 @@ void write_past(const Mapping& mapping, uintptr_t address, uint32_t bytes, const
 }
 
 void maintain(uintptr_t address, uint32_t bytes, uint32_t maintenance) {
+  sim::clock::maintain(address, bytes, (maintenance & kFlush) != 0, (maintenance & kInvalidate) != 0);
   if (!in_mapping_space(address)) return vtcm::reject_overrun("a cache operation", address, bytes);
   const Mapping* mapping = find_mapping(address, bytes);
   if (mapping == nullptr)
@@ -205,7 +207,14 @@ void maintain(uintptr_t address, uint32_t bytes, uint32_t maintenance) {
   for_each_cached_line(*mapping, address, address + bytes, [&](Line line) { line.maintain(maintenance); });
 }
 
+// The instruction reaches the whole L2 line, but is counted as the smallest line that L1 might have.
+void maintain_line(uintptr_t address, uint32_t maintenance) {
+  constexpr uint32_t kL1LineBytes = 32;
+  maintain(round_down<uintptr_t>(address, kL1LineBytes), kL1LineBytes, maintenance);
+}
+
 void maintain_all(uint32_t maintenance) {
+  sim::clock::maintain_all((maintenance & kInvalidate) != 0);
   report->tally.flushed_bytes += kCacheBytes;
   uint32_t pages = 0;
   for_each_occupied_page([&](const Mapping& mapping, uintptr_t address, uint32_t bytes) {

@@ -21,6 +21,7 @@ void write_past(const Mapping& mapping, uintptr_t address, uint32_t bytes, const
 enum Maintenance : uint32_t { kFlush = 1, kInvalidate = 2 };  // or both
 // Takes any address: VTCM has no cache, and the program's own memory is not modelled.
 void maintain(uintptr_t address, uint32_t bytes, uint32_t maintenance);
+void maintain_line(uintptr_t address, uint32_t maintenance);
 void maintain_all(uint32_t maintenance);
 
 // Writes back about half of the dirty lines, as evictions before a crash might have.

@@ -43,7 +43,6 @@ bool overlap(const Box& a, const Box& b) {
 }
 
 void count(const Claim& claim, int change) {
-  if (!kSeesAccesses) return;
   const int writes = claim.access == Access::kWrite ? change : 0;
   if (!vtcm::holds(claim.box.address)) {
     dram_writers += writes;

@@ -1,19 +1,19 @@
 // User DMA: an engine for each thread. A transfer happens all at once, when its thread polls for it, or
-// earlier at random.
+// earlier at random; under the clock, not before its time.
 #include "sim/units/dma.h"
 
+#include <algorithm>
 #include <array>
 
 #include "platform/hexagon/instructions.h"
+#include "sim/clock/clock.h"
+#include "sim/clock/dram.h"
 #include "sim/units/cache.h"
 #include "sim/units/claims.h"
 #include "sim/units/crashes.h"
 #include "sim/units/machine.h"
 #include "sim/units/threads.h"
 #include "sim/units/vtcm.h"
-
-// The linker's bounds of the program's own memory.
-extern "C" char __ehdr_start[], _end[];  // NOLINT(bugprone-reserved-identifier)
 
 namespace hexatile::platform::model::dma {
 namespace {
@@ -24,6 +24,9 @@ constexpr uint32_t kBypassSource = 1U << 29;
 constexpr uint32_t kBypassDestination = 1U << 28;
 constexpr uint32_t kCompression = 3U << 26;
 constexpr uint32_t kDepth = 64;
+constexpr uint32_t kLongestSafeRowBytes = 256 * kKiB;
+
+namespace clock = sim::clock;
 
 using Words = std::array<uint32_t, 8>;
 
@@ -39,6 +42,7 @@ struct Engine {
   uint32_t linked;
   uint32_t completed;
   const void* released;
+  uint64_t last_poll;  // by the clock
 
   bool idle() const { return linked == completed; }
 };
@@ -84,15 +88,18 @@ void decode(const Words& words, Box& source, Box& destination) {
   destination.row_bytes = source.row_bytes;
   destination.rows = source.rows;
   if (source.row_bytes == 0 || source.rows == 0) fail("a DMA descriptor moves nothing");
+  if (source.row_bytes > kLongestSafeRowBytes)
+    fail("a DMA row has {} bytes, and more than 256 KiB are not safe", {source.row_bytes});
   if (source.rows > 1 && destination.stride < source.row_bytes)
     fail("a DMA descriptor's destination rows overlap");
 }
 
 bool is_private(const Box& box) {
-  const auto inside = [&](const void* begin, const void* end) {
-    return box.address >= address_of(begin) && box.address + box.extent() <= address_of(end);
+  const auto inside = [&](uintptr_t begin, uintptr_t end) {
+    return box.address >= begin && box.address + box.extent() <= end;
   };
-  return inside(__ehdr_start, _end) || inside(running().stack, running().stack + running().stack_bytes);
+  return inside(program_memory.begin, program_memory.end) ||
+         inside(running().device_stack.begin, running().device_stack.end);
 }
 
 void check_placement(const Box& box, bool bypasses) {
@@ -184,24 +191,47 @@ void enqueue(Engine& engine, uint32_t* descriptor) {
   check_placement(job.source.box, (job.words[1] & kBypassSource) != 0);
   check_placement(job.destination.box, (job.words[1] & kBypassDestination) != 0);
   // Without the order bit, it may overlap earlier transfers of its own engine.
-  if ((job.words[1] & kInOrder) == 0 && (find_conflict(job.source.box, Access::kRead) != nullptr ||
-                                         find_conflict(job.destination.box, Access::kWrite) != nullptr)) {
-    fail("a DMA descriptor without the order bit depends on an unfinished transfer");
+  for (const Claim* end : {&job.source, &job.destination}) {
+    const Claim* earlier = (job.words[1] & kInOrder) == 0 ? find_conflict(end->box, end->access) : nullptr;
+    if (earlier != nullptr && earlier->engine == &engine)
+      fail("a DMA descriptor without the order bit depends on an unfinished transfer");
   }
   stake(job.source);
   stake(job.destination);
   ++engine.linked;
+  const auto is_cached = [&](const Claim& end, uint32_t bypass) {
+    return (job.words[1] & bypass) == 0 && !vtcm::in_window(end.box.address);
+  };
+  clock::start_transfer(running().index, {job.source.box, job.destination.box, (job.words[1] & kInOrder) != 0,
+                                          is_cached(job.source, kBypassSource) ||
+                                              is_cached(job.destination, kBypassDestination)});
   if (setup.faults.drop_dma_wait != 0) descriptor[1] |= kDone;
 }
 
+bool oldest_is_due(const Engine& engine) {
+  return engine.linked - engine.completed > clock::unfinished_transfers(running().index);
+}
+
+// A thread that polls in a tight loop is moved on, to save running the loop. It never passes the transfer's
+// end.
+void skip_polling(Engine& engine) {
+  constexpr uint32_t kTightLoopCycles = 40;
+  constexpr uint32_t kLongestSkipCycles = 400;
+  if (clock::now - engine.last_poll < kTightLoopCycles)
+    clock::wait_until(
+        std::min<double>(clock::earliest_finish(running().index), clock::now + kLongestSkipCycles));
+  engine.last_poll = clock::now;
+}
+
 void enqueue_chain(Engine& engine, void* first) {
+  clock::now += clock::kDmaInstructionCycles;
   if (engine.released != first) fail("the DMA descriptor at {} was not published with release", {first});
   engine.released = nullptr;
   for (auto* next = static_cast<uint32_t*>(first); next != nullptr;
        next = reinterpret_cast<uint32_t*>(uintptr_t{next[0]})) {
     enqueue(engine, next);
   }
-  while (!engine.idle() && completes_early()) complete_oldest(engine);
+  while (oldest_is_due(engine) && completes_early()) complete_oldest(engine);
 }
 
 }  // namespace
@@ -232,14 +262,20 @@ void dmlink(void* tail, void* next) {
 }
 
 uint32_t dmpoll() {
-  if (random_below(4) == 0) yield();
-  if (busy()) complete_oldest(own_engine());
+  clock::now += clock::kDmaInstructionCycles;
+  if (!clock::is_running() && random_below(4) == 0) yield();
+  if (oldest_is_due(own_engine())) {
+    complete_oldest(own_engine());
+  } else if (busy()) {
+    skip_polling(own_engine());
+  }
   return busy() ? kDmaRunning : kDmaIdle;
 }
 
 uint32_t dmpause() {
   const uint32_t status = busy() ? kDmaRunning : kDmaIdle;
   while (busy()) retire(own_engine());
+  clock::cancel_transfers(running().index);
   return status;
 }
 

@@ -1,9 +1,9 @@
 #include "sim/units/hmx_unit.h"
 
-#include "platform/hmx.h"
+#include "sim/clock/hmx.h"
 #include "sim/units/claims.h"
 #include "sim/units/crashes.h"
-#include "sim/units/hmx_errand.h"
+#include "sim/units/hmx_arithmetic.h"
 #include "sim/units/machine.h"
 #include "sim/units/threads.h"
 #include "sim/units/vtcm.h"
@@ -11,38 +11,57 @@
 namespace hexatile::platform::model::hmx {
 namespace {
 
-using hexatile::hmx::kMaxDeepTiles;
-using hexatile::hmx::kTileBytes;
+namespace clock = sim::clock;
 
+constexpr uint32_t kTileBytes = 2048;
+constexpr uint32_t kMaxDeepTiles = 32;
 constexpr uint32_t kDepth = 16;
+constexpr uint32_t kBiasSetBits = 3U << 12;    // of a convert's control word
+constexpr uint32_t kAllSixtyFourRows = 0xF00;  // the spatial mask of a store of bytes that is not `:cm`
 
 enum class Opcode : uint8_t { kClear, kLoadBias, kMultiply, kConvert, kStoreConverted };
 
 struct Instruction {
   Opcode opcode;
-  uint32_t control;
+  bool is_integer;
+  bool is_channel_major;
+  uint32_t control;  // a convert's; for a multiply, 1 if the weights are wide
   std::array<Claim, 2> operands;
 
-  uint16_t* operand(uint32_t index) const { return reinterpret_cast<uint16_t*>(operands[index].box.address); }
+  template <class T = uint16_t>
+  T* operand(uint32_t index) const {
+    return reinterpret_cast<T*>(operands[index].box.address);
+  }
 };
 
 bool has_power = false;
 const Thread* owner = nullptr;
 // Since the lock was taken: another client may have used the unit before.
-bool cleared = false;
+std::array<bool, 2> cleared;  // the FP16 accumulator, then the integer ones
 bool biased = false;
+bool converted_integers = false;
 
 std::array<Instruction, kDepth> queue;
 uint32_t issued = 0;
 uint32_t completed = 0;
 
+clock::HmxTimeline timeline;
+
 Accumulator sums;
+std::array<IntegerAccumulator, 2> integer_sums;
+uint32_t active = 0;  // of those two
 BiasBlock bias;
 std::array<uint16_t, kTileValues> converted;
+IntegerTile converted_bytes;
 
-void run_multiply(const uint16_t* activations, const uint16_t* weights, uint32_t tiles) {
-  if (errand != nullptr) return errand->request(sums, activations, weights, tiles);
-  accumulate(sums, activations, weights, tiles);
+void run_multiply(const Instruction& instruction) {
+  const uint32_t tiles = instruction.operands[0].box.row_bytes / kTileBytes;
+  if (!instruction.is_integer) return accumulate(sums, instruction.operand(0), instruction.operand(1), tiles);
+  const uint32_t blocks = 1 + instruction.control;
+  for (uint32_t block = 0; block < blocks; ++block) {
+    accumulate(integer_sums[active ^ block], instruction.operand<uint8_t>(0), instruction.is_channel_major,
+               instruction.operand<int8_t>(1) + block * kTileValues, blocks * kTileValues, tiles);
+  }
 }
 
 void run_convert(uint32_t control) {
@@ -53,32 +72,43 @@ void run_convert(uint32_t control) {
   if ((control & kKeepAccumulator) == 0) sums = {};
 }
 
+void run_integer_convert(uint32_t control) {
+  converted_bytes = to_bytes(integer_sums[active], bias, (control & kWrap) != 0);
+  if ((control & kKeepAccumulator) != 0) return;
+  integer_sums[active] = {};
+  active ^= 1;
+}
+
 void complete_oldest() {
   Instruction& instruction = queue[completed++ % kDepth];
   const uint32_t bytes = instruction.operands[0].box.row_bytes;
   switch (instruction.opcode) {
     case Opcode::kClear:
-      sums = {};
+      instruction.is_integer ? static_cast<void>(integer_sums = {}) : static_cast<void>(sums = {});
       break;
     case Opcode::kLoadBias:
       __builtin_memcpy(bias.data(), instruction.operand(0), bytes);
       break;
     case Opcode::kMultiply:
-      run_multiply(instruction.operand(0), instruction.operand(1), bytes / kTileBytes);
+      run_multiply(instruction);
       break;
     case Opcode::kConvert:
-      run_convert(instruction.control);
+      instruction.is_integer ? run_integer_convert(instruction.control) : run_convert(instruction.control);
       break;
     case Opcode::kStoreConverted:
-      __builtin_memcpy(instruction.operand(0), converted.data(), bytes);
+      if (instruction.is_integer) {
+        store_bytes(converted_bytes, instruction.is_channel_major, instruction.operand<uint8_t>(0));
+      } else {
+        __builtin_memcpy(instruction.operand(0), converted.data(), bytes);
+      }
       break;
   }
   for (Claim& operand : instruction.operands) drop(operand);
   note_progress();
 }
 
-Claim operand(const char* name, const void* data, uint32_t bytes, uint32_t alignment, Access access) {
-  const uintptr_t address = address_of(data);
+Claim operand(const char* name, uintptr_t address, uint32_t bytes, uint32_t alignment, Access access) {
+  const void* data = pointer_to(address);
   vtcm::reject_overrun("HMX", address, bytes);
   if (!vtcm::holds(address, bytes)) fail("HMX's {} at {} is outside VTCM", {name, data});
   if (address % alignment != 0) fail("misaligned HMX {} at {}: it needs {} bytes", {name, data, alignment});
@@ -89,19 +119,20 @@ Claim operand(const char* name, const void* data, uint32_t bytes, uint32_t align
   return {.box = {address, bytes}, .access = access, .engine = &queue, .unit = "HMX"};
 }
 
-void issue(const Instruction& instruction) {
+void issue(const Instruction& instruction, double cycles = 0) {
   if (!has_power) fail("HMX was used without a power vote");
   if (!locked_by_running_thread()) fail("HMX was used by a thread that does not hold the HMX lock");
   const Opcode opcode = instruction.opcode;
-  cleared |= opcode == Opcode::kClear;
+  cleared[instruction.is_integer] |= opcode == Opcode::kClear;
   biased |= opcode == Opcode::kLoadBias;
-  if (!cleared && (opcode == Opcode::kMultiply || opcode == Opcode::kConvert)) {
+  if (!cleared[instruction.is_integer] && (opcode == Opcode::kMultiply || opcode == Opcode::kConvert)) {
     fail("HMX's accumulator was used before it was cleared");
   }
   if (!biased && opcode == Opcode::kConvert)
     fail("HMX's accumulator was read before a bias block was loaded");
   if (opcode == Opcode::kMultiply) crashes::on_hmx_use();
 
+  if (clock::is_running() && cycles != 0) timeline.issue(cycles);
   if (issued - completed == kDepth) complete_oldest();
   Instruction& queued = queue[issued++ % kDepth] = instruction;
   for (Claim& claim : queued.operands) {
@@ -110,23 +141,9 @@ void issue(const Instruction& instruction) {
   while (completed != issued && completes_early()) complete_oldest();
 }
 
-void issue_multiply(const void* activations, uint32_t activation_range, const void* weights,
-                    uint32_t weight_range) {
-  const uint32_t tiles = activation_range / kTileBytes + 1;
-  if (activation_range % kTileBytes != kTileBytes - 1 || weight_range != activation_range) {
-    fail("HMX's ranges, {} and {}, do not describe the same whole tiles", {activation_range, weight_range});
-  }
-  if (tiles > kMaxDeepTiles) fail("an HMX multiply covers {} tiles, and the limit is 32", {tiles});
-  issue({Opcode::kMultiply,
-         0,
-         {operand("activation", activations, tiles * kTileBytes, kTileBytes, Access::kRead),
-          operand("weight", weights, tiles * kTileBytes, kVectorBytes, Access::kRead)}});
-  report->tally.hmx_tile_operations += tiles;
-}
+const HmxCycles& rates() { return kChips[setup.chip].hmx; }
 
 }  // namespace
-
-Errand* errand = nullptr;
 
 void set_powered(bool powered) { has_power = powered; }
 
@@ -134,7 +151,8 @@ bool lock() {
   if (!has_power) fail("HMX was locked without a power vote, which resets the DSP");
   if (is_locked()) return false;
   owner = &running();
-  cleared = biased = false;
+  cleared = {};
+  biased = false;
   return true;
 }
 
@@ -150,7 +168,8 @@ bool locked_by_running_thread() { return owner == &running(); }
 void synchronise() {
   if (!locked_by_running_thread() || completed == issued) return;
   // The other threads run meanwhile, as they would on silicon.
-  if (random_below(2) == 0) yield();
+  if (clock::is_running()) timeline.wait();
+  if (clock::is_running() || random_below(2) == 0) yield();
   while (completed != issued) complete_oldest();
 }
 
@@ -160,36 +179,51 @@ void before_scalar_load(uintptr_t address, uint32_t bytes) {
   if (claim != nullptr && claim->engine == &queue) synchronise();
 }
 
-void convert(uint32_t control) { issue({Opcode::kConvert, control}); }
+void clear(bool integer) { issue({Opcode::kClear, integer}); }
 
-void store_converted(void* tile, uint32_t mask) {
-  if (mask != 0) fail("an HMX store has a spatial mask, which is not modelled");
-  issue({Opcode::kStoreConverted, 0, {operand("output", tile, kTileBytes, kTileBytes, Access::kWrite)}});
+void load_bias(uint32_t address) {
+  issue({.opcode = Opcode::kLoadBias,
+         .operands = {operand("bias block", address, sizeof(BiasBlock), sizeof(BiasBlock), Access::kRead)}});
+}
+
+void multiply(const Activations& activations, const Weights& weights) {
+  const bool integer = activations.is_integer;
+  const uint32_t tiles = activations.is_deep ? activations.range / kTileBytes + 1 : 1;
+  const uint32_t weight_bytes = tiles * (integer && !weights.is_wide ? kTileValues : kTileBytes);
+  if (weights.is_integer != integer) fail("an HMX multiply mixes integers and halves");
+  if (activations.range % kTileBytes != kTileBytes - 1 || weights.range != weight_bytes - 1) {
+    fail("HMX's ranges, {} and {}, do not describe the same whole tiles", {activations.range, weights.range});
+  }
+  if (tiles > kMaxDeepTiles) fail("an HMX multiply covers {} tiles, and the limit is 32", {tiles});
+  // An integer tile has 64 rows.
+  const uint32_t products = tiles * (integer ? 2 : 1) * (weights.is_wide ? 2 : 1);
+  issue({Opcode::kMultiply,
+         integer,
+         activations.is_channel_major,
+         weights.is_wide ? 1U : 0U,
+         {operand("activation", activations.address, tiles * kTileBytes, kTileBytes, Access::kRead),
+          operand("weight", weights.address, weight_bytes, kVectorBytes, Access::kRead)}},
+        products * (!integer          ? rates().fp16
+                    : weights.is_wide ? rates().int8_deep
+                                      : rates().int8));
+  report->tally.hmx_tile_operations += products;
+}
+
+void convert(Output output, uint32_t control) {
+  if ((control & kBiasSetBits) != 0) fail("an HMX convert uses a second bias set, which is not modelled");
+  converted_integers = output == Output::kByte;
+  issue({.opcode = Opcode::kConvert, .is_integer = converted_integers, .control = control}, rates().read_out);
+}
+
+void store_converted(uint32_t address, uint32_t mask, bool is_channel_major) {
+  if (mask != (converted_integers && !is_channel_major ? kAllSixtyFourRows : 0))
+    fail("an HMX store has a spatial mask, which is not modelled");
+  issue({Opcode::kStoreConverted,
+         converted_integers,
+         is_channel_major,
+         0,
+         {operand("output", address, kTileBytes, kTileBytes, Access::kWrite)}});
   ++report->tally.hmx_tile_stores;
 }
 
 }  // namespace hexatile::platform::model::hmx
-
-namespace hexatile::hmx::instructions {
-
-namespace unit = platform::model::hmx;
-
-void clear() { unit::issue({unit::Opcode::kClear}); }
-
-void load_bias(const void* block) {
-  unit::issue({unit::Opcode::kLoadBias,
-               0,
-               {unit::operand("bias block", block, kBiasBytes, kBiasBytes, platform::model::Access::kRead)}});
-}
-
-void multiply(const void* activations, uint32_t activation_range, const void* weights,
-              uint32_t weight_range) {
-  unit::issue_multiply(activations, activation_range, weights, weight_range);
-}
-
-void store(void* tile, uint32_t mask) {
-  unit::convert(unit::kKeepSign);
-  unit::store_converted(tile, mask);
-}
-
-}  // namespace hexatile::hmx::instructions

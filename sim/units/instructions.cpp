@@ -1,32 +1,27 @@
 // The scalar instructions of hexagon/instructions.h, DMA's aside.
 #include "platform/hexagon/instructions.h"
 
+#include "sim/clock/caches.h"
 #include "sim/units/cache.h"
 #include "sim/units/hmx_unit.h"
 #include "sim/units/machine.h"
 #include "sim/units/threads.h"
 
 namespace hexatile::platform::instructions {
-namespace {
 
 using namespace model;
 
-// Either instruction reaches the whole L2 line, but is counted as the smallest line that L1 might have.
-void maintain_line(const void* address, uint32_t maintenance) {
-  constexpr uint32_t kL1LineBytes = 32;
-  cache::maintain(round_down<uintptr_t>(address_of(address), kL1LineBytes), kL1LineBytes, maintenance);
-}
-
-}  // namespace
-
 uint32_t hexagon_version() { return setup.library_version; }
 
-void dccleaninva(const void* address) { maintain_line(address, cache::kFlush | cache::kInvalidate); }
-void dcinva(const void* address) { maintain_line(address, cache::kInvalidate); }
+void dccleaninva(const void* address) {
+  cache::maintain_line(address_of(address), cache::kFlush | cache::kInvalidate);
+}
+void dcinva(const void* address) { cache::maintain_line(address_of(address), cache::kInvalidate); }
 
 void l2fetch(const void* address, uint64_t box) {
   const Box rows{address_of(address), static_cast<uint16_t>(box >> 16), static_cast<uint16_t>(box),
                  static_cast<uint16_t>(box >> 32)};
+  sim::clock::prefetch_to_l2(rows);
   if (rows.row_bytes == 0 || rows.rows == 0 || !in_mapping_space(rows.address)) return;
   const Mapping* mapping = find_mapping(rows.address, rows.extent());
   if (mapping == nullptr) fail("l2fetch covers {} bytes at {}, which are unmapped", {rows.extent(), address});
@@ -35,6 +30,10 @@ void l2fetch(const void* address, uint64_t box) {
 
 void pause() { spin(); }
 
-void syncht() { hmx::synchronise(); }
+void syncht() {
+  sim::clock::now += sim::clock::kAtomicCycles;
+  hmx::synchronise();
+  sim::clock::drain_write_backs();
+}
 
 }  // namespace hexatile::platform::instructions

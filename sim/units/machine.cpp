@@ -1,6 +1,6 @@
 #include "sim/units/machine.h"
 
-#include "sim/units/hooks.h"
+#include "sim/units/hvx/state.h"
 #include "sim/units/os.h"
 #include "sim/units/threads.h"
 
@@ -58,7 +58,12 @@ void fail(const char* format, std::initializer_list<Word> words) {
       message.add(*format);
     }
   }
-  for (const Word& piece : {Word(" (on thread "), Word(running().name.data()), Word(")")}) message.add(piece);
+  message.add(Word(" ("));
+  if (describe_location != nullptr) {
+    for (const Word& part : {Word("in "), Word(describe_location()), Word(", ")}) message.add(part);
+  }
+  for (const Word& part : {Word("on thread "), Word(running().name.data()), Word(")")}) message.add(part);
+  if (on_failure != nullptr) on_failure();
   os::exit(1);
 }
 

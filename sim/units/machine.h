@@ -5,21 +5,16 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "base/sizes.h"
 #include "sim/control.h"
 #include "sim/faults.h"
 
 // The simulated DSP's settings and its reports. Both cross to the host, so their layout is fixed.
 namespace hexatile::platform::model {
 
-// The native engine's device code calls the model on each access that needs a check. Real code cannot.
-#ifdef __hexagon__
-inline constexpr bool kSeesAccesses = false;
-#else
-inline constexpr bool kSeesAccesses = true;
-#endif
-
 struct Setup {
   Faults faults;
+  uint32_t chip = 0;  // its index in kChips
   uint32_t chip_version = 0;
   uint32_t library_version = 0;
   uint32_t hvx_units = 0;
@@ -38,6 +33,8 @@ struct Report {
 
 extern Setup setup;
 extern Report* report;
+// The device program's own code and data.
+inline Interval program_memory;
 
 // Seeded by the fault list. Returns a number below `bound`.
 uint32_t random_below(uint32_t bound);
@@ -55,6 +52,10 @@ struct Word {
   uint64_t number = 0;
   uint32_t base = 10;
 };
+
+// Optional: the name of the function that is running, and what to do once fail() has written its message.
+inline const char* (*describe_location)() = nullptr;
+inline void (*on_failure)() = nullptr;
 
 // Reports a broken rule and ends the process. Each {} takes the next word.
 [[noreturn]] void fail(const char* format, std::initializer_list<Word> words = {});

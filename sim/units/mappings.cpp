@@ -12,8 +12,8 @@ namespace {
 
 constexpr uint32_t kDspPageBytes = 4 * kKiB;
 constexpr uint32_t kMaxMappings = 2048;
-// Room for the largest address space and its guards. qemu-hexagon has no gap that wide.
-constexpr uint32_t kSpaceBytes = (kSeesAccesses ? 3456 : 2816) * kMiB;
+// Room for the largest address space and its guards.
+constexpr uint32_t kSpaceBytes = 3456 * kMiB;
 constexpr uint32_t kPages = kSpaceBytes / os::kPageBytes;
 
 std::byte* space = nullptr;
@@ -67,7 +67,7 @@ Mapping* map_buffer(int32_t fd, uint32_t bytes, uint32_t buffer_bytes, Sharing s
              .bytes = bytes,
              .buffer_bytes = buffer_bytes,
              .fd = fd,
-             .sharing = kSeesAccesses ? sharing : Sharing::kCoherent};
+             .sharing = sharing};
   attach(mapping);
   set_owner(mapping, index + 1);
   mapped_bytes += bytes;

@@ -3,11 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 
-// What a simulated DSP's process needs of Linux: through libc on the native engine, and through bare
-// system calls in qemu-hexagon.
+// What a simulated DSP's process needs of Linux.
 namespace hexatile::platform::model::os {
 
-inline constexpr uint32_t kPageBytes = 64 * 1024;  // qemu-hexagon's, and a multiple of any host's
+inline constexpr uint32_t kPageBytes = 64 * 1024;  // a multiple of any host's
 inline constexpr uint64_t kForever = UINT64_MAX;
 
 // Ties this process to its parent, and sends memory faults to `on_fault`, on a stack of their own.
@@ -26,9 +25,10 @@ std::byte* reserve(uint32_t bytes);
 bool back(std::byte* address, uint32_t bytes, int fd = -1);
 void unback(std::byte* address, uint32_t bytes);
 void protect(std::byte* address, uint32_t bytes, bool accessible);
+void make_read_only(std::byte* address, uint32_t bytes);
 void prefer_huge_pages(std::byte* address, uint32_t bytes);
 
-// A whole file, wherever there is room. Only the native engine has any.
+// A whole file, wherever there is room.
 std::byte* map_file(int fd, uint64_t bytes);
 void unmap_file(std::byte* address, uint64_t bytes);
 // Opens one of the parent's descriptors. Negative on failure.

@@ -1,14 +1,18 @@
 #include "sim/units/threads.h"
 
+#include <algorithm>
+#include <span>
 #include <utility>
 
 #include "base/sizes.h"
-#include "sim/units/hooks.h"
+#include "sim/clock/clock.h"
+#include "sim/units/hvx/state.h"
 #include "sim/units/machine.h"
 
 namespace hexatile::platform::model {
 namespace {
 
+namespace clock = sim::clock;
 using State = Thread::State;
 
 constexpr uint32_t kGuardBytes = 256 * kKiB;
@@ -24,11 +28,8 @@ uint32_t* host_doorbell = nullptr;
 uint32_t last_ring = 0;
 uint32_t idle_spins = 0;
 
-// The host's frames hold modelled vectors, so only qemu can judge a stack by its declared size. The
-// models themselves run on it too.
-uint32_t real_stack_bytes(uint32_t declared) {
-  return kSeesAccesses ? kMiB + round_up(declared, os::kPageBytes) : round_up(declared, 8) + 2 * kKiB;
-}
+// The host's frames hold modelled vectors, so only the emulator can judge a stack by its declared size.
+uint32_t real_stack_bytes(uint32_t declared) { return kMiB + round_up(declared, os::kPageBytes); }
 
 // Readies the threads whose wait is over. Returns the time until the next deadline.
 uint64_t wake_due_threads() {
@@ -50,11 +51,23 @@ uint64_t wake_due_threads() {
     if (thread.deadline_us <= now) {
       thread.state = State::kReady;
       thread.urgent = true;
+      thread.cycles = std::max(thread.cycles, clock::now);
     } else if (thread.deadline_us - now < soonest) {
       soonest = thread.deadline_us - now;
     }
   }
   return soonest;
+}
+
+Thread& furthest_behind(std::span<Thread*> ready) {
+  std::swap(ready[0], *std::ranges::min_element(ready, {}, &Thread::cycles));
+  // A thread that runs alone still looks for the host's messages now and then.
+  uint64_t next = ready[0]->cycles + 10 * clock::kSliceCycles;
+  for (const Thread* other : ready.subspan(1)) next = std::min(next, other->cycles);
+  // With a seed, the threads interleave differently from one seed to the next.
+  clock::slice_end =
+      next + (setup.faults.seed != 0 ? random_below(2 * clock::kSliceCycles) : clock::kSliceCycles);
+  return *ready[0];
 }
 
 Thread& choose_thread() {
@@ -63,9 +76,13 @@ Thread& choose_thread() {
     std::array<Thread*, kMaxThreads> ready;
     uint32_t count = 0;
     for (uint32_t i = 0; i < thread_count; ++i) {
-      if (std::exchange(threads[i].urgent, false)) return threads[i];
+      if (std::exchange(threads[i].urgent, false)) {
+        clock::slice_end = 0;
+        return threads[i];
+      }
       if (threads[i].state == State::kReady) ready[count++] = &threads[i];
     }
+    if (count != 0 && clock::is_running()) return furthest_behind({ready.data(), count});
     if (count != 0) return *ready[count == 1 ? 0 : random_below(count)];
     os::wait(host_doorbell, last_ring, timeout_us);
   }
@@ -111,7 +128,10 @@ Thread* create_thread(const char* name, uint32_t stack_bytes, void (*entry)(void
             .argument = argument,
             .stack = thread.stack,
             .stack_bytes = thread.stack_bytes,
-            .declared_stack_bytes = stack_bytes};
+            .declared_stack_bytes = stack_bytes,
+            .device_stack = {static_cast<uint32_t>(address_of(thread.stack)),
+                             static_cast<uint32_t>(address_of(thread.stack) + thread.stack_bytes)},
+            .cycles = clock::now + clock::kWakeUpCycles};
   for (uint32_t i = 0; i + 1 < thread.name.size() && name[i] != 0; ++i) thread.name[i] = name[i];
   os::prepare_stack(index, thread.stack, bytes, enter_thread);
   return &thread;
@@ -131,10 +151,31 @@ void run_threads(uint32_t* doorbell) {
 }
 
 void yield() {
-  const Thread& previous = *current;
+  Thread& previous = *current;
+  previous.cycles = clock::now;
   current = &choose_thread();
+  clock::now = current->cycles;
   vector_unit_held = current->holds_hvx;
   if (current != &previous) os::switch_stack(previous.index, current->index);
+}
+
+void yield_if_ahead() {
+  if (clock::now > clock::slice_end) yield();
+}
+
+// The host's real speed is not modelled: a message arrives one round trip after the last answer that it had
+// seen.
+void receive_from_host(uint64_t sent_ns) {
+  if (!clock::is_running()) return;
+  clock::wait_until(clock::cycles_in(static_cast<double>(sent_ns) / 1000 + clock::kRoundTripMicroseconds));
+  // Threads that spun on while the real host was busy go back to this moment.
+  for (Thread& thread : threads) {
+    if (thread.state == State::kReady) thread.cycles = std::min(thread.cycles, clock::now);
+  }
+}
+
+uint64_t modelled_ns() {
+  return clock::is_running() ? static_cast<uint64_t>(1000 * clock::microseconds(clock::now)) : 0;
 }
 
 void spin() {
@@ -163,6 +204,8 @@ uint32_t wake(const void* key, uint32_t most) {
     if (threads[i].state != State::kBlocked || threads[i].awaited != key) continue;
     threads[i].state = State::kReady;
     threads[i].awaited = nullptr;
+    threads[i].cycles = clock::now + clock::kWakeUpCycles;
+    clock::slice_end = std::min(clock::slice_end, threads[i].cycles);
     ++woken;
     note_progress();
   }

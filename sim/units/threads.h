@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/sizes.h"
 #include "sim/units/os.h"
 
-// The DSP's threads take turns on one thread of the host, in seeded random order. So a run repeats
-// exactly, the models need no locks, and a spinning thread costs the others nothing.
+// The DSP's threads are coroutines on one thread of the host. The next to run is the one furthest behind on
+// the clock or, without the clock, a seeded random one. So a run repeats exactly, and the models need no
+// locks.
 namespace hexatile::platform::model {
 
 inline constexpr uint32_t kMaxThreads = os::kStacks - 1;
@@ -29,6 +31,9 @@ struct Thread {
   std::byte* stack = nullptr;  // above its guard
   uint32_t stack_bytes = 0;
   uint32_t declared_stack_bytes = 0;
+  Interval device_stack;  // the one that device code runs on: the same, except in the emulator
+
+  uint64_t cycles = 0;  // its clock, while it is not running
 };
 
 Thread& running();
@@ -43,6 +48,12 @@ void set_hvx_lock(bool held);
 [[noreturn]] void run_threads(uint32_t* doorbell);
 
 void yield();
+// Yields if the clock's slice has ended.
+void yield_if_ahead();
+// Moves the running thread on to the time at which a message from the host arrives.
+void receive_from_host(uint64_t sent_ns);
+// The time to stamp on an answer to the host.
+uint64_t modelled_ns();
 // Yields for a thread that has nothing to do. When none has, the process naps.
 void spin();
 // Tells spin() that work is advancing.

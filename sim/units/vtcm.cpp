@@ -21,6 +21,7 @@ void reserve() {
   window = os::reserve(kWindowBytes);
   if (window == nullptr) fail("the simulator cannot reserve VTCM");
   start = pointer_to(round_up<uintptr_t>(address_of(window) + kMiB, kMaxBytes));
+  window_begin = address_of(start);
   os::prefer_huge_pages(start, kMaxBytes);
 }
 

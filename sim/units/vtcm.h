@@ -16,6 +16,9 @@ void grant(uint32_t bytes, uint32_t page_bytes);
 void revoke();
 
 std::byte* base();
+// Whether the address is where VTCM is, granted or not.
+inline uintptr_t window_begin = 0;
+inline bool in_window(uintptr_t address) { return window_begin != 0 && address - window_begin < kMaxBytes; }
 uint32_t granted_bytes();
 uint32_t page_bytes();
 

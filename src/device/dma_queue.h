@@ -7,8 +7,8 @@
 
 namespace hexatile::device {
 
-// One thread's DMA engine, used by that thread alone. Transfers finish in order, so any number of logical
-// queues share the engine by each keeping its own tickets.
+// One thread's DMA engine, used by that thread alone. Waits retire transfers in order, so any number of
+// logical queues share the engine by each keeping its own tickets.
 class DmaQueue {
  public:
   using Ticket = uint32_t;

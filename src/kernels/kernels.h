@@ -21,7 +21,7 @@ struct Kernels {
 // On the host: every set that this CPU can run, best first. The last is the portable one.
 std::span<const Kernels* const> cpu_kernel_sets();
 
-// In the device program, real or simulated.
+// In the device program.
 const Kernels& hexagon_kernels();
 
 }  // namespace hexatile::kernels

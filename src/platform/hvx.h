@@ -4,92 +4,15 @@
 #include <cstdint>
 
 #include "base/sizes.h"
-#include "sim/units/hooks.h"
+#include "platform/hexagon/hvx_instructions.h"
 
-// HVX for kernels: one source, three builds.
-//
-//   build     macros                        integer Q6_* intrinsics    float functions
-//   silicon   __hexagon__                   real                       real
-//   qemu      __hexagon__, HEXATILE_MODEL   real, v67 at the newest    sim/units/hvx
-//   native    HEXATILE_MODEL                sim/units/hvx         sim/units/hvx
-//
-// Kernels use the integer intrinsics listed in sim/units/hvx/integer.inc, the float functions of
-// platform/hvx_float.h, and the loads and stores below. They never dereference a vector pointer.
-#ifdef __hexagon__
-#include <hvx_hexagon_protos.h>
-
-namespace hexatile::hvx {
-using Vector = int32_t __attribute__((vector_size(kVectorBytes)));
-using Pair = int32_t __attribute__((vector_size(2 * kVectorBytes)));
-using Predicate = Vector;
-}  // namespace hexatile::hvx
-#else
-#include "sim/units/hvx/integer.h"
-#endif
-
-#include "platform/hvx_float.h"
-
+// HVX for kernels. They use the integer Q6_* intrinsics, the float functions of platform/hexagon/hvx_float.h,
+// and the loads and stores here and in hvx_instructions.h. They never dereference a vector pointer.
 namespace hexatile::hvx {
 
 inline uint32_t offset_in_vector(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % kVectorBytes;
 }
-
-// Silicon drops the low bits of an aligned access's address without a word, so the models check them.
-inline void check_access([[maybe_unused]] const void* aligned = nullptr) {
-#if defined(HEXATILE_MODEL) || !defined(__hexagon__)
-  platform::model::require_vector_unit();
-  if (offset_in_vector(aligned) != 0) platform::model::violation("an aligned HVX access is misaligned");
-#endif
-}
-
-#ifdef __hexagon__
-
-using AlignedMemory [[gnu::may_alias]] = Vector;
-using UnalignedMemory [[gnu::may_alias, gnu::aligned(1)]] = Vector;
-static_assert(alignof(UnalignedMemory) == 1);
-
-inline Vector load(const void* from) {
-  check_access(from);
-  return *static_cast<const AlignedMemory*>(from);
-}
-inline void store(void* to, Vector value) {
-  check_access(to);
-  *static_cast<AlignedMemory*>(to) = value;
-}
-inline Vector load_unaligned(const void* from) { return *static_cast<const UnalignedMemory*>(from); }
-inline void store_unaligned(void* to, Vector value) { *static_cast<UnalignedMemory*>(to) = value; }
-
-// Writes the chosen bytes of an aligned vector, and leaves the others to other threads.
-inline void store_if(Predicate chosen, void* to, Vector value) {
-  check_access(to);
-  Q6_vmem_QRIV(chosen, to, value);
-}
-
-#else
-
-inline Vector load(const void* from) {
-  check_access(from);
-  return model::read(from, model::Resource::kLoad);
-}
-inline void store(void* to, const Vector& value) {
-  check_access(to);
-  model::write(to, value, model::Resource::kStore);
-}
-inline Vector load_unaligned(const void* from) {
-  check_access();
-  return model::read(from, model::Resource::kUnalignedLoad);
-}
-inline void store_unaligned(void* to, const Vector& value) {
-  check_access();
-  model::write(to, value, model::Resource::kUnalignedStore);
-}
-inline void store_if(const Predicate& chosen, void* to, const Vector& value) {
-  check_access(to);
-  model::write_if(chosen, to, value);
-}
-
-#endif
 
 // The aligned vector that holds this byte.
 inline Vector load_around(const void* byte) {

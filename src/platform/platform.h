@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
-// What the device program needs of the system under it. platform/hexagon implements this on QuRT, which
-// the simulator stands in for; platform/native implements it on the host, for the CPU engine.
+// What the device program needs of the system under it. platform/hexagon implements this on QuRT;
+// platform/native implements it on the host, for the CPU engine.
 namespace hexatile::platform {
 
 struct Thread {
@@ -63,7 +63,9 @@ struct alignas(64) Descriptor {
   std::array<uint32_t, 8> words;
 };
 
-// User DMA. Each thread has an engine of its own, which finishes descriptors in the order of linking.
+// User DMA. Each thread has an engine of its own, which starts descriptors in the order of linking. They may
+// overlap, so none may read or write what an unfinished one writes: the order bit would make that safe, but
+// is slower.
 //
 // Encodes as much of the front of `transfer` as one descriptor holds on this chip, and takes that off
 // `transfer`. Nothing is left once transfer.rows is 0.

@@ -2,7 +2,7 @@
 set(layer ${PROJECT_SOURCE_DIR}/src/platform/hexagon)
 hexatile_test(hexagon_platform SOURCES platform_test.cpp dma_test.cpp fake_firmware.cpp
                                        ${layer}/cache.cpp ${layer}/dma.cpp ${layer}/threads.cpp)
-target_compile_definitions(test_hexagon_platform PRIVATE HEXATILE_MODEL)
+target_link_libraries(test_hexagon_platform PRIVATE hexatile_hvx_model)
 
 if(NOT HEXAGON_FOUND)
   return()
@@ -15,7 +15,7 @@ set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts HEXAGON_CXX=${HEXAGON_C
 set_tests_properties(dsp_checks PROPERTIES LABELS nosan ENVIRONMENT "${environment}")
 
 if(HEXAGON_QEMU)
-  hexatile_qemu_program(runtime_guest SOURCES runtime_guest.cpp OPTIONS -I${PROJECT_SOURCE_DIR}/tests)
+  hexatile_guest_program(runtime_guest FOR_QEMU SOURCES runtime_guest.cpp)
   hexatile_test(hexagon_runtime SOURCES runtime_test.cpp LABELS nosan)
   add_dependencies(test_hexagon_runtime runtime_guest)
   target_compile_definitions(test_hexagon_runtime PRIVATE QEMU="${HEXAGON_QEMU}"

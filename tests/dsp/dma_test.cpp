@@ -36,28 +36,28 @@ std::vector<Words> encode(Transfer transfer) {
 }
 
 Words linear(uint32_t bytes, uint32_t source_offset = 0, uint32_t destination_offset = 0) {
-  return {0, 0x70000000 | bytes, kFrom + source_offset, kTo + destination_offset};
+  return {0, 0x30000000 | bytes, kFrom + source_offset, kTo + destination_offset};
 }
 
 TEST_F(Dma, OneRowIsLinearAndBypassesEachCacheUnlessAsked) {
-  Transfer transfer = rows(1, 0x123456, 0, 0);
-  EXPECT_THAT(encode(transfer), ElementsAre(Words{0, 0x70123456, kFrom, kTo}));
+  Transfer transfer = rows(1, 0x23456, 0, 0);
+  EXPECT_THAT(encode(transfer), ElementsAre(Words{0, 0x30023456, kFrom, kTo}));
   transfer.cached_source = true;
-  EXPECT_THAT(encode(transfer), ElementsAre(Words{0, 0x50123456, kFrom, kTo}));
+  EXPECT_THAT(encode(transfer), ElementsAre(Words{0, 0x10023456, kFrom, kTo}));
   transfer.cached_destination = true;
-  EXPECT_THAT(encode(transfer), ElementsAre(Words{0, 0x40123456, kFrom, kTo}));
+  EXPECT_THAT(encode(transfer), ElementsAre(Words{0, 0x00023456, kFrom, kTo}));
 }
 
 TEST_F(Dma, V73UsesType0) {
   EXPECT_THAT(encode(rows(0x1234, 0x567, 0xFFFF, 0x89A)),
-              ElementsAre(Words{0, 0x71000000, kFrom, kTo, 0, 0x12340567, 0x089AFFFF, 0}));
+              ElementsAre(Words{0, 0x31000000, kFrom, kTo, 0, 0x12340567, 0x089AFFFF, 0}));
 }
 
 TEST_F(Dma, LaterVersionsUseType9) {
   for (const uint32_t later : {75, 79, 81}) {
     version = later;
     EXPECT_THAT(encode(rows(0x0102, 0x034567, 0xFFFFFF, 0x089ABC)),
-                ElementsAre(Words{0, 0x71089ABC, kFrom, kTo, 9, 0x02034567, 0xFFFFFF01, 0}));
+                ElementsAre(Words{0, 0x31089ABC, kFrom, kTo, 9, 0x02034567, 0xFFFFFF01, 0}));
   }
 }
 
@@ -68,8 +68,8 @@ TEST_F(Dma, RowsEndToEndBecomeOne) {
 TEST_F(Dma, TooManyRowsAreSplit) {
   EXPECT_THAT(
       encode(rows(0x10001, 4, 0x10, 8)),
-      ElementsAre(Words{0, 0x71000000, kFrom, kTo, 0, 0xFFFF0004, 0x00080010, 0},
-                  Words{0, 0x71000000, kFrom + 0xFFFF0, kTo + 0x7FFF8, 0, 0x00020004, 0x00080010, 0}));
+      ElementsAre(Words{0, 0x31000000, kFrom, kTo, 0, 0xFFFF0004, 0x00080010, 0},
+                  Words{0, 0x31000000, kFrom + 0xFFFF0, kTo + 0x7FFF8, 0, 0x00020004, 0x00080010, 0}));
 }
 
 TEST_F(Dma, StridesTooWideForTheirFieldGoRowByRow) {
@@ -82,10 +82,11 @@ TEST_F(Dma, AStrideOfZeroNeverReachesTheEngine) {
   EXPECT_THAT(encode(rows(3, 8, 0, 8)), ElementsAre(linear(8), linear(8, 0, 8), linear(8, 0, 16)));
 }
 
-TEST_F(Dma, RowsTooLongForTheLengthFieldGoInPieces) {
-  EXPECT_THAT(encode(rows(2, 0x1000000, 0x2000000, 0x3000000)),
-              ElementsAre(linear(0x800000), linear(0x800000, 0x800000, 0x800000),
-                          linear(0x800000, 0x2000000, 0x3000000), linear(0x800000, 0x2800000, 0x3800000)));
+TEST_F(Dma, RowsOver256KibAreSplit) {
+  version = 75;
+  EXPECT_THAT(encode(rows(2, 0x40001, 0x200000, 0x300000)),
+              ElementsAre(linear(0x40000), linear(1, 0x40000, 0x40000), linear(0x40000, 0x200000, 0x300000),
+                          linear(1, 0x240000, 0x340000)));
 }
 
 TEST_F(Dma, ADescriptorIsReleasedBeforeTheEngineHearsOfIt) {

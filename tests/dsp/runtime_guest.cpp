@@ -1,7 +1,7 @@
 #include "dsp/runtime_cases.h"
-#include "platform/hexagon/runtime/linux.h"
+#include "guest/linux.h"
 
-int hexatile::platform::qemu::run() {
+int hexatile::guest::run() {
   std::array<testing::Answer, 256> answers;
   uint32_t count = 0;
   bool written = true;

@@ -11,7 +11,8 @@ endfunction()
 graph_test_on(portable "Ops.*" HEXATILE_CPU_KERNELS=portable)
 graph_test_on(v73 "*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8550)
 graph_test_on(v79 "Ops.*:Matmul.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8750)
-graph_test_on(qemu "Ops.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8550 HEXATILE_SIM_ENGINE=qemu)
+graph_test_on(emulated_v73 "Ops.*:Matmul.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8550 HEXATILE_SIM_ENGINE=emulator)
+graph_test_on(emulated_v81 "Ops.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8850 HEXATILE_SIM_ENGINE=emulator)
 
 hexatile_tool(support-page SOURCES support_page.cpp LINKS hexatile_plugin hexatile_test_models)
 

@@ -1,10 +1,6 @@
 if(TARGET hexatile-sim)
   hexatile_test(hmx SOURCES *.cpp LINKS hexatile_runtime hexatile_sim_settings ggml::base)
   add_dependencies(test_hmx simulator)
-  if(TARGET hexatile-sim-qemu AND HEXAGON_QEMU)
-    add_dependencies(test_hmx hexatile-sim-qemu)
-    target_compile_definitions(test_hmx PRIVATE HAS_QEMU)
-  endif()
 endif()
 
 foreach(version ${HEXATILE_DSP_VERSIONS})

@@ -180,10 +180,9 @@ TEST(HmxSolved, LongRowsRunInTwoMebibytes) {
                {.matrices = {{Type::kQ4_0, 192}}, .inputs = 9728, .tokens = 97, .residual = true});
 }
 
-#ifdef HAS_QEMU
-TEST(HmxQemu, CompiledKernelsGiveTheModelsBits) {
+TEST(HmxEmulated, CompiledKernelsGiveTheModelsBits) {
   std::vector<std::vector<float>> results;
-  for (const sim::Engine kind : {sim::Engine::kNative, sim::Engine::kQemu}) {
+  for (const sim::Engine kind : {sim::Engine::kNative, sim::Engine::kEmulator}) {
     const auto engine = open_simulator("sm8550", kind);
     results.emplace_back();
     for (const Type type : tiled_types()) {
@@ -197,7 +196,6 @@ TEST(HmxQemu, CompiledKernelsGiveTheModelsBits) {
   }
   EXPECT_TRUE(results[0] == results[1]);
 }
-#endif
 
 }  // namespace
 }  // namespace hexatile::testing

@@ -11,8 +11,8 @@
 namespace hexatile::testing {
 namespace {
 
-void run_in_qemu([[maybe_unused]] const std::vector<Request>& requests,
-                 [[maybe_unused]] std::vector<Response>& responses) {
+void run_in_emulator([[maybe_unused]] uint32_t version, [[maybe_unused]] const std::vector<Request>& requests,
+                     [[maybe_unused]] std::vector<Response>& responses) {
 #ifdef HVX_PROBE
   const int input = memfd_create("requests", 0);
   const int output = memfd_create("responses", 0);
@@ -23,9 +23,11 @@ void run_in_qemu([[maybe_unused]] const std::vector<Request>& requests,
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  const std::array<const char*, 5> arguments = {QEMU, "-cpu", "v67", HVX_PROBE, nullptr};
+  const std::array<const char*, 5> arguments = {EMULATOR, "--chip", version < 79 ? "sm8550" : "sm8750",
+                                                HVX_PROBE, nullptr};
   pid_t child = 0;
-  ASSERT_EQ(posix_spawn(&child, QEMU, &actions, nullptr, const_cast<char**>(arguments.data()), environ), 0);
+  ASSERT_EQ(posix_spawn(&child, EMULATOR, &actions, nullptr, const_cast<char**>(arguments.data()), environ),
+            0);
   posix_spawn_file_actions_destroy(&actions);
   int status = 0;
   waitpid(child, &status, 0);
@@ -38,11 +40,10 @@ void run_in_qemu([[maybe_unused]] const std::vector<Request>& requests,
 
 }  // namespace
 
-std::vector<Response> ProbeEngine::run(std::vector<Request> requests) const {
+std::vector<Response> ProbeEngine::run(const std::vector<Request>& requests) const {
   std::vector<Response> responses(requests.size());
-  for (Request& request : requests) request.version = version;
   if (probe == nullptr) {
-    run_in_qemu(requests, responses);
+    run_in_emulator(version, requests, responses);
     return responses;
   }
   hvx::model::set_version(version);
@@ -58,8 +59,8 @@ std::vector<ProbeEngine> simd_engines() {
                                       {"hvx_v73", 32, kernels::hvx::probe_simd, 73},
                                       {"hvx_v79", 32, kernels::hvx::probe_simd, 79}};
 #ifdef HVX_PROBE
-  engines.push_back({"qemu_v73", 32, nullptr, 73});
-  engines.push_back({"qemu_v79", 32, nullptr, 79});
+  engines.push_back({"emulated_v73", 32, nullptr, 73});
+  engines.push_back({"emulated_v79", 32, nullptr, 79});
 #endif
 #ifdef __x86_64__
   __builtin_cpu_init();

@@ -11,10 +11,10 @@ namespace hexatile::testing {
 struct ProbeEngine {
   const char* name;
   uint32_t lanes;
-  void (*probe)(const Request&, Response&);  // null for qemu-hexagon
+  void (*probe)(const Request&, Response&);  // null for compiled Hexagon code in the emulator
   uint32_t version = 0;                      // of HVX
 
-  std::vector<Response> run(std::vector<Request> requests) const;
+  std::vector<Response> run(const std::vector<Request>& requests) const;
   friend std::ostream& operator<<(std::ostream& out, const ProbeEngine& engine) { return out << engine.name; }
 };
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-// One operation on given bytes. The same probes run on the host and in qemu-hexagon.
+// One operation on given bytes. The same probes run on the host and in the emulator.
 namespace hexatile::testing {
 
 using Words = std::array<uint32_t, 32>;
@@ -32,7 +32,6 @@ enum class Simd : uint32_t {
   kStoreHalves,
   kLoadBytes,
   kStoreBytes,
-  kCount,  // and from here on, the rows of integer.inc
 };
 
 struct alignas(128) Request {
@@ -41,15 +40,12 @@ struct alignas(128) Request {
   int32_t scalar = 0;
   uint32_t from = 0;
   uint32_t to = 0;
-  uint32_t version = 0;
 };
 
 inline constexpr uint32_t kUntouched = 0xA5A5A5A5;
 struct alignas(128) Response {
   std::array<uint32_t, 64> words;
 };
-
-void probe_intrinsic(const Request& request, Response& response);
 
 }  // namespace hexatile::testing
 

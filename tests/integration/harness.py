@@ -17,10 +17,10 @@ Variables = Mapping[str, str | Path]
 ENGINES: dict[str, Variables] = {
     "cpu": {"HEXATILE_COMPUTE": "cpu"},
     "native": {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": "sm8650"},
-    "qemu": {
+    "emulator": {
         "HEXATILE_COMPUTE": "npu",
         "HEXATILE_SIMULATE": "sm8550",
-        "HEXATILE_SIM_ENGINE": "qemu",
+        "HEXATILE_SIM_ENGINE": "emulator",
     },
 }
 

@@ -36,7 +36,7 @@ def all_units(engine: str) -> set[str]:
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_decode(build: Build, engine: str) -> None:
-    tokens = 24 if engine == "qemu" else TOKENS  # each takes a third of a second there
+    tokens = TOKENS
     used = units_within_bound(build, build.model(), engine, "--ubatch", 1, "--tokens", tokens)
     assert used == all_units(engine) - {"hmx"}
 

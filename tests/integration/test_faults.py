@@ -62,8 +62,8 @@ def test_dying_inside_each_command_in_turn(build: Build) -> None:
         assert stats(build)["npu"]["faults"] == 1, command
 
 
-def test_the_shipped_code_recovers_under_qemu(build: Build) -> None:
-    finished = succeeded(check(build, build.model(), "die-in-command=9", "--ubatch", 512, engine="qemu"))
+def test_the_shipped_code_recovers_in_the_emulator(build: Build) -> None:
+    finished = succeeded(check(build, build.model(), "die-in-command=9", "--ubatch", 512, engine="emulator"))
     assert "new session" in finished.stderr
     assert "CPU engine" not in finished.stderr
 

@@ -2,17 +2,15 @@
 set(hvx ${PROJECT_SOURCE_DIR}/src/kernels/hvx)
 hexatile_test(matmul SOURCES *.cpp ${hvx}/matmul*.cpp ${hvx}/prepare.cpp LINKS hexatile_kernels hexatile_hvx_model ggml::base)
 
-if(HEXAGON_FOUND AND HEXAGON_QEMU AND NOT HEXATILE_SANITIZE)
-  # The very objects that the simulator's qemu engine runs.
-  add_custom_target(hvx_matmul_for_qemu)
-  get_target_property(objects hexatile_device_qemu HEXAGON_OBJECTS)
+if(TARGET hexatile_kernels_v73 AND TARGET hexatile-emulate AND NOT HEXATILE_SANITIZE)
+  # The very objects that are linked into the DSP library.
+  add_custom_target(shipped_hvx_matmul)
+  get_target_property(objects hexatile_kernels_v73 HEXAGON_OBJECTS)
   list(FILTER objects INCLUDE REGEX "kernels-hvx-(matmul|prepare)")
-  set_target_properties(hvx_matmul_for_qemu PROPERTIES HEXAGON_OBJECTS "${objects}")
-  add_dependencies(hvx_matmul_for_qemu hexatile_device_qemu)
-  set(model ${PROJECT_SOURCE_DIR}/sim/units/hvx)
-  hexatile_qemu_program(matmul-guest SOURCES guest/*.cpp ${model}/float.cpp ${model}/state.cpp
-                        OBJECTS hvx_matmul_for_qemu OPTIONS -I${PROJECT_SOURCE_DIR}/tests)
-  add_dependencies(test_matmul matmul-guest)
-  target_compile_definitions(test_matmul PRIVATE QEMU="${HEXAGON_QEMU}"
+  set_target_properties(shipped_hvx_matmul PROPERTIES HEXAGON_OBJECTS "${objects}")
+  add_dependencies(shipped_hvx_matmul hexatile_kernels_v73)
+  hexatile_guest_program(matmul-guest SOURCES guest/*.cpp OBJECTS shipped_hvx_matmul)
+  add_dependencies(test_matmul matmul-guest hexatile-emulate)
+  target_compile_definitions(test_matmul PRIVATE EMULATOR="$<TARGET_FILE:hexatile-emulate>"
                                                  GUEST="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/matmul-guest")
 endif()

@@ -29,24 +29,24 @@ void run_guarded(const kernels::MatmulKernels& kernels, const Shape& shape, std:
   std::ranges::copy(own_sums, sums.begin());
 }
 
-#ifdef QEMU
+#ifdef EMULATOR
 class Guest {
  public:
   Guest() {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-      throw std::runtime_error("no socket for QEMU");
+      throw std::runtime_error("no socket for the emulator");
     socket_ = ends[0];
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO})
       posix_spawn_file_actions_adddup2(&actions, ends[1], stream);
-    const std::array<const char*, 5> arguments = {QEMU, "-cpu", "v67", GUEST, nullptr};
+    const std::array<const char*, 5> arguments = {EMULATOR, "--chip", "sm8550", GUEST, nullptr};
     const int error =
-        posix_spawn(&process_, QEMU, &actions, nullptr, const_cast<char**>(arguments.data()), environ);
+        posix_spawn(&process_, EMULATOR, &actions, nullptr, const_cast<char**>(arguments.data()), environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
-    if (error != 0) throw std::runtime_error("cannot start " QEMU);
+    if (error != 0) throw std::runtime_error("cannot start " EMULATOR);
   }
   Guest(const Guest&) = delete;
   Guest& operator=(const Guest&) = delete;
@@ -66,7 +66,7 @@ class Guest {
 
  private:
   static void expect(ssize_t moved, size_t bytes) {
-    if (moved != static_cast<ssize_t>(bytes)) throw std::runtime_error("the kernel crashed in QEMU");
+    if (moved != static_cast<ssize_t>(bytes)) throw std::runtime_error("the kernel crashed in the emulator");
   }
 
   int socket_ = -1;
@@ -85,12 +85,12 @@ std::vector<MatmulEngine> find_engines() {
                          run_guarded(kernels::hvx::kMatmulKernels, arguments...);
                        }});
   }
-#ifdef QEMU
-  const auto in_qemu = [](auto... arguments) {
+#ifdef EMULATOR
+  const auto emulated = [](auto... arguments) {
     static const Guest guest;
     guest.run(arguments...);
   };
-  engines.push_back({.name = "hvx_qemu", .run = in_qemu, .slow = true});
+  engines.push_back({"hvx_emulated", emulated});
 #endif
   return engines;
 }

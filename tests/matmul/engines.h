@@ -16,7 +16,6 @@ struct MatmulEngine {
   std::function<void(const Shape&, std::span<const std::byte> panel, std::span<const float> values,
                      std::span<float> sums)>
       run;
-  bool slow = false;
 };
 
 // Every set that this CPU runs, HVX on the model with old and new qfloat, and HVX in QEMU.

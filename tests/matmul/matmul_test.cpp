@@ -156,7 +156,6 @@ class Matmul : public ::testing::TestWithParam<std::tuple<size_t, Type>> {
 TEST_P(Matmul, RaggedSlicesAddToTheSums) {
   for (const uint32_t blocks : {1, 2, 3, 7, 33, 63}) {
     const uint32_t inputs = (block == tiles::kSliceInputs ? 1 + blocks % 4 : blocks) * block;
-    if (engine.slow && inputs > 1100) continue;
     expect_exact({type, inputs, 1}, random_weights(inputs), whole_values(inputs));
   }
   const uint32_t inputs = 2 * tiles::kSliceInputs + (block == 1 ? 37 : block);
@@ -170,7 +169,6 @@ TEST_P(Matmul, AnyNumberOfTokens) {
   const uint32_t inputs = tiles::kSliceInputs + (block == 1 ? 16 : block);
   const Bytes rows = random_weights(inputs);
   for (const uint32_t tokens : {2, 3, 4, 5, 6, 7, 8, 9, 15, 33, 64}) {
-    if (engine.slow && tokens != 7) continue;
     expect_exact({type, inputs, tokens, tiles::kSliceInputs}, rows, whole_values(tokens * inputs));
   }
 }

@@ -11,7 +11,7 @@
 namespace hexatile::test {
 namespace {
 
-enum Engines : uint8_t { kNative = 1, kQemu = 2, kBoth = 3 };
+enum Engines : uint8_t { kNative = 1, kEmulator = 2, kBoth = 3 };
 
 struct Mistake {
   const char* scenario;
@@ -22,18 +22,18 @@ struct Mistake {
 };
 
 constexpr Mistake kMistakes[] = {
-    {"dma_after_store", kNative, "DMA reads a line that is dirty"},
-    {"dma_after_vector_store", kNative, "DMA reads a line that is dirty"},
-    {"dma_after_memcpy", kNative, "DMA reads a line that is dirty"},
-    {"cached_dma_after_store", kNative, "DMA reads a line that is dirty"},
-    {"dma_over_store", kNative, "DMA writes a line that is dirty"},
-    {"load_after_dma", kNative, "stale cache line"},
-    {"load_after_dma", kNative, "stale cache line", 1},
-    {"unmap_after_store", kNative, "unmapped with a dirty line"},
-    {"load_during_dma", kNative, "while DMA still writes"},
-    {"load_from_dram_during_dma", kNative, "while DMA still writes"},
-    {"load_between_rows", kNative, "while DMA still writes"},
-    {"store_during_dma", kNative, "while DMA still reads"},
+    {"dma_after_store", kBoth, "DMA reads a line that is dirty"},
+    {"dma_after_vector_store", kBoth, "DMA reads a line that is dirty"},
+    {"dma_after_memcpy", kBoth, "DMA reads a line that is dirty"},
+    {"cached_dma_after_store", kBoth, "DMA reads a line that is dirty"},
+    {"dma_over_store", kBoth, "DMA writes a line that is dirty"},
+    {"load_after_dma", kBoth, "stale cache line"},
+    {"load_after_dma", kBoth, "stale cache line", 1},
+    {"unmap_after_store", kBoth, "unmapped with a dirty line"},
+    {"load_during_dma", kBoth, "while DMA still writes"},
+    {"load_from_dram_during_dma", kBoth, "while DMA still writes"},
+    {"load_between_rows", kBoth, "while DMA still writes"},
+    {"store_during_dma", kBoth, "while DMA still reads"},
     {"two_engines", kBoth, "while DMA still writes"},
     {"release_during_dma", kBoth, "VTCM was released while DMA"},
     {"unmap_during_dma", kBoth, "was unmapped while DMA"},
@@ -48,7 +48,7 @@ constexpr Mistake kMistakes[] = {
     {"dma_past_vtcm", kBoth, "VTCM overrun"},
     {"load_past_buffer", kBoth, "unmapped"},
     {"load_past_vtcm", kBoth, "VTCM overrun"},
-    {"misaligned_load", kNative, "misaligned"},
+    {"misaligned_load", kBoth, "misaligned"},
     {"released_vtcm", kBoth, "after it was released"},
     {"unmapped_buffer", kBoth, "unmapped"},
     {"hmx_unpowered", kBoth, "without a power vote"},
@@ -60,12 +60,12 @@ constexpr Mistake kMistakes[] = {
     {"hmx_from_dram", kBoth, "outside VTCM"},
     {"hmx_misaligned", kBoth, "misaligned HMX activation"},
     {"hmx_across_pages", kBoth, "crosses a VTCM page"},
-    {"hmx_operand_overwritten", kNative, "while HMX still reads"},
+    {"hmx_operand_overwritten", kBoth, "while HMX still reads"},
     {"vector_unlocked", kBoth, "does not hold the HVX lock"},
     {"vector_misaligned", kBoth, "align"},
     {"exit_with_vector_lock", kBoth, "exited with the HVX lock"},
     {"deep_stack", kNative, "stack overflow", 4096},
-    {"deep_stack", kQemu, "stack overflow", 20},
+    {"deep_stack", kEmulator, "stack overflow", 20},
     {"second_power_client", kBoth, "same client"},
     {"no_clock_vote", kBoth, "no clock vote"},
     {"missing_import", kBoth, "this firmware lacks it", 0, "no-symbol=qurt_hvx_get_units"},
@@ -76,7 +76,7 @@ void expect_all_caught(Engines engine) {
     if ((mistake.caught_by & engine) == 0) continue;
     for (const bool broken : {false, true}) {
       SCOPED_TRACE(std::string(mistake.scenario) + (broken ? ", broken" : ", correct"));
-      Device device({mistake.faults, engine == kQemu});
+      Device device({mistake.faults, engine == kEmulator});
       ASSERT_EQ(device.open_error, 0) << violation();
       EXPECT_EQ(device.play(mistake.scenario, broken, mistake.argument) != 0, broken) << violation();
       if (broken) EXPECT_VIOLATION(mistake.message);
@@ -86,24 +86,18 @@ void expect_all_caught(Engines engine) {
 
 TEST(Checks, NativeCatchesEachMistake) { expect_all_caught(kNative); }
 
-#ifdef HEXATILE_HAS_QEMU
-TEST(Checks, QemuCatchesEachMistake) { expect_all_caught(kQemu); }
-
-TEST(Checks, QemuShowsPoisonToAnEarlyLoad) {
-  Device device({.qemu = true});
-  ASSERT_EQ(device.play("load_during_dma", true), 0);
-  EXPECT_EQ(device.result, 0xFFFFFFFF);
-}
-#endif
+TEST(Checks, TheEmulatorCatchesEachMistake) { expect_all_caught(kEmulator); }
 
 TEST(Checks, SabotageTripsCorrectCode) {
-  for (const Mistake& sabotage : {Mistake{"dma_after_store", kNative, "dirty", 0, "drop-flush"},
-                                  {"load_after_dma", kNative, "stale", 0, "drop-invalidate"},
-                                  {"load_during_dma", kNative, "a wait is missing", 0, "drop-dma-wait"},
-                                  {"hmx_unpowered", kNative, "without a power vote", 0, "drop-power"}}) {
-    Device device({sabotage.faults});
-    EXPECT_NE(device.play(sabotage.scenario), 0) << sabotage.faults;
-    EXPECT_VIOLATION(sabotage.message);
+  for (const Mistake& sabotage : {Mistake{"dma_after_store", kBoth, "dirty", 0, "drop-flush"},
+                                  {"load_after_dma", kBoth, "stale", 0, "drop-invalidate"},
+                                  {"load_during_dma", kBoth, "a wait is missing", 0, "drop-dma-wait"},
+                                  {"hmx_unpowered", kBoth, "without a power vote", 0, "drop-power"}}) {
+    for (const bool emulated : {false, true}) {
+      Device device({sabotage.faults, emulated});
+      EXPECT_NE(device.play(sabotage.scenario), 0) << sabotage.faults;
+      EXPECT_VIOLATION(sabotage.message);
+    }
   }
 }
 

@@ -38,7 +38,7 @@ inline constexpr int kProcessDied = static_cast<int>(0x8000040D);
 
 struct Setting {
   std::string faults;
-  bool qemu = false;
+  bool emulated = false;
   std::string chip = "sm8550";
   std::string library = "v73.so";  // v73.so, v75.so and truncated.so are on the search path
   bool allow_unsigned = true;

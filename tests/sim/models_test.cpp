@@ -20,11 +20,7 @@
 namespace hexatile::test {
 namespace {
 
-#ifdef HEXATILE_HAS_QEMU
 constexpr std::array kEngines{false, true};
-#else
-constexpr std::array kEngines{false};
-#endif
 constexpr int kCannotLoad = static_cast<int>(0x80000406);
 
 TEST(Faults, ParseLeniently) {
@@ -128,10 +124,10 @@ uint32_t use_queue(Device& device) {
 }
 
 TEST(Driver, CarriesPacketsUnlessAFaultStopsThem) {
-  for (const bool qemu : kEngines) {
+  for (const bool emulated : kEngines) {
     for (const auto& [faults, error] :
          {std::pair{"", 0U}, {"silent-queue", 0x8000040CU}, {"callbacks-only", 0x8000040EU}}) {
-      Device device({faults, qemu});
+      Device device({faults, emulated});
       EXPECT_EQ(use_queue(device), error) << faults;
     }
   }
@@ -162,8 +158,8 @@ TEST(Crashes, LoseDirtyLinesAndStrikeOnce) {
 }
 
 TEST(Crashes, CountBatchesAndMayRepeat) {
-  for (const bool qemu : kEngines) {
-    Device device({"die-after=1,repeat", qemu});
+  for (const bool emulated : kEngines) {
+    Device device({"die-after=1,repeat", emulated});
     for (int session = 0; session < 2; ++session) {
       EXPECT_EQ(device.play("batch", false, 2), 0);
       EXPECT_EQ(device.play("batch", false, 2), kProcessDied);
@@ -188,8 +184,8 @@ TEST(Crashes, AHangEndsOnlyWithAKill) {
 
 TEST(Process, DiesWithItsHost) {
   ASSERT_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
-  for (const bool qemu : kEngines) {
-    if (fork() == 0) _exit((new Device({.qemu = qemu}))->open_error);
+  for (const bool emulated : kEngines) {
+    if (fork() == 0) _exit((new Device({.emulated = emulated}))->open_error);
     int host = -1;
     int orphan = -1;
     wait(&host);
@@ -225,9 +221,9 @@ TEST(Dma, SeedsGiveDifferentOrdersThatRepeat) {
 }
 
 TEST(Dma, MovesRowsWithEitherDescriptor) {
-  for (const bool qemu : kEngines) {
+  for (const bool emulated : kEngines) {
     for (const char* library : {"v73.so", "v75.so"}) {
-      Device device({"", qemu, "sm8650", library});
+      Device device({"", emulated, "sm8650", library});
       auto* bytes = reinterpret_cast<uint8_t*>(device.words);
       for (uint32_t i = 0; i < kBufferBytes / 2; ++i) bytes[i] = i % 251;
       device.flush();
@@ -276,7 +272,7 @@ void expect_product(const Setting& setting, const Column& column, uint64_t contr
 }
 
 TEST(Hmx, MultipliesInItsLayouts) {
-  for (const bool qemu : kEngines) expect_product({.qemu = qemu}, {});
+  for (const bool emulated : kEngines) expect_product({.emulated = emulated}, {});
 }
 
 TEST(Hmx, AppliesTheBiasBlock) {

@@ -23,4 +23,18 @@ inline constexpr uint32_t kWeightsOffset = kProductTiles * 2048;
 inline constexpr uint32_t kBiasOffset = 2 * kWeightsOffset;
 inline constexpr uint32_t kOutputOffset = kBiasOffset + 2048;
 
+// The arguments of the timed scenarios.
+inline constexpr uint32_t kTimedBlocks = 100;
+enum HmxForm : uint32_t { kFp16, kInt8, kInt8Deep };
+enum HmxFlag : uint32_t { kWithOutput = 4, kWithWait = 8 };
+enum LoadSource : uint32_t { kFromDram, kFromL2, kFromVtcm };
+struct DmaShape {
+  uint16_t row_bytes;
+  uint16_t stride;
+  uint16_t queues;
+  uint16_t through_l2;
+
+  uint32_t rows() const { return kBufferBytes / 4 / stride; }
+};
+
 }  // namespace hexatile::test

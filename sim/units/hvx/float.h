@@ -1,26 +1,25 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
-#include "sim/units/hvx/state.h"
+#include "sim/units/hvx/integer.h"
 
-// platform/hvx_float.h in software. That file documents these functions.
+// platform/hexagon/hvx_float.h in software. That file documents these functions.
 namespace hexatile::hvx {
 
 namespace model {
 
-// A qfloat register with its hidden bits. No kernel can look inside, so it need not be packed.
-template <uint32_t Lanes>
-struct alignas(32) Qfloats {
-  std::array<int32_t, Lanes> significands;
-  std::array<int32_t, Lanes> exponents;
+// A register that holds qfloats of `LaneBits` bits.
+template <uint32_t LaneBits>
+struct Qfloats {
+  Vector bits;
+  Vector hidden;  // v79's extra bits of each lane: see Qfloat::hidden_bits()
 };
 
 }  // namespace model
 
 using Qf32 = model::Qfloats<32>;
-using Qf16 = model::Qfloats<64>;
+using Qf16 = model::Qfloats<16>;
 struct Qf32Pair {
   Qf32 even;
   Qf32 odd;

@@ -1,5 +1,6 @@
-// The integer intrinsics that kernels may use. Each row gives the result, the name after Q6_, the parameters
-// (see integer.h), the resource and the meaning (see lanes.h). A test runs every row against QEMU.
+// HVX's integer instructions. Each row gives the result, the intrinsic's name after Q6_, the parameters (see
+// integer.h), the resource and the meaning (see lanes.h). A test runs every row against QEMU. The emulator
+// derives an accumulating form that has no row; a kernel that uses one needs the row for the native engine.
 // clang-format off
 
 // Constants. Compilers hoist them out of loops, so they are not counted.
@@ -245,3 +246,110 @@ HEXATILE_HVX(Vector, Vw_vmpyo_VwVh_s1_rnd_sat, VV, kDoubleMultiply, fractional_w
 HEXATILE_HVX(Vector, Vh_vmpy_VhVh_s1_rnd_sat, VV, kDoubleMultiply, fractional_halves(a, b, 1));
 HEXATILE_HVX(Vector, Vh_vmpy_VhRh_s1_rnd_sat, VR, kDoubleMultiply, fractional_halves(a, splat<i32>(r), 1));
 HEXATILE_HVX(Vector, Vh_vmpy_VhRh_s1_sat, VR, kDoubleMultiply, fractional_halves(a, splat<i32>(r), 0));
+
+// Saturating, averaging and conditional forms.
+HEXATILE_HVX(Pair, Wb_vadd_WbWb, WW, kDoubleAlu, both<u8>(kAdd, w, x));
+HEXATILE_HVX(Pair, Wb_vadd_WbWb_sat, WW, kDoubleAlu, saturating<i8>(kAdd, w, x));
+HEXATILE_HVX(Pair, Wub_vadd_WubWub_sat, WW, kDoubleAlu, saturating<u8>(kAdd, w, x));
+HEXATILE_HVX(Pair, Wh_vadd_WhWh_sat, WW, kDoubleAlu, saturating<i16>(kAdd, w, x));
+HEXATILE_HVX(Pair, Wuh_vadd_WuhWuh_sat, WW, kDoubleAlu, saturating<u16>(kAdd, w, x));
+HEXATILE_HVX(Pair, Ww_vadd_WwWw_sat, WW, kDoubleAlu, saturating<i32>(kAdd, w, x));
+HEXATILE_HVX(Pair, Wuw_vadd_WuwWuw_sat, WW, kDoubleAlu, saturating<u32>(kAdd, w, x));
+HEXATILE_HVX(Vector, Vub_vadd_VubVb_sat, VV, kAlu, saturating_mixed<u8>(kAdd, a, b));
+HEXATILE_HVX(Vector, Vb_condacc_QnVbVb, QVV, kAlu, mux(q, a, each<u8>(kAdd, a, b)));
+HEXATILE_HVX(Vector, Vh_condacc_QnVhVh, QVV, kAlu, mux(q, a, each<u16>(kAdd, a, b)));
+HEXATILE_HVX(Vector, Vw_condacc_QnVwVw, QVV, kAlu, mux(q, a, each<u32>(kAdd, a, b)));
+HEXATILE_HVX(Pair, Wb_vsub_WbWb, WW, kDoubleAlu, both<u8>(kSubtract, w, x));
+HEXATILE_HVX(Pair, Wb_vsub_WbWb_sat, WW, kDoubleAlu, saturating<i8>(kSubtract, w, x));
+HEXATILE_HVX(Pair, Wub_vsub_WubWub_sat, WW, kDoubleAlu, saturating<u8>(kSubtract, w, x));
+HEXATILE_HVX(Pair, Wh_vsub_WhWh_sat, WW, kDoubleAlu, saturating<i16>(kSubtract, w, x));
+HEXATILE_HVX(Pair, Wuh_vsub_WuhWuh_sat, WW, kDoubleAlu, saturating<u16>(kSubtract, w, x));
+HEXATILE_HVX(Pair, Ww_vsub_WwWw_sat, WW, kDoubleAlu, saturating<i32>(kSubtract, w, x));
+HEXATILE_HVX(Pair, Wuw_vsub_WuwWuw_sat, WW, kDoubleAlu, saturating<u32>(kSubtract, w, x));
+HEXATILE_HVX(Vector, Vub_vsub_VubVb_sat, VV, kAlu, saturating_mixed<u8>(kSubtract, a, b));
+HEXATILE_HVX(Vector, Vb_condnac_QnVbVb, QVV, kAlu, mux(q, a, each<u8>(kSubtract, a, b)));
+HEXATILE_HVX(Vector, Vh_condnac_QnVhVh, QVV, kAlu, mux(q, a, each<u16>(kSubtract, a, b)));
+HEXATILE_HVX(Vector, Vw_condnac_QnVwVw, QVV, kAlu, mux(q, a, each<u32>(kSubtract, a, b)));
+HEXATILE_HVX(Vector, Vw_vadd_VwVwQ_carry_sat, VVQ, kAlu, make<i32>([&](int i) { return kSaturate<i32>(carried_sums<i32>(a, b, q)(i)); }));
+HEXATILE_HVX(Vector, Vb_vabs_Vb_sat, V, kAlu, saturating_magnitude<i8>(a));
+HEXATILE_HVX(Vector, Vh_vabs_Vh_sat, V, kAlu, saturating_magnitude<i16>(a));
+HEXATILE_HVX(Vector, Vw_vabs_Vw_sat, V, kAlu, saturating_magnitude<i32>(a));
+HEXATILE_HVX(Vector, Vub_vabsdiff_VubVub, VV, kMultiply, distance<u8>(a, b));
+HEXATILE_HVX(Vector, Vuh_vabsdiff_VhVh, VV, kMultiply, distance<i16>(a, b));
+HEXATILE_HVX(Vector, Vuh_vabsdiff_VuhVuh, VV, kMultiply, distance<u16>(a, b));
+HEXATILE_HVX(Vector, Vuw_vabsdiff_VwVw, VV, kMultiply, distance<i32>(a, b));
+HEXATILE_HVX(Vector, Vb_vavg_VbVb, VV, kAlu, average<i8>(a, b, 0));
+HEXATILE_HVX(Vector, Vb_vavg_VbVb_rnd, VV, kAlu, average<i8>(a, b, 1));
+HEXATILE_HVX(Vector, Vuh_vavg_VuhVuh, VV, kAlu, average<u16>(a, b, 0));
+HEXATILE_HVX(Vector, Vuh_vavg_VuhVuh_rnd, VV, kAlu, average<u16>(a, b, 1));
+HEXATILE_HVX(Vector, Vuw_vavg_VuwVuw, VV, kAlu, average<u32>(a, b, 0));
+HEXATILE_HVX(Vector, Vuw_vavg_VuwVuw_rnd, VV, kAlu, average<u32>(a, b, 1));
+HEXATILE_HVX(Vector, Vb_vnavg_VbVb, VV, kAlu, half_difference<i8>(a, b));
+HEXATILE_HVX(Vector, Vb_vnavg_VubVub, VV, kAlu, half_difference<u8>(a, b));
+HEXATILE_HVX(Vector, Vh_vnavg_VhVh, VV, kAlu, half_difference<i16>(a, b));
+HEXATILE_HVX(Vector, Vw_vnavg_VwVw, VV, kAlu, half_difference<i32>(a, b));
+
+// Bit counts, wide shifts and unsigned narrowing.
+HEXATILE_HVX(Vector, Vh_vnormamt_Vh, V, kShift, leading_sign_bits<i16>(a, -1));
+HEXATILE_HVX(Vector, Vh_vadd_vclb_VhVh, VV, kShift, each<u16>(kAdd, leading_sign_bits<i16>(a), b));
+HEXATILE_HVX(Vector, Vw_vnormamt_Vw, V, kShift, leading_sign_bits<i32>(a, -1));
+HEXATILE_HVX(Vector, Vw_vadd_vclb_VwVw, VV, kShift, each<u32>(kAdd, leading_sign_bits<i32>(a), b));
+HEXATILE_HVX(Vector, Vb_prefixsum_Q, Q, kShift, prefix_sum<u8>(q));
+HEXATILE_HVX(Vector, Vh_prefixsum_Q, Q, kShift, prefix_sum<u16>(q));
+HEXATILE_HVX(Vector, Vw_prefixsum_Q, Q, kShift, prefix_sum<u32>(q));
+HEXATILE_HVX(Vector, Vub_vasr_VuhVuhR_sat, VVR, kShift, narrow_unsigned<u8, u16>(a, b, r & 7, false));
+HEXATILE_HVX(Vector, Vub_vasr_VuhVuhR_rnd_sat, VVR, kShift, narrow_unsigned<u8, u16>(a, b, r & 7, true));
+HEXATILE_HVX(Vector, Vub_vround_VuhVuh_sat, VV, kShift, narrow_unsigned<u8, u16>(a, b, 8, true));
+HEXATILE_HVX(Vector, Vuh_vasr_VuwVuwR_sat, VVR, kShift, narrow_unsigned<u16, u32>(a, b, r & 15, false));
+HEXATILE_HVX(Vector, Vuh_vasr_VuwVuwR_rnd_sat, VVR, kShift, narrow_unsigned<u16, u32>(a, b, r & 15, true));
+HEXATILE_HVX(Vector, Vuh_vround_VuwVuw_sat, VV, kShift, narrow_unsigned<u16, u32>(a, b, 16, true));
+HEXATILE_HVX(Vector, Vub_vasr_WuhVub_sat, WV, kShift, narrow_by_lane<u8, u16>(w, a, false));
+HEXATILE_HVX(Vector, Vub_vasr_WuhVub_rnd_sat, WV, kShift, narrow_by_lane<u8, u16>(w, a, true));
+HEXATILE_HVX(Vector, Vuh_vasr_WwVuh_sat, WV, kShift, narrow_by_lane<u16, i32>(w, a, false));
+HEXATILE_HVX(Vector, Vuh_vasr_WwVuh_rnd_sat, WV, kShift, narrow_by_lane<u16, i32>(w, a, true));
+HEXATILE_HVX(Vector, Vuh_vsat_VuwVuw, VV, kAlu, narrow_unsigned<u16, u32>(a, b, 0, false));
+HEXATILE_HVX(Vector, Vw_vsatdw_VwVw, VV, kAlu, each<u32>([](u64 x, u64 y) { return kSaturate<i32>(static_cast<i64>(x << 32 | y)); }, a, b));
+HEXATILE_HVX(Pair, Ww_vasrinto_WwVwVw, WVV, kPermuteShift, shift_into(w, a, b));
+
+// Rarer logic and permutations.
+HEXATILE_HVX(Vector, V_vand_QnR, QR, kMultiply, mux(q, Vector{}, splat<i32>(r)));
+HEXATILE_HVX(Predicate, Qb_vshuffe_QhQh, QQ, kDoubleAlu, {interleave<u8>(q.mask, p.mask, 0)});
+HEXATILE_HVX(Predicate, Qh_vshuffe_QwQw, QQ, kDoubleAlu, {interleave<u16>(q.mask, p.mask, 0)});
+HEXATILE_HVX(Pair, Wh_vunpackoor_WhVb, WV, kPermuteShift, both<u16>([](u32 x, u32 y) { return x | y << 8; }, w, unpack<u8>(a)));
+HEXATILE_HVX(Pair, Ww_vunpackoor_WwVh, WV, kPermuteShift, both<u32>([](u32 x, u32 y) { return x | y << 16; }, w, unpack<u16>(a)));
+HEXATILE_HVX(Vector, Vh_vlut4_VuhPh, VP, kDoubleMultiply, each<u16>([&](u16 x) { return part<u16>(table, x >> 14); }, a));
+HEXATILE_HVX(Vector, V_valign4_VVR, VVR, kAlu, each<u32>([&](u64 x, u64 y) { return (x << 32 | y) >> 8 * (r & 3); }, a, b));
+
+// Filters and multi-word products.
+HEXATILE_HVX(Pair, Wh_vmpa_WubRb, WR, kDoubleMultiply, multiply_add<u8, i8>(w, r));
+HEXATILE_HVX(Pair, Wh_vmpa_WubRub, WR, kDoubleMultiply, multiply_add<u8, u8>(w, r));
+HEXATILE_HVX(Pair, Ww_vmpa_WhRb, WR, kDoubleMultiply, multiply_add<i16, i8>(w, r));
+HEXATILE_HVX(Pair, Ww_vmpa_WuhRb, WR, kDoubleMultiply, multiply_add<u16, i8>(w, r));
+HEXATILE_HVX(Pair, Wh_vmpa_WubWb, WW, kDoubleMultiply, multiply_add<i8>(w, x));
+HEXATILE_HVX(Pair, Wh_vmpa_WubWub, WW, kDoubleMultiply, multiply_add<u8>(w, x));
+HEXATILE_HVX(Vector, Vh_vmpa_VhVhVhPh_sat, VVP, kDoubleMultiply, piecewise<i16>(a, b, table, 1, 1));
+HEXATILE_HVX(Vector, Vh_vmpa_VhVhVuhPuh_sat, VVP, kDoubleMultiply, piecewise<u16>(a, b, table, 1, 0));
+HEXATILE_HVX(Vector, Vh_vmps_VhVhVuhPuh_sat, VVP, kDoubleMultiply, piecewise<u16>(a, b, table, -1, 0));
+HEXATILE_HVX(Pair, Wh_vdmpy_WubRb, WR, kDoubleMultiply, sliding_dot<u8>(w, r, 0));
+HEXATILE_HVX(Pair, Ww_vdmpy_WhRb, WR, kDoubleMultiply, sliding_dot<i16>(w, r, 0));
+HEXATILE_HVX(Pair, Wh_vtmpy_WbRb, WR, kDoubleMultiply, sliding_dot<i8>(w, r, 1));
+HEXATILE_HVX(Pair, Wh_vtmpy_WubRb, WR, kDoubleMultiply, sliding_dot<u8>(w, r, 1));
+HEXATILE_HVX(Pair, Ww_vtmpy_WhRb, WR, kDoubleMultiply, sliding_dot<i16>(w, r, 1));
+HEXATILE_HVX(Vector, Vw_vdmpy_VhRuh_sat, VR, kMultiply, saturating_dot2<u16>(Vector{}, a, 0, a, 1, r));
+HEXATILE_HVX(Vector, Vw_vdmpyacc_VwVhRuh_sat, VVR, kMultiply, saturating_dot2<u16>(a, b, 0, b, 1, r));
+HEXATILE_HVX(Vector, Vw_vdmpy_WhRh_sat, WR, kDoubleMultiply, saturating_dot2<i16>(Vector{}, w.low, 1, w.high, 0, r));
+HEXATILE_HVX(Vector, Vw_vdmpyacc_VwWhRh_sat, VWR, kDoubleMultiply, saturating_dot2<i16>(a, w.low, 1, w.high, 0, r));
+HEXATILE_HVX(Vector, Vw_vdmpy_WhRuh_sat, WR, kDoubleMultiply, saturating_dot2<u16>(Vector{}, w.low, 1, w.high, 0, r));
+HEXATILE_HVX(Vector, Vw_vdmpyacc_VwWhRuh_sat, VWR, kDoubleMultiply, saturating_dot2<u16>(a, w.low, 1, w.high, 0, r));
+HEXATILE_HVX(Pair, Wuw_vdsad_WuhRuh, WR, kDoubleMultiply, sliding_distance2(w, r));
+HEXATILE_HVX(Pair, Ww_vrmpy_WubRbI, WRI, kDoubleMultiply, sliding_reduce4<i8>(kMultiply, w, r, immediate));
+HEXATILE_HVX(Pair, Wuw_vrmpy_WubRubI, WRI, kDoubleMultiply, sliding_reduce4<u8>(kMultiply, w, r, immediate));
+HEXATILE_HVX(Pair, Wuw_vrsad_WubRubI, WRI, kDoubleMultiply, sliding_reduce4<u8>(kDistance, w, r, immediate));
+HEXATILE_HVX(Pair, Ww_vmpyacc_WwVhRh_sat, WVR, kDoubleMultiply, saturating<i32>(kAdd, w, products<i16, i16>(a, splat<i32>(r))));
+HEXATILE_HVX(Vector, Vw_vmpyoacc_VwVwVh_s1_sat_shift, VVV, kDoubleMultiply, accumulate_fractional_words(a, b, c, 0));
+HEXATILE_HVX(Vector, Vw_vmpyoacc_VwVwVh_s1_rnd_sat_shift, VVV, kDoubleMultiply, accumulate_fractional_words(a, b, c, 1));
+HEXATILE_HVX(Pair, W_vmpye_VwVuh, VV, kDoubleMultiply, multiply_even(a, b));
+HEXATILE_HVX(Pair, W_vmpyoacc_WVwVh, WVV, kDoubleMultiply, multiply_odd(w, a, b));
+HEXATILE_HVX(Vector, Vuh_vmpy_VuhVuh_rs16, VV, kMultiply, each<u16>([](u32 x, u32 y) { return x * y >> 16; }, a, b));
+HEXATILE_HVX(Pair, Ww_v6mpy_WubWbI_h, WWR, kDoubleMultiply, multiply6(w, x, r, false));
+HEXATILE_HVX(Pair, Ww_v6mpy_WubWbI_v, WWR, kDoubleMultiply, multiply6(w, x, r, true));

@@ -312,4 +312,199 @@ inline Vector fractional_words(V a, V b, int round) {
   return each<i32>([&](i64 x, i32 y) { return kSaturate<i32>((x * (y >> 16) + (round << 14)) >> 15); }, a, b);
 }
 
+template <class T, class Op>
+Pair saturating(Op op, W a, W b) {
+  return {saturating<T>(op, a.low, b.low), saturating<T>(op, a.high, b.high)};
+}
+
+template <class T, class Op>
+Vector saturating_mixed(Op op, V a, V b) {
+  return each<T>([&](i32 x, T y) { return kSaturate<T>(op(x, i32{static_cast<i8>(y)})); }, a, b);
+}
+template <class T>
+Vector saturating_magnitude(V a) {
+  return each<T>([](i64 x) { return kSaturate<T>(x < 0 ? -x : x); }, a);
+}
+template <class T>
+Vector distance(V a, V b) {
+  return each<T>([](i64 x, i64 y) { return x > y ? x - y : y - x; }, a, b);
+}
+template <class T>
+Vector half_difference(V a, V b) {
+  return each<T>([](i64 x, i64 y) { return (x - y) >> 1; }, a, b);
+}
+// Leading bits that equal the sign, the sign included.
+template <class T>
+Vector leading_sign_bits(V a, int bias = 0) {
+  using U = std::make_unsigned_t<T>;
+  return each<T>([&](T x) { return std::countl_zero(static_cast<U>(x < 0 ? ~x : x)) + bias; }, a);
+}
+// `bits` gives the shift for each lane of the result.
+template <class To, class From, class Bits>
+Vector narrow_by(V odd, V even, bool round, Bits bits) {
+  return make<To>([&](int i) {
+    const i64 x = lanes<From>(i % 2 != 0 ? odd : even)[i / 2];
+    return kSaturate<To>((x + (round ? i64{1} << bits(i) >> 1 : 0)) >> bits(i));
+  });
+}
+template <class To, class From>
+Vector narrow_unsigned(V odd, V even, int bits, bool round) {
+  return narrow_by<To, From>(odd, even, round, [&](int) { return bits; });
+}
+template <class To, class From>
+Vector narrow_by_lane(W values, V amounts, bool round) {
+  return narrow_by<To, From>(values.high, values.low, round,
+                             [&](int i) { return lanes<To>(amounts)[i] % kBits<To>; });
+}
+
+template <class T>
+T part(i64 scalar, int index) {
+  return static_cast<T>(scalar >> (index * kBits<T>));
+}
+template <class T, class Low, class High>
+Pair make_pair(Low low, High high) {
+  return {make<T>(low), make<T>(high)};
+}
+
+// vmpa: lanes of both vectors of a pair, each times a factor of its own.
+template <class A, class B>
+Pair multiply_add(W w, i32 r) {
+  const auto half = [&](int which) {
+    return make<Wide<A>>([&](int i) {
+      return lanes<A>(w.low)[2 * i + which] * part<B>(r, 2 * which) +
+             lanes<A>(w.high)[2 * i + which] * part<B>(r, 2 * which + 1);
+    });
+  };
+  return {half(0), half(1)};
+}
+template <class B>
+Pair multiply_add(W w, W x) {
+  return both<u16>(kAdd, products<u8, B>(w.low, x.low), products<u8, B>(w.high, x.high));
+}
+// vdmpy on a pair, and with `third` vtmpy: a filter that slides from the low vector into the high one.
+template <class A>
+Pair sliding_dot(W w, i32 r, int third) {
+  const auto low = lanes<A>(w.low);
+  const auto high = lanes<A>(w.high);
+  const auto dot = [&](int i, i32 x, i32 y, i32 z) {
+    return x * part<i8>(r, 2 * i % 4) + y * part<i8>(r, (2 * i + 1) % 4) + z * third;
+  };
+  return make_pair<Wide<A>>([&](int i) { return dot(i, low[2 * i], low[2 * i + 1], high[2 * i]); },
+                            [&](int i) { return dot(i, low[2 * i + 1], high[2 * i], high[2 * i + 1]); });
+}
+template <class B>
+Vector saturating_dot2(V sum, V first, int first_lane, V second, int second_lane, i32 r) {
+  return make<i32>([&](int i) {
+    return kSaturate<i32>(lanes<i32>(sum)[i] + i64{lanes<i16>(first)[2 * i + first_lane]} * part<B>(r, 0) +
+                          i64{lanes<i16>(second)[2 * i + second_lane]} * part<B>(r, 1));
+  });
+}
+inline Pair sliding_distance2(W w, i32 r) {
+  const auto sum = [&](i32 x, i32 y) {
+    return kMagnitude(x - part<u16>(r, 0)) + kMagnitude(y - part<u16>(r, 1));
+  };
+  const auto low = lanes<u16>(w.low);
+  return make_pair<u32>([&](int i) { return sum(low[2 * i], low[2 * i + 1]); },
+                        [&](int i) { return sum(low[2 * i + 1], lanes<u16>(w.high)[2 * i]); });
+}
+// vrmpy and vrsad on a pair: four-byte windows at `offset` and at `offset` + 2.
+template <class B, class Op>
+Pair sliding_reduce4(Op op, W w, i32 r, int offset) {
+  const auto window_at = [&](int start) {
+    return make<u32>([&](int i) {
+      u32 sum = 0;
+      for (int j = 0; j < 4; ++j) {
+        const int at = start + j;
+        sum += op(i32{lanes<u8>(at < 4 ? w.low : w.high)[4 * i + at % 4]}, i32{part<B>(r, j)});
+      }
+      return sum;
+    });
+  };
+  return {window_at(offset), window_at(offset + 2)};
+}
+inline constexpr auto kMultiply = [](auto a, auto b) { return a * b; };
+inline constexpr auto kDistance = [](i32 a, i32 b) { return kMagnitude(a - b); };
+
+// vmpa and vmps by a piecewise-linear table: `shift` is 1 for signed inputs.
+template <class A>
+Vector piecewise(V sum, V a, i64 table, int sign, int shift) {
+  return make<i16>([&](int i) {
+    const i64 term = i64{part<A>(table, lanes<u16>(a)[i] >> 14)} * 32768 * sign;
+    return kSaturate<i16>((i64{lanes<i16>(sum)[i]} * lanes<A>(a)[i] * (1 << shift) + term) >> 16);
+  });
+}
+
+// Splits 64-bit lanes over a pair.
+template <class Lane>
+Pair make_doubles(Lane lane) {
+  return make_pair<u32>([&](int i) { return lane(i); }, [&](int i) { return lane(i) >> 32; });
+}
+inline Pair shift_into(W w, V a, V amounts) {
+  return make_doubles([&](int i) -> u64 {
+    const i32 count = ((lanes<i32>(amounts)[i] & 127) ^ 64) - 64;
+    if (count == -64) return 0;
+    const auto shifted = [&](i64 x) {
+      return count < 0 ? static_cast<u64>(x) << -count : static_cast<u64>(x >> count);
+    };
+    const u64 old = u64{lanes<u32>(w.low)[i]} * 0x100000001;
+    return shifted(static_cast<i64>(u64{lanes<u32>(a)[i]} << 32)) | (old & shifted(0xFFFFFFFF));
+  });
+}
+inline Pair multiply_even(V a, V b) {
+  const auto product = [&](int i) { return i64{lanes<i32>(a)[i]} * lanes<u16>(b)[2 * i]; };
+  return make_pair<u32>([&](int i) { return product(i) << 16; }, [&](int i) { return product(i) >> 16; });
+}
+inline Pair multiply_odd(W w, V a, V b) {
+  const auto sum = [&](int i) {
+    return i64{lanes<i32>(a)[i]} * lanes<i16>(b)[2 * i + 1] + lanes<i32>(w.high)[i];
+  };
+  return make_pair<u32>([&](int i) { return sum(i) << 16 | lanes<u32>(w.low)[i] >> 16; },
+                        [&](int i) { return sum(i) >> 16; });
+}
+inline Vector accumulate_fractional_words(V sum, V a, V b, int round) {
+  return each<i32>(
+      [&](i64 z, i64 x, i32 y) { return kSaturate<i32>((z + x * (y >> 16) + (round << 14)) >> 15); }, sum, a,
+      b);
+}
+
+template <class T>
+Vector prefix_sum(Q q) {
+  int count = 0;
+  return make<T>([&](int i) {
+    for (size_t j = 0; j < sizeof(T); ++j) count += q.mask.bytes[i * sizeof(T) + j] & 1;
+    return count;
+  });
+}
+// The lanes of a + b + the predicate's bit, in 64 bits.
+template <class T>
+auto carried_sums(V a, V b, Q carry) {
+  return [&](int i) { return i64{lanes<T>(a)[i]} + lanes<T>(b)[i] + (carry.mask.bytes[4 * i] & 1); };
+}
+
+// v6mpy: a filter of 2 by 3 ten-bit factors over the 2 by 4 bytes of each lane, in either direction.
+inline Pair multiply6(W values, W factors, int phase, bool vertical) {
+  const auto factor = [&](int i, int row, int tap) {
+    const u32 word = lanes<u32>(row == 0 ? factors.low : factors.high)[i];
+    return static_cast<i32>((word >> (24 + 2 * tap) << 8 | (word >> 8 * tap & 255)) << 22) >> 22;
+  };
+  // A byte of the 4 by 2 window: `along` runs over both vectors, and `across` picks one of two lines.
+  const auto value = [&](int i, int along, int across) {
+    const int byte = vertical ? along % 2 + 2 * across : 2 * (along % 2) + across;
+    return lanes<u8>(along < 2 ? values.low : values.high)[4 * i + byte];
+  };
+  const auto filter = [&](int start, int line) {
+    return make<i32>([&](int i) {
+      i32 sum = 0;
+      for (int row = 0; row < 2; ++row) {
+        const int across = line + row;
+        for (int tap = 0; tap < 3 && across >= 0 && across < 2; ++tap)
+          sum += value(i, start + (vertical ? tap : 2 - tap), across) * factor(i, row, tap);
+      }
+      return sum;
+    });
+  };
+  const int start = phase < 2 ? 1 : 0;
+  return {filter(start, phase % 2 - 1), filter(start, phase % 2)};
+}
+
 }  // namespace hexatile::hvx::model

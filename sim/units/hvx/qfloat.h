@@ -33,12 +33,8 @@ constexpr int32_t magnitude_of(int32_t x) { return x < 0 ? -x : x; }
 
 // The place of the highest set bit, and far below zero if there is none.
 inline int32_t top_bit(int32_t magnitude) {
-#ifdef __hexagon__
-  return magnitude == 0 ? -127 : 31 - __builtin_clz(magnitude);
-#else
   // AVX2 cannot count zeros, but it can convert. The mask keeps rounding from carrying.
   return (std::bit_cast<int32_t>(static_cast<float>(magnitude & ~(magnitude >> 1))) >> 23) - 127;
-#endif
 }
 
 // The lowest bit records whether anything was shifted out.
@@ -64,6 +60,29 @@ struct Qfloat {
     if (Exact && magnitude > kInfinity) significand = 0;
     return {bits >> kSignBit != 0 ? -significand : significand,
             Exact && magnitude >= kInfinity ? kNotFinite : field - kBias};
+  }
+
+  // A lane holds the significand's high bits above the exponent. Up to v75 the bits below those are always
+  // kImpliedBits; from v79 they are hidden in the register, with a flag for infinity and NaN.
+  static constexpr int32_t kExponentBits = kSignBit - kFraction;
+  static constexpr int32_t kLowBits = kPoint + 1 - kFraction;
+  static constexpr uint32_t kImpliedBits = 8;
+  static constexpr uint32_t kNotFiniteFlag = 16;
+
+  static uint32_t lane_bits(Number x) {
+    return static_cast<uint32_t>(x.significand >> kLowBits) << kExponentBits |
+           (least(x.exponent, kBias + 1) + kBias);
+  }
+  static uint32_t hidden_bits(Number x) {
+    if (!Exact) return kImpliedBits;
+    return (x.significand >> (kLowBits - 4) & 15) | (x.exponent == kNotFinite ? kNotFiniteFlag : 0);
+  }
+  static Number from_lane(uint32_t bits, uint32_t hidden) {
+    if (!Exact) hidden = kImpliedBits;
+    const int32_t high = static_cast<int32_t>(bits << (31 - kSignBit)) >> (31 - kFraction);
+    return {
+        high * (1 << kLowBits) + static_cast<int32_t>((hidden & 15) << (kLowBits - 4)),
+        (hidden & kNotFiniteFlag) != 0 ? kNotFinite : static_cast<int32_t>(bits & (2 * kBias + 1)) - kBias};
   }
 
   // To nearest, ties to even.
@@ -119,7 +138,8 @@ struct Qfloat {
     const Number result =
         fit(negative, static_cast<int32_t>(product >> kPoint) | sticky, a.exponent + b.exponent);
     const bool not_finite = Exact && most(a.exponent, b.exponent) == kNotFinite;
-    const int32_t infinite = a.significand == 0 || b.significand == 0 ? 0 : (negative ? -1 : 1);
+    const int32_t infinite =
+        a.significand == 0 || b.significand == 0 ? 0 : (negative ? -1 : 1) * (1 << kPoint);
     return {not_finite ? infinite : result.significand, not_finite ? kNotFinite : result.exponent};
   }
 };

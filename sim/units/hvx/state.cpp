@@ -1,10 +1,6 @@
 #include "sim/units/hvx/state.h"
 
-#include "sim/units/hooks.h"
-
-#ifndef __hexagon__
 #include <cstdio>
-#endif
 
 namespace hexatile::hvx::model {
 namespace {
@@ -13,9 +9,7 @@ uint32_t modelled_version = 73;
 
 }  // namespace
 
-#ifndef __hexagon__
 constinit Work work_done{};
-#endif
 
 void set_version(uint32_t version) { modelled_version = version; }
 uint32_t version() { return modelled_version; }
@@ -27,10 +21,8 @@ namespace hexatile::platform::model {
 
 [[gnu::weak]] bool vector_unit_held = true;
 
-[[gnu::weak]] void violation([[maybe_unused]] const char* rule) {
-#ifndef __hexagon__
+[[gnu::weak]] void violation(const char* rule) {
   std::fprintf(stderr, "hexatile: %s\n", rule);
-#endif
   __builtin_trap();
 }
 

@@ -28,9 +28,6 @@ enum class Resource : uint8_t {
   kCount,
 };
 
-#ifdef __hexagon__
-inline void count(Resource /*resource*/, uint32_t /*instructions*/ = 1) {}
-#else
 // The vector instructions that have run. Not thread-local: the simulator's threads take turns on one of the
 // host's, and its checks cover only low addresses.
 using Work = std::array<uint64_t, static_cast<uint8_t>(Resource::kCount)>;
@@ -39,6 +36,19 @@ extern constinit Work work_done;
 inline void count(Resource resource, uint32_t instructions = 1) {
   work_done[static_cast<uint8_t>(resource)] += instructions;
 }
-#endif
 
 }  // namespace hexatile::hvx::model
+
+namespace hexatile::platform::model {
+
+// Ends the simulated DSP with a message that reaches the host.
+[[noreturn]] void violation(const char* rule);
+
+// Whether the running thread may use HVX. Only one simulated thread runs at a time, so one flag serves all.
+extern bool vector_unit_held;
+
+inline void require_vector_unit() {
+  if (!vector_unit_held) violation("HVX was used by a thread that does not hold the HVX lock");
+}
+
+}  // namespace hexatile::platform::model

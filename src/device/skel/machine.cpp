@@ -11,11 +11,7 @@ namespace rpc = wire::rpc;
 constexpr uint32_t kTickUs = 10'000;
 constexpr uint32_t kVtcmWaitUs = 20'000;
 
-#ifdef HEXATILE_MODEL
-constexpr uint32_t kStepsPerClockRead = 1;  // an emulated step can take seconds
-#else
 constexpr uint32_t kStepsPerClockRead = 8;
-#endif
 
 alignas(2 * kKiB) std::array<std::byte, kNpuWorkspaceBytes> workspace;
 

@@ -2,10 +2,7 @@
 
 #include "device/executor.h"
 #include "device/skel/mapping.h"
-
-#ifdef HEXATILE_MODEL
-#include "sim/units/hooks.h"
-#endif
+#include "platform/hexagon/probes.h"
 
 namespace hexatile::device::skel {
 namespace {
@@ -17,21 +14,17 @@ Outcome malformed(const char* reason) {
   return Outcome::failure(wire::Error::kMalformed, wire::kAbsent, reason);
 }
 
-// Records a profile sample for each command, if the request asks for that.
+// Calls the debugger's probes, and records a profile sample for each command if the request asks for that.
 class CommandObserver {
  public:
   CommandObserver(Context& context, const rpc::Request& request, rpc::Sample* samples, wire::Counters& total)
       : context_(context), samples_(samples), total_(total) {
-#ifdef HEXATILE_MODEL
-    is_simulated_work_ = (request.flags & rpc::kSelfTest) == 0;
-    if (is_simulated_work_) platform::model::begin_batch();
-#else
-    static_cast<void>(request);
-#endif
+    is_model_work_ = (request.flags & rpc::kSelfTest) == 0;
+    if (is_model_work_) hexatile_probe_batch();
   }
 
   Observer observer() {
-    if (samples_ == nullptr && !is_simulated_work_) return {};
+    if (samples_ == nullptr && !is_model_work_) return {};
     return {
         .before = [](void* self, uint32_t /*command*/) { static_cast<CommandObserver*>(self)->before(); },
         .after = [](void* self, uint32_t command) { static_cast<CommandObserver*>(self)->after(command); },
@@ -44,9 +37,7 @@ class CommandObserver {
   }
 
   void after(uint32_t command) {
-#ifdef HEXATILE_MODEL
-    if (is_simulated_work_) platform::model::inside_command();
-#endif
+    if (is_model_work_) hexatile_probe_command();
     if (samples_ == nullptr) return;
     samples_[command] = {begin_us_, platform::now_us(), context_.take_counters()};
     total_ += samples_[command].counters;
@@ -56,7 +47,7 @@ class CommandObserver {
   rpc::Sample* samples_;
   wire::Counters& total_;
   uint64_t begin_us_ = 0;
-  bool is_simulated_work_ = false;
+  bool is_model_work_ = false;
 };
 
 }  // namespace

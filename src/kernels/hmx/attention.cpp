@@ -1,7 +1,7 @@
 // The two matrix products of attention, and what becomes of the second.
 #include "kernels/hmx/attention.h"
 
-#include "platform/hmx.h"
+#include "platform/hexagon/hmx.h"
 
 namespace hexatile::kernels::hvx {
 namespace {

@@ -2,6 +2,7 @@
 #include "kernels/hmx/expand_quantised.h"
 #include "kernels/hmx/glu.h"
 #include "kernels/hmx/kernels.h"
+#include "platform/hexagon/hmx.h"
 #include "tiles/formats.h"
 
 namespace hexatile::kernels::hvx {

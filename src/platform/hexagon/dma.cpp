@@ -8,7 +8,6 @@ namespace {
 enum Word : uint32_t { kNext, kControl, kSource, kDestination, kType, kShape, kStrides };
 
 constexpr uint32_t kDone = 1U << 31;
-constexpr uint32_t kInOrder = 1U << 30;
 constexpr uint32_t kBypassSource = 1U << 29;
 constexpr uint32_t kBypassDestination = 1U << 28;
 constexpr uint32_t kTwoDimensional = 1U << 24;
@@ -17,7 +16,8 @@ constexpr uint32_t kWideType = 9;
 constexpr uint32_t kFirstWideVersion = 75;
 constexpr uint32_t kMax16Bits = 0xFFFF;
 constexpr uint32_t kMax24Bits = 0xFFFFFF;
-constexpr uint32_t kLongRowPiece = 8 * kMiB;
+// The length field takes 16 MiB, but longer rows than this are reported to go wrong on silicon.
+constexpr uint32_t kMaxRowBytes = 256 * kKiB;
 
 // The largest descriptor, 4 GiB, takes a fraction of this at any known chip's rate.
 constexpr uint64_t kDeadlineMicroseconds = 5'000'000;
@@ -45,8 +45,8 @@ void merge_rows(Transfer& transfer) {
 // To the engine a stride of 0 means the largest one, not a repeat, and overlapping rows are not documented.
 bool fits_2d(const Transfer& transfer, uint32_t largest_field) {
   const auto fits = [&](uint32_t stride) { return stride >= transfer.row_bytes && stride <= largest_field; };
-  return transfer.rows > 1 && transfer.row_bytes != 0 && fits(transfer.source_stride) &&
-         fits(transfer.destination_stride);
+  return transfer.rows > 1 && transfer.row_bytes != 0 && transfer.row_bytes <= kMaxRowBytes &&
+         fits(transfer.source_stride) && fits(transfer.destination_stride);
 }
 
 void encode_2d(Transfer& transfer, bool wide, Descriptor& descriptor) {
@@ -67,7 +67,7 @@ void encode_2d(Transfer& transfer, bool wide, Descriptor& descriptor) {
 
 void encode_1d(Transfer& transfer, Descriptor& descriptor) {
   const uint32_t left = transfer.row_bytes - transfer.row_bytes_done;
-  const uint32_t bytes = left <= kMax24Bits ? left : kLongRowPiece;
+  const uint32_t bytes = left <= kMaxRowBytes ? left : kMaxRowBytes;
   descriptor.words[kControl] |= bytes;
   transfer.row_bytes_done = bytes == left ? 0 : transfer.row_bytes_done + bytes;
   if (bytes == left) take_rows(transfer, 1);
@@ -85,8 +85,7 @@ void dma_encode(Transfer& transfer, Descriptor& descriptor) {
   merge_rows(transfer);
   descriptor.words = {
       0,
-      kInOrder | (transfer.cached_source ? 0 : kBypassSource) |
-          (transfer.cached_destination ? 0 : kBypassDestination),
+      (transfer.cached_source ? 0 : kBypassSource) | (transfer.cached_destination ? 0 : kBypassDestination),
       address_of(transfer.source + transfer.row_bytes_done),
       address_of(transfer.destination + transfer.row_bytes_done),
   };

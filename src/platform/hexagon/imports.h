@@ -4,20 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "platform/hexagon/optional_import.h"
+
 // Everything that a DSP library takes from the firmware. The build refuses any other import.
 //
 // A missing strong import stops the library from loading, so whatever some firmware lacks is optional:
 // check HEXATILE_HAS_IMPORT(name) before calling it.
-#ifdef HEXATILE_MODEL
-namespace hexatile::platform {
-bool firmware_has(const char* import);
-}
-#define HEXATILE_OPTIONAL
-#define HEXATILE_HAS_IMPORT(name) (sizeof(&(name)) != 0 && ::hexatile::platform::firmware_has(#name))
-#else
-#define HEXATILE_OPTIONAL __attribute__((weak))
-#define HEXATILE_HAS_IMPORT(name) (&(name) != nullptr)
-#endif
 
 namespace hexatile::platform {
 

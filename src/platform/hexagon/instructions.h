@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// The scalar instructions that no compiler emits by itself. The simulator defines them as functions.
+// The scalar instructions that no compiler emits by itself.
 namespace hexatile::platform::instructions {
 
 // Bits 1:0 of what dmpoll() and dmpause() return.
@@ -10,21 +10,6 @@ enum DmaStatus : uint32_t { kDmaIdle, kDmaRunning, kDmaError };
 
 // 73, 75, ... Not inline, so that one build of the scalar code serves every library.
 uint32_t hexagon_version();
-
-#ifdef HEXATILE_MODEL
-
-void release(const void* descriptor);
-void dmstart(void* descriptor);
-void dmlink(void* tail, void* next);
-uint32_t dmpoll();
-uint32_t dmpause();
-void dccleaninva(const void* address);
-void dcinva(const void* address);
-void l2fetch(const void* address, uint64_t box);
-void pause();
-void syncht();
-
-#else
 
 // Publishes a descriptor, and this thread's earlier stores, to the DMA engine.
 inline void release(const void* descriptor) { asm volatile("release(%0):at" : : "r"(descriptor) : "memory"); }
@@ -62,9 +47,10 @@ inline void l2fetch(const void* address, uint64_t box) {
 // Leaves the core to the other hardware threads for some tens of cycles.
 inline void pause() { asm volatile("pause(#32)" : : : "memory"); }
 
+// A few hundred microseconds: workers stay awake from one command to the next.
+inline constexpr uint32_t kPausesBeforeSleep = 8192;
+
 // Waits for this thread's outstanding memory operations.
 inline void syncht() { asm volatile("syncht" : : : "memory"); }
-
-#endif
 
 }  // namespace hexatile::platform::instructions

@@ -93,13 +93,7 @@ void wake_all(uint32_t* word) {
 
 void relax() { instructions::pause(); }
 
-uint32_t spin_limit() {
-#ifdef HEXATILE_MODEL
-  return 16;  // simulated threads share the host's cores
-#else
-  return 8192;  // a few hundred microseconds: workers stay awake from one command to the next
-#endif
-}
+uint32_t spin_limit() { return instructions::kPausesBeforeSleep; }
 
 uint64_t now_us() { return HAP_perf_get_time_us(); }
 

@@ -1,8 +1,8 @@
+#include "guest/linux.h"
 #include "matmul/shape.h"
-#include "platform/hexagon/runtime/linux.h"
 
 // Reads a shape, a panel, tokens and sums, and writes the new sums, until its input ends.
-int hexatile::platform::qemu::run() {
+int hexatile::guest::run() {
   alignas(kVectorBytes) static std::byte panel[4 * kMiB];
   alignas(kVectorBytes) static std::byte prepared[kMiB];
   alignas(kVectorBytes) static float sums[kernels::kMaxPanelTokens * tiles::kPanelRows];

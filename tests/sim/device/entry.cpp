@@ -32,7 +32,8 @@ void set_stage(const Order& order) {
 }
 
 int play(const Order& order, uint32_t& result) {
-  for (const std::span<const Scenario> list : {memory_scenarios(), hmx_scenarios(), system_scenarios()}) {
+  for (const std::span<const Scenario> list :
+       {memory_scenarios(), hmx_scenarios(), system_scenarios(), timed_scenarios()}) {
     for (const Scenario& scenario : list) {
       if (memcmp(scenario.name, order.scenario.data(), strlen(scenario.name) + 1) != 0) continue;
       set_stage(order);
@@ -45,7 +46,8 @@ int play(const Order& order, uint32_t& result) {
 
 }  // namespace
 
-extern "C" int hexatile_skel_handle_invoke(uint64_t /*handle*/, uint32_t scalars, void* untyped) {
+extern "C" [[gnu::visibility("default")]] int hexatile_skel_handle_invoke(uint64_t /*handle*/,
+                                                                          uint32_t scalars, void* untyped) {
   const auto* arguments = static_cast<const Argument*>(untyped);
   if (scalars == kCopyScalars) __builtin_memcpy(arguments[1].data, arguments[0].data, arguments[0].bytes);
   if (scalars != kOrderScalars) return 0;

@@ -1,7 +1,6 @@
-#include "platform/hmx.h"
+#include "platform/hexagon/hmx.h"
 
 #include "scenario.h"
-#include "sim/units/hmx_unit.h"
 
 namespace hexatile::test {
 namespace {
@@ -67,9 +66,9 @@ uint32_t hmx_product(Stage& s) {
   hmx::clear();
   hmx::multiply(s.vtcm, s.vtcm + kWeightsOffset, kProductTiles);
   if (s.argument != 0) {
-    model::hmx::convert(model::hmx::kKeepAccumulator);
-    model::hmx::convert(static_cast<uint32_t>(s.argument));
-    model::hmx::store_converted(s.vtcm + kOutputOffset, 0);
+    hmx::instructions::convert(1);  // keeps the accumulator
+    hmx::instructions::convert(static_cast<uint32_t>(s.argument));
+    hmx::instructions::store_converted(s.vtcm + kOutputOffset, 0);
   } else {
     hmx::store(s.vtcm + kOutputOffset);
   }

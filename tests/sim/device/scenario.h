@@ -31,6 +31,7 @@ struct Scenario {
 std::span<const Scenario> memory_scenarios();
 std::span<const Scenario> hmx_scenarios();
 std::span<const Scenario> system_scenarios();
+std::span<const Scenario> timed_scenarios();
 
 inline uint32_t peek(const std::byte* data) { return *reinterpret_cast<const volatile uint32_t*>(data); }
 inline void poke(std::byte* data, uint32_t value) { *reinterpret_cast<volatile uint32_t*>(data) = value; }

@@ -1,6 +1,6 @@
+#include "platform/hexagon/probes.h"
 #include "platform/hvx.h"
 #include "scenario.h"
-#include "sim/units/hooks.h"
 
 namespace hexatile::test {
 namespace {
@@ -43,7 +43,7 @@ uint32_t second_power_client(Stage& s) { return vote(2) + vote(3, s.broken); }
 
 uint32_t no_clock_vote(Stage& s) {
   if (s.broken) vote(2);
-  model::begin_batch();
+  hexatile_probe_batch();
   return 0;
 }
 
@@ -55,12 +55,12 @@ uint32_t power_request(Stage& s) { return vote(static_cast<uint8_t>(s.argument))
 
 // Word 0 of the buffer is flushed, and word 0 of its next line is left dirty, before each command ends.
 uint32_t batch(Stage& s) {
-  model::begin_batch();
+  hexatile_probe_batch();
   for (uint32_t command = 1; command <= s.argument; ++command) {
     poke(s.buffer, command);
     flush(s.buffer, 4);
     poke(s.buffer + 128, command);
-    model::inside_command();
+    hexatile_probe_command();
   }
   flush_all();
   return 0;

@@ -10,6 +10,7 @@
 #include <cstdio>
 
 #include "base/sizes.h"
+#include "sim/units/machine.h"
 #include "sim/units/os.h"
 #include "sim/units/shadow.h"
 
@@ -19,8 +20,9 @@ namespace {
 constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 
-// The program lies below the shadow, and nothing in it uses the heap, so all above is free.
-uint64_t next_free = kShadowAddress + kShadowBytes;
+// Where reserve() looks next. The native engine's heap may lie above, and is overwritten: it must not be
+// used.
+uint64_t next_free = 128 * kMiB;
 
 void (*fault_handler)(uintptr_t) = nullptr;
 std::array<std::byte, 128 * kKiB> fault_stack;
@@ -52,8 +54,11 @@ void exit(int status) { _exit(status); }
 uint32_t parent() { return getppid(); }
 
 std::byte* reserve(uint32_t bytes) {
+  // A static program for the emulator may lie anywhere.
+  if (next_free < program_memory.end && next_free + bytes > program_memory.begin)
+    next_free = round_up<uint64_t>(program_memory.end, kPageBytes);
   auto* address = reinterpret_cast<std::byte*>(next_free);
-  if (next_free + bytes > UINT32_MAX) return nullptr;
+  if (next_free + bytes > UINT32_MAX - kPageBytes) return nullptr;
   next_free += round_up(bytes, kPageBytes);
   unback(address, bytes);
   return address;
@@ -69,6 +74,11 @@ void unback(std::byte* address, uint32_t bytes) {
 
 void protect(std::byte* address, uint32_t bytes, bool accessible) {
   mprotect(address, bytes, accessible ? kReadWrite : PROT_NONE);
+}
+
+// Only whole pages of the host's can be.
+void make_read_only(std::byte* address, uint32_t bytes) {
+  mprotect(address, round_down<uint32_t>(bytes, getpagesize()), PROT_READ);
 }
 
 void prefer_huge_pages(std::byte* address, uint32_t bytes) { madvise(address, bytes, MADV_HUGEPAGE); }

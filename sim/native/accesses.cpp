@@ -1,24 +1,12 @@
-// What the native engine's device code calls before it touches a watched line: see shadow.h.
+// What the native engine's device code calls before it touches a watched line: see sim/units/shadow.h.
 #include <cstring>
 
-#include "sim/units/cache.h"
-#include "sim/units/claims.h"
-#include "sim/units/hmx_unit.h"
+#include "sim/units/access_checks.h"
 #include "sim/units/machine.h"
 #include "sim/units/shadow.h"
-#include "sim/units/vtcm.h"
 
 namespace hexatile::platform::model {
 namespace {
-
-constexpr uint32_t kWidestScalar = 8;
-
-void reject_race(uintptr_t address, uint32_t bytes, Access access) {
-  if (const Claim* claim = find_conflict({address, bytes}, access)) {
-    fail("code {} {} while {} still {} there: a wait is missing",
-         {verb(access), pointer_to(address), claim->unit, verb(claim->access)});
-  }
-}
 
 bool is_watched(const void* data, size_t bytes) {
   uint8_t marks = *shadow_of(address_of(data) + bytes - 1);
@@ -36,25 +24,13 @@ bool copy_if_unwatched(void* destination, const void* source) {
 }
 
 void check_range(const void* data, size_t bytes, Access access) {
-  const uintptr_t address = address_of(data);
-  if (bytes == 0 || (bytes <= kVectorBytes && !is_watched(data, bytes))) return;
-  if (const Mapping* mapping = find_mapping(address, bytes)) {
-    if (may_conflict(address, access)) reject_race(address, bytes, access);
-    cache::touch(*mapping, address, bytes, access);
-  } else if (vtcm::holds(address, bytes)) {
-    for (uintptr_t line = round_down<uintptr_t>(address, kVectorBytes); line < address + bytes;
-         line += kVectorBytes) {
-      if (may_conflict(line, access)) return reject_race(address, bytes, access);
-    }
-  }
+  if (bytes > kVectorBytes || (bytes != 0 && is_watched(data, bytes)))
+    check_access(address_of(data), bytes, access);
 }
 
 // The compiler calls this only where the type promises alignment, so Hexagon would use one instruction.
 void check_scalar(const void* data, uint32_t bytes, Access access) {
-  if (address_of(data) % bytes != 0)
-    fail("misaligned access: code {} {} bytes at {}", {verb(access), bytes, data});
-  if (bytes <= kWidestScalar && access == Access::kRead) hmx::before_scalar_load(address_of(data), bytes);
-  check_range(data, bytes, access);
+  check_scalar_access(address_of(data), bytes, access);
 }
 
 // A wide or unaligned access reports its first byte and then its last, each only if its line is watched.

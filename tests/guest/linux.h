@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-// For programs that run in qemu-hexagon. The DSP libraries make no system calls.
-namespace hexatile::platform::qemu {
+// For static Hexagon programs, which run in hexatile-emulate and in qemu-hexagon.
+namespace hexatile::guest {
 
 enum SystemCall : uint32_t { kRead = 63, kWrite = 64, kExitGroup = 94 };
 
@@ -29,7 +29,7 @@ inline bool transfer_all(SystemCall call, int fd, const void* data, uint32_t byt
 inline bool read_input(void* data, uint32_t bytes) { return transfer_all(kRead, 0, data, bytes); }
 inline bool write_output(const void* data, uint32_t bytes) { return transfer_all(kWrite, 1, data, bytes); }
 
-// Each program defines this, unless it brings a _start of its own. The result is its exit status.
+// Each program defines this. The result is its exit status.
 int run();
 
-}  // namespace hexatile::platform::qemu
+}  // namespace hexatile::guest

@@ -11,10 +11,6 @@
 //   right, but take a packet for each instruction and share it with nothing.
 // - qf32_add(), qf16_mul() and the like leave a Qf32 or Qf16 in a register, for hot loops. Only further
 //   arithmetic, to_sf() and to_hf() can read one. The build rejects a library in which one is moved.
-#if defined(HEXATILE_MODEL) || !defined(__hexagon__)
-#include "sim/units/hvx/float.h"
-#else
-
 namespace hexatile::hvx {
 
 struct Qf32 {
@@ -99,5 +95,3 @@ inline Vector hf_from_int(Vector value) { return Q6_Vhf_equals_Vh(value); }
 inline Vector int_from_hf(Vector value) { return Q6_Vh_equals_Vhf(value); }
 
 }  // namespace hexatile::hvx
-
-#endif

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace hexatile::sim::emulator {
+
+// LLVM 22 does not know HMX. This gives an HMX word of Hexagon `version` in the syntax of a call, such as
+// "mxstore(r0,r1):hf", and any other word as nothing. The word's parse bits must be zero.
+std::string hmx_text(uint32_t word, uint32_t version);
+
+}  // namespace hexatile::sim::emulator

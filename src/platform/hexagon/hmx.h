@@ -1,0 +1,24 @@
+#pragma once
+
+#include "platform/hexagon/hmx_instructions.h"
+#include "platform/hmx.h"
+
+// HMX for kernels. Only the thread of device/hmx_queue.h may call these.
+namespace hexatile::hmx {
+
+using instructions::clear;
+using instructions::load_bias;
+
+// Adds the products of `tiles` consecutive tiles of each operand to the accumulator.
+inline void multiply(const void* activations, const void* weights, uint32_t tiles) {
+  for (uint32_t done = 0; done < tiles; done += kMaxDeepTiles) {
+    const uint32_t range = (tiles - done < kMaxDeepTiles ? tiles - done : kMaxDeepTiles) * kTileBytes - 1;
+    instructions::multiply(static_cast<const char*>(activations) + done * kTileBytes, range,
+                           static_cast<const char*>(weights) + done * kTileBytes, range);
+  }
+}
+
+// Rounds the accumulator to halves, through the bias block. Negative results keep their sign.
+inline void store(void* tile) { instructions::store(tile, 0); }
+
+}  // namespace hexatile::hmx

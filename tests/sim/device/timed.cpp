@@ -1,0 +1,194 @@
+// Small programs like those that others have timed on silicon. Each returns its cycles.
+#include <bit>
+
+#include "platform/hexagon/hmx.h"
+#include "platform/hvx.h"
+#include "scenario.h"
+
+namespace hexatile::test {
+namespace {
+
+using namespace platform;
+namespace mx = hmx::instructions;
+
+constexpr uint32_t kPage = 256 * 1024;
+
+uint64_t cycle_count() {
+  uint64_t count = 0;
+#ifdef __hexagon__
+  asm volatile("%0 = upcycle" : "=r"(count) : : "memory");
+#endif
+  return count;
+}
+
+template <class Work>
+uint32_t cycles_of(Work work) {
+  const uint64_t begin = cycle_count();
+  work();
+  return static_cast<uint32_t>(cycle_count() - begin);
+}
+
+// Multiplies 64 tiles along K for each of kTimedBlocks blocks of output.
+uint32_t time_hmx(Stage& s) {
+  const auto form = static_cast<HmxForm>(s.argument & ~uint64_t{kWithOutput | kWithWait});
+  std::byte* weights = s.vtcm + kPage;
+  std::byte* bias = s.vtcm + 2 * kPage;
+  std::byte* output = bias + hmx::kTileBytes;
+  __builtin_memset(bias, 0, hmx::kBiasBytes);
+  vote(13);
+  compute_resource_hmx_lock(s.context);
+  hmx::load_bias(bias);
+  hmx::clear();
+  mx::clear_integer();
+  const uint32_t cycles = cycles_of([&] {
+    for (uint32_t block = 0; block < kTimedBlocks; ++block) {
+      for (int half = 0; half < 2; ++half) {
+        if (form == kFp16) hmx::multiply(s.vtcm, weights, 32);
+        if (form == kInt8) mx::multiply_integer<false>(s.vtcm, 65535, weights, 32767);
+        if (form == kInt8Deep) mx::multiply_integer<true>(s.vtcm, 65535, weights, 65535);
+      }
+      if ((s.argument & kWithOutput) != 0 && form == kFp16) hmx::store(output);
+      // Two bytes of each integer accumulator.
+      for (uint32_t i = 0; (s.argument & kWithOutput) != 0 && i < 2 * form; ++i)
+        mx::store_bytes(output, 3 - i % 2);
+      if ((s.argument & kWithWait) != 0) instructions::syncht();
+    }
+    instructions::syncht();
+  });
+  compute_resource_hmx_unlock(s.context);
+  return cycles;
+}
+
+[[gnu::noinline]] void join_planes(const std::byte* __restrict planes, std::byte* __restrict words) {
+  using namespace hvx;
+#pragma unroll
+  for (uint32_t at = 0; at < hmx::kTileBytes; at += kVectorBytes) {
+    const auto plane = [&](uint32_t byte) { return load(planes + byte * hmx::kTileBytes + at); };
+    const Pair low = Q6_Wb_vshuffoe_VbVb(plane(1), plane(0));
+    const Pair high = Q6_Wb_vshuffoe_VbVb(plane(3), plane(2));
+    for (const Pair& pair : {Q6_Wh_vshuffoe_VhVh(Q6_V_lo_W(high), Q6_V_lo_W(low)),
+                            Q6_Wh_vshuffoe_VhVh(Q6_V_hi_W(high), Q6_V_hi_W(low))}) {
+      store(words, Q6_V_lo_W(pair));
+      store(words + kVectorBytes, Q6_V_hi_W(pair));
+      words += 2 * kVectorBytes;
+    }
+  }
+}
+
+// Reads one tile of int32 sums a byte at a time, waiting for each, and interleaves the bytes.
+uint32_t time_exact_read_out(Stage& s) {
+  std::byte* planes = s.vtcm + hmx::kTileBytes;
+  __builtin_memset(s.vtcm, 0, hmx::kBiasBytes);
+  acquire_vector_unit();
+  vote(13);
+  compute_resource_hmx_lock(s.context);
+  mx::clear_integer();
+  return cycles_of([&] {
+    for (uint32_t byte = 0; byte < 4; ++byte) {
+      hmx::load_bias(s.vtcm);
+      mx::store_bytes(planes + byte * hmx::kTileBytes, byte < 3 ? 3 : 2);
+      instructions::syncht();
+    }
+    join_planes(planes, s.vtcm + kPage);
+  });
+}
+
+// Each queue reads the buffer's rows kTimedBlocks times, keeping two descriptors in flight.
+uint32_t time_dma(Stage& s) {
+  static Stage* stage;
+  static uint32_t started;
+  stage = &s;
+  started = 0;
+  const auto stream = [](void* /*unused*/) {
+    const auto shape = std::bit_cast<DmaShape>(stage->argument);
+    std::byte* destination = stage->vtcm + __atomic_fetch_add(&started, 1, __ATOMIC_RELAXED) * kPage;
+    std::array<Descriptor, 3> ring{};
+    for (uint32_t i = 0; i < kTimedBlocks; ++i) {
+      if (i >= 2) dma_wait(ring[(i - 2) % 3]);
+      Transfer transfer{
+          destination + i % 2 * kPage / 2,          stage->buffer, shape.row_bytes,      shape.rows(),
+          round_up<uint32_t>(shape.row_bytes, 128), shape.stride,  shape.through_l2 != 0};
+      dma_encode(transfer, ring[i % 3]);
+      dma_link(i == 0 ? nullptr : &ring[(i - 1) % 3], ring[i % 3]);
+    }
+    for (const Descriptor& descriptor : ring) dma_wait(descriptor);
+  };
+  std::array<Thread, 4> threads;
+  return cycles_of([&] {
+    for (uint32_t i = 0; i < std::bit_cast<DmaShape>(s.argument).queues; ++i)
+      start_thread(threads[i] = {stream}, "dma");
+    for (Thread& thread : threads) join_thread(thread);
+  });
+}
+
+[[gnu::noinline]] void read_vectors(const std::byte* from, uint32_t bytes, std::byte* result) {
+  hvx::Vector sum = Q6_V_vzero();
+#pragma unroll 4
+  for (uint32_t at = 0; at < bytes; at += kVectorBytes) sum = Q6_V_vxor_VV(sum, hvx::load(from + at));
+  hvx::store(result, sum);
+}
+
+// Reads kBufferBytes with HVX.
+uint32_t time_vector_loads(Stage& s) {
+  acquire_vector_unit();
+  const std::byte* from = s.argument == kFromVtcm ? s.vtcm : s.buffer;
+  if (s.argument == kFromL2) read_vectors(from, kBufferBytes, s.vtcm);
+  return cycles_of([&] {
+    if (s.argument == kFromDram) prefetch(from, kBufferBytes);
+    read_vectors(from, kBufferBytes, s.vtcm);
+  });
+}
+
+// Copies kBufferBytes out of VTCM with scalar loads.
+uint32_t time_scalar_copy(Stage& s) {
+  auto* from = reinterpret_cast<const volatile uint64_t*>(s.vtcm);
+  auto* to = reinterpret_cast<uint64_t*>(s.buffer);
+  return cycles_of([&] {
+#pragma unroll 4
+    for (uint32_t i = 0; i < kBufferBytes / 8; ++i) to[i] = from[i];
+  });
+}
+
+// One empty parallel section over sleeping workers.
+uint32_t time_parallel_section(Stage& /*stage*/) {
+  static uint32_t go;
+  static uint32_t done;
+  std::array<Thread, 4> threads;
+  for (Thread& thread : threads) {
+    thread = {[](void* /*unused*/) {
+      while (__atomic_load_n(&go, __ATOMIC_ACQUIRE) == 0) wait_while_equal(&go, 0);
+      if (__atomic_add_fetch(&done, 1, __ATOMIC_RELEASE) == 4) wake_all(&done);
+    }};
+    start_thread(thread, "worker");
+  }
+  for (int i = 0; i < 1000; ++i) relax();
+  const uint32_t cycles = cycles_of([] {
+    __atomic_store_n(&go, 1, __ATOMIC_RELEASE);
+    wake_all(&go);
+    for (uint32_t seen = 0; (seen = __atomic_load_n(&done, __ATOMIC_ACQUIRE)) != 4;)
+      wait_while_equal(&done, seen);
+  });
+  for (Thread& thread : threads) join_thread(thread);
+  return cycles;
+}
+
+// Maps the 1 GiB buffer that the argument names. Times that, or with `broken` its unmapping.
+uint32_t time_mapping(Stage& s) {
+  constexpr int kBytes = 1 << 30;
+  void* data = nullptr;
+  const uint32_t mapping =
+      cycles_of([&] { data = HAP_mmap(nullptr, kBytes, kMapRead, 0, static_cast<int>(s.argument), 0); });
+  const uint32_t unmapping = cycles_of([&] { HAP_munmap(data, kBytes); });
+  return s.broken ? unmapping : mapping;
+}
+
+constexpr std::array kScenarios{SCENARIO(time_hmx),         SCENARIO(time_exact_read_out),
+                                SCENARIO(time_dma),         SCENARIO(time_vector_loads),
+                                SCENARIO(time_scalar_copy), SCENARIO(time_parallel_section),
+                                SCENARIO(time_mapping)};
+
+}  // namespace
+
+std::span<const Scenario> timed_scenarios() { return kScenarios; }
+
+}  // namespace hexatile::test

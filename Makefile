@@ -85,7 +85,7 @@ bench-cpu: peer-plugin
 	build/bin/bench-tiling
 
 bench-npu: test-build
-	PYTHONPATH=scripts .deps/python/bin/python bench/npu.py $(NPU_ARGS)
+	.deps/python/bin/python bench/npu.py $(NPU_ARGS)
 
 clean:
 	rm -rf build build-asan build-tsan build-plugin build-peer build-driver build-wine build-*-x64 build-*-arm64 dist

@@ -7,6 +7,10 @@ target_link_libraries(bench-kernels PRIVATE hexatile_kernels benchmark::benchmar
 hexatile_tool(bench-tiling SOURCES tiling.cpp LINKS hexatile_runtime)
 
 if(TARGET hexatile-sim)
-  hexatile_tool(count-npu-work SOURCES npu_work.cpp LINKS hexatile_test_network hexatile-sim)
-  add_dependencies(count-npu-work simulator)
+  find_library(GGML_LIBRARY ggml PATHS ${GGML_LIBRARY_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  find_library(LLAMA_LIBRARY llama PATHS ${GGML_LIBRARY_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  hexatile_tool(time-graphs SOURCES time_graphs.cpp ../tests/accuracy/evaluate.cpp
+                LINKS hexatile_base ggml::base ${GGML_LIBRARY} ${LLAMA_LIBRARY} ${CMAKE_DL_LIBS})
+  target_link_options(time-graphs PRIVATE LINKER:--allow-shlib-undefined)
+  add_dependencies(time-graphs simulator ggml-hexatile)
 endif()

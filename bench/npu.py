@@ -1,231 +1,147 @@
-"""The NPU's figures: counts from the DSP libraries and the simulator, and the speeds that they suggest."""
+"""The NPU's figures: llama.cpp's own graphs, run through the shipped DSP libraries under the emulator's clock."""
 
 import argparse
 import json
-import re
+import os
 import subprocess
 import sys
-from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import count_packets
-from dspcheck.disassembly import Function, disassemble
-from npu_estimate import Chip, Estimator, Times, inner_loops
 
 ROOT = Path(__file__).resolve().parent.parent
-CHIPS = ["sm8550", "sm8635", "sm8650", "sm8750", "sm8845", "sm8850", "x1e80100", "qcs9075"]
-STEPS = [(tokens, depth) for depth in (0, 4096) for tokens in (1, 32, 128, 512)]
 
-# count-npu-work runs one layer, and 2048 rows of the output layer.
-LAYERS = 16
-OUTPUT_SLICES = 128256 / 2048
-COMMANDS = [
-    "norm",
-    "Q, K, V",
-    "RoPE Q",
-    "RoPE K",
-    "rotate Q",
-    "rotate K",
-    "rotate V",
-    "store K",
-    "store V",
-    "attention",
-    "rotate back",
-    "output",
-    "norm",
-    "gate, up",
-    "down",
-]
-
-MOST_DECODE_READS = 1.03
-MOST_TILE_OPERATIONS = 1.05
-MOST_TIME_OVER_HMX = 1.5
-
-Work = dict[str, Any]
+# A model's time is a weighted sum of the times of shorter ones: (name for make-model, layers, weight).
+Terms = list[tuple[str, int, float]]
 
 
-def table(title: str, header: list[str], rows: Iterable[Iterable[object]]) -> None:
-    print(f"\n### {title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(map(str, row)) + " |")
+def extrapolated(name: str, few: int, more: int, layers: int) -> Terms:
+    steps = (layers - few) / (more - few)
+    return [(name, few, 1 - steps), (name, more, steps)]
 
 
-@dataclass
-class Model:
-    """The work of Llama-3.2-1B on one chip, by tokens and depth."""
+MODELS: dict[str, Terms] = {
+    "Llama-3.2-1B": extrapolated("llama-3.2-1b", 1, 3, 16),
+    "Qwen3-4B": extrapolated("qwen3-4b", 1, 3, 36),
+    "Qwen3.5-0.8B": extrapolated("qwen35-0.8b", 4, 8, 24),
+    # Three periods of five layers have a cache of their own, and four share one.
+    "Gemma 4 E2B": [("gemma4-e2b", 5, -5), ("gemma4-e2b-unshared", 10, 2), ("gemma4-e2b", 10, 4)],
+    "LFM2-1.2B": extrapolated("lfm2-1.2b", 3, 11, 16),
+    "OLMoE-1B-7B": extrapolated("olmoe-1b-7b", 1, 2, 16),
+}
 
-    estimator: Estimator
-    steps: dict[tuple[int, int], Work]
+# Others' measurements of silicon, as prefill / decode tokens a second. docs/speed.md gives their sources.
+PUBLISHED = {
+    ("Llama-3.2-1B", "sm8850"): ("890 / 64.6", "4232 / 74.4"),
+    ("Qwen3-4B", "sm8750"): ("535 / 18.1", "1951 / 24.9"),
+    ("Qwen3-4B", "sm8850"): ("690 / 21.6", "2639 / 28.8"),
+    ("Qwen3-4B", "x1e80100"): ("345 / 12.5", "1310 / 21.8"),
+    ("Qwen3.5-0.8B", "sm8850"): ("3477 / -", ""),
+    ("Gemma 4 E2B", "sm8750"): ("1686 / 28.9", ""),
+    ("Gemma 4 E2B", "sm8850"): ("1894 / 33.7", ""),
+    ("Gemma 4 E2B", "x1e80100"): ("902 / 22.0", ""),
+    ("LFM2-1.2B", "sm8750"): ("3200 / 37.0", ""),
+}
 
-    def graph(self, tokens: int, depth: int) -> list[tuple[Work, float]]:
-        """Each command and how often it runs. Only the last token goes through the output layer."""
-        layer = self.steps[tokens, depth]["commands"][: len(COMMANDS)]
-        norm, output = self.steps[1, depth]["commands"][len(COMMANDS) :]
-        return [*((work, LAYERS) for work in layer), (norm, 1), (output, OUTPUT_SLICES)]
+Times = dict[
+    str, float
+]  # microseconds: "us" by the clock, and the floors "dram_us", "hmx_us", "integer_hmx_us"
 
-    def times(self, tokens: int, depth: int) -> Times:
-        total = Times()
-        for work, repeats in self.graph(tokens, depth):
-            total.add(self.estimator.command(work), repeats)
+
+@dataclass(frozen=True)
+class Bench:
+    build: Path
+    weights: str
+    cache: str
+    steps: list[str]
+
+    def run(self, *command: object, **variables: str) -> str:
+        words = [str(self.build / "bin" / str(command[0])), *map(str, command[1:])]
+        finished = subprocess.run(
+            words, env=os.environ | variables, capture_output=True, text=True, check=False
+        )
+        if finished.returncode != 0:
+            sys.exit(f"{' '.join(words)}: {finished.stderr}")
+        return finished.stdout
+
+    def model(self, name: str, layers: int) -> Path:
+        """Generates the file, and its KV cache at each depth, unless they are there."""
+        path = self.build / "models" / f"{name}-{layers}-{self.weights}.gguf"
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            self.run("make-model", name, self.weights, f"{path}.partial", layers)
+            Path(f"{path}.partial").rename(path)
+        for depth in {step.split("@")[1] for step in self.steps} - {"0"}:
+            if not Path(f"{path}.{self.cache}.{depth}").exists():
+                self.run("time-graphs", path, self.cache, f"save@{depth}", HEXATILE_COMPUTE="cpu")
+        return path
+
+    def times(self, terms: Terms, chip: str) -> dict[str, Times]:
+        total: dict[str, Times] = {step: {} for step in self.steps}
+        emulated = {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": chip, "HEXATILE_SIM_ENGINE": "emulator"}
+        for name, layers, weight in terms:
+            for line in self.run(
+                "time-graphs", self.model(name, layers), self.cache, *self.steps, **emulated
+            ).splitlines():
+                row = json.loads(line)
+                times = total[row.pop("step")]
+                for key, value in row.items():
+                    times[key] = times.get(key, 0) + weight * value
         return total
 
-    def speed(self, tokens: int, depth: int) -> str:
-        times = self.times(tokens, depth)
-        return f"{tokens / times.total:.0f} ({times.bound()})"
 
-    def decode_reads(self, depth: int) -> float:
-        step = self.steps[1, depth]
-        return float(step["together"]["read_bytes"] / sum(work["needed_bytes"] for work in step["commands"]))
-
-    def tile_operations(self) -> float:
-        matmuls = [work for work in self.steps[512, 0]["commands"] if work["op"] == "matmul"]
-        return float(
-            sum(w["tile_operations"] for w in matmuls) / sum(w["least_tile_operations"] for w in matmuls)
-        )
+def tokens_of(step: str) -> int:
+    tokens, _, sequences = step.split("@")[0].rstrip("+").partition("x")
+    return int(tokens) * int(sequences or 1)
 
 
-def count(build: Path, *arguments: object) -> list[Work]:
-    command = [str(build / "bin" / "count-npu-work"), *map(str, arguments)]
-    try:
-        lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
-    except (OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"{error}: run this through `make bench-npu`")
-    return [json.loads(line) for line in lines]
-
-
-def library(build: Path, version: int) -> Path:
-    return build / "lib" / f"libhexatile-htp-v{version}.so"
-
-
-def report_loops(path: Path, functions: list[Function]) -> None:
-    decode = {(each.format, each.tokens): each for each in count_packets.measure(path)}
-    rows = []
-    for function in functions:
-        if match := re.search(r"expand_\w+?INS_5tiles\d(\w+?)EEEv", function.name):
-            # Each tile is 16 converts to halves. A block of 256 also decodes its scales, outside this loop.
-            loop = max(inner_loops(function), key=lambda cost: cost.packets)
-            tiles = loop.count(r"\.hf = v\S+\.qf") / 16
-            tiles = round(tiles) if tiles >= 1 else tiles
-            one = decode[match[1], 1]
-            rows.append(
-                [match[1], one.packets, one.stalls, f"{loop.packets / tiles:g}", f"{loop.stalls / tiles:g}"]
-            )
-    header = ["Format", "Decode, 1 token", "Stalls", "Expansion for HMX", "Stalls"]
-    table(f"Packets per 32x32 tile in {path.name}", header, sorted(rows))
-
-
-def milliseconds(times: Times) -> list[str]:
-    return [f"{1e3 * seconds:.2f}" for seconds in (times.hmx, times.hvx, times.dram, times.total)]
-
-
-def report_times(model: Model, by_command: list[tuple[int, int]]) -> None:
-    name = model.estimator.chip.name
-    header = ["HMX", "HVX", "DRAM", "Estimate"]
-    rows = [[*step, *milliseconds(model.times(*step)), model.speed(*step)] for step in STEPS]
-    table(
-        f"Estimated milliseconds for the whole graph on {name}",
-        ["Tokens", "Depth", *header, "Tokens/s"],
-        rows,
+def cell(step: str, times: Times, integer: bool) -> str:
+    """Tokens a second, and in brackets the limit that DRAM or HMX's products set."""
+    floor = max(
+        times["dram_us"], times["integer_hmx_us" if integer else "hmx_us"] if tokens_of(step) > 16 else 0
     )
-    for tokens, depth in by_command:
-        times = (model.estimator.command(work) for work, _ in model.graph(tokens, depth))
-        rows = [
-            [command, *milliseconds(each), each.bound()]
-            for command, each in zip(COMMANDS, times, strict=False)
-        ]
-        table(f"One layer of {tokens} tokens at depth {depth} on {name}", ["Command", *header, "Bound"], rows)
+    if times["us"] < floor:
+        sys.exit(f"{step} is modelled faster than its floor: {times}")
+    speed, limit = (1e6 * tokens_of(step) / us for us in (times["us"], floor))
+    return f"{speed:.0f} ({limit:.0f})" if speed >= 200 else f"{speed:.1f} ({limit:.1f})"
 
 
-def report_chips(models: list[Model]) -> None:
-    steps = [(512, 0), (512, 4096), (1, 0), (1, 4096)]
-    rows = [
-        [
-            chip.name,
-            chip.title,
-            *(model.speed(*step) for step in steps),
-            "published" if chip.published else "partly assumed",
-        ]
-        for model in models
-        for chip in [model.estimator.chip]
-    ]
-    header = ["Chip", "", "Prefill", "at depth 4096", "Decode", "at depth 4096", "Chip's rates"]
-    table("Estimated tokens/s, and the busiest resource. Not measured", header, rows)
-
-
-def report_targets(models: list[Model]) -> bool:
-    rows: list[list[object]] = []
-    met = True
-    for model in models:
-        chip = model.estimator.chip
-        times = model.times(512, 0)
-        graph = model.graph(1, 0)
-        figures = [
-            model.decode_reads(0),
-            model.decode_reads(4096),
-            model.tile_operations(),
-            times.total / times.hmx,
-        ]
-        limits = [MOST_DECODE_READS, MOST_DECODE_READS, MOST_TILE_OPERATIONS, MOST_TIME_OVER_HMX]
-        met = met and all(figure <= limit for figure, limit in zip(figures, limits, strict=True))
-        megabytes = sum(work["read_bytes"] * repeats for work, repeats in graph) / 1e6
-        rows.append(
-            [
-                chip.name,
-                f"{megabytes:.0f}",
-                *(f"{each:.3f}" for each in [*figures, times.total / times.products]),
-            ]
-        )
-    rows.append(
-        ["limit", "", MOST_DECODE_READS, MOST_DECODE_READS, MOST_TILE_OPERATIONS, MOST_TIME_OVER_HMX, ""]
-    )
-    header = [
-        "Chip",
-        "MB read per token",
-        "Decode reads / needed",
-        "at depth 4096",
-        "Tile operations / least",
-        "Prefill / HMX time",
-        "Prefill / its products alone",
-    ]
-    table("Waste", header, rows)
-    return met
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--chips", nargs="+", default=["sm8550", "sm8750", "sm8850"])
+    parser.add_argument("--models", nargs="+", default=list(MODELS), choices=MODELS, metavar="MODEL")
     parser.add_argument(
-        "--chips", nargs="+", choices=CHIPS, default=CHIPS, help="the first is shown in detail"
+        "--steps", nargs="+", default=["512@0", "512@4096", "1@0", "1@4096"], help="TOKENS@DEPTH"
     )
-    parser.add_argument("--every-step", action="store_true", help="show the commands of every step")
+    parser.add_argument("--weights", default="q4_0_mix", help="a format of make-model")
+    parser.add_argument("--cache", default="q8_0", choices=["f16", "q8_0"])
+    parser.add_argument("--json", type=Path, help="also write the microseconds here")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
+    bench = Bench(options.build.resolve(), options.weights, options.cache, options.steps)
+    for model in options.models:
+        for name, layers, _ in MODELS[model]:
+            bench.model(name, layers)
 
-    known = {each["name"]: Chip(**each) for each in count(options.build)}
-    chips = [known[name] for name in options.chips]
-    functions = {
-        version: disassemble(library(options.build, version)) for version in {chip.version for chip in chips}
-    }
-    # Chips with the same threads and VTCM get the same plans, and so do the same work.
-    counted: dict[tuple[int, int], list[Work]] = {}
-    models = []
-    for chip in chips:
-        if (chip.threads, chip.vtcm_mib) not in counted:
-            print(f"simulating {chip.name}...", file=sys.stderr)
-            steps = [step for step in STEPS if chip is chips[0] or step[0] in (1, 512)]
-            counted[chip.threads, chip.vtcm_mib] = count(
-                options.build, chip.name, *(n for step in steps for n in step)
-            )
-        by_step = {(each["tokens"], each["depth"]): each for each in counted[chip.threads, chip.vtcm_mib]}
-        models.append(Model(Estimator(chip, functions[chip.version]), by_step))
-
-    print("## NPU: Llama-3.2-1B shapes, Q4_0 weights, Q8_0 cache; one simulated layer, scaled to 16")
-    report_loops(library(options.build, chips[0].version), functions[chips[0].version])
-    report_times(models[0], STEPS if options.every_step else [(512, 0)])
-    report_chips(models)
-    return 0 if report_targets(models) else 1
+    print(
+        "Tokens a second for each step, TOKENS@DEPTH: modelled by the clock, not measured. Limits are in brackets."
+    )
+    print("The last two columns are others' measurements of silicon, as prefill / decode.\n")
+    header = ["Model", "Chip", *options.steps, "ggml-hexagon", "QAIRT"]
+    print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
+    rows = [(model, chip) for model in options.models for chip in options.chips]
+    results = {}
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for row, times in zip(
+            rows, pool.map(lambda row: bench.times(MODELS[row[0]], row[1]), rows), strict=True
+        ):
+            cells = [cell(step, times[step], integer=False) for step in options.steps]
+            print("| " + " | ".join([*row, *cells, *PUBLISHED.get(row, ("", ""))]) + " |", flush=True)
+            results[" on ".join(row)] = times
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -9,6 +9,7 @@
 #include "base/sizes.h"
 #include "os/env.h"
 #include "tool/llama.h"
+#include "tool/unit_trace.h"
 
 namespace hexatile::tool {
 namespace {
@@ -46,6 +47,7 @@ std::string format_rows(std::vector<Row> rows) {
 
 Result<std::string> profile_table(const std::string& trace_path) {
   const auto trace = nlohmann::json::parse(std::ifstream(trace_path), nullptr, false);
+  const std::string units = merge_unit_traces(trace_path);
   if (!trace.is_object())
     return Status::error("the plugin wrote no trace: only Hexatile's own engines can be profiled");
 
@@ -75,9 +77,12 @@ Result<std::string> profile_table(const std::string& trace_path) {
   rows.reserve(sums.size());
   for (auto& [key, row] : sums) rows.push_back(std::move(row));
   const bool simulated = !os::get_env("HEXATILE_SIMULATE").empty() && Device{"", engine}.is_npu();
+  const char* caveat = !units.empty()
+                           ? "NPU times are modelled by the emulator's clock, not measured on a chip.\n"
+                       : simulated ? "Times are the simulator's, and say nothing of a chip's.\n"
+                                   : "";
   return fmt::format(
-      "{}\n{}\n{}\n{}", engine, simulated ? "Times are the simulator's, and say nothing of a chip's.\n" : "",
-      format_rows(std::move(rows)),
+      "{}\n{}\n{}{}\n{}", engine, caveat, format_rows(std::move(rows)), units,
       fallbacks.empty() ? "The device declined no op.\n" : "Left to llama.cpp's CPU backend:\n" + fallbacks);
 }
 

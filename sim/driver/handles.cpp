@@ -57,9 +57,9 @@ int prepare_session(Driver& state, const Uri& uri) {
   const std::string program = program_for(state);
   if (std::error_code ignored; !std::filesystem::exists(program, ignored))
     return state.reject("the simulator's " + program + " is missing");
-  auto session =
-      Session::start(command_for(state.engine, program, library, uri.session), state.setup_for(domain, library.version),
-                     [&domain](Session& ended, const std::string& rule) { on_exit(domain, ended, rule); });
+  auto session = Session::start(
+      command_for(state.engine, program, library, uri.session), state.setup_for(domain, library.version),
+      [&domain](Session& ended, const std::string& rule) { on_exit(domain, ended, rule); });
   if (!session.ok()) return state.reject(session.status().message());
   domain.session = std::move(*session);
   return 0;

@@ -2,7 +2,6 @@
 #include "sim/clock/clock.h"
 #include "sim/firmware/firmware.h"
 #include "sim/units/mappings.h"
-#include "sim/units/threads.h"
 
 namespace hexatile::platform {
 namespace {
@@ -66,7 +65,10 @@ int HAP_munmap2(void* address, size_t bytes) {
   return unmap(address, bytes);
 }
 
-uint64_t HAP_perf_get_time_us() { return sim::clock::is_running() ? modelled_ns() / 1000 : os::now_us(); }
+uint64_t HAP_perf_get_time_us() {
+  return sim::clock::is_running() ? static_cast<uint64_t>(sim::clock::microseconds(sim::clock::now))
+                                  : os::now_us();
+}
 
 // As on a device with no .farf file, the log goes nowhere.
 void HAP_debug_v2(int /*level*/, const char* /*file*/, int /*line*/, const char* /*format*/, ...) {

@@ -75,7 +75,7 @@ void serve_calls(void* slot) {
     while (load(call.state) != Call::kPosted) await_host();
     receive_from_host(call.time_ns);
     call.result = invoke(call);
-    call.time_ns = modelled_ns();
+    call.time_ns = host_time_ns();
     publish_counters();
     store(call.state, Call::kAnswered);
     ring_bell(channel->host_bell);
@@ -118,6 +118,7 @@ void require_import(const char* name) {
 
 void begin_batch() {
   require_clock_vote();
+  start_host_time();
   crashes::on_batch();
 }
 

@@ -20,6 +20,11 @@ DriverOptions driver_options(const Options& options);
 Options options_of(const Settings& settings);
 inline bool is_simulated(const Settings& settings) { return !options_of(settings).chip.empty(); }
 
+// Whether the NPU is emulated, and so has a clock.
+inline bool is_clocked(const Settings& settings) {
+  return is_simulated(settings) && options_of(settings).engine != Engine::kNative;
+}
+
 std::string_view name_of(Engine engine);
 uint32_t default_timeout_ms(Engine engine);
 

@@ -1,6 +1,7 @@
 #include "sim/units/threads.h"
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -27,6 +28,13 @@ Thread* current = &boot;
 uint32_t* host_doorbell = nullptr;
 uint32_t last_ring = 0;
 uint32_t idle_spins = 0;
+
+uint64_t last_sent_ns = 0;
+std::optional<double> host_epoch;  // this session's cycles at the host's time 0
+
+double cycles_to_arrival() {
+  return clock::cycles_in(static_cast<double>(last_sent_ns) / 1000 + clock::kRoundTripMicroseconds);
+}
 
 // The host's frames hold modelled vectors, so only the emulator can judge a stack by its declared size.
 uint32_t real_stack_bytes(uint32_t declared) { return kMiB + round_up(declared, os::kPageBytes); }
@@ -167,15 +175,23 @@ void yield_if_ahead() {
 // seen.
 void receive_from_host(uint64_t sent_ns) {
   if (!clock::is_running()) return;
-  clock::wait_until(clock::cycles_in(static_cast<double>(sent_ns) / 1000 + clock::kRoundTripMicroseconds));
+  last_sent_ns = sent_ns;
+  clock::wait_until(host_epoch ? *host_epoch + cycles_to_arrival()
+                               : clock::now + clock::cycles_in(clock::kRoundTripMicroseconds));
   // Threads that spun on while the real host was busy go back to this moment.
   for (Thread& thread : threads) {
     if (thread.state == State::kReady) thread.cycles = std::min(thread.cycles, clock::now);
   }
 }
 
-uint64_t modelled_ns() {
-  return clock::is_running() ? static_cast<uint64_t>(1000 * clock::microseconds(clock::now)) : 0;
+void start_host_time() {
+  if (clock::is_running() && !host_epoch) host_epoch = static_cast<double>(clock::now) - cycles_to_arrival();
+}
+
+uint64_t host_time_ns() {
+  return host_epoch ? static_cast<uint64_t>(
+                          1000 * clock::microseconds(static_cast<double>(clock::now) - *host_epoch))
+                    : last_sent_ns;
 }
 
 void spin() {

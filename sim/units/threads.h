@@ -52,8 +52,10 @@ void yield();
 void yield_if_ahead();
 // Moves the running thread on to the time at which a message from the host arrives.
 void receive_from_host(uint64_t sent_ns);
-// The time to stamp on an answer to the host.
-uint64_t modelled_ns();
+// The time to stamp on an answer to the host. It stands still until model work starts it, which leaves the
+// self-test and loading out.
+uint64_t host_time_ns();
+void start_host_time();
 // Yields for a thread that has nothing to do. When none has, the process naps.
 void spin();
 // Tells spin() that work is advancing.

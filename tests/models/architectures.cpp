@@ -41,16 +41,16 @@ constexpr uint32_t kDeltaTaps = 4;
 void gated_delta_net(Builder& b) {
   const Shape& s = b.shape();
   const uint32_t width = s.width;
-  const uint32_t values = s.delta_state * 2 * s.delta_heads;
+  const uint32_t values = s.delta_state * s.delta_value_heads;
   const uint32_t channels = 2 * s.delta_state * s.delta_heads + values;
   b.norm("attn_norm", width);
   b.matrix("attn_qkv", width, channels);
   b.matrix("attn_gate", width, values);
   b.floats("ssm_conv1d.weight", {kDeltaTaps, channels}, {0, 0.5F});
-  b.bias("ssm_dt", 2 * s.delta_heads);
-  b.floats("ssm_a", {2 * s.delta_heads}, {-0.2F, 0.04F});
-  b.matrix("ssm_alpha", width, 2 * s.delta_heads);
-  b.matrix("ssm_beta", width, 2 * s.delta_heads);
+  b.bias("ssm_dt", s.delta_value_heads);
+  b.floats("ssm_a", {s.delta_value_heads}, {-0.2F, 0.04F});
+  b.matrix("ssm_alpha", width, s.delta_value_heads);
+  b.matrix("ssm_beta", width, s.delta_value_heads);
   b.norm("ssm_norm", s.delta_state);
   b.matrix("ssm_out", values, width);
 }
@@ -58,13 +58,14 @@ void gated_delta_net(Builder& b) {
 void qwen35(Builder& b) {
   const Shape& s = b.shape();
   b.count("full_attention_interval", s.period);
-  b.count("rope.dimension_count", 32);
-  b.counts("rope.dimension_sections", {6, 5, 5, 0});
+  const bool is_real = s.head_size == 256;
+  b.count("rope.dimension_count", is_real ? 64 : 32);
+  b.counts("rope.dimension_sections", is_real ? std::vector{11, 11, 10, 0} : std::vector{6, 5, 5, 0});
   b.count("ssm.conv_kernel", kDeltaTaps);
   b.count("ssm.state_size", s.delta_state);
   b.count("ssm.group_count", s.delta_heads);
-  b.count("ssm.time_step_rank", 2 * s.delta_heads);
-  b.count("ssm.inner_size", s.delta_state * 2 * s.delta_heads);
+  b.count("ssm.time_step_rank", s.delta_value_heads);
+  b.count("ssm.inner_size", s.delta_state * s.delta_value_heads);
   b.embeddings(true);
   b.each_layer([&](uint32_t layer) {
     if ((layer + 1) % s.period != 0) {
@@ -78,18 +79,18 @@ void qwen35(Builder& b) {
   });
 }
 
-void gemma_layer(Builder& b, uint32_t head_size, float query_gain) {
+void gemma_layer(Builder& b, uint32_t head_size, float query_gain, uint32_t hidden) {
   b.attention(head_size);
   b.head_norms(head_size, query_gain);
   for (const char* name : {"post_attention_norm", "ffn_norm", "post_ffw_norm"}) b.norm(name, b.shape().width);
-  b.feed_forward();
+  b.feed_forward(hidden);
 }
 
 void gemma3(Builder& b) {
   b.count("attention.sliding_window", b.shape().window);
   b.count("attention.sliding_window_pattern", b.shape().period);
   b.embeddings(true);
-  b.each_layer([&](uint32_t) { gemma_layer(b, b.shape().head_size, 1); });
+  b.each_layer([&](uint32_t) { gemma_layer(b, b.shape().head_size, 1, b.shape().hidden); });
 }
 
 // Per-layer embeddings, smaller heads in windowed layers, and last layers that reuse earlier ones' cache.
@@ -99,7 +100,13 @@ void gemma4(Builder& b) {
   for (uint32_t layer = 0; layer < s.layers; ++layer) windowed[layer] = (layer + 1) % s.period != 0 ? 1 : 0;
   b.flags("attention.sliding_window_pattern", windowed);
   b.count("attention.sliding_window", b.shape().window);
-  b.count("attention.shared_kv_layers", std::min(s.shared_layers, s.layers - std::min(s.layers, s.period)));
+  const uint32_t shared = std::min(s.shared_layers, s.layers - std::min(s.layers, s.period));
+  b.count("attention.shared_kv_layers", shared);
+  std::vector<int32_t> hidden(s.layers, s.hidden);
+  if (s.shared_hidden != 0) {
+    std::fill_n(hidden.rbegin(), shared, s.shared_hidden);
+    b.counts("feed_forward_length", hidden);
+  }
   for (const char* key :
        {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"}) {
     b.count(key, s.head_size / 2);
@@ -113,7 +120,8 @@ void gemma4(Builder& b) {
   b.norm("per_layer_proj_norm", s.per_layer_width);
   b.each_layer([&](uint32_t layer) {
     const uint32_t head_size = windowed[layer] != 0 ? s.head_size / 2 : s.head_size;
-    gemma_layer(b, head_size, 1 / std::sqrt(static_cast<float>(head_size)));  // attention itself is unscaled
+    // Attention itself is unscaled.
+    gemma_layer(b, head_size, 1 / std::sqrt(static_cast<float>(head_size)), hidden[layer]);
     b.matrix("inp_gate", s.width, s.per_layer_width);
     b.matrix("proj", s.per_layer_width, s.width);
     b.norm("post_norm", s.width);
@@ -145,7 +153,9 @@ void lfm2(Builder& b) {
   constexpr uint32_t kSigmoidGating = 2;
   const Shape& s = b.shape();
   std::vector<int32_t> kv_heads(s.layers);
-  for (uint32_t layer = 1; layer < s.layers; layer += 2) kv_heads[layer] = s.kv_heads;
+  // With a period of 3, these are LFM2-1.2B's: every third layer up to 8, and then every second.
+  for (uint32_t layer = s.period - 1; layer < s.layers; layer += layer < 8 ? s.period : 2)
+    kv_heads[layer] = s.kv_heads;
   b.counts("attention.head_count_kv", kv_heads);
   b.count("shortconv.l_cache", kTaps);
   if (s.experts > 0) {
@@ -199,6 +209,12 @@ void gpt_oss(Builder& b) {
 constexpr Shape kTinyExperts{.hidden = 256, .experts = 8, .experts_used = 6};
 
 // clang-format off
+constexpr Shape gemma4_e2b(uint32_t shared_layers) {
+  return {.layers = 35, .width = 1536, .heads = 8, .kv_heads = 1, .head_size = 512, .hidden = 6144,
+          .vocabulary = 262144, .context = 131072, .window = 512, .period = 5, .shared_layers = shared_layers,
+          .per_layer_width = 256, .shared_hidden = 12288};
+}
+
 constexpr auto kModels = std::to_array<Model>({
     {"llama", "llama", llama, {}},
     {"qwen3", "qwen3", qwen3, {.head_size = 128}},
@@ -227,7 +243,20 @@ constexpr auto kModels = std::to_array<Model>({
       .per_layer_width = 256}},
     {"qwen35-4b", "qwen35", qwen35,
      {.layers = 32, .width = 2560, .heads = 16, .kv_heads = 4, .head_size = 256, .hidden = 9216,
-      .vocabulary = 248320, .context = 262144, .period = 4, .delta_state = 128, .delta_heads = 16}},
+      .vocabulary = 248320, .context = 262144, .period = 4, .delta_state = 128, .delta_heads = 16,
+      .delta_value_heads = 32}},
+    {"qwen35-0.8b", "qwen35", qwen35,
+     {.layers = 24, .width = 1024, .heads = 8, .kv_heads = 2, .head_size = 256, .hidden = 3584,
+      .vocabulary = 248320, .context = 262144, .period = 4, .delta_state = 128, .delta_heads = 16,
+      .delta_value_heads = 16}},
+    {"qwen3-4b", "qwen3", qwen3,
+     {.layers = 36, .width = 2560, .heads = 32, .kv_heads = 8, .head_size = 128, .hidden = 9728,
+      .vocabulary = 151936, .context = 40960}},
+    {"lfm2-1.2b", "lfm2", lfm2,
+     {.layers = 16, .width = 2048, .heads = 32, .kv_heads = 8, .hidden = 8192, .vocabulary = 65536,
+      .context = 128000, .period = 3}},
+    {"gemma4-e2b", "gemma4", gemma4, gemma4_e2b(20)},
+    {"gemma4-e2b-unshared", "gemma4", gemma4, gemma4_e2b(0)},
 });
 // clang-format on
 

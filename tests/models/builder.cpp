@@ -84,10 +84,10 @@ void Builder::head_norms(uint32_t size, float gain) {
   norm("attn_k_norm", size);
 }
 
-void Builder::feed_forward() {
-  matrix("ffn_gate", shape_.width, shape_.hidden);
-  matrix("ffn_up", shape_.width, shape_.hidden);
-  matrix("ffn_down", shape_.hidden, shape_.width);
+void Builder::feed_forward(uint32_t hidden) {
+  matrix("ffn_gate", shape_.width, hidden);
+  matrix("ffn_up", shape_.width, hidden);
+  matrix("ffn_down", hidden, shape_.width);
 }
 
 void Builder::experts() {

@@ -24,7 +24,9 @@ struct Shape {
   uint32_t shared_layers = 2;
   uint32_t per_layer_width = 64;
   uint32_t delta_state = 64;
-  uint32_t delta_heads = 2;  // of keys; values have twice as many
+  uint32_t delta_heads = 2;  // of keys
+  uint32_t delta_value_heads = 4;
+  uint32_t shared_hidden = 0;  // `hidden` in the layers that share a cache, if it differs
 };
 
 // The types of a file's matrices. llama-quantize gives some tensors more bits than the rest.
@@ -59,7 +61,8 @@ class Builder : public Writer {
   void embeddings(bool tied, std::string_view final_norm = "output_norm");
   void attention(uint32_t head_size, uint32_t queries_per_head = 1);
   void head_norms(uint32_t size, float gain = 1);
-  void feed_forward();
+  void feed_forward() { feed_forward(shape_.hidden); }
+  void feed_forward(uint32_t hidden);
   void experts();
 
  private:

@@ -118,6 +118,8 @@ TEST(Clock, ARoundTrip) {
   };
   Device device({.emulated = true});
   ASSERT_EQ(device.play("load"), 0);
+  EXPECT_EQ(microseconds(), 0) << "time before the first batch of model work is left out";
+  ASSERT_EQ(device.play("batch"), 0);
   const double before = microseconds();
   for (int i = 0; i < 10; ++i) ASSERT_EQ(device.play("load"), 0);
   expect_near("us a round trip", (microseconds() - before) / 10, 83, 348);

@@ -1,4 +1,6 @@
 // `hexatile bench`: one model on each of our engines and on llama.cpp's own backends, through llama-bench.
+#include <fstream>
+
 #include "sim/settings/settings.h"
 #include "tool/command.h"
 #include "tool/json.h"
@@ -33,6 +35,7 @@ struct Backend {
   std::string description;
   os::Environment environment;
   bool simulated = false;
+  bool modelled = false;  // timed by the emulator's clock
   std::string error{};
   std::vector<double> prefill{};  // tokens a second, in each round
   std::vector<double> decode{};
@@ -51,7 +54,7 @@ void show_progress(size_t done, size_t total, std::string_view name) {
   }
 }
 
-Result<std::vector<Backend>> find_backends(const std::filesystem::path& program, bool simulating) {
+Result<std::vector<Backend>> find_backends(const std::filesystem::path& program, const Settings& settings) {
   const auto plugin = find_plugin();
   if (!plugin.ok()) return plugin.status();
   std::vector<Backend> backends;
@@ -65,7 +68,8 @@ Result<std::vector<Backend>> find_backends(const std::filesystem::path& program,
     for (const Device& device : *devices)
       backend.devices += (backend.devices.empty() ? "" : "/") + device.name;
     backend.description = devices->front().engine();
-    backend.simulated = simulating && devices->front().is_npu();
+    backend.simulated = sim::is_simulated(settings) && devices->front().is_npu();
+    backend.modelled = backend.simulated && sim::is_clocked(settings) && compute == "npu";
     if (devices->front().is_unavailable()) backend.error = backend.description;
     backends.push_back(std::move(backend));
   }
@@ -80,7 +84,43 @@ Result<std::vector<Backend>> find_backends(const std::filesystem::path& program,
   return backends;
 }
 
+// The clock counts all of a process's model work, so prefill, decode and the depth before them run
+// separately.
+Status run_modelled(const std::filesystem::path& program, Backend& backend, const LlamaArguments& arguments) {
+  const auto stats =
+      std::filesystem::temp_directory_path() / fmt::format("hexatile-bench-{}.json", os::process_id());
+  const std::string depth = arguments.find({{"-d", "--n-depth"}}).value_or("0");
+  // llama-bench takes a repeated option as a list of tests.
+  os::Arguments common = arguments.all();
+  for (const char* name : {"-p", "-n", "-d", "--n-depth"}) {
+    if (const auto found = std::ranges::find(common, name); common.end() - found >= 2)
+      common.erase(found, found + 2);
+  }
+  os::Environment environment = backend.environment;
+  environment.emplace_back("HEXATILE_STATS", stats.string());
+  std::vector<double> microseconds;
+  for (const os::Arguments& test : {os::Arguments{"-p", depth, "-n", "0"},
+                                    {"-p", std::to_string(options.prompt), "-n", "0", "-d", depth},
+                                    {"-p", "0", "-n", std::to_string(options.generate), "-d", depth}}) {
+    os::Arguments all = common;
+    all.insert(all.end(), test.begin(), test.end());
+    all.insert(all.end(), {"--no-warmup", "-dev", backend.devices});
+    const Result<os::ChildResult> child = os::run_program(program, all, kTimeout, environment);
+    const Json counters = Json::parse(std::ifstream(stats), nullptr, false);
+    std::filesystem::remove(stats);
+    if (!child.ok()) return child.status();
+    if (child->exit_code != 0 || !counters.is_object())
+      return Status::error("llama-bench ended with code {}", child->exit_code);
+    microseconds.push_back(counters.value("/clock/microseconds"_json_pointer, 0.0));
+  }
+  backend.prefill.push_back(1e6 * options.prompt / (microseconds[1] - microseconds[0]));
+  backend.decode.push_back(1e6 * options.generate / (microseconds[2] - microseconds[0]));
+  return {};
+}
+
 Status run_round(const std::filesystem::path& program, Backend& backend, LlamaArguments arguments) {
+  // The clock gives the same figures in every round.
+  if (backend.modelled) return backend.prefill.empty() ? run_modelled(program, backend, arguments) : Status();
   arguments.set_default({{"-dev"}}, backend.devices);
   const Result<os::ChildResult> child =
       os::run_program(program, arguments.all(), kTimeout, backend.environment);
@@ -109,8 +149,10 @@ void print_results(const std::vector<Backend>& backends) {
   Json rows = Json::array();
   std::string table = fmt::format("{:18} {:>14} {:>14}  engine\n", "", "prefill tok/s", "decode tok/s");
   for (const Backend& backend : backends) {
-    Json& row = rows.emplace_back(
-        Json{{"name", backend.name}, {"engine", backend.description}, {"simulated", backend.simulated}});
+    Json& row = rows.emplace_back(Json{{"name", backend.name},
+                                       {"engine", backend.description},
+                                       {"simulated", backend.simulated},
+                                       {"modelled", backend.modelled}});
     if (backend.error.empty()) {
       row["prefill_tokens_per_second"] = median(backend.prefill);
       row["decode_tokens_per_second"] = median(backend.decode);
@@ -121,8 +163,12 @@ void print_results(const std::vector<Backend>& backends) {
       table += fmt::format("{:18} {:>14} {:>14}  {}\n", backend.name, "-", "-", backend.error);
     }
   }
-  if (std::ranges::any_of(backends, &Backend::simulated))
-    table += "\nSimulated rows show the simulator's speed, which says nothing of a chip's.\n";
+  if (backends.front().modelled)
+    table += "\nThe npu row is modelled by the emulator's clock, not measured on a chip.";
+  if (std::ranges::any_of(backends, &Backend::simulated)) {
+    table += fmt::format("\n{} rows show the simulator's speed, which says nothing of a chip's.\n",
+                         backends.front().modelled ? "Other simulated" : "Simulated");
+  }
   fmt::print("{}", options.json ? json_text({{"results", rows}}) : table);
 }
 
@@ -132,7 +178,7 @@ ExitCode bench(const os::Arguments& llama_arguments) {
   if (const Result<ModelFile> model = ModelFile::open(options.model); !model.ok())
     return fail(kBadModel, model.status());
   const auto program = find_llama_program("llama-bench");
-  auto backends = program.ok() ? find_backends(*program, sim::is_simulated(*settings)) : program.status();
+  auto backends = program.ok() ? find_backends(*program, *settings) : program.status();
   if (!backends.ok()) return fail(kNotInstalled, backends.status());
   // llama-bench would read the path as a list of models.
   if (options.model.find(',') != std::string::npos)

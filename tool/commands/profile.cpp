@@ -5,6 +5,7 @@
 #include "tool/command.h"
 #include "tool/launch.h"
 #include "tool/profile_table.h"
+#include "tool/unit_trace.h"
 
 namespace hexatile::tool {
 namespace {
@@ -57,6 +58,7 @@ ExitCode profile(const os::Arguments& llama_arguments) {
     fmt::print("{}\nThe trace is in {}, which Perfetto opens.\n", *table, error ? unfinished : trace);
     return kSuccess;
   }
+  merge_unit_traces(unfinished);
   std::filesystem::remove(unfinished, error);
   if (ran || !finished.ok()) return fail(kLlamaFailed, table.status());
   fmt::print(stderr, "{}", finished->output);

@@ -67,7 +67,7 @@ uint32_t time_hmx(Stage& s) {
     const Pair low = Q6_Wb_vshuffoe_VbVb(plane(1), plane(0));
     const Pair high = Q6_Wb_vshuffoe_VbVb(plane(3), plane(2));
     for (const Pair& pair : {Q6_Wh_vshuffoe_VhVh(Q6_V_lo_W(high), Q6_V_lo_W(low)),
-                            Q6_Wh_vshuffoe_VhVh(Q6_V_hi_W(high), Q6_V_hi_W(low))}) {
+                             Q6_Wh_vshuffoe_VhVh(Q6_V_hi_W(high), Q6_V_hi_W(low))}) {
       store(words, Q6_V_lo_W(pair));
       store(words + kVectorBytes, Q6_V_hi_W(pair));
       words += 2 * kVectorBytes;

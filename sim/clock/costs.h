@@ -24,18 +24,18 @@ inline constexpr uint32_t kStoreToLoadCycles = 30;    // assumed: until a stored
 inline constexpr double kL2MissMicroseconds = 0.128;  // assumed
 // Scalar memcpy moves 0.24 GB/s out of VTCM [KOK], which is this for each 8 bytes.
 inline constexpr uint32_t kVtcmScalarLoadCycles = 44;
-// DRAM through L2 with 1, 2, 3 and 4 or more streams: 25, 31 and 32 GB/s [QM]. It is assumed that HVX loads
-// reach their published 21 to 27 GB/s only behind l2fetch.
+// DRAM through L2 with 1, 2, 3 and 4 or more streams: 25, 31 and 32 GB/s [RATES]. It is assumed that HVX
+// loads reach their published 21 to 27 GB/s only behind l2fetch.
 inline constexpr std::array<double, 4> kL2StreamMbPerS{25'000, 31'000, 31'500, 32'000};
 inline constexpr uint32_t kWriteBufferLines = 64;         // assumed
 inline constexpr uint32_t kMaintenanceCyclesPerLine = 4;  // assumed
 
 // How far 1, 2, 3 and 4 DMA queues get from one queue's rate to the chip's best: 33, 43 and 56 GB/s on v81
-// [QM].
+// [RATES].
 inline constexpr std::array<double, 4> kDmaQueueScaling{0, 10.0 / 23, 16.5 / 23, 1};
-// Rows of 1,088 bytes lose an eighth of the rate [QM], which whole bursts of this size explain.
+// Rows of 1,088 bytes lose an eighth of the rate [RATES], which whole bursts of this size explain.
 inline constexpr uint32_t kDramBurstBytes = 256;
-// Scattered rows of 128 bytes move at 3 GB/s, and those of 512 near the full rate [QM]. Assumed linear
+// Scattered rows of 128 bytes move at 3 GB/s, and those of 512 near the full rate [RATES]. Assumed linear
 // between.
 inline constexpr double kShortDmaRowMicroseconds = 128.0 / 3000;
 inline constexpr uint32_t kShortDmaRowBytes = 128;
@@ -49,14 +49,14 @@ inline constexpr uint32_t kDmaInstructionCycles = 6;  // assumed
 inline constexpr uint32_t kHmxWaitCycles = 110;  // from its last instruction to the end of a wait [KOK]
 inline constexpr uint32_t kHmxQueueDepth = 8;    // assumed
 
-// A parallel section over sleeping threads takes about 3,000 cycles [QM]. Assumed: how those split over the
-// two wake-ups.
+// A parallel section over sleeping threads takes about 3,000 cycles [RATES]. Assumed: how those split over
+// the two wake-ups.
 inline constexpr uint32_t kSystemCallCycles = 300;
 inline constexpr uint32_t kWakeUpCycles = 1100;
 inline constexpr uint32_t kFirmwareCallCycles = 40;  // assumed
 
-inline constexpr double kMapMicrosecondsPerGib = 17;    // [NNT]
-inline constexpr double kUnmapMicrosecondsPerGib = 35;  // [NNT]
-inline constexpr double kRoundTripMicroseconds = 215;   // the middle of 83 to 348 [NNT]
+inline constexpr double kMapMicrosecondsPerGib = 17;    // [RATES]
+inline constexpr double kUnmapMicrosecondsPerGib = 35;  // [RATES]
+inline constexpr double kRoundTripMicroseconds = 215;   // the middle of 83 to 348 [RATES]
 
 }  // namespace hexatile::sim::clock

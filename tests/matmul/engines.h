@@ -18,7 +18,7 @@ struct MatmulEngine {
       run;
 };
 
-// Every set that this CPU runs, HVX on the model with old and new qfloat, and HVX in QEMU.
+// Every set that this CPU runs, HVX on the model with old and new qfloat, and HVX in the emulator.
 const std::vector<MatmulEngine>& matmul_engines();
 
 }  // namespace hexatile::testing

@@ -4,7 +4,7 @@
 
 #include "kernels/matmul.h"
 
-// Freestanding, because the guest of QEMU includes it too.
+// Freestanding, because the emulator's guest includes it too.
 namespace hexatile::kernels::hvx {
 extern const MatmulKernels kMatmulKernels;  // NOLINT(bugprone-dynamic-static-initializers): constinit
 }

@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test test-driver test-peer test-windows peer-plugin asan tsan fuzz lint format plugin dist bench bench-cpu bench-npu clean
+.PHONY: all demo test-build test test-demo test-driver test-peer test-windows peer-plugin asan tsan fuzz lint format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -27,6 +27,10 @@ test-build:
 
 test: test-build
 	ctest --preset test $(ARGS)
+
+test-demo: test-build
+	@scripts/setup.sh model
+	.deps/python/bin/pytest tests/integration/demo_answers.py $(ARGS)
 
 test-driver:
 	@scripts/setup.sh compiler llama emulator testing python arm64 peer_arm64

@@ -155,10 +155,10 @@ for part; do
       packages cmake ninja-build ccache g++ python3 clang-22 lld-22 llvm-22 libc++-22-dev libcli11-dev libfmt-dev \
         nlohmann-json3-dev libvulkan-dev
       ;;
-    emulator) packages qemu-user ;;
+    emulator) packages libllvm22 ;;
     testing)
       packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libclang-rt-22-dev libsimde-dev \
-        zsh fish
+        qemu-user zsh fish
       [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu
       ;;
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;

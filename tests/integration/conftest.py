@@ -9,6 +9,8 @@ from harness import ROOT, Build
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder")
     parser.addoption("--llama", type=Path, default=ROOT / ".deps/llama/bin", help="llama.cpp's programs")
+    parser.addoption("--cases", type=int, default=6, help="of each op in ggml's conformance suite")
+    parser.addoption("--seed", type=int, default=1, help="which chooses those cases")
 
 
 @pytest.fixture(scope="session")

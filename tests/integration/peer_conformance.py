@@ -1,0 +1,68 @@
+"""A seeded sample of ggml's conformance suite on each engine. `make test-peer` runs this.
+
+For a longer run: make test-peer ARGS="-k conformance --cases 400 --seed 7".
+"""
+
+import csv
+import math
+import random
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from harness import ENGINES, ROOT, Variables, run, units_used
+
+SUITE = ROOT / ".deps/peer/bin/test-backend-ops"
+PLUGIN = {"GGML_BACKEND_PATH": ROOT / "build-peer/lib/libggml-hexatile.so"}
+TARGETS = {
+    "cpu": ENGINES["cpu"],
+    "native": ENGINES["native"],
+    "emulated-v73": ENGINES["emulator"],
+    "emulated-v79": {**ENGINES["emulator"], "HEXATILE_SIMULATE": "sm8750"},
+}
+CASES_FOR_EACH_RUN = 100  # their names must fit one argument
+
+
+def suite(mode: str, *arguments: str, variables: Variables) -> list[dict[str, str]]:
+    finished = run(SUITE, mode, "-b", "HTP0", "--output", "csv", *arguments, variables=variables)
+    assert finished.returncode in (0, 1), finished.stderr
+    assert "hexatile:" not in finished.stderr, finished.stderr
+    return list(csv.DictReader(line for line in finished.stdout.splitlines() if line.startswith('"')))
+
+
+def size(case: str) -> int:
+    """Grows with the time that a case takes."""
+    return math.prod(max(1, int(number)) for number in re.findall(r"(?<=[=\[,])\d+(?=[,\])])", case))
+
+
+def sample(variables: Variables, count: int, seed: int) -> list[str]:
+    """Of every supported op. The largest tenth of each is left out, as the suite's own reference is slow."""
+    by_op = defaultdict(set)
+    for row in suite("support", variables=variables):
+        if row["supported"] == "1":
+            by_op[row["op_name"]].add(f"{row['op_name']}({row['op_params']})")
+    chosen = []
+    for op, cases in sorted(by_op.items()):
+        small = sorted(cases, key=lambda case: (size(case), case))[: math.ceil(0.9 * len(cases))]
+        share = 4 if op in ("MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT") else 1
+        chosen += random.Random(f"{seed} {op}").sample(small, min(share * count, len(small)))
+    return chosen
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_conformance(pytestconfig: pytest.Config, tmp_path: Path, target: str) -> None:
+    variables = {**PLUGIN, **TARGETS[target], "HEXATILE_STATS": tmp_path / "stats.json"}
+    cases = sample(variables, pytestconfig.getoption("cases"), pytestconfig.getoption("seed"))
+    errors, units = {}, set()
+    for first in range(0, len(cases), CASES_FOR_EACH_RUN):
+        names = ",".join(cases[first : first + CASES_FOR_EACH_RUN])
+        for row in suite("test", "-o", names, variables=variables):
+            errors[f"{row['op_name']}({row['op_params']})"] = row["error_message"]
+        units |= units_used(tmp_path / "stats.json")
+    # A case of several ops is listed by its last, and is declined if an earlier one is.
+    passed = [case for case in cases if errors.get(case) == ""]
+    assert {case: errors.get(case) for case in cases if errors.get(case) not in ("", "not supported")} == {}
+    assert len(passed) > 0.8 * len(cases)
+    assert units == {"cpu"} if target == "cpu" else {"hvx", "hmx"} <= units and "cpu" not in units
+    print(f"{target}: {len(passed)} cases of {len({case.partition('(')[0] for case in passed})} ops passed")

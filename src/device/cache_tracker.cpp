@@ -10,10 +10,10 @@ constexpr uint32_t kLineBytes = kVectorBytes;
 constexpr uint32_t kPageLines = 32;
 constexpr uint32_t kPageBytes = kPageLines * kLineBytes;
 
-// From here on, one operation on the whole cache is cheaper than one for each line.
-constexpr uint32_t kWholeCacheFrom = platform::kCacheBytes;
-// And from here on, waking the other threads pays.
-constexpr uint32_t kSpreadFrom = 64 * kKiB;
+// From this size on, one operation on the whole cache is cheaper than one for each line.
+constexpr uint32_t kMinWholeCacheBytes = platform::kCacheBytes;
+// From this size on, it is faster to flush on all threads.
+constexpr uint32_t kMinParallelBytes = 64 * kKiB;
 
 uintptr_t address_of(const void* data) { return reinterpret_cast<uintptr_t>(data); }
 
@@ -35,10 +35,10 @@ void flush_lines(uintptr_t page, uint32_t lines) {
   }
 }
 
-// Calls body(part, parts), on every thread if that many bytes are worth it.
+// Calls body(part, parts), on every thread if there are enough bytes.
 template <class Body>
-void spread(WorkQueue& workers, size_t bytes, const Body& body) {
-  if (bytes < kSpreadFrom) return body(0, 1);
+void run_in_parts(WorkQueue& workers, size_t bytes, const Body& body) {
+  if (bytes < kMinParallelBytes) return body(0, 1);
   auto task = [&](uint32_t thread) { body(thread, workers.threads()); };
   workers.run([](void* argument, uint32_t thread) { (*static_cast<decltype(task)*>(argument))(thread); },
               &task);
@@ -76,7 +76,7 @@ void CacheTracker::before_dma_read(const void* data, size_t bytes) {
   if (workers_ != nullptr && bytes != 0) flush_dirty_within(address_of(data), address_of(data) + bytes);
 }
 
-// Clean lines are not tracked, so the whole range must go.
+// Clean lines are not tracked, so the whole range must be evicted.
 void CacheTracker::before_dma_write(const void* data, size_t bytes) { flush_range(data, bytes); }
 
 // No line is dirty here, so flushing only drops the stale ones.
@@ -85,7 +85,7 @@ void CacheTracker::host_wrote(const void* data, size_t bytes) { flush_range(data
 void CacheTracker::flush_dirty() {
   if (workers_ == nullptr) return;
   flush_dirty_within(0, UINTPTR_MAX);
-  forget();
+  clear();
 }
 
 uint64_t CacheTracker::take_flushed_bytes() { return std::exchange(flushed_bytes_, 0); }
@@ -98,8 +98,8 @@ void CacheTracker::flush_dirty_within(uintptr_t begin, uintptr_t end) {
     bytes += std::popcount(page.dirty_lines & lines_within(page.number, begin, end)) * kLineBytes;
   }
   if (bytes == 0) return;
-  if (bytes >= kWholeCacheFrom) return flush_everything();
-  spread(*workers_, bytes, [&](uint32_t part, uint32_t parts) {
+  if (bytes >= kMinWholeCacheBytes) return flush_everything();
+  run_in_parts(*workers_, bytes, [&](uint32_t part, uint32_t parts) {
     const Interval mine = share_of(used_count_, part, parts);
     for (uint32_t i = mine.begin; i < mine.end; ++i) {
       Page& page = slots_[used_[i]];
@@ -113,10 +113,10 @@ void CacheTracker::flush_dirty_within(uintptr_t begin, uintptr_t end) {
 
 void CacheTracker::flush_range(const void* data, size_t bytes) {
   if (workers_ == nullptr || bytes == 0) return;
-  if (bytes >= kWholeCacheFrom) return flush_everything();
+  if (bytes >= kMinWholeCacheBytes) return flush_everything();
   const uintptr_t begin = round_down(address_of(data), kLineBytes);
   const uintptr_t end = round_up(address_of(data) + bytes, kLineBytes);
-  spread(*workers_, bytes, [&](uint32_t part, uint32_t parts) {
+  run_in_parts(*workers_, bytes, [&](uint32_t part, uint32_t parts) {
     const Interval mine = share_of(static_cast<uint32_t>(end - begin) / kLineBytes, part, parts);
     platform::flush(reinterpret_cast<const void*>(begin + mine.begin * kLineBytes), mine.size() * kLineBytes);
   });
@@ -130,10 +130,10 @@ void CacheTracker::flush_range(const void* data, size_t bytes) {
 void CacheTracker::flush_everything() {
   platform::flush_all();
   flushed_bytes_ += platform::kCacheBytes;
-  forget();
+  clear();
 }
 
-void CacheTracker::forget() {
+void CacheTracker::clear() {
   for (uint32_t i = 0; i < used_count_; ++i) slots_[used_[i]] = {};
   used_count_ = 0;
   overflowed_ = false;

@@ -9,23 +9,23 @@
 
 namespace hexatile::device {
 
-// Knows which lines of the shared buffers may be dirty in L2, so that only those are flushed, and only
-// when DMA or the host is about to read them. It goes by address, so overlapping views alias by
-// construction. For thread 0 only, between parallel sections. It does nothing on the CPU engine.
+// Tracks which lines of the shared buffers may be dirty in L2, so that only those are flushed, and only when
+// DMA or the host is about to read them. It works on addresses, so overlapping views need no special care.
+// Call it on thread 0, between parallel sections. On the CPU engine it does nothing.
 class CacheTracker {
  public:
   void attach(WorkQueue* workers) { workers_ = workers; }
 
   // Ordinary stores went to this range.
   void wrote(const void* data, size_t bytes);
-  // A bypassing transfer is about to read this range.
+  // A DMA transfer, which bypasses L2, is about to read this range.
   void before_dma_read(const void* data, size_t bytes);
-  // A bypassing transfer is about to write it. Until that is done, nothing may load or store there.
+  // A DMA transfer is about to write this range. Until it is done, nothing may load or store there.
   // Afterwards the range is clean and uncached.
   void before_dma_write(const void* data, size_t bytes);
   // The host wrote this range since the last flush_dirty().
   void host_wrote(const void* data, size_t bytes);
-  // The host is about to look.
+  // Flushes every dirty line, because the host is about to read the results.
   void flush_dirty();
 
   uint64_t take_flushed_bytes();
@@ -43,7 +43,7 @@ class CacheTracker {
   void flush_dirty_within(uintptr_t begin, uintptr_t end);
   void flush_range(const void* data, size_t bytes);
   void flush_everything();
-  void forget();
+  void clear();
 
   WorkQueue* workers_ = nullptr;
   std::array<Page, kSlots> slots_{};

@@ -6,19 +6,20 @@ namespace hexatile::device {
 
 void Context::attach(const Resources& resources) {
   resources_ = resources;
-  const uint32_t lookahead_bytes = target().lookahead_bytes_per_thread();
-  op_scratch_ = resources.scratch + threads() * lookahead_bytes;
+  const uint32_t prefetch_bytes = target().prefetch_bytes_per_thread();
+  op_scratch_ = resources.scratch + threads() * prefetch_bytes;
   for (uint32_t index = 0; index < threads(); ++index) {
     resources.workers[index].index = index;
-    resources.workers[index].lookahead = {.area = resources.scratch + index * lookahead_bytes};
+    resources.workers[index].prefetch = {.area = resources.scratch + index * prefetch_bytes};
   }
   cache_.attach(target().is_npu() ? resources.queue : nullptr);
 }
 
-void Context::beat() {
-  if (resources_.heartbeat == nullptr || __atomic_exchange_n(&beating_, 1, __ATOMIC_ACQUIRE) != 0) return;
+void Context::report_progress() {
+  if (resources_.heartbeat == nullptr || __atomic_exchange_n(&in_heartbeat_, 1, __ATOMIC_ACQUIRE) != 0)
+    return;
   if (!resources_.heartbeat(resources_.heartbeat_argument)) fail(wire::Error::kCancelled, "cancelled");
-  __atomic_store_n(&beating_, 0, __ATOMIC_RELEASE);
+  __atomic_store_n(&in_heartbeat_, 0, __ATOMIC_RELEASE);
 }
 
 void Context::fail(wire::Error error, const char* reason) {

@@ -18,14 +18,15 @@ namespace hexatile::device {
 
 class HmxQueue;
 
-// What belongs to one thread.
+// The state of one worker thread.
 struct alignas(kVectorBytes) Worker {
   DmaQueue dma;
   wire::Counters counters;
   uint32_t index = 0;
 
-  // The first blocks of a later stream, on their way into this thread's part of the look-ahead area.
-  struct Lookahead {
+  // The first blocks of a later command's weights, which DMA is copying to this thread's part of the prefetch
+  // area.
+  struct Prefetch {
     struct Entry {
       const std::byte* source = nullptr;
       uint32_t bytes = 0;
@@ -36,25 +37,25 @@ struct alignas(kVectorBytes) Worker {
     std::array<Entry, 8> entries{};
     uint32_t count = 0;
     uint32_t taken = 0;
-  } lookahead;
+  } prefetch;
 };
 
-// All that an engine lends the device program. It must outlive the Context.
+// The threads, memory and kernels that an engine provides. They must outlive the Context.
 struct Resources {
   Target target;
   const kernels::Kernels* kernels = nullptr;
   WorkQueue* queue = nullptr;      // started, with target.threads threads
-  std::span<Worker> workers;       // one for each
+  std::span<Worker> workers;       // one for each thread
   std::byte* scratch = nullptr;    // target.scratch_bytes
   std::byte* workspace = nullptr;  // target.workspace_bytes, 128-byte aligned
   HmxQueue* hmx = nullptr;         // started, if target.hmx
-  // Optional. Called by one thread at a time, many times a second, while work advances. False cancels the
-  // run.
+  // Optional. Called by one thread at a time, many times a second, while work advances. If it returns false,
+  // the run is cancelled.
   bool (*heartbeat)(void* argument) = nullptr;
   void* heartbeat_argument = nullptr;
 };
 
-// An op's view of the machine. Too large for a stack; it needs no run-time construction.
+// An op's access to the engine's resources. It is too large for a stack, and is constant-initialised.
 class Context {
  public:
   // Call it again whenever a resource changes, between runs.
@@ -95,9 +96,9 @@ class Context {
   }
 
   // Long loops call this from any thread, every few milliseconds of work, so that the host sees progress.
-  void beat();
+  void report_progress();
 
-  // From any thread. The first failure stands, and ends the run after this command.
+  // Any thread may call it. The first failure is kept, and ends the run after this command.
   void fail(wire::Error error, const char* reason);
 
   // For the executor.
@@ -108,7 +109,7 @@ class Context {
   Resources resources_;
   std::byte* op_scratch_ = nullptr;
   CacheTracker cache_;
-  uint32_t beating_ = 0;
+  uint32_t in_heartbeat_ = 0;
   uint32_t error_ = 0;
   const char* reason_ = nullptr;
 };

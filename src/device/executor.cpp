@@ -6,24 +6,24 @@ namespace {
 #define HEXATILE_OP_ADDRESS(name) &k##name##Op,
 constexpr std::array kOps = {HEXATILE_OPS(HEXATILE_OP_ADDRESS)};
 
-// Starts the fetch for the next command that can use one. Returns that command, or the end.
-uint32_t start_look_ahead(Context& context, const wire::Program& program,
-                          std::span<const wire::Memory> buffers, Interval commands) {
+// Starts the prefetch of the next command that has one. Returns that command, or the end.
+uint32_t start_prefetch(Context& context, const wire::Program& program, std::span<const wire::Memory> buffers,
+                        Interval commands) {
   for (uint32_t index = commands.begin; index < commands.end; ++index) {
     const wire::Command& command = program.commands[index];
     const OpRules& rules = rules_of(command.op);
-    if (rules.look_ahead == nullptr) continue;
-    rules.look_ahead(context, operands_of(command, program.tensors, buffers));
+    if (rules.prefetch == nullptr) continue;
+    rules.prefetch(context, operands_of(command, program.tensors, buffers));
     return index;
   }
   return commands.end;
 }
 
-void settle_dma(Context& context) {
+void drain_dma(Context& context) {
   context.parallel([](Worker& worker) {
     worker.dma.drain();
     worker.dma.reset();
-    worker.lookahead.count = 0;
+    worker.prefetch.count = 0;
   });
 }
 
@@ -76,13 +76,13 @@ wire::Outcome execute(Context& context, const wire::Program& program, std::span<
                       Interval commands, const Observer& observer) {
   const bool npu = context.target().is_npu();
   wire::Outcome outcome;
-  uint32_t look_ahead_from = commands.begin;
+  uint32_t prefetch_from = commands.begin;
   for (uint32_t index = commands.begin; index < commands.end && outcome.ok(); ++index) {
     if (observer.before != nullptr) observer.before(observer.argument, index);
     const wire::Command& command = program.commands[index];
     const OpRules& rules = rules_of(command.op);
-    if (npu && index >= look_ahead_from && rules.look_ahead == nullptr) {
-      look_ahead_from = start_look_ahead(context, program, buffers, {index + 1, commands.end}) + 1;
+    if (npu && index >= prefetch_from && rules.prefetch == nullptr) {
+      prefetch_from = start_prefetch(context, program, buffers, {index + 1, commands.end}) + 1;
     }
 
     const Operands operands = operands_of(command, program.tensors, buffers);
@@ -92,11 +92,11 @@ wire::Outcome execute(Context& context, const wire::Program& program, std::span<
     }
 
     ++context.counters().commands;
-    context.beat();
+    context.report_progress();
     outcome = context.take_failure(index);
     if (observer.after != nullptr) observer.after(observer.argument, index);
   }
-  if (npu) settle_dma(context);
+  if (npu) drain_dma(context);
   return outcome;
 }
 

@@ -14,10 +14,10 @@ Operands operands_of(const wire::Command& command, std::span<const wire::Tensor>
 
 // Checks one command against its op's rules and the target's memory.
 wire::Outcome validate(wire::Op op, const Operands& operands, const Target& target);
-// And all of a parsed program.
+// Checks every command of a parsed program.
 wire::Outcome validate(const wire::Program& program, const Target& target);
 
-// Optional. Told of each command, on thread 0.
+// Optional callbacks around each command, on thread 0.
 struct Observer {
   void (*before)(void* argument, uint32_t command) = nullptr;
   void (*after)(void* argument, uint32_t command) = nullptr;

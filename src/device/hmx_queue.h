@@ -52,7 +52,7 @@ class HmxQueue {
     }
   };
 
-  // A ticket that only advances.
+  // A counter that only grows, and that threads can wait on.
   struct Progress {
     uint32_t value = 0;
     uint32_t sleepers = 0;

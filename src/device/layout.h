@@ -8,8 +8,8 @@
 
 namespace hexatile::device {
 
-// Hands out offsets one after another. An op lays out its memory in one function over these, which the
-// host calls to plan, the validator to check, and the op itself to run.
+// A bump allocator of offsets. A kernel lays out its memory with it in one function, which the compiler, the
+// validator and the kernel itself all call.
 class Allocator {
  public:
   uint32_t take(uint64_t bytes, uint32_t alignment = kVectorBytes) {
@@ -37,7 +37,7 @@ inline Footprint larger_of(const Footprint& a, const Footprint& b) {
   return {std::max(a.scratch_bytes, b.scratch_bytes), std::max(a.workspace_bytes, b.workspace_bytes)};
 }
 
-// For a tuning that makes no sense.
+// The footprint of an invalid tuning.
 inline constexpr Footprint kNeverFits{UINT64_MAX, UINT64_MAX};
 
 }  // namespace hexatile::device

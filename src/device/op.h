@@ -68,7 +68,7 @@ struct OpRules {
   Footprint (*footprint)(const Operands&, const Target&) = nullptr;
 
   // Optional. Starts fetching constant operands during earlier commands.
-  void (*look_ahead)(Context&, const Operands&) = nullptr;
+  void (*prefetch)(Context&, const Operands&) = nullptr;
   // Set when run() tells the cache tracker what it wrote. Otherwise all of each output counts as dirty.
   bool tracks_writes = false;
 };

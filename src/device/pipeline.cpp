@@ -3,9 +3,9 @@
 namespace hexatile::device {
 
 Fetch start_fetch(Worker& worker, const Block& block, std::byte* slot) {
-  Worker::Lookahead& ahead = worker.lookahead;
+  Worker::Prefetch& ahead = worker.prefetch;
   if (ahead.taken < ahead.count && block.rows == 1) {
-    const Worker::Lookahead::Entry& entry = ahead.entries[ahead.taken];
+    const Worker::Prefetch::Entry& entry = ahead.entries[ahead.taken];
     if (entry.source == block.data && entry.bytes == block.row_bytes) {
       ++ahead.taken;
       return {{ahead.area + entry.offset, block.staged_stride}, entry.ticket};
@@ -21,15 +21,15 @@ Fetch start_fetch(Worker& worker, const Block& block, std::byte* slot) {
                            .source_stride = block.stride})};
 }
 
-bool fetch_ahead(const Context& context, Worker& worker, const Block& block) {
-  Worker::Lookahead& ahead = worker.lookahead;
+bool prefetch_block(const Context& context, Worker& worker, const Block& block) {
+  Worker::Prefetch& ahead = worker.prefetch;
   if (block.rows != 1 || ahead.count == ahead.entries.size()) return false;
   uint32_t offset = 0;
   if (ahead.count != 0) {
-    const Worker::Lookahead::Entry& last = ahead.entries[ahead.count - 1];
+    const Worker::Prefetch::Entry& last = ahead.entries[ahead.count - 1];
     offset = round_up(last.offset + last.bytes, kVectorBytes);
   }
-  if (offset + block.row_bytes > context.target().lookahead_bytes_per_thread()) return false;
+  if (offset + block.row_bytes > context.target().prefetch_bytes_per_thread()) return false;
   const DmaQueue::Ticket ticket = worker.dma.push(
       {.destination = ahead.area + offset, .source = block.data, .row_bytes = block.row_bytes});
   ahead.entries[ahead.count++] = {block.data, block.row_bytes, offset, ticket};

@@ -6,8 +6,8 @@
 
 #include "device/context.h"
 
-// The one load-compute pipeline. On the NPU, DMA brings blocks into a ring in VTCM while earlier ones are
-// worked on. On the CPU engine each block is used where it lies.
+// The load-compute pipeline that all ops share. On the NPU, DMA copies blocks into a ring in VTCM while the
+// kernel works on earlier ones. The CPU engine reads each block in place.
 namespace hexatile::device {
 
 // Rows of bytes in a shared buffer. The caller has passed them to CacheTracker::before_dma_read.
@@ -34,23 +34,23 @@ struct Ring {
   uint32_t slots = 2;
 };
 
-// A block on its way.
+// A block whose transfer has been started.
 struct Fetch {
   Staged staged{};
   DmaQueue::Ticket ticket = 0;
 };
 
-// Starts a block towards `slot`, unless the look-ahead area already has it.
+// Starts copying a block to `slot`, unless the prefetch area already has it.
 Fetch start_fetch(Worker& worker, const Block& block, std::byte* slot);
 
-// Adds a block to this thread's look-ahead area. False if it is full, or the block is not one row.
-bool fetch_ahead(const Context& context, Worker& worker, const Block& block);
+// Adds a block to this thread's prefetch area. False if it is full, or the block is not one row.
+bool prefetch_block(const Context& context, Worker& worker, const Block& block);
 
-// Starts the first blocks of a later stream, as many as fit. Earlier ones must have been consumed.
+// Prefetches as many of a later stream's first blocks as fit. Earlier prefetches must have been consumed.
 template <class Describe>
-void look_ahead(const Context& context, Worker& worker, uint32_t count, Describe&& describe) {
-  worker.lookahead.count = worker.lookahead.taken = 0;
-  for (uint32_t i = 0; i < count && fetch_ahead(context, worker, describe(i));) ++i;
+void prefetch_stream(const Context& context, Worker& worker, uint32_t count, Describe&& describe) {
+  worker.prefetch.count = worker.prefetch.taken = 0;
+  for (uint32_t i = 0; i < count && prefetch_block(context, worker, describe(i));) ++i;
 }
 
 // Calls consume(i, Staged) for each i below `count`, in order, with the block that describe(i) gives.
@@ -75,7 +75,7 @@ void stream(Context& context, Worker& worker, const Ring& ring, uint32_t count, 
       const Block block = describe(i);
       consume(i, Staged{block.data, block.stride});
     }
-    context.beat();
+    context.report_progress();
   }
 }
 

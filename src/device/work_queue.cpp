@@ -3,7 +3,7 @@
 namespace hexatile::device {
 namespace {
 
-enum MemberState : uint32_t { kStarting, kServing, kRefused };
+enum ThreadState : uint32_t { kStarting, kServing, kRefused };
 
 }  // namespace
 
@@ -27,8 +27,8 @@ void WorkQueue::Signal::advance() {
   if (__atomic_load_n(&sleepers, __ATOMIC_SEQ_CST) != 0) platform::wake_all(&value);
 }
 
-void WorkQueue::serve(void* member) {
-  Member& self = *static_cast<Member*>(member);
+void WorkQueue::serve(void* argument) {
+  Thread& self = *static_cast<Thread*>(argument);
   WorkQueue& queue = *self.queue;
   uint32_t seen = __atomic_load_n(&queue.started_.value, __ATOMIC_ACQUIRE);
   const bool usable = platform::acquire_vector_unit();
@@ -46,14 +46,14 @@ void WorkQueue::serve(void* member) {
 
 uint32_t WorkQueue::start(uint32_t threads) {
   for (; count_ < threads && count_ < kMaxThreads; ++count_) {
-    Member& member = members_[count_];
-    member = {
-        .thread = {.entry = serve, .argument = &member}, .queue = this, .index = count_, .state = kStarting};
+    Thread& worker = threads_[count_];
+    worker = {
+        .thread = {.entry = serve, .argument = &worker}, .queue = this, .index = count_, .state = kStarting};
     const uint32_t before = __atomic_load_n(&finished_.value, __ATOMIC_ACQUIRE);
-    if (!platform::start_thread(member.thread, "hexatile-work")) break;
+    if (!platform::start_thread(worker.thread, "hexatile-work")) break;
     finished_.await_change(before);
-    if (member.state == kRefused) {
-      platform::join_thread(member.thread);
+    if (worker.state == kRefused) {
+      platform::join_thread(worker.thread);
       break;
     }
   }
@@ -63,7 +63,7 @@ uint32_t WorkQueue::start(uint32_t threads) {
 void WorkQueue::stop() {
   task_ = nullptr;
   started_.advance();
-  for (; count_ > 1; --count_) platform::join_thread(members_[count_ - 1].thread);
+  for (; count_ > 1; --count_) platform::join_thread(threads_[count_ - 1].thread);
 }
 
 void WorkQueue::run(Task task, void* argument) {

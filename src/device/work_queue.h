@@ -8,8 +8,8 @@
 
 namespace hexatile::device {
 
-// Runs one task on every thread and waits for all. The caller is thread 0, and must itself hold the vector
-// unit. Idle threads spin for a while, then sleep.
+// Runs one task on every thread and waits for all. The caller is thread 0, and must itself hold the
+// vector unit. Idle threads spin for a while, then sleep.
 class WorkQueue {
  public:
   using Task = void (*)(void* argument, uint32_t thread);
@@ -26,14 +26,14 @@ class WorkQueue {
   void run(Task task, void* argument);
 
  private:
-  struct Member {
+  struct Thread {
     platform::Thread thread;
     WorkQueue* queue = nullptr;
     uint32_t index = 0;
     uint32_t state = 0;
   };
 
-  // A word that threads wait on, which costs no system call while none of them sleeps.
+  // A futex word. Advancing it makes a system call only if some thread is asleep on it.
   struct alignas(kVectorBytes) Signal {
     uint32_t value = 0;
     uint32_t sleepers = 0;
@@ -42,9 +42,9 @@ class WorkQueue {
     void advance();
   };
 
-  static void serve(void* member);
+  static void serve(void* argument);
 
-  std::array<Member, kMaxThreads> members_{};
+  std::array<Thread, kMaxThreads> threads_{};
   uint32_t count_ = 1;
   Task task_ = nullptr;
   void* argument_ = nullptr;

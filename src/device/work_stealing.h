@@ -9,12 +9,12 @@
 
 namespace hexatile::device {
 
-// Shares out items among threads that differ in speed and get interrupted. Each works through a share of its
-// own from the front, so that its reads are one unbroken stream, then helps the others from their ends.
-class Runs {
+// Divides items among threads that differ in speed or get interrupted. Each thread takes its own share from
+// the front, so that it reads memory sequentially, and then steals from the back of the others' shares.
+class WorkStealing {
  public:
   // There are `groups` times `units` items.
-  Runs(uint32_t groups, uint32_t units, uint32_t threads)
+  WorkStealing(uint32_t groups, uint32_t units, uint32_t threads)
       : items_(groups * units), units_(units), threads_(threads) {
     for (uint32_t thread = 0; thread < threads; ++thread) shares_[thread].taken = shares_[thread].stolen = 0;
   }
@@ -22,15 +22,17 @@ class Runs {
   // Calls work(group, units) for each run of items that this thread gets.
   template <class Work>
   void take(uint32_t thread, Work&& work) {
-    for (uint32_t turn = 0; turn < threads_; ++turn) {
-      const uint32_t owner = (thread + turn) % threads_;
+    for (uint32_t distance = 0; distance < threads_; ++distance) {
+      const uint32_t owner = (thread + distance) % threads_;
       Share& share = shares_[owner];
       Interval items = share_of(items_, owner, threads_);
       const uint32_t size = items.size();
-      // An owner's next run follows on at no cost. A helper starts cold, so it takes more at once.
-      while (const uint32_t count = claim(share, size, turn == 0 ? 16 : 3)) {
-        const uint32_t first =
-            turn == 0 ? items.begin : items.end - __atomic_add_fetch(&share.stolen, count, __ATOMIC_RELAXED);
+      // The owner's runs are consecutive, so they can be short. A thief starts with a cold cache, so it takes
+      // more.
+      while (const uint32_t count = claim(share, size, distance == 0 ? 16 : 3)) {
+        const uint32_t first = distance == 0
+                                   ? items.begin
+                                   : items.end - __atomic_add_fetch(&share.stolen, count, __ATOMIC_RELAXED);
         items.begin += count;
         by_group({first, first + count}, work);
       }

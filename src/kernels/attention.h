@@ -6,7 +6,8 @@
 #include "base/sizes.h"
 #include "tiles/type.h"
 
-// Flash attention. Scores are in bits: a cell's weight is 2^(score - maximum).
+// Flash attention. A cell is one position of the KV cache. Scores are in base 2: a cell's weight is 2^(score
+// - maximum).
 namespace hexatile::kernels {
 
 struct AttentionTileKernels;  // kernels/attention_tiles.h
@@ -37,8 +38,8 @@ struct QueryRow {
   const float* query;
   const uint16_t* mask;  // from cell 0; null for none
   float* out;
-  float slope;  // turns mask values into bits
-  float sink;   // in bits; kNoScore for none
+  float slope;  // multiplies mask values: the ALiBi slope times log2(e)
+  float sink;   // a score; kNoScore for none
 };
 
 struct HeadShape {
@@ -53,16 +54,16 @@ struct CacheBlock {
   const std::byte* data;
   uint32_t stride;
   uint32_t head_stride;
-  uint32_t first;  // its place in the mask
+  uint32_t first;  // the first cell's index in the mask
   uint32_t count;
   Type type;
   bool masked;  // false if the mask is all zeros here
 };
 
-// Floats that kernels keep for a row of `size`, and cells that they decode at a time.
+// Kernels pad a row of floats to this size, and decode this many cells at a time.
 constexpr uint32_t padded_size(uint32_t size) { return (size + 31) & ~31U; }
 inline constexpr uint32_t kDecodedCells = 32;
-// The packed method takes up to this many rows at once, and transposes 32 staged cells into this much.
+// The packed method takes up to this many rows at once, and transposes 32 staged cells into this many bytes.
 inline constexpr uint32_t kRowsAtOnce = 4;
 constexpr uint32_t transposed_bytes(uint32_t stride) { return kDecodedCells * stride + kVectorBytes; }
 // The wide method takes rows in panels whose size divides this, and one mask block at a time.
@@ -74,7 +75,7 @@ struct QueryTile {
   HeadShape shape;
   uint32_t heads;        // KV heads
   uint32_t head_rows;    // rows of each
-  uint32_t row_room;     // floats in `maxima` and the like: a multiple of 32
+  uint32_t padded_rows;  // floats in `maxima` and the like: a multiple of 32
   uint32_t block_cells;  // at least any block's count; a multiple of kMaskBlock
   Type key_type;
   void (*to_floats)(Type, const std::byte*, uint32_t, float*);
@@ -83,8 +84,8 @@ struct QueryTile {
   const QueryRow* row;
   float* maxima;
   float* sums;
-  float* factors;  // what the latest block scales earlier results by
-  float* spare;
+  float* factors;  // by which the latest block rescales the earlier results
+  float* row_temp;
   float* queries;     // [row][padded key size]
   uint16_t* weights;  // [kRowsAtOnce][block_cells]
 
@@ -98,11 +99,12 @@ struct QueryTile {
   uint32_t rows() const { return heads * head_rows; }
 };
 
-// One way to take a tile through the cells: prepare once, then weigh and accumulate for each block.
+// One implementation of a tile's loop over the cells: prepare once, then compute_weights and accumulate for
+// each block.
 // Hidden cells may hold anything.
 struct AttentionMethod {
   void (*prepare)(const QueryTile& tile);
-  void (*weigh)(const QueryTile& tile, const CacheBlock& keys);
+  void (*compute_weights)(const QueryTile& tile, const CacheBlock& keys);
   void (*accumulate)(const QueryTile& tile, const CacheBlock& values);
 };
 

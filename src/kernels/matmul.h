@@ -9,9 +9,9 @@
 
 namespace hexatile::kernels {
 
-// Room for one token's prepared activations. Their layout is the kernels' own affair, but the host lays
-// out the device's memory, so the size is the same everywhere: for quantised weights, 8-bit values and 16
-// bytes a block for scales and sums.
+// The size of one token's prepared activations. Each kernel set has its own layout, but the host allocates
+// for all of them, so they share this size. For quantised weights it is 8-bit values, and 16 bytes for the
+// scales and sums of every 32.
 constexpr uint32_t prepared_bytes(Type weights, uint32_t inputs) {
   const uint32_t padded = round_up(inputs, tiles::kSliceInputs);
   return (is_quantised(weights) ? padded + padded / 2 : 4 * padded) + kVectorBytes;

@@ -34,7 +34,7 @@ struct DeltaStep {
 };
 
 // Kernels on one contiguous row of floats. Pointers need only their element's alignment, and an output may
-// be the very same memory as an input.
+// be exactly the same memory as an input.
 struct RowKernels {
   // Untiled rows of any type that tiles::decode_row or tiles::encode_row takes. F32 is copied bit for bit.
   void (*to_floats)(Type type, const std::byte* row, uint32_t count, float* out);
@@ -59,7 +59,7 @@ struct RowKernels {
   // out[i] = x[i] * cosines[i] + x[i ^ 1] * sines[i].
   void (*rotate_neighbours)(const float* x, const float* cosines, const float* sines, uint32_t count,
                             float* out);
-  // Turns each (x[i], x[i + pairs]).
+  // Rotates each pair (x[i], x[i + pairs]).
   void (*rotate_halves)(const float* x, const float* cosines, const float* sines, uint32_t pairs, float* out);
   void (*hadamard)(const float* x, uint32_t count, float* out);
 

@@ -15,8 +15,8 @@ class Buffer {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
-  // Every host access is reported, from any thread, so that the engine can maintain both sides' caches.
-  // A write of part of a cache line counts as a read too.
+  // The host reports each of its accesses, from any thread, so that the engine can maintain both sides'
+  // caches. A write of part of a cache line counts as a read too.
   virtual void before_host_access(size_t /*offset*/, size_t /*bytes*/) {}
   virtual void after_host_write(size_t /*offset*/, size_t /*bytes*/) {}
 

@@ -18,7 +18,7 @@
 namespace hexatile::runtime {
 namespace {
 
-// Address space, mostly: ops take only what their shapes need.
+// Pages are committed only when touched, and ops touch only what their shapes need.
 constexpr uint32_t kScratchBytes = 64 * kMiB;
 constexpr uint32_t kWorkspaceBytes = 128 * kMiB;
 

@@ -14,7 +14,7 @@
 namespace hexatile::runtime {
 namespace {
 
-constexpr size_t kShareBytes = 2 * kMiB;
+constexpr size_t kChunkBytes = 2 * kMiB;
 constexpr size_t kMaxWriters = 4;
 
 size_t panel_bytes(const Matrices& matrices) { return tiles::panel_bytes(matrices.type, matrices.inputs); }
@@ -33,28 +33,28 @@ std::map<size_t, Matrices>::const_iterator TensorStore::first_ending_after(size_
 }
 
 template <class Visit>
-void TensorStore::for_each_piece(size_t offset, size_t size, Visit&& visit) const {
+void TensorStore::for_each_segment(size_t offset, size_t size, Visit&& visit) const {
   for (const size_t end = offset + size; offset < end;) {
     const auto next = first_ending_after(offset);
     const Matrices* owner = nullptr;
     size_t panel = 0;
-    size_t piece_end = next == tiled_.end() ? end : next->first;
-    if (piece_end <= offset) {
+    size_t segment_end = next == tiled_.end() ? end : next->first;
+    if (segment_end <= offset) {
       const Matrices& matrices = next->second;
       const size_t matrix = offset - (offset - matrices.offset) % matrices.matrix_bytes();
       panel = matrix + round_down(offset - matrix, panel_bytes(matrices));
-      piece_end = std::min(panel + panel_bytes(matrices), matrix + matrices.matrix_bytes());
-      if (piece_end - panel == panel_bytes(matrices)) owner = &matrices;
+      segment_end = std::min(panel + panel_bytes(matrices), matrix + matrices.matrix_bytes());
+      if (segment_end - panel == panel_bytes(matrices)) owner = &matrices;
     }
-    piece_end = std::min(piece_end, end);
-    visit(offset, piece_end - offset, owner, panel);
-    offset = piece_end;
+    segment_end = std::min(segment_end, end);
+    visit(offset, segment_end - offset, owner, panel);
+    offset = segment_end;
   }
 }
 
 void TensorStore::read(size_t offset, std::span<std::byte> out) const {
   std::vector<std::byte> rows;
-  for_each_piece(offset, out.size(), [&](size_t at, size_t size, const Matrices* matrices, size_t panel) {
+  for_each_segment(offset, out.size(), [&](size_t at, size_t size, const Matrices* matrices, size_t panel) {
     if (matrices == nullptr) {
       buffer_->before_host_access(at, size);
       std::memcpy(&out[at - offset], buffer_->data() + at, size);
@@ -67,9 +67,9 @@ void TensorStore::read(size_t offset, std::span<std::byte> out) const {
   });
 }
 
-void TensorStore::write_pieces(size_t offset, std::span<const std::byte> bytes) {
+void TensorStore::write_segments(size_t offset, std::span<const std::byte> bytes) {
   std::vector<std::byte> rows;
-  for_each_piece(offset, bytes.size(), [&](size_t at, size_t size, const Matrices* matrices, size_t panel) {
+  for_each_segment(offset, bytes.size(), [&](size_t at, size_t size, const Matrices* matrices, size_t panel) {
     const std::byte* source = &bytes[at - offset];
     if (matrices == nullptr) {
       std::memcpy(buffer_->data() + at, source, size);
@@ -87,10 +87,10 @@ void TensorStore::write_pieces(size_t offset, std::span<const std::byte> bytes) 
 
 void TensorStore::write(size_t offset, std::span<const std::byte> bytes) {
   if (bytes.empty()) return;
-  // The panel around a byte, or the byte alone.
+  // The range that is written as a unit with a byte: its panel if it is tiled, else the byte alone.
   const auto unit_of = [&](size_t byte) {
     std::pair<size_t, size_t> unit = {byte, byte + 1};
-    for_each_piece(byte, 1, [&](size_t, size_t, const Matrices* matrices, size_t panel) {
+    for_each_segment(byte, 1, [&](size_t, size_t, const Matrices* matrices, size_t panel) {
       if (matrices != nullptr) unit = {panel, panel + panel_bytes(*matrices)};
     });
     return unit;
@@ -99,42 +99,42 @@ void TensorStore::write(size_t offset, std::span<const std::byte> bytes) {
   const size_t touched = unit_of(offset + bytes.size() - 1).second - first;
   buffer_->before_host_access(first, touched);
 
-  // Loading is bound by page faults and copying, both of which scale with threads. Each takes the next share
-  // when it is free, since a new thread may be slow to start. A share begins in a huge page of its own: two
-  // threads that fault on one both clear it.
+  // Loading is bound by page faults and copying, both of which scale with threads. Threads take chunks as
+  // they become free, since a new thread may be slow to start. Each chunk begins in a different huge page,
+  // because two threads that fault on the same page both clear it.
   const size_t end = offset + bytes.size();
-  const size_t base = round_down(offset, kShareBytes);
-  const size_t shares = ceil_div(end - base, kShareBytes);
-  const auto start_of = [&](size_t share) {
-    if (share == 0) return offset;
-    return share == shares ? end : std::min(end, unit_of(base + share * kShareBytes - 1).second);
+  const size_t base = round_down(offset, kChunkBytes);
+  const size_t chunks = ceil_div(end - base, kChunkBytes);
+  const auto start_of = [&](size_t chunk) {
+    if (chunk == 0) return offset;
+    return chunk == chunks ? end : std::min(end, unit_of(base + chunk * kChunkBytes - 1).second);
   };
   std::atomic<size_t> next = 0;
-  const auto take_shares = [&] {
-    for (size_t share = next++; share < shares; share = next++) {
-      const size_t begin = start_of(share);
-      write_pieces(begin, bytes.subspan(begin - offset, start_of(share + 1) - begin));
+  const auto write_chunks = [&] {
+    for (size_t chunk = next++; chunk < chunks; chunk = next++) {
+      const size_t begin = start_of(chunk);
+      write_segments(begin, bytes.subspan(begin - offset, start_of(chunk + 1) - begin));
     }
   };
-  static const size_t most_writers = std::min<size_t>(kMaxWriters, std::thread::hardware_concurrency());
+  static const size_t max_writers = std::min<size_t>(kMaxWriters, std::thread::hardware_concurrency());
   std::vector<std::future<void>> others;
-  for (size_t writer = 1; writer < std::min(bytes.size() / kShareBytes, most_writers); ++writer)
-    others.push_back(std::async(std::launch::async | std::launch::deferred, take_shares));
-  take_shares();
+  for (size_t writer = 1; writer < std::min(bytes.size() / kChunkBytes, max_writers); ++writer)
+    others.push_back(std::async(std::launch::async | std::launch::deferred, write_chunks));
+  write_chunks();
   for (std::future<void>& other : others) other.get();
   buffer_->after_host_write(first, touched);
 }
 
 void TensorStore::fill(size_t offset, size_t size, std::byte value) {
   std::vector<std::byte> bytes;
-  for_each_piece(offset, size, [&](size_t at, size_t piece, const Matrices* matrices, size_t) {
+  for_each_segment(offset, size, [&](size_t at, size_t segment, const Matrices* matrices, size_t) {
     if (matrices != nullptr) {
-      bytes.assign(piece, value);
+      bytes.assign(segment, value);
       return write(at, bytes);
     }
-    buffer_->before_host_access(at, piece);
-    std::memset(buffer_->data() + at, static_cast<int>(value), piece);
-    buffer_->after_host_write(at, piece);
+    buffer_->before_host_access(at, segment);
+    std::memset(buffer_->data() + at, static_cast<int>(value), segment);
+    buffer_->after_host_write(at, segment);
   });
 }
 
@@ -142,7 +142,7 @@ void TensorStore::convert(const Matrices& matrices, bool to_tiles) {
   const size_t size = matrices.end() - matrices.offset;
   buffer_->before_host_access(matrices.offset, size);
   std::vector<std::byte> copy(panel_bytes(matrices));
-  for_each_piece(matrices.offset, size, [&](size_t, size_t, const Matrices* owner, size_t offset) {
+  for_each_segment(matrices.offset, size, [&](size_t, size_t, const Matrices* owner, size_t offset) {
     if (owner == nullptr) return;
     std::byte* panel = buffer_->data() + offset;
     std::memcpy(copy.data(), panel, copy.size());

@@ -30,7 +30,7 @@ struct Matrices {
   bool operator==(const Matrices&) const = default;
 };
 
-// A buffer in which some matrices are tiled, and which still reads and writes as ggml's rows.
+// A buffer in which some matrices are stored as tiles, while read() and write() still see ggml's rows.
 // Its owner serialises calls.
 class TensorStore {
  public:
@@ -46,17 +46,17 @@ class TensorStore {
   // Without `keep_contents` their bytes are left meaningless, for a caller about to write them all.
   // This and the next return whether the layout changed.
   bool tile(const Matrices& matrices, bool keep_contents);
-  // Puts all that this range touches back into rows, for good.
+  // Converts every matrix that overlaps this range back to rows, permanently.
   bool untile(size_t offset, size_t size);
 
   bool is_tiled(const Matrices& matrices) const;
 
  private:
-  // Calls visit(offset, size, matrices, panel offset) for each piece of a range, in order. A piece is either
-  // plain bytes, with null matrices, or part or all of one tiled panel.
+  // Calls visit(offset, size, matrices, panel offset) for each segment of a range, in order. A segment is
+  // either plain bytes, with null matrices, or part or all of one tiled panel.
   template <class Visit>
-  void for_each_piece(size_t offset, size_t size, Visit&& visit) const;
-  void write_pieces(size_t offset, std::span<const std::byte> bytes);
+  void for_each_segment(size_t offset, size_t size, Visit&& visit) const;
+  void write_segments(size_t offset, std::span<const std::byte> bytes);
   void convert(const Matrices& matrices, bool to_tiles);
   std::map<size_t, Matrices>::const_iterator first_ending_after(size_t offset) const;
 

@@ -13,9 +13,9 @@ struct Encoded {
 
 float reciprocal_or_zero(float value) { return value != 0 ? 1 / value : 0; }
 
-// Truncates into [0, most]. Not-a-number, which has no conversion, gives 0.
-uint8_t truncated(float value, uint32_t most) {
-  if (value >= static_cast<float>(most)) return static_cast<uint8_t>(most);
+// Truncates into [0, max_code]. Not-a-number, which has no conversion, gives 0.
+uint8_t truncated(float value, uint32_t max_code) {
+  if (value >= static_cast<float>(max_code)) return static_cast<uint8_t>(max_code);
   return value > 0 ? static_cast<uint8_t>(value) : 0;
 }
 
@@ -28,8 +28,8 @@ float extreme(const float* values) {
   return found;
 }
 
-// The extreme value takes code 0.
-Encoded around_zero(const float* values, uint32_t zero) {
+// Symmetric quantisation, in which the value of the largest magnitude gets code 0.
+Encoded symmetric(const float* values, uint32_t zero) {
   Encoded block{{extreme(values) / -static_cast<float>(zero)}};
   const float inverse = reciprocal_or_zero(block.affine.scale);
   for (uint32_t i = 0; i < kBlock; ++i) {
@@ -38,16 +38,17 @@ Encoded around_zero(const float* values, uint32_t zero) {
   return block;
 }
 
-Encoded from_minimum(const float* values, uint32_t most) {
+Encoded asymmetric(const float* values, uint32_t max_code) {
   float min = values[0];
   float max = values[0];
   for (uint32_t i = 1; i < kBlock; ++i) {
     if (values[i] < min) min = values[i];
     if (values[i] > max) max = values[i];
   }
-  Encoded block{{(max - min) / static_cast<float>(most), min}};
+  Encoded block{{(max - min) / static_cast<float>(max_code), min}};
   const float inverse = reciprocal_or_zero(block.affine.scale);
-  for (uint32_t i = 0; i < kBlock; ++i) block.codes[i] = truncated((values[i] - min) * inverse + 0.5F, most);
+  for (uint32_t i = 0; i < kBlock; ++i)
+    block.codes[i] = truncated((values[i] - min) * inverse + 0.5F, max_code);
   return block;
 }
 
@@ -63,19 +64,19 @@ Encoded signed_bytes(const float* values) {
   return block;
 }
 
-// Takes the nearest levels, then the scale that fits them best, with large values weighing most.
-Encoded nearest_levels(const float* values, const Levels& levels) {
+// Picks the nearest codebook entries, then fits the scale by least squares, weighted by each value's square.
+Encoded nearest_levels(const float* values, const Codebook& codebook) {
   Encoded block;
   const float largest = extreme(values);
   if (__builtin_fabsf(largest) < 1e-15F) return block;
-  const auto level = [&](uint32_t code) { return static_cast<float>(levels[code]); };
+  const auto level = [&](uint32_t code) { return static_cast<float>(codebook.level(code)); };
   const float inverse = 1 / (largest / level(0));
   float correlation = 0;
   float energy = 0;
   for (uint32_t i = 0; i < kBlock; ++i) {
     const float scaled = inverse * values[i];
     uint8_t code = 0;
-    while (code < levels.size() - 1 && scaled - level(code) >= level(code + 1) - scaled) ++code;
+    while (code < codebook.entries - 1 && scaled - level(code) >= level(code + 1) - scaled) ++code;
     block.codes[i] = code;
     const float weighted = values[i] * values[i] * level(code);
     correlation += weighted * values[i];
@@ -88,11 +89,11 @@ Encoded nearest_levels(const float* values, const Levels& levels) {
 template <class Format>
 Encoded quantise(const float* values) {
   constexpr const Layout& kLayout = Format::kLayout;
-  if constexpr (kLayout.levels != nullptr) return nearest_levels(values, *kLayout.levels);
+  if constexpr (kLayout.has_codebook()) return nearest_levels(values, kLayout.codebook);
   if constexpr (kLayout.low.width == 8) return signed_bytes(values);
   if constexpr (kLayout.has_offset)
-    return from_minimum(values, (1U << (kLayout.low.width + kLayout.high.width)) - 1);
-  return around_zero(values, kLayout.zero);
+    return asymmetric(values, (1U << (kLayout.low.width + kLayout.high.width)) - 1);
+  return symmetric(values, kLayout.zero);
 }
 
 template <BitField kField>

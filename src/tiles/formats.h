@@ -23,6 +23,7 @@ concept Quantised = requires { Format::kLayout; };
 template <class Format>
 constexpr Type type_of() {
   if constexpr (Quantised<Format>) {
+    static_assert(Format::kLayout.codebook.entry_inputs == 1, "no kernel decodes a code of several inputs");
     return Format::kLayout.type;
   } else {
     return Format::kType;

@@ -11,7 +11,7 @@
 // A panel of a quantised type is a run of blocks, each holding one of ggml's blocks from all 64 rows:
 //
 //   [half planes] [word planes] [codes of inputs 0-31] [codes of inputs 32-63] ...
-//
+// A plane holds one field for all 64 rows: an FP16 ("half"), a 32-bit word, or some bits of the codes.
 // The codes of 32 inputs are a pair of tiles: a plane of their low bits, then one of their high bits.
 // Every offset of a plane is a multiple of 128 bytes from the start of a slice.
 namespace hexatile::tiles {
@@ -60,7 +60,18 @@ struct Fields {
   uint32_t count = 0;
 };
 
-using Levels = std::array<int8_t, 16>;
+// A table that maps a code to the levels of one input, as in IQ4_NL, or of several consecutive inputs, as in
+// the grids of IQ2 and IQ3. Its shape and address are constants. Its contents need not be: `levels` may point
+// to an array that is filled at run time, though a kernel that reads it at compile time then fails to build.
+struct Codebook {
+  const int8_t* levels = nullptr;  // [entries][entry_inputs]
+  uint32_t entries = 0;
+  uint32_t entry_inputs = 1;
+
+  constexpr int32_t level(uint32_t code, uint32_t input = 0) const {
+    return levels[code * entry_inputs + input];
+  }
+};
 
 // A quantised format. A value is scale * level(code) + offset.
 struct Layout {
@@ -74,9 +85,10 @@ struct Layout {
   BitField high;
   uint32_t scale_inputs = kTileInputs;  // that share a scale and an offset
   bool has_offset = false;
-  int32_t zero = 0;                // the level of a code is code - zero,
-  const Levels* levels = nullptr;  // or comes from this table
+  int32_t zero = 0;   // the level of a code is code - zero,
+  Codebook codebook;  // or comes from this table
 
+  constexpr bool has_codebook() const { return codebook.entries != 0; }
   constexpr uint32_t block_inputs() const { return info(type).block_values; }
   constexpr uint32_t block_tiles() const { return block_inputs() / kTileInputs; }
   constexpr uint32_t block_bytes() const { return kPanelRows * info(type).block_bytes; }
@@ -93,12 +105,13 @@ struct Layout {
   }
   constexpr uint32_t high_plane(uint32_t tile) const { return low_plane(tile) + plane_bytes(low.width); }
 
+  // For formats in which each input has a code of its own.
   constexpr int32_t level(uint32_t code) const {
-    return levels != nullptr ? (*levels)[code] : static_cast<int32_t>(code) - zero;
+    return has_codebook() ? codebook.level(code) : static_cast<int32_t>(code) - zero;
   }
 };
 
-// All but the codes of one row's block.
+// The scales of one row's block: everything in it but the codes.
 struct Header {
   std::array<uint16_t, 2> halves{};
   std::array<uint32_t, 4> words{};

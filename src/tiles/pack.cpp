@@ -4,33 +4,35 @@
 namespace hexatile::tiles {
 namespace {
 
-struct Movers {
-  void (*pack)(const EightRows<const std::byte*>&, uint32_t, uint32_t, std::byte*, Ahead) = nullptr;
-  void (*unpack)(const EightRows<std::byte*>&, uint32_t, uint32_t, const std::byte*, Ahead) = nullptr;
+struct Packers {
+  void (*pack)(const EightRows<const std::byte*>&, uint32_t, uint32_t, std::byte*,
+               PrefetchAddresses) = nullptr;
+  void (*unpack)(const EightRows<std::byte*>&, uint32_t, uint32_t, const std::byte*,
+                 PrefetchAddresses) = nullptr;
 };
 
-constexpr auto kMovers = AllFormats::table<Movers>([]<class Format>(Format) {
+constexpr auto kPackers = AllFormats::table<Packers>([]<class Format>(Format) {
   constexpr uint32_t kAlignment = block_alignment(type_of<Format>());
-  return Movers{Shuffle<Direction::kPack, kAlignment>::template move<Format>,
-                Shuffle<Direction::kUnpack, kAlignment>::template move<Format>};
+  return Packers{Shuffle<Direction::kPack, kAlignment>::template move<Format>,
+                 Shuffle<Direction::kUnpack, kAlignment>::template move<Format>};
 });
 
-const Movers& movers(Type type) { return kMovers[static_cast<uint8_t>(type)]; }
+const Packers& packers(Type type) { return kPackers[static_cast<uint8_t>(type)]; }
 
-// A panel is moved in pieces that stay in the first-level cache: slices, or less of a float panel, which
+// A panel is moved in chunks that stay in the first-level cache: slices, or less of a float panel, which
 // can be cut at any word.
-constexpr uint32_t piece_inputs(Type type) {
+constexpr uint32_t chunk_inputs(Type type) {
   return is_float(type) ? 256 / info(type).block_bytes : kSliceInputs;
 }
 
-// One piece of a row, in the widest type.
-using PieceRow = std::array<std::byte, row_bytes(Type::kQ8_0, kSliceInputs)>;
-alignas(float) constexpr PieceRow kZeroRow{};
+// One chunk of a row, in the widest type.
+using ChunkRow = std::array<std::byte, row_bytes(Type::kQ8_0, kSliceInputs)>;
+alignas(float) constexpr ChunkRow kZeroRow{};
 
-// Calls visit(offset in a row, inputs) for each piece.
+// Calls visit(offset in a row, inputs) for each chunk.
 template <class Visit>
-void for_each_piece(Type type, uint32_t inputs, Visit visit) {
-  const uint32_t step = piece_inputs(type);
+void for_each_chunk(Type type, uint32_t inputs, Visit visit) {
+  const uint32_t step = chunk_inputs(type);
   for (uint32_t first = 0; first < inputs; first += step) {
     visit(size_t{row_bytes(type, first)}, inputs - first < step ? inputs - first : step);
   }
@@ -49,42 +51,42 @@ auto eight_rows(uint32_t first_row, Address address) {
 }  // namespace
 
 bool can_tile(Type type, uint32_t inputs) {
-  return movers(type).pack != nullptr && inputs != 0 && inputs % info(type).block_values == 0;
+  return packers(type).pack != nullptr && inputs != 0 && inputs % info(type).block_values == 0;
 }
 
 void pack_panel(Type type, const std::byte* rows, size_t row_stride, uint32_t row_count, uint32_t inputs,
                 std::byte* panel) {
-  for_each_piece(type, inputs, [&](size_t offset, uint32_t count) {
+  for_each_chunk(type, inputs, [&](size_t offset, uint32_t count) {
     const auto address = [&](uint32_t row) {
       return row < row_count ? rows + row * row_stride + offset : kZeroRow.data();
     };
     for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
-      // This call's share of the next panel's rows, and of the next piece of this one.
-      const size_t piece_bytes = panel_bytes(type, count);
-      const size_t share = kPanelRows * offset + piece_bytes / kTileRows * row;
-      const Ahead ahead = {reinterpret_cast<uintptr_t>(rows) + kPanelRows * row_stride + share,
-                           reinterpret_cast<uintptr_t>(panel) + piece_bytes + share};
-      movers(type).pack(eight_rows(row, address), row, count, panel + kPanelRows * offset, ahead);
+      // This call prefetches its share of the next panel's rows, and of this panel's next chunk.
+      const size_t chunk_bytes = panel_bytes(type, count);
+      const size_t share = kPanelRows * offset + chunk_bytes / kTileRows * row;
+      const PrefetchAddresses prefetch = {reinterpret_cast<uintptr_t>(rows) + kPanelRows * row_stride + share,
+                                          reinterpret_cast<uintptr_t>(panel) + chunk_bytes + share};
+      packers(type).pack(eight_rows(row, address), row, count, panel + kPanelRows * offset, prefetch);
     }
   });
 }
 
 void unpack_panel(Type type, const std::byte* panel, uint32_t inputs, std::byte* rows) {
   const size_t row_stride = row_bytes(type, inputs);
-  for_each_piece(type, inputs, [&](size_t offset, uint32_t count) {
+  for_each_chunk(type, inputs, [&](size_t offset, uint32_t count) {
     const auto address = [&](uint32_t row) { return rows + row * row_stride + offset; };
     for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
-      movers(type).unpack(eight_rows(row, address), row, count, panel + kPanelRows * offset, {});
+      packers(type).unpack(eight_rows(row, address), row, count, panel + kPanelRows * offset, {});
     }
   });
 }
 
 void unpack_row(Type type, const std::byte* panel, uint32_t inputs, uint32_t row, std::byte* out) {
   const uint32_t first_row = round_down(row % kTileRows, kQuadRows);
-  alignas(float) PieceRow discarded;
-  for_each_piece(type, inputs, [&](size_t offset, uint32_t count) {
+  alignas(float) ChunkRow discarded;
+  for_each_chunk(type, inputs, [&](size_t offset, uint32_t count) {
     const auto address = [&](uint32_t other) { return other == row ? out + offset : discarded.data(); };
-    movers(type).unpack(eight_rows(first_row, address), first_row, count, panel + kPanelRows * offset, {});
+    packers(type).unpack(eight_rows(first_row, address), first_row, count, panel + kPanelRows * offset, {});
   });
 }
 

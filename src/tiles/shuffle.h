@@ -7,7 +7,7 @@
 
 #include "tiles/formats.h"
 
-// Packing and unpacking are one walk over a format's fields, made of steps that are their own inverses.
+// Packing and unpacking share one traversal of a format's fields, because each step is its own inverse.
 // It moves eight rows at a time, r to r + 3 and the four 32 rows further on, in 16-byte vectors that
 // baseline x86-64 and NEON both have.
 namespace hexatile::tiles {
@@ -23,7 +23,7 @@ inline constexpr uint32_t kQuadRows = 4;
 
 // Addresses that a later call will read and write, eight bytes for each byte that this one moves of a row.
 // The processor's own prefetching cannot follow 64 rows at once. They need not be valid.
-struct Ahead {
+struct PrefetchAddresses {
   uintptr_t source = 0;
   uintptr_t destination = 0;
 };
@@ -48,7 +48,8 @@ class Shuffle {
 
   // Moves the first `inputs` values of eight rows, of which the first is `first_row` of the panel.
   template <class Format>
-  static void move(const Rows& rows, uint32_t first_row, uint32_t inputs, PanelBytes panel, Ahead ahead) {
+  static void move(const Rows& rows, uint32_t first_row, uint32_t inputs, PanelBytes panel,
+                   PrefetchAddresses ahead) {
     Shuffle shuffle(rows, first_row, panel, ahead);
     if constexpr (Quantised<Format>) {
       for (uint32_t block = 0; block < inputs / Format::kLayout.block_inputs(); ++block) {
@@ -64,7 +65,7 @@ class Shuffle {
   using Words = uint32_t __attribute__((vector_size(16)));
   using Quad = std::array<Words, kQuadRows>;
 
-  Shuffle(const Rows& rows, uint32_t first_row, PanelBytes panel, Ahead ahead)
+  Shuffle(const Rows& rows, uint32_t first_row, PanelBytes panel, PrefetchAddresses ahead)
       : rows_(rows), first_row_(first_row), panel_(panel), ahead_(ahead) {}
 
   template <class T>
@@ -86,7 +87,7 @@ class Shuffle {
     panel_ += kPanelRows * row_bytes;
   }
 
-  // Not on the DSP, whose cache must hold only what its program knows of.
+  // It is off on the DSP, where a prefetch could leave a stale line that the cache tracker does not know of.
   [[gnu::always_inline]] void prefetch([[maybe_unused]] uint32_t at, [[maybe_unused]] uint32_t lines) const {
 #ifndef __hexagon__
     for (uint32_t line = 0; kPacking && line < lines; ++line) {
@@ -99,7 +100,7 @@ class Shuffle {
 
   RowBytes row(uint32_t half, uint32_t index) const { return rows_[kQuadRows * half + index] + offset_; }
 
-  // Of the plane at `plane`, the part that belongs to the four rows of one half.
+  // The part of the plane at offset `plane` that belongs to the four rows of one half.
   template <class Element>
   PanelBytes lanes(uint32_t plane, uint32_t half = 0) const {
     return panel_ + plane + sizeof(Element) * (first_row_ + half * kTileRows);
@@ -125,30 +126,31 @@ class Shuffle {
     for (uint32_t i = 0; i < kQuadRows; ++i) write(row(half, i) + at, rows[i]);
   }
 
-  // Trades the upper `kBits` of every 2 * kBits in `a` for the lower ones in `b`.
+  // Swaps the upper `kBits` of every 2 * kBits in `a` for the lower ones in `b`.
   template <uint32_t kBits>
-  static void trade(Words& a, Words& b) {
+  static void swap_bits(Words& a, Words& b) {
     constexpr uint32_t kLower = 0xFFFFFFFFU / ((1U << kBits) + 1);
     const Words difference = ((a >> kBits) ^ b) & kLower;
     a ^= difference << kBits;
     b ^= difference;
   }
 
-  // Between ggml's bytes, which mix distant inputs, and a plane's, which mix neighbouring groups and rows.
+  // Converts between ggml's bytes, which mix distant inputs, and a plane's, which mix neighbouring groups and
+  // rows.
   template <uint32_t kWidth>
   HEXATILE_SHUFFLE_STEP static void regroup(std::array<Quad, 2>& halves) {
     for (Quad& words : halves) {
       if constexpr (kWidth == 2) {
-        trade<2>(words[0], words[1]);
-        trade<2>(words[2], words[3]);
+        swap_bits<2>(words[0], words[1]);
+        swap_bits<2>(words[2], words[3]);
       } else if constexpr (kWidth == 1) {
-        trade<1>(words[0], words[1]);
-        trade<1>(words[2], words[3]);
-        trade<2>(words[0], words[2]);
-        trade<2>(words[1], words[3]);
+        swap_bits<1>(words[0], words[1]);
+        swap_bits<1>(words[2], words[3]);
+        swap_bits<2>(words[0], words[2]);
+        swap_bits<2>(words[1], words[3]);
       }
     }
-    for (uint32_t word = 0; word < 4; ++word) trade<4>(halves[0][word], halves[1][word]);
+    for (uint32_t word = 0; word < 4; ++word) swap_bits<4>(halves[0][word], halves[1][word]);
   }
 
   template <class Element>
@@ -181,7 +183,7 @@ class Shuffle {
     }
   }
 
-  // Sixteen bytes of a field, from `byte` on. `plane` is the field's plane in the block's first tiles.
+  // Moves sixteen bytes of a field, from `byte` on. `plane` is the field's plane in the block's first tiles.
   template <BitField kField>
   HEXATILE_SHUFFLE_STEP void move_bits(uint32_t byte, uint32_t plane, uint32_t code_bytes) const {
     prefetch(kField.at + byte, 2);
@@ -210,9 +212,9 @@ class Shuffle {
     }
   }
 
-  // Trades bits `kA` and `kB` of every bit's position within its word.
+  // Swaps bits `kA` and `kB` of every bit's position within its word.
   template <uint32_t kA, uint32_t kB>
-  static Words trade_positions(Words words) {
+  static Words swap_index_bits(Words words) {
     constexpr uint32_t kDistance = (1U << kB) - (1U << kA);
     constexpr uint32_t kMoved =
         ~(0xFFFFFFFFU / ((1U << (1U << kA)) + 1)) & 0xFFFFFFFFU / ((1U << (1U << kB)) + 1);
@@ -220,7 +222,7 @@ class Shuffle {
     return words ^ difference ^ (difference << kDistance);
   }
 
-  // A word whose bit i belongs to input i. In a plane, bit 4 * g + b goes to 8 * b + g.
+  // Moves a word whose bit i belongs to input i. In a plane, bit 4 * g + b goes to 8 * b + g.
   HEXATILE_SHUFFLE_STEP void move_bit_word(uint32_t at, uint32_t plane) const {
     std::array<Words, 2> halves{};
     if constexpr (kPacking) {
@@ -228,16 +230,16 @@ class Shuffle {
         const auto word = [&](uint32_t i) { return read<uint32_t>(row(half, i) + at); };
         const Words words = {word(0), word(1), word(2), word(3)};
         halves[half] =
-            trade_positions<3, 4>(trade_positions<2, 4>(trade_positions<1, 3>(trade_positions<0, 2>(words))));
+            swap_index_bits<3, 4>(swap_index_bits<2, 4>(swap_index_bits<1, 3>(swap_index_bits<0, 2>(words))));
       }
-      trade<4>(halves[0], halves[1]);
+      swap_bits<4>(halves[0], halves[1]);
       for (uint32_t i = 0; i < 2; ++i) write(lanes<uint32_t>(plane + i * kVectorBytes), halves[i]);
     } else {
       for (uint32_t i = 0; i < 2; ++i) halves[i] = read<Words>(lanes<uint32_t>(plane + i * kVectorBytes));
-      trade<4>(halves[0], halves[1]);
+      swap_bits<4>(halves[0], halves[1]);
       for (uint32_t half = 0; half < 2; ++half) {
-        const Words words = trade_positions<0, 2>(
-            trade_positions<1, 3>(trade_positions<2, 4>(trade_positions<3, 4>(halves[half]))));
+        const Words words = swap_index_bits<0, 2>(
+            swap_index_bits<1, 3>(swap_index_bits<2, 4>(swap_index_bits<3, 4>(halves[half]))));
         for (uint32_t i = 0; i < kQuadRows; ++i) write<uint32_t>(row(half, i) + at, words[i]);
       }
     }
@@ -290,7 +292,7 @@ class Shuffle {
   size_t offset_ = 0;  // within each row
   uint32_t first_row_;
   PanelBytes panel_;
-  Ahead ahead_;
+  PrefetchAddresses ahead_;
 };
 
 }  // namespace hexatile::tiles

@@ -5,16 +5,16 @@
 
 #include "tiles/type.h"
 
-// A panel is 64 rows of a matrix, stored as pairs of 32x32 tiles in the very bytes that those rows
-// have in the file. So a matrix is tiled in place, panel by panel. Rows past its last whole panel stay
-// as they are, and are packed on their way to a kernel.
+// A panel is 64 rows of a matrix, stored as pairs of 32x32 tiles in exactly as many bytes as those rows take
+// in the file. So a matrix is tiled in place, panel by panel. Rows after its last whole panel stay untiled,
+// and are packed each time that a kernel uses them.
 namespace hexatile::tiles {
 
 inline constexpr uint32_t kTileRows = 32;
 inline constexpr uint32_t kTileInputs = 32;
 inline constexpr uint32_t kPanelRows = 2 * kTileRows;
 
-// A panel can be cut at any multiple of this many inputs. Each piece is contiguous and is itself a panel.
+// A panel can be cut at any multiple of this many inputs. Each slice is contiguous and is itself a panel.
 inline constexpr uint32_t kSliceInputs = 256;
 
 constexpr size_t panel_bytes(Type type, uint32_t inputs) {

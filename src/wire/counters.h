@@ -8,7 +8,7 @@ namespace hexatile::wire {
 struct Counters {
   uint64_t commands = 0;
   uint64_t vector_matmuls = 0;  // weight matrices that went through tiled HVX or CPU kernels
-  uint64_t matrix_matmuls = 0;  // and through HMX
+  uint64_t matrix_matmuls = 0;  // weight matrices that went through HMX
   uint64_t vector_attentions = 0;
   uint64_t matrix_attentions = 0;
   uint64_t dma_read_bytes = 0;

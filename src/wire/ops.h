@@ -102,11 +102,11 @@ struct Norm {
 struct Rope {
   static constexpr uint32_t kMaxRowValues = 1024;
   enum Slot : uint32_t { kOut, kInput, kPositions, kFrequencyDivisors, kCacheRows };
-  // Which values pair up, and for multimodal models which of a token's four positions turns each pair.
+  // Which values pair up, and for multimodal models which of a token's four positions rotates each pair.
   enum class Layout : uint32_t { kNeighbours, kHalves, kSections, kInterleavedSections, kCount } layout;
   uint32_t first;  // values before and after the rotated ones are copied
   uint32_t rotated;
-  float frequency_ratio;  // from one pair to the next; the first turns one radian a position
+  float frequency_ratio;  // from one pair to the next; the first rotates one radian per position
   float frequency_scale;
   float magnitude;
   // YaRN: pairs below ramp_begin keep this share of their unscaled frequency, fading to none at ramp_end.
@@ -146,7 +146,7 @@ struct Unary {
 };
 
 // softmax(input * scale + mask) along rows. The mask is F16 or F32, broadcast over the two outer dimensions.
-// A sink is one more score for each head (dimension 2), which takes its share and is dropped.
+// A sink is one more score for each head (dimension 2). It counts in the denominator, and has no output.
 struct Softmax {
   enum Slot : uint32_t { kOut, kInput, kMask, kSinks };
   float scale;

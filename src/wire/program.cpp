@@ -5,7 +5,7 @@
 namespace hexatile::wire {
 namespace {
 
-// So that ops may count rows and values in 32 bits, even where a stride of 0 repeats them.
+// This limit lets ops count rows and values in 32 bits, even where a stride of 0 repeats them.
 constexpr uint64_t kMaxValues = uint64_t{1} << 32;
 
 uint32_t alignment_of(Type type) {

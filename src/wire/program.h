@@ -50,7 +50,7 @@ struct Tensor {
   void set_contiguous_strides();
 };
 
-// An op's own record, carried as words.
+// A struct that only its op knows, stored as words.
 template <size_t Words>
 struct Payload {
   std::array<uint32_t, Words> words{};
@@ -91,7 +91,7 @@ struct Program {
   std::span<const Tensor> tensors;
 };
 
-// One of a program's buffers, as the side that runs it sees it.
+// One of a program's buffers, in the address space of the engine that runs it.
 struct Memory {
   std::byte* data = nullptr;  // 128-byte aligned
   uint32_t size = 0;

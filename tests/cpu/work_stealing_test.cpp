@@ -9,10 +9,10 @@
 namespace hexatile::device {
 namespace {
 
-TEST(Runs, GiveEveryItemToExactlyOneThread) {
+TEST(WorkStealing, GivesEveryItemToExactlyOneThread) {
   for (const uint32_t threads : {1, 2, 5}) {
     for (const auto& [groups, units] : {std::pair{0U, 3U}, {1U, 1U}, {1U, 1000U}, {37U, 11U}, {500U, 1U}}) {
-      Runs runs(groups, units, threads);
+      WorkStealing runs(groups, units, threads);
       std::vector<std::atomic<int>> visits(size_t{groups} * units);
       const auto visit = [&](uint32_t group, Interval run) {
         ASSERT_LE(run.end, units);
@@ -29,8 +29,8 @@ TEST(Runs, GiveEveryItemToExactlyOneThread) {
   }
 }
 
-TEST(Runs, TakeTheirOwnShareInOrderThenAStalledThreadsFromItsEnd) {
-  Runs runs(2, 3, 2);
+TEST(WorkStealing, AThreadTakesItsOwnShareInOrderThenStealsFromTheBack) {
+  WorkStealing runs(2, 3, 2);
   std::vector<uint32_t> order;
   runs.take(1, [&](uint32_t group, Interval run) {
     for (uint32_t unit = run.begin; unit < run.end; ++unit) order.push_back(3 * group + unit);

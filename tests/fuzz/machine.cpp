@@ -121,13 +121,13 @@ wire::Outcome Machine::execute(const Setup& setup, const wire::Program& program,
       .before = [](void* self, uint32_t command) { open(static_cast<Machine*>(self)->scratch_of(command)); },
       .after = [](void* self, uint32_t command) { close(static_cast<Machine*>(self)->scratch_of(command)); },
       .argument = this};
-  const std::span lookahead(scratch_, context_.scratch(0));
+  const std::span prefetch(scratch_, context_.scratch(0));
   const std::span workspace(workspace_, target.workspace_bytes);
-  open(lookahead);
+  open(prefetch);
   open(workspace);
   const auto count = static_cast<uint32_t>(program.commands.size());
   const wire::Outcome outcome = device::execute(context_, program, buffers, {0, count}, observer);
-  close(lookahead);
+  close(prefetch);
   close(workspace);
   return outcome;
 }

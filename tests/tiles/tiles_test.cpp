@@ -149,6 +149,16 @@ TEST(Encode, CacheTypesRoundAsGgmlDoes) {
   EXPECT_FALSE(can_encode(Type::kQ4_K));
 }
 
+std::array<int8_t, 3 * 4> run_time_grid;
+
+TEST(Codebook, ALayoutMayHaveEntriesOfSeveralInputsThatAreFilledAtRunTime) {
+  constexpr Layout kLayout = {.codebook = {.levels = run_time_grid.data(), .entries = 3, .entry_inputs = 4}};
+  static_assert(kLayout.has_codebook() && !Q4_0::kLayout.has_codebook());
+  run_time_grid = {8, 8, 8, 8, 43, 8, 8, 25, 25, 25, 8, -43};
+  EXPECT_EQ(kLayout.codebook.level(1, 3), 25);
+  EXPECT_EQ(kLayout.codebook.level(2, 3), -43);
+}
+
 TEST(CanTile, NeedsAFormatAndWholeBlocks) {
   EXPECT_EQ(testing::tiled_types().size(), 16U);
   EXPECT_TRUE(can_tile(Type::kF16, 1));

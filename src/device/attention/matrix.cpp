@@ -19,35 +19,35 @@ using kernels::MaskSummary;
 using kernels::QueryTile;
 using kernels::ScoreTile;
 
-// Some rows of some KV heads. Tile t is row tile t / heads of head t % heads.
-class Pass {
+// One pass over the cache, for some rows of some KV heads. Tile t is row tile t / heads of head t % heads.
+class HmxPass {
  public:
-  Pass(Context& context, const Problem& problem, const MatrixTiling& tiling, const MatrixLayout& layout,
-       const Place& place)
+  HmxPass(Context& context, const Problem& problem, const MatrixTiling& tiling, const MatrixLayout& layout,
+          const RowRange& range)
       : context_(context),
         problem_(problem),
         layout_(layout),
         kernels_(*context.kernels().attention),
         tile_kernels_(*kernels_.tiles),
         shape_(problem.shape()),
-        place_(place),
+        range_(range),
         blocks_(tiling.blocks),
-        heads_(place.heads.size()),
-        row_tiles_(ceil_div(place.rows.size(), kScoreRows)),
+        heads_(range.heads.size()),
+        row_tiles_(ceil_div(range.rows.size(), kScoreRows)),
         tiles_(heads_ * row_tiles_) {}
 
   bool run() {
     context_.parallel([&](Worker& worker) { start(worker); });
-    for (uint32_t first = 0; first < problem_.cells && !alarmed(); first += blocks_ * kMaskBlock) {
+    for (uint32_t first = 0; first < problem_.cells && !overflowed(); first += blocks_ * kMaskBlock) {
       uint32_t visible = 0;
       for (uint32_t row_tile = 0; row_tile < row_tiles_; ++row_tile)
         visible |= summary(row_tile, first).visible;
       if (visible == 0) continue;
       context_.parallel([&](Worker& worker) { pack(worker, first, visible); });
-      untaken_ = static_cast<int32_t>(tiles_);
+      tiles_left_ = static_cast<int32_t>(tiles_);
       context_.parallel([&](Worker& worker) { attend(worker, first); });
     }
-    if (alarmed()) return false;
+    if (overflowed()) return false;
     context_.parallel([&](Worker& worker) {
       for (uint32_t tile = worker.index; tile < tiles_; tile += context_.threads()) {
         const QueryTile rows = rows_of(tile);
@@ -63,18 +63,20 @@ class Pass {
     HmxQueue::Ticket ticket;
   };
 
-  std::byte* own(const Worker& worker, uint32_t offset) const {
+  std::byte* thread_scratch(const Worker& worker, uint32_t offset) const {
     return context_.scratch(layout_.threads + worker.index * layout_.thread_bytes + offset);
   }
-  std::byte* alarm(const Worker& worker) const {
-    return context_.workspace(layout_.alarms + worker.index * kVectorBytes);
+  std::byte* overflow_flag(const Worker& worker) const {
+    return context_.workspace(layout_.overflow_flags + worker.index * kVectorBytes);
   }
-  bool alarmed() const {
-    const auto* words = context_.workspace<const uint64_t>(layout_.alarms);
+  bool overflowed() const {
+    const auto* words = context_.workspace<const uint64_t>(layout_.overflow_flags);
     return std::any_of(words, words + context_.threads() * kVectorBytes / 8,
                        [](uint64_t word) { return word != 0; });
   }
-  TileRecord& record(uint32_t tile) const { return context_.workspace<TileRecord>(layout_.records)[tile]; }
+  SoftmaxState& state(uint32_t tile) const {
+    return context_.workspace<SoftmaxState>(layout_.softmax_states)[tile];
+  }
   std::byte* queries(uint32_t tile) const {
     return context_.scratch(layout_.tiles + tile * layout_.tile_bytes);
   }
@@ -83,21 +85,21 @@ class Pass {
   }
 
   Interval row_range(uint32_t tile) const {
-    const uint32_t first = place_.rows.begin + tile / heads_ * kScoreRows;
-    return {first, std::min(first + kScoreRows, place_.rows.end)};
+    const uint32_t first = range_.rows.begin + tile / heads_ * kScoreRows;
+    return {first, std::min(first + kScoreRows, range_.rows.end)};
   }
 
   QueryTile rows_of(uint32_t tile) const {
-    float* statistics = record(tile).statistics;
+    float* statistics = state(tile).statistics;
     return {.shape = shape_,
             .heads = 1,
             .head_rows = row_range(tile).size(),
-            .row_room = kScoreRows,
-            .row = record(tile).rows,
+            .padded_rows = kScoreRows,
+            .row = state(tile).rows,
             .maxima = statistics,
             .sums = statistics + kScoreRows,
             .factors = statistics + 2 * kScoreRows,
-            .spare = statistics + 3 * kScoreRows,
+            .row_temp = statistics + 3 * kScoreRows,
             .outputs = reinterpret_cast<float*>(queries(tile) + layout_.key_tiles * kHalfTileBytes)};
   }
 
@@ -111,7 +113,7 @@ class Pass {
             blocks_};
   }
 
-  // Of the chunk that starts at cell `first`.
+  // The mask's summary for the chunk that starts at cell `first`.
   MaskSummary summary(uint32_t row_tile, uint32_t first) const {
     const MaskSummary& span = summaries(row_tile)[first / kMaskSpan];
     const auto part = [&](uint32_t bits) {
@@ -121,9 +123,9 @@ class Pass {
   }
 
   void describe(uint32_t tile) const {
-    kernels::QueryRow* rows = record(tile).rows;
+    kernels::QueryRow* rows = state(tile).rows;
     kernels::QueryRow* end =
-        problem_.describe(place_.sequence, place_.heads.begin + tile % heads_, row_range(tile), rows);
+        problem_.describe(range_.sequence, range_.heads.begin + tile % heads_, row_range(tile), rows);
     std::fill(end, rows + kScoreRows, end[-1]);
     problem_.prefetch_queries({rows, end});
   }
@@ -131,8 +133,8 @@ class Pass {
   void summarise(uint32_t tile) const {
     MaskSummary* spans = summaries(tile / heads_);
     for (uint32_t span = 0; span < layout_.spans; ++span) {
-      spans[span] = problem_.summarise(kernels_, record(tile).rows, span);
-      context_.beat();
+      spans[span] = problem_.summarise(kernels_, state(tile).rows, span);
+      context_.report_progress();
     }
     // The cells past the end must be hidden too.
     if (problem_.cells % kMaskBlock != 0)
@@ -141,7 +143,7 @@ class Pass {
 
   void start(const Worker& worker) const {
     // A mask that all heads share was summarised in the first head's pass.
-    const bool new_mask = place_.heads.begin == 0 || problem_.mask.shape[2] > 1;
+    const bool new_mask = range_.heads.begin == 0 || problem_.mask.shape[2] > 1;
     const Interval share = share_of(tiles_, worker.index, context_.threads());
     if (share.size() != 0) describe(share.begin);
     for (uint32_t tile = share.begin; tile < share.end; ++tile) {
@@ -149,11 +151,11 @@ class Pass {
       if (new_mask && tile % heads_ == 0) summarise(tile);
       const QueryTile rows = rows_of(tile);
       kernels_.start(rows, static_cast<bool>(problem_.sinks));
-      tile_kernels_.pack_queries(rows, queries(tile), alarm(worker));
+      tile_kernels_.pack_queries(rows, queries(tile), overflow_flag(worker));
     }
   }
 
-  // A thread's share of the visible groups of 32 cells, each as its keys and then its values.
+  // Packs this thread's share of the visible groups of 32 cells, each as its keys and then its values.
   void pack(Worker& worker, uint32_t first, uint32_t visible) const {
     std::array<uint8_t, 64> groups{};
     uint32_t count = 0;
@@ -168,47 +170,48 @@ class Pass {
       return Interval{begin, std::min(begin + kernels::kDecodedCells, problem_.cells)};
     };
     problem_.stream_cells(
-        context_, worker, {own(worker, layout_.ring), layout_.slot_bytes}, place_, share.size(), cells_of,
-        [&](uint32_t i, kernels::CacheBlock block) {
+        context_, worker, {thread_scratch(worker, layout_.ring), layout_.slot_bytes}, range_, share.size(),
+        cells_of, [&](uint32_t i, kernels::CacheBlock block) {
           (i % 2 == 0 ? tile_kernels_.pack_keys : tile_kernels_.pack_values)(
               block,
               {chunk_of(0), heads_, layout_.chunk_bytes, i % 2 == 0 ? shape_.key_size : shape_.value_size,
-               groups[share.begin + i / 2], own(worker, layout_.columns), alarm(worker)});
+               groups[share.begin + i / 2], thread_scratch(worker, layout_.columns), overflow_flag(worker)});
         });
   }
 
-  // Takes the next tile that sees the chunk, and has HMX compute its scores. Late rows see most, so they go
-  // first.
+  // Takes the next tile that sees any of the chunk, and queues its scores on HMX. The last rows see the most
+  // cells, so they go first.
   bool begin_task(const Worker& worker, uint32_t first, uint32_t buffer, Task& task) {
-    for (int32_t taken = 0; (taken = __atomic_sub_fetch(&untaken_, 1, __ATOMIC_RELAXED)) >= 0;) {
+    for (int32_t taken = 0; (taken = __atomic_sub_fetch(&tiles_left_, 1, __ATOMIC_RELAXED)) >= 0;) {
       const auto tile = static_cast<uint32_t>(taken);
       const MaskSummary mask = summary(tile / heads_, first);
       if (mask.visible == 0) continue;
-      std::byte* outputs = own(worker, layout_.products + buffer * layout_.product_bytes);
+      std::byte* outputs = thread_scratch(worker, layout_.products + buffer * layout_.product_bytes);
       std::byte* scores = outputs + (layout_.value_tiles + 1) * kHalfTileBytes;
       task.tile = {
           rows_of(tile),  {chunk_of(tile % heads_), mask.visible, queries(tile), scores, outputs, nullptr},
           mask,           first,
-          problem_.cells, alarm(worker)};
+          problem_.cells, overflow_flag(worker)};
       task.ticket = context_.hmx().push(tile_kernels_.multiply_keys, task.tile.products);
       return true;
     }
     return false;
   }
 
-  void soften(const Worker& worker, Task& task) const {
+  void softmax(const Worker& worker, Task& task) const {
     HmxQueue& hmx = context_.hmx();
     hmx.wait(task.ticket);
-    if (!tile_kernels_.soften(task.tile, nullptr)) {
-      task.tile.products.shifts = tile_kernels_.pack_shifts(task.tile, own(worker, layout_.shifts));
+    if (!tile_kernels_.softmax(task.tile, nullptr)) {
+      task.tile.products.shifts =
+          tile_kernels_.pack_shifts(task.tile, thread_scratch(worker, layout_.shifts));
       hmx.wait(hmx.push(tile_kernels_.multiply_keys, task.tile.products));
-      tile_kernels_.soften(task.tile, task.tile.rows.spare);
+      tile_kernels_.softmax(task.tile, task.tile.rows.row_temp);
     }
     task.ticket = hmx.push(tile_kernels_.multiply_values, task.tile.products);
   }
 
-  // While HVX softens one tile, HMX has the values of the one before and the keys of the one after. Those
-  // two share their scores' memory, which is safe because HMX takes its jobs in order.
+  // While HVX runs the softmax of one tile, HMX multiplies the values of the previous tile and the keys of
+  // the next. Those two share their scores' memory, which is safe because HMX takes its jobs in order.
   void attend(const Worker& worker, uint32_t first) {
     std::array<Task, 3> tasks;
     Task* before = nullptr;
@@ -217,14 +220,14 @@ class Pass {
       Task* after = current != nullptr && begin_task(worker, first, next % 2, tasks[next % 3])
                         ? &tasks[next % 3]
                         : nullptr;
-      if (current != nullptr) soften(worker, *current);
+      if (current != nullptr) softmax(worker, *current);
       if (before != nullptr) {
         context_.hmx().wait(before->ticket);
         tile_kernels_.accumulate(before->tile);
       }
       before = current;
       current = after;
-      context_.beat();
+      context_.report_progress();
     }
   }
 
@@ -234,12 +237,12 @@ class Pass {
   const kernels::AttentionKernels& kernels_;
   const kernels::AttentionTileKernels& tile_kernels_;
   const kernels::HeadShape shape_;
-  const Place place_;
+  const RowRange range_;
   const uint32_t blocks_;
   const uint32_t heads_;
   const uint32_t row_tiles_;
   const uint32_t tiles_;
-  int32_t untaken_ = 0;
+  int32_t tiles_left_ = 0;
 };
 
 }  // namespace
@@ -247,13 +250,13 @@ class Pass {
 bool attend_on_matrix_unit(Context& context, const Problem& problem, const MatrixTiling& tiling) {
   const MatrixLayout layout(problem, tiling, context.target());
   context.kernels().attention->tiles->fill_constants(context.scratch(layout.constants), tiling.blocks);
-  __builtin_memset(context.workspace(layout.alarms), 0, size_t{context.threads()} * kVectorBytes);
+  __builtin_memset(context.workspace(layout.overflow_flags), 0, size_t{context.threads()} * kVectorBytes);
   const uint32_t pass_rows = tiling.row_tiles * kScoreRows;
   for (uint32_t sequence = 0; sequence < problem.sequences; ++sequence) {
     for (uint32_t row = 0; row < problem.head_rows; row += pass_rows) {
       for (uint32_t head = 0; head < problem.kv_heads; head += tiling.heads) {
-        const Place place = problem.place(sequence, head, tiling.heads, row, pass_rows);
-        if (!Pass(context, problem, tiling, layout, place).run()) return false;
+        const RowRange range = problem.range(sequence, head, tiling.heads, row, pass_rows);
+        if (!HmxPass(context, problem, tiling, layout, range).run()) return false;
       }
     }
   }

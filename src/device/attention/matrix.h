@@ -27,7 +27,7 @@ struct Tiling {
 
 // kNeverFits unless the tiling is safe to run.
 Footprint matrix_footprint(const Problem& problem, const MatrixTiling& tiling, const Target& target);
-// False if the data is beyond FP16's reach. The output is then undefined.
+// Returns false if FP16 overflowed. The output is then undefined.
 bool attend_on_matrix_unit(Context& context, const Problem& problem, const MatrixTiling& tiling);
 
 // Offsets in the scratchpad and the workspace.
@@ -39,15 +39,15 @@ struct MatrixLayout {
   uint32_t constants;
   uint32_t chunks, chunk_bytes;              // for each head: its keys, then its values
   uint32_t tiles, tile_bytes;                // for each tile of rows: its queries, then its FP32 outputs
-  uint32_t threads, thread_bytes;            // for each thread, one of these two:
+  uint32_t threads, thread_bytes;            // for each thread, the next line's or the line's after:
   uint32_t shifts, products, product_bytes;  // two sets of outputs and scores
   uint32_t columns, ring, slot_bytes;
-  uint32_t records, summaries, alarms;  // in the workspace
+  uint32_t softmax_states, summaries, overflow_flags;  // in the workspace
   Footprint footprint;
 };
 
 // The running softmax of a tile of rows.
-struct alignas(kVectorBytes) TileRecord {
+struct alignas(kVectorBytes) SoftmaxState {
   float statistics[4 * 32];
   kernels::QueryRow rows[32];
 };

@@ -26,7 +26,7 @@ MatrixLayout::MatrixLayout(const Problem& problem, const MatrixTiling& tiling, c
   shifts = attending.take(kHalfTileBytes, kHalfTileBytes);
   products = attending.take(2 * product_bytes, kHalfTileBytes);
   const uint32_t stride = problem.widest_staged_stride(tiling.heads);
-  slot_bytes = kernels::kDecodedCells * stride + kSlotSlack;
+  slot_bytes = kernels::kDecodedCells * stride + kSlotPadding;
   Allocator packing;
   columns = packing.take(kernels::transposed_bytes(stride));
   ring = packing.take(2 * slot_bytes);
@@ -39,8 +39,8 @@ MatrixLayout::MatrixLayout(const Problem& problem, const MatrixTiling& tiling, c
   tiles = scratch.take(tile_count * tile_bytes, kHalfTileBytes);
   threads = scratch.take(uint64_t{target.threads} * thread_bytes, kHalfTileBytes);
   Allocator workspace;
-  alarms = workspace.take(target.threads * kVectorBytes);
-  records = workspace.take(tile_count * sizeof(TileRecord));
+  overflow_flags = workspace.take(target.threads * kVectorBytes);
+  softmax_states = workspace.take(tile_count * sizeof(SoftmaxState));
   summaries = workspace.take(uint64_t{tiling.row_tiles} * spans * sizeof(kernels::MaskSummary));
   footprint = {scratch.used(), workspace.used()};
 }

@@ -47,7 +47,8 @@ bool Problem::has_adjacent_heads() const {
 
 kernels::QueryRow* Problem::describe(uint32_t sequence, uint32_t kv_head, Interval rows,
                                      kernels::QueryRow* next) const {
-  // The DSP has no divider, and this runs for every row: so it describes a head once, and steps its tokens.
+  // This runs for every row, and the DSP has no divide instruction. So each head is described once, and its
+  // later tokens are derived by adding strides.
   const uint32_t count = rows.size();
   const uint32_t members = std::min(group, count);
   uint32_t token = rows.begin / group;

@@ -10,17 +10,17 @@
 
 namespace hexatile::device::attention {
 
-// Kernels may load a vector from anywhere in a staged block, so a slot has this much to spare.
-inline constexpr uint32_t kSlotSlack = 2 * kVectorBytes;
+// Kernels may load a vector from anywhere in a staged block, so a slot is this much longer than its block.
+inline constexpr uint32_t kSlotPadding = 2 * kVectorBytes;
 
 // Some rows of some KV heads. The rows of a KV head are its query heads, token by token.
-struct Place {
+struct RowRange {
   uint32_t sequence;
   Interval heads;
   Interval rows;
 };
 
-// Operands that have passed the op's check.
+// The operands of an attention that has passed the op's check, with the sizes derived from them.
 class Problem {
  public:
   explicit Problem(const Operands& operands);
@@ -28,37 +28,37 @@ class Problem {
   kernels::HeadShape shape() const;
   // Whether the NPU can read both caches without going through floats.
   bool has_packed_types() const;
-  // Whether one transfer can bring several heads.
+  // Whether a cell's heads are adjacent in memory, so that one DMA transfer can fetch several.
   bool has_adjacent_heads() const;
-  // Between cells in a ring slot.
+  // Bytes between cells in a slot of the DMA ring.
   uint32_t widest_staged_stride(uint32_t heads) const {
     return std::max(staged_stride(keys, heads), staged_stride(values, heads));
   }
 
   // Up to `heads` heads from `head` on, and likewise rows.
-  Place place(uint32_t sequence, uint32_t head, uint32_t heads, uint32_t row, uint32_t rows) const {
+  RowRange range(uint32_t sequence, uint32_t head, uint32_t heads, uint32_t row, uint32_t rows) const {
     return {sequence, {head, std::min(head + heads, kv_heads)}, {row, std::min(row + rows, head_rows)}};
   }
   // Describes those rows of a KV head, and returns the end of what it wrote.
   kernels::QueryRow* describe(uint32_t sequence, uint32_t kv_head, Interval rows,
                               kernels::QueryRow* next) const;
   void prefetch_queries(std::span<const kernels::QueryRow> rows) const;
-  // What any of these rows has in one span of the mask.
+  // The union of these rows' summaries for one span of the mask.
   kernels::MaskSummary summarise(const kernels::AttentionKernels& kernels,
                                  std::span<const kernels::QueryRow> rows, uint32_t span) const;
 
-  // For each of `pieces` runs of cells, calls consume(i, CacheBlock) with its keys at an even i, then with
+  // For each of `runs` runs of cells, calls consume(i, CacheBlock) with its keys at an even i, then with
   // its values at the next. cells_of(i) gives the run.
   template <class CellsOf, class Consume>
-  void stream_cells(Context& context, Worker& worker, const Ring& ring, const Place& place, uint32_t pieces,
+  void stream_cells(Context& context, Worker& worker, const Ring& ring, const RowRange& range, uint32_t runs,
                     CellsOf cells_of, Consume consume) const {
-    const uint32_t heads = place.heads.size();
+    const uint32_t heads = range.heads.size();
     stream(
-        context, worker, ring, 2 * pieces,
+        context, worker, ring, 2 * runs,
         [&](uint32_t i) {
           const View& cache = i % 2 == 0 ? keys : values;
           const Interval run = cells_of(i);
-          return Block{cache.row(run.begin, place.heads.begin, place.sequence / (sequences / cache.shape[3])),
+          return Block{cache.row(run.begin, range.heads.begin, range.sequence / (sequences / cache.shape[3])),
                        heads * cache.bytes_per_row(), run.size(), cache.stride[1],
                        staged_stride(cache, heads)};
         },

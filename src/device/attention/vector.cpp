@@ -15,7 +15,7 @@ using kernels::MaskSummary;
 using kernels::QueryRow;
 using kernels::QueryTile;
 
-// What every thread needs to know.
+// The state that all threads share.
 struct Job {
   Context& context;
   const Problem& problem;
@@ -24,12 +24,12 @@ struct Job {
   const kernels::AttentionKernels& kernels;
 
   // Late tokens see the most cells, so they go first.
-  Place place_of(uint32_t tile) const {
+  RowRange range_of(uint32_t tile) const {
     const uint32_t row_tiles = ceil_div(problem.head_rows, tiling.rows);
     const uint32_t head_tiles = ceil_div(problem.kv_heads, tiling.heads);
     const uint32_t row = (row_tiles - 1 - tile % row_tiles) * tiling.rows;
     const uint32_t head = tile / row_tiles % head_tiles * tiling.heads;
-    return problem.place(tile / row_tiles / head_tiles, head, tiling.heads, row, tiling.rows);
+    return problem.range(tile / row_tiles / head_tiles, head, tiling.heads, row, tiling.rows);
   }
 
   template <class T>
@@ -41,12 +41,12 @@ struct Job {
     return context.scratch<T>(thread * layout.scratch_bytes + offset);
   }
 
-  QueryTile tile_in(uint32_t thread, const Place& place) const {
+  QueryTile tile_in(uint32_t thread, const RowRange& range) const {
     auto* statistics = workspace<float>(thread, layout.statistics);
     return {.shape = problem.shape(),
-            .heads = place.heads.size(),
-            .head_rows = place.rows.size(),
-            .row_room = layout.statistics_floats,
+            .heads = range.heads.size(),
+            .head_rows = range.rows.size(),
+            .padded_rows = layout.statistics_floats,
             .block_cells = layout.block_cells,
             .key_type = problem.keys.type,
             .to_floats = context.kernels().rows->to_floats,
@@ -54,7 +54,7 @@ struct Job {
             .maxima = statistics,
             .sums = statistics + layout.statistics_floats,
             .factors = statistics + 2 * layout.statistics_floats,
-            .spare = statistics + 3 * layout.statistics_floats,
+            .row_temp = statistics + 3 * layout.statistics_floats,
             .queries = workspace<float>(thread, layout.queries),
             .weights = workspace<uint16_t>(thread, layout.weights),
             .outputs = scratch<float>(thread, layout.outputs),
@@ -68,15 +68,15 @@ struct Job {
   }
 };
 
-// One thread's way through the visible cells of one tile.
-class Walk {
+// One thread's work on the visible cells of one tile.
+class TileTask {
  public:
-  Walk(const Job& job, Worker& worker, uint32_t tile)
+  TileTask(const Job& job, Worker& worker, uint32_t tile)
       : job_(job),
         problem_(job.problem),
         worker_(worker),
-        place_(job.place_of(tile)),
-        tile_(job.tile_in(worker.index, place_)) {}
+        range_(job.range_of(tile)),
+        tile_(job.tile_in(worker.index, range_)) {}
 
   const QueryTile& tile() const { return tile_; }
 
@@ -102,15 +102,15 @@ class Walk {
   }
 
  private:
-  struct Piece {
+  struct CellRun {
     Interval cells;
     bool masked;
   };
 
   void start(bool with_sinks) {
     auto* next = job_.workspace<QueryRow>(worker_.index, job_.layout.rows);
-    for (uint32_t head = place_.heads.begin; head < place_.heads.end; ++head) {
-      next = problem_.describe(place_.sequence, head, place_.rows, next);
+    for (uint32_t head = range_.heads.begin; head < range_.heads.end; ++head) {
+      next = problem_.describe(range_.sequence, head, range_.rows, next);
     }
     job_.kernels.start(tile_, with_sinks && problem_.sinks);
     const bool shared_mask = problem_.mask.shape[2] == 1;
@@ -119,7 +119,7 @@ class Walk {
   }
 
   MaskSummary summarise(uint32_t span) const {
-    job_.context.beat();
+    job_.context.report_progress();
     return problem_.summarise(job_.kernels, {tile_.row, mask_rows_}, span);
   }
 
@@ -142,11 +142,11 @@ class Walk {
     Interval cells{first, std::min(first + kMaskBlock, problem_.cells)};
     if (masked) cells = trim(cells);
     while (cells.begin < cells.end) {
-      Piece* last = count_ != 0 ? &pieces_[count_ - 1] : nullptr;
+      CellRun* last = count_ != 0 ? &runs_[count_ - 1] : nullptr;
       if (last == nullptr || last->cells.end != cells.begin ||
           last->cells.size() + cells.size() > job_.tiling.cells) {
-        if (count_ == pieces_.size()) attend();
-        last = &pieces_[count_++];
+        if (count_ == runs_.size()) attend();
+        last = &runs_[count_++];
         *last = {{cells.begin, cells.begin}, false};
       }
       cells.begin = last->cells.end = std::min(cells.end, last->cells.begin + job_.tiling.cells);
@@ -154,15 +154,15 @@ class Walk {
     }
   }
 
-  // Streams the pieces so far, each as its keys and then its values.
+  // Streams the collected runs, each as its keys and then its values.
   void attend() {
     const kernels::AttentionMethod& method = job_.method();
     const Ring ring{job_.scratch<std::byte>(worker_.index, job_.layout.ring), job_.layout.slot_bytes};
     problem_.stream_cells(
-        job_.context, worker_, ring, place_, count_, [&](uint32_t i) { return pieces_[i / 2].cells; },
+        job_.context, worker_, ring, range_, count_, [&](uint32_t i) { return runs_[i / 2].cells; },
         [&](uint32_t i, kernels::CacheBlock block) {
-          block.masked = pieces_[i / 2].masked;
-          (i % 2 == 0 ? method.weigh : method.accumulate)(tile_, block);
+          block.masked = runs_[i / 2].masked;
+          (i % 2 == 0 ? method.compute_weights : method.accumulate)(tile_, block);
         });
     count_ = 0;
   }
@@ -170,10 +170,10 @@ class Walk {
   const Job& job_;
   const Problem& problem_;
   Worker& worker_;
-  const Place place_;
+  const RowRange range_;
   const QueryTile tile_;
-  uint32_t mask_rows_ = 0;  // the leading rows, which between them have every mask of the tile
-  std::array<Piece, 64> pieces_;
+  uint32_t mask_rows_ = 0;  // the tile's first rows, which include every distinct row of the mask
+  std::array<CellRun, 64> runs_;
   uint32_t count_ = 0;
 };
 
@@ -181,9 +181,9 @@ void attend_by_tiles(const Job& job) {
   uint32_t next = 0;
   job.context.parallel([&](Worker& worker) {
     for (uint32_t tile = 0; (tile = __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED)) < job.layout.tiles;) {
-      Walk walk(job, worker, tile);
-      walk.run(0);
-      job.kernels.finish(walk.tile(), {0, walk.tile().rows()});
+      TileTask task(job, worker, tile);
+      task.run(0);
+      job.kernels.finish(task.tile(), {0, task.tile().rows()});
     }
   });
 }
@@ -193,16 +193,16 @@ void attend_by_splits(const Job& job) {
   const uint32_t splits = job.tiling.splits;
   job.context.parallel([&](Worker& worker) {
     if (worker.index < job.layout.tiles * splits)
-      Walk(job, worker, worker.index / splits).run(worker.index % splits);
+      TileTask(job, worker, worker.index / splits).run(worker.index % splits);
   });
   job.context.parallel([&](Worker& worker) {
     if (worker.index >= job.layout.tiles * splits) return;
-    const Place place = job.place_of(worker.index / splits);
+    const RowRange range = job.range_of(worker.index / splits);
     const uint32_t leader = round_down(worker.index, splits);
-    const QueryTile tile = job.tile_in(leader, place);
+    const QueryTile tile = job.tile_in(leader, range);
     const Interval rows = share_of(tile.rows(), worker.index - leader, splits);
     for (uint32_t split = 1; split < splits; ++split) {
-      const QueryTile other = job.tile_in(leader + split, place);
+      const QueryTile other = job.tile_in(leader + split, range);
       for (uint32_t row = rows.begin; row < rows.end; ++row) job.kernels.merge(tile, other, row);
     }
     job.kernels.finish(tile, rows);

@@ -28,7 +28,8 @@ VectorLayout::VectorLayout(const Problem& problem, const VectorTiling& tiling, c
   statistics_floats = padded_size(row_count);
 
   Allocator workspace;
-  // The host plans for the DSP, whose pointers are smaller: never the reverse.
+  // QueryRow holds pointers, which are no larger on the DSP, so a tiling that fits on the host also fits
+  // there.
   rows = workspace.take(row_count * sizeof(kernels::QueryRow));
   statistics = workspace.take(4 * statistics_floats * sizeof(float));
   queries = workspace.take(row_count * key_bytes);
@@ -36,9 +37,9 @@ VectorLayout::VectorLayout(const Problem& problem, const VectorTiling& tiling, c
   workspace_bytes = workspace.take(0);
 
   const uint32_t stride = problem.widest_staged_stride(tiling.heads);
-  slot_bytes = target.is_npu() ? tiling.cells * stride + kSlotSlack : 0;
+  slot_bytes = target.is_npu() ? tiling.cells * stride + kSlotPadding : 0;
   uint32_t decoded_bytes = (wide ? kMaskBlock : kernels::kDecodedCells) * std::max(key_bytes, value_bytes);
-  // Room for either method, since the fuzzer runs the NPU's plans on the CPU's kernels.
+  // There must be room for either method, since the fuzzer runs the NPU's plans on the CPU's kernels.
   if (target.is_npu() && problem.has_packed_types()) {
     decoded_bytes = std::max(
         decoded_bytes, kernels::transposed_bytes(stride) + tiling.heads * value_bytes / 64 * block_cells);

@@ -8,14 +8,14 @@
 namespace hexatile::device {
 
 uint64_t ExpertGroups::table_bytes(const View& ids, uint32_t experts) {
-  return uint64_t{experts} * sizeof(uint32_t) + uint64_t{ids.shape[0]} * ids.shape[1] * sizeof(TokenPlace);
+  return uint64_t{experts} * sizeof(uint32_t) + uint64_t{ids.shape[0]} * ids.shape[1] * sizeof(TokenIndex);
 }
 
 ExpertGroups::ExpertGroups(Context& context, const View& ids, const View& input, uint32_t experts,
                            std::byte* table)
     : experts_(experts),
       ends_(reinterpret_cast<uint32_t*>(table)),
-      places_(reinterpret_cast<TokenPlace*>(ends_ + experts)) {
+      indices_(reinterpret_cast<TokenIndex*>(ends_ + experts)) {
   const auto for_each_choice = [&](auto&& visit) {
     for (uint32_t token = 0; token < ids.shape[1]; ++token) {
       for (uint32_t choice = 0; choice < ids.shape[0]; ++choice) {
@@ -32,7 +32,7 @@ ExpertGroups::ExpertGroups(Context& context, const View& ids, const View& input,
   for (uint32_t expert = 0, start = 0; expert < experts; ++expert)
     start += std::exchange(ends_[expert], start);
   for_each_choice([&](uint32_t expert, uint32_t choice, uint32_t token) {
-    places_[ends_[expert]++] = {
+    indices_[ends_[expert]++] = {
         .input = wrap(choice, input.shape[1]) * input.stride[1] + token * input.stride[2],
         .output_row = token * ids.shape[0] + choice};
   });

@@ -16,9 +16,9 @@ class ExpertGroups {
   // Sorts into `table`. A bad id fails the run and is left out.
   ExpertGroups(Context& context, const View& ids, const View& input, uint32_t experts, std::byte* table);
 
-  std::span<const TokenPlace> tokens_of(uint32_t expert) const {
+  std::span<const TokenIndex> tokens_of(uint32_t expert) const {
     const uint32_t begin = expert == 0 ? 0 : ends_[expert - 1];
-    return {places_ + begin, ends_[expert] - begin};
+    return {indices_ + begin, ends_[expert] - begin};
   }
 
   // The first expert from this one on that has tokens, or the count of experts.
@@ -30,7 +30,7 @@ class ExpertGroups {
  private:
   uint32_t experts_;
   uint32_t* ends_;
-  TokenPlace* places_;
+  TokenIndex* indices_;
 };
 
 }  // namespace hexatile::device

@@ -29,7 +29,7 @@ class HmxWorker {
         memory_(context.scratch(layout.first_thread + worker.index * layout.thread_bytes)),
         activation_stride_(ceil_div(projection.inputs, tiles::kTileInputs) * hmx::kTileBytes) {}
 
-  // Makes this lane's share of the activations, and fetches its first slice.
+  // Converts this thread's share of the tokens to activation tiles, and fetches its first slice of weights.
   void prepare() {
     fetch(first_slice());
     const Interval pairs = share_of(ceil_div(tokens_.size(), 2), worker_.index, tiling_.threads);
@@ -45,28 +45,28 @@ class HmxWorker {
            .tiles = context_.scratch(layout_.activations + token / kTileTokens * activation_stride_ +
                                      pair % (kTileTokens / 2) * kVectorBytes),
            .factors = context_.scratch(layout_.token_factors + token * kVectorBytes)});
-      context_.beat();
+      context_.report_progress();
     }
     worker_.dma.drain();
   }
 
-  // While HMX multiplies a slice, DMA brings the next one and this thread collects the one before.
+  // While HMX multiplies a slice, DMA fetches the next one and this thread reads out the previous one.
   void multiply() {
     Slice previous{};
     HmxQueue::Ticket multiplied = 0;
     DmaQueue::Ticket arrival = 0;
-    for (Slice slice = first_slice(); slice; previous = slice, slice = after(slice)) {
+    for (Slice slice = first_slice(); slice; previous = slice, slice = next_slice(slice)) {
       if (previous) worker_.dma.wait(arrival);
-      arrival = fetch(after(slice));
+      arrival = fetch(next_slice(slice));
       if (previous && tiling_.weight_buffers == 1) context_.hmx().wait(multiplied);
       expand(slice);
       const HmxQueue::Ticket ticket = start_product(slice);
       if (starts_from_residual(slice)) fetch_residual(slice, slice.sums);
-      if (previous) collect(previous, multiplied);
+      if (previous) read_out(previous, multiplied);
       multiplied = ticket;
-      context_.beat();
+      context_.report_progress();
     }
-    if (previous) collect(previous, multiplied);
+    if (previous) read_out(previous, multiplied);
     worker_.dma.drain();
   }
 
@@ -78,8 +78,8 @@ class HmxWorker {
     uint32_t rows = 0;  // 0 past the last slice
     uint32_t first_input = 0;
     uint32_t inputs = 0;
-    uint32_t turn = 0;  // which of each pair of buffers it has
-    uint32_t sums = 0;  // these change with the panel
+    uint32_t buffer = 0;  // which half of each double buffer it uses
+    uint32_t sums = 0;    // the same for the sums, which alternate by panel and not by slice
 
     explicit operator bool() const { return rows != 0; }
   };
@@ -106,8 +106,8 @@ class HmxWorker {
   Slice first_slice() const { return skip_panels({}, worker_.index); }
 
   // Under a GLU, each panel of the gate is followed by the same panel of the other matrix.
-  Slice after(Slice slice) const {
-    slice.turn ^= 1;
+  Slice next_slice(Slice slice) const {
+    slice.buffer ^= 1;
     if (!ends_panel(slice)) {
       slice.first_input += slice.inputs;
       slice.inputs = std::min(tiling_.inputs, projection_.inputs - slice.first_input);
@@ -155,22 +155,22 @@ class HmxWorker {
 
   DmaQueue::Ticket fetch(const Slice& slice) {
     if (!slice || !is_tiled(slice)) return read(nullptr, nullptr, 0);
-    return read(memory_ + layout_.panels[slice.turn],
+    return read(memory_ + layout_.panels[slice.buffer],
                 panel_of(slice) + tiles::panel_bytes(type_of(slice), slice.first_input),
                 static_cast<uint32_t>(tiles::panel_bytes(type_of(slice), slice.inputs)));
   }
 
   void expand(const Slice& slice) {
     const Type type = type_of(slice);
-    std::byte* panel = memory_ + layout_.panels[slice.turn];
+    std::byte* panel = memory_ + layout_.panels[slice.buffer];
     if (!is_tiled(slice)) {
       panel = context_.workspace(worker_.index * layout_.packed_bytes);
       tiles::pack_panel(type, panel_of(slice) + row_bytes(type, slice.first_input),
                         projection_.data[slice.matrix].weight_stride, slice.rows, slice.inputs, panel);
     }
     context_.kernels().hmx->expand[static_cast<uint8_t>(type)]({panel, slice.inputs,
-                                                                memory_ + layout_.weights[slice.turn],
-                                                                memory_ + layout_.row_factors[slice.turn]});
+                                                                memory_ + layout_.weights[slice.buffer],
+                                                                memory_ + layout_.row_factors[slice.buffer]});
   }
 
   HmxQueue::Ticket start_product(const Slice& slice) {
@@ -180,16 +180,16 @@ class HmxWorker {
             context_.scratch(layout_.activations + slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
         .activation_stride = activation_stride_,
         .token_tiles = ceil_div(tokens_.size(), kTileTokens),
-        .weights = memory_ + layout_.weights[slice.turn],
+        .weights = memory_ + layout_.weights[slice.buffer],
         .input_tiles = ceil_div(slice.inputs, tiles::kTileInputs),
-        .out = memory_ + layout_.products[slice.turn]};
+        .out = memory_ + layout_.products[slice.buffer]};
     return context_.hmx().push(context_.kernels().hmx->multiply, product);
   }
 
   // Calls move(row of sums, output row, count) for each run of tokens whose output rows are neighbours.
   template <class Move>
   void for_each_run(uint32_t buffer, Move move) const {
-    const uint32_t run = projection_.places == nullptr ? tokens_.size() : 1;
+    const uint32_t run = projection_.indices == nullptr ? tokens_.size() : 1;
     for (uint32_t token = 0; token < tokens_.size(); token += run) {
       move(memory_ + layout_.sums[buffer] + token * kSumRowBytes,
            size_t{projection_.output_row(tokens_.begin + token)}, run);
@@ -200,7 +200,7 @@ class HmxWorker {
     const uint32_t bytes = slice.rows * sizeof(float);
     const uint32_t stride = projection_.residual_stride;
     const std::byte* first = projection_.residual + slice.first_row * sizeof(float);
-    settle(buffer);
+    wait_for_sums(buffer);
     for_each_run(buffer, [&](std::byte* row_sums, size_t row, uint32_t count) {
       transfers_[buffer] =
           worker_.dma.push({row_sums, first + row * stride, bytes, count, kSumRowBytes, stride});
@@ -220,21 +220,21 @@ class HmxWorker {
     worker_.counters.dma_written_bytes += bytes * tokens_.size();
   }
 
-  // Waits until DMA has done with a buffer of sums.
-  void settle(uint32_t buffer) {
+  // Waits until DMA has finished with a buffer of sums.
+  void wait_for_sums(uint32_t buffer) {
     if (in_flight_[buffer]) worker_.dma.wait(transfers_[buffer]);
     in_flight_[buffer] = false;
   }
 
-  void collect(const Slice& slice, HmxQueue::Ticket multiplied) {
+  void read_out(const Slice& slice, HmxQueue::Ticket multiplied) {
     const Projection::Data& data = projection_.data[slice.matrix];
-    settle(slice.sums);
+    wait_for_sums(slice.sums);
     context_.hmx().wait(multiplied);
-    context_.kernels().hmx->collect(
-        {.tiles = memory_ + layout_.products[slice.turn],
+    context_.kernels().hmx->read_out(
+        {.tiles = memory_ + layout_.products[slice.buffer],
          .tokens = tokens_.size(),
          .token_factors = context_.scratch(layout_.token_factors),
-         .row_factors = memory_ + layout_.row_factors[slice.turn],
+         .row_factors = memory_ + layout_.row_factors[slice.buffer],
          .bias = data.bias != nullptr && ends_panel(slice) ? data.bias + slice.first_row : nullptr,
          .rows = slice.rows,
          .accumulate = slice.first_input != 0 || starts_from_residual(slice),
@@ -244,16 +244,16 @@ class HmxWorker {
     if (slice.matrix == 1) finish_glu(slice);
   }
 
-  // The gate's sums are in buffer 0, and the result replaces the others.
+  // The gate's sums are in buffer 0, and the result replaces the up matrix's in buffer 1.
   void finish_glu(const Slice& slice) {
     const kernels::RowKernels& rows = *context_.kernels().rows;
     const uint32_t count = tokens_.size() * kPanelRows;
-    if (!context_.kernels().hmx->gate(projection_.activation, sums(0), sums(1), tokens_.size())) {
+    if (!context_.kernels().hmx->glu(projection_.activation, sums(0), sums(1), tokens_.size())) {
       rows.glu(projection_.activation, sums(0), sums(1), count, sums(1));
     }
     if (projection_.residual != nullptr) {
       fetch_residual(slice, 0);
-      settle(0);
+      wait_for_sums(0);
       rows.add(sums(1), sums(0), count, sums(1));
     }
     write_out(slice, projection_.data[0]);
@@ -273,7 +273,7 @@ class HmxWorker {
 
 // Every operand but the bias and untiled weights bypasses the cache.
 void prepare_cache(CacheTracker& cache, const Projection& projection) {
-  const uint32_t run = projection.places == nullptr ? projection.tokens : 1;
+  const uint32_t run = projection.indices == nullptr ? projection.tokens : 1;
   const auto extent = [&](uint32_t stride, uint32_t floats) {
     return size_t{run - 1} * stride + floats * sizeof(float);
   };

@@ -9,7 +9,7 @@ namespace {
 
 using Shape = std::array<uint32_t, 4>;
 
-// Prepared activations count their bytes in 32 bits.
+// This keeps the size of a token's prepared activations within 32 bits.
 constexpr uint32_t kMaxInputs = 1U << 24;
 
 }  // namespace
@@ -25,11 +25,11 @@ const char* MatmulOperands::check() const {
     if (matrix < count()) {
       if (const char* reason = check_matrix(matrix)) return reason;
     } else if (weights(matrix) || bias(matrix)) {
-      return "the matrices leave a gap";
+      return "a slot of weights or bias is filled after an empty one";
     }
     if (matrix >= outputs() && out(matrix)) return "there are more outputs than matrices";
   }
-  if (residual() && !are_float_twins(residual(), out())) return "the residual does not match the output";
+  if (residual() && !are_matching_f32(residual(), out())) return "the residual does not match the output";
   if (overwrites_input() && (expert_ids() || is_batched())) return "an output overlaps the input";
   return expert_ids() ? check_experts() : nullptr;
 }

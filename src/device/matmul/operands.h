@@ -33,7 +33,7 @@ class MatmulOperands {
   uint32_t count() const { return !weights(1) ? 1 : !weights(2) ? 2 : 3; }
   uint32_t outputs() const { return has_glu() ? 1 : count(); }
 
-  // Why they cannot run, or null. The rest may be asked only of operands that can.
+  // Why they cannot run, or null. The functions below need operands that pass.
   const char* check() const;
 
   ProjectionShape shape() const;

@@ -31,7 +31,7 @@ void store_sums(const Context& context, const Projection& projection, uint32_t m
   }
 }
 
-void note_stored_sums(Context& context, const Projection& projection) {
+void track_stored_sums(Context& context, const Projection& projection) {
   if (!context.target().is_npu()) return;
   for (uint32_t matrix = 0; matrix < (projection.glu ? 1 : projection.count); ++matrix) {
     const Projection::Data& data = projection.data[matrix];

@@ -8,16 +8,16 @@
 #include "tiles/tiles.h"
 #include "wire/ops.h"
 
-// Up to three weight matrices times one set of tokens. The matmul op cuts batches and experts down to
-// these, and hands each to the vector unit or to HMX.
+// Up to three weight matrices times one set of tokens. The matmul op splits batches and experts into such
+// projections, and runs each on the vector unit or on HMX.
 namespace hexatile::device {
 
-// All that planning may depend on.
+// Everything that a projection's tiling depends on.
 struct ProjectionShape {
   struct Matrix {
     Type type = Type::kF32;  // tiles::can_tile holds
     uint32_t rows = 0;
-    uint32_t tiled_rows = 0;  // a multiple of 64; the rest must be packed on the way
+    uint32_t tiled_rows = 0;  // a multiple of 64; the other rows are packed at each use
   };
 
   uint32_t inputs = 0;
@@ -29,16 +29,16 @@ struct ProjectionShape {
   bool in_place = false;
 };
 
-// Where one token is read and written: byte offsets from the input and from each output.
-struct TokenPlace {
-  uint32_t input;
-  uint32_t output_row;  // times the output's stride
+// Where one of an expert's tokens is read and written.
+struct TokenIndex {
+  uint32_t input;  // bytes from the start of the input
+  uint32_t output_row;
 };
 
 struct Projection : ProjectionShape {
   struct Data {
-    const std::byte* weights = nullptr;  // already clean for DMA
-    uint32_t weight_stride = 0;          // between rows; their own size where tiled
+    const std::byte* weights = nullptr;  // already flushed from the cache
+    uint32_t weight_stride = 0;          // bytes between rows; in a tiled matrix, the size of a row
     const float* bias = nullptr;         // optional
     std::byte* out = nullptr;
     uint32_t out_stride = 0;
@@ -50,13 +50,13 @@ struct Projection : ProjectionShape {
   uint32_t input_stride = 0;
   const std::byte* residual = nullptr;  // optional; may be the first output itself
   uint32_t residual_stride = 0;
-  const TokenPlace* places = nullptr;  // null when tokens lie in order
+  const TokenIndex* indices = nullptr;  // null when tokens lie in order
 
   const float* token(uint32_t index) const {
     return reinterpret_cast<const float*>(input +
-                                          (places != nullptr ? places[index].input : index * input_stride));
+                                          (indices != nullptr ? indices[index].input : index * input_stride));
   }
-  uint32_t output_row(uint32_t index) const { return places != nullptr ? places[index].output_row : index; }
+  uint32_t output_row(uint32_t index) const { return indices != nullptr ? indices[index].output_row : index; }
 };
 
 // Applies bias, GLU and residual to `count` sums of one token, from row `first_row` of a matrix, and stores
@@ -65,6 +65,6 @@ void store_sums(const Context& context, const Projection& projection, uint32_t m
                 uint32_t first_row, uint32_t count, float* sums, float* up);
 
 // Tells the cache tracker that store_sums has written all of a projection's outputs.
-void note_stored_sums(Context& context, const Projection& projection);
+void track_stored_sums(Context& context, const Projection& projection);
 
 }  // namespace hexatile::device

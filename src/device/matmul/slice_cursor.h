@@ -8,8 +8,8 @@
 
 namespace hexatile::device {
 
-// Walks the slices of a projection's panels in the order of their use. A unit is what one thread finishes
-// alone: a panel, or under a GLU the same panel of both matrices.
+// Steps through the slices of a projection's panels in the order of their use. Threads divide the work in
+// units: a unit is one panel, or with a GLU the same panel of both matrices.
 class SliceCursor {
  public:
   SliceCursor(const Projection& projection, const VectorTiling& tiling) : projection_(projection) {
@@ -32,7 +32,7 @@ class SliceCursor {
       const uint32_t begin = std::max(units.begin, first_unit);
       const uint32_t end = std::min(units.end, first_unit + panels(i));
       if (begin < end) {
-        if (slices == 0) place_ = {i, (begin - first_unit) * tiles::kPanelRows, 0};
+        if (slices == 0) position_ = {i, (begin - first_unit) * tiles::kPanelRows, 0};
         slices += (end - begin) * ceil_div(projection_.inputs, slice_inputs_[i]);
       }
       if (!projection_.glu) first_unit += panels(i);
@@ -41,26 +41,26 @@ class SliceCursor {
   }
 
   void advance() {
-    place_.first_input += slice_inputs_[matrix()];
-    if (place_.first_input < projection_.inputs) return;
-    place_.first_input = 0;
+    position_.first_input += slice_inputs_[matrix()];
+    if (position_.first_input < projection_.inputs) return;
+    position_.first_input = 0;
     if (projection_.glu) {
-      place_.matrix ^= 1;
-      if (matrix() == 0) place_.first_row += tiles::kPanelRows;
-    } else if (place_.first_row + tiles::kPanelRows < projection_.matrices[matrix()].rows) {
-      place_.first_row += tiles::kPanelRows;
+      position_.matrix ^= 1;
+      if (matrix() == 0) position_.first_row += tiles::kPanelRows;
+    } else if (position_.first_row + tiles::kPanelRows < projection_.matrices[matrix()].rows) {
+      position_.first_row += tiles::kPanelRows;
     } else {
-      place_ = {matrix() + 1, 0, 0};
+      position_ = {matrix() + 1, 0, 0};
     }
   }
 
-  uint32_t matrix() const { return place_.matrix; }
+  uint32_t matrix() const { return position_.matrix; }
   Type type() const { return projection_.matrices[matrix()].type; }
-  uint32_t first_row() const { return place_.first_row; }
+  uint32_t first_row() const { return position_.first_row; }
   uint32_t rows() const {
     return std::min(tiles::kPanelRows, projection_.matrices[matrix()].rows - first_row());
   }
-  uint32_t first_input() const { return place_.first_input; }
+  uint32_t first_input() const { return position_.first_input; }
   uint32_t inputs() const { return std::min(slice_inputs_[matrix()], projection_.inputs - first_input()); }
   bool ends_panel() const { return first_input() + inputs() == projection_.inputs; }
   bool tiled() const { return first_row() < projection_.matrices[matrix()].tiled_rows; }
@@ -70,7 +70,7 @@ class SliceCursor {
     return data.weights + size_t{first_row()} * data.weight_stride;
   }
 
-  // This slice as the pipeline fetches it, then on to the next. Rows that are not tiled are not fetched.
+  // Returns the block to fetch for this slice, and advances. Rows that are not tiled are not fetched.
   Block take_block() {
     Block block{.rows = 0};
     if (tiled()) {
@@ -89,11 +89,11 @@ class SliceCursor {
   const Projection& projection_;
   std::array<uint32_t, wire::Matmul::kMaxMatrices> slice_inputs_{};
   uint32_t units_ = 0;
-  struct Place {
+  struct Position {
     uint32_t matrix = 0;
     uint32_t first_row = 0;
     uint32_t first_input = 0;
-  } place_;
+  } position_;
 };
 
 }  // namespace hexatile::device

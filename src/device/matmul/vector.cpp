@@ -47,20 +47,20 @@ class VectorProjection {
         });
       }
       if (!context_.target().is_npu()) {
-        multiply_in_runs();
+        multiply_with_stealing();
         continue;
       }
       context_.parallel([&](Worker& worker) {
         multiply_own_share(worker);
         if (next != nullptr && prepared_.end == projection_.tokens)
-          look_ahead_on_vectors(context_, worker, *next, tiling_);
+          prefetch_weights(context_, worker, *next, tiling_);
       });
     }
   }
 
-  // Without the other threads, in this one's share of the room for prepared tokens.
-  void run_alone(Worker& worker, Interval units, Interval tokens, bool is_prepared) {
-    first_place_ = worker.index * (tiling_.prepared_tokens / context_.threads());
+  // Runs some units on this thread alone, with the tokens prepared in its own part of the workspace.
+  void run_on_thread(Worker& worker, Interval units, Interval tokens, bool is_prepared) {
+    first_slot_ = worker.index * (tiling_.prepared_tokens / context_.threads());
     prepared_ = tokens;
     if (!is_prepared) prepare(tokens);
     multiply(worker, units, tokens);
@@ -75,7 +75,7 @@ class VectorProjection {
   }
   std::byte* prepared(uint32_t matrix, uint32_t token) const {
     return context_.workspace(layout_.prepared[preparer_[matrix]]) +
-           (first_place_ + token - prepared_.begin) * prepared_stride(matrix);
+           (first_slot_ + token - prepared_.begin) * prepared_stride(matrix);
   }
 
   // The prepared tokens go to the kernels in groups of nearly equal size.
@@ -96,15 +96,16 @@ class VectorProjection {
     }
   }
 
-  // A fixed share is one unbroken stream, which an earlier command can start.
+  // On the NPU each thread has a fixed share. That is one sequential stream, which an earlier command can
+  // prefetch.
   void multiply_own_share(Worker& worker) {
     const Interval units = share_of(start_.units(), worker.index, context_.threads());
     for (uint32_t index = 0; index < groups(); ++index) multiply(worker, units, group(index));
   }
 
-  // Out of line, to keep the shares off the DSP's stack.
-  [[gnu::noinline]] void multiply_in_runs() {
-    Runs runs(groups(), start_.units(), context_.threads());
+  // Out of line, to keep the large WorkStealing object off the DSP's stack.
+  [[gnu::noinline]] void multiply_with_stealing() {
+    WorkStealing runs(groups(), start_.units(), context_.threads());
     context_.parallel([&](Worker& worker) {
       runs.take(worker.index, [&](uint32_t index, Interval units) { multiply(worker, units, group(index)); });
     });
@@ -161,10 +162,10 @@ class VectorProjection {
   const VectorTiling tiling_;
   const VectorLayout layout_;
   const SliceCursor start_;
-  std::array<uint32_t, wire::Matmul::kMaxMatrices>
-      preparer_{};  // whose prepared activations each matrix uses
+  // For each matrix, the first matrix that takes its tokens in the same form.
+  std::array<uint32_t, wire::Matmul::kMaxMatrices> preparer_{};
   Interval prepared_;
-  uint32_t first_place_ = 0;  // where prepared_ starts in the room for prepared tokens
+  uint32_t first_slot_ = 0;  // where prepared_ starts in the workspace, in tokens
 };
 
 }  // namespace
@@ -208,7 +209,7 @@ Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& til
 void project_on_vectors(Context& context, const Projection& projection, const VectorTiling& tiling,
                         const Projection* next) {
   VectorProjection(context, projection, tiling).run(next);
-  note_stored_sums(context, projection);
+  track_stored_sums(context, projection);
 }
 
 bool project_series(Context& context, const ProjectionShape& shape, const ProjectionSeries& series,
@@ -221,7 +222,7 @@ bool project_series(Context& context, const ProjectionShape& shape, const Projec
   const auto groups_of = [&](uint32_t member) { return ceil_div(series.tokens(member), group_tokens); };
   uint32_t groups = 0;
   for (uint32_t member = 0; member < series.size(); ++member) groups += groups_of(member);
-  Runs runs(groups, SliceCursor(series.projection(0), tiling).units(), context.threads());
+  WorkStealing runs(groups, SliceCursor(series.projection(0), tiling).units(), context.threads());
   context.parallel([&](Worker& worker) {
     uint32_t member = 0;
     uint32_t first_group = 0;  // of that member
@@ -231,18 +232,19 @@ bool project_series(Context& context, const ProjectionShape& shape, const Projec
       while (group >= first_group + groups_of(member)) first_group += groups_of(member++);
       const Projection projection = series.projection(member);
       const Interval tokens = share_of(series.tokens(member), group - first_group, groups_of(member));
-      VectorProjection(context, projection, tiling).run_alone(worker, units, tokens, group == prepared_group);
+      VectorProjection(context, projection, tiling)
+          .run_on_thread(worker, units, tokens, group == prepared_group);
       prepared_group = group;
     });
   });
   return true;
 }
 
-void look_ahead_on_vectors(const Context& context, Worker& worker, const Projection& projection,
-                           const VectorTiling& tiling) {
+void prefetch_weights(const Context& context, Worker& worker, const Projection& projection,
+                      const VectorTiling& tiling) {
   SliceCursor cursor(projection, tiling);
   const uint32_t slices = cursor.seek(share_of(cursor.units(), worker.index, context.threads()));
-  look_ahead(context, worker, slices, [&](uint32_t) { return cursor.take_block(); });
+  prefetch_stream(context, worker, slices, [&](uint32_t) { return cursor.take_block(); });
 }
 
 }  // namespace hexatile::device

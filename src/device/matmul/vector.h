@@ -35,7 +35,7 @@ uint32_t min_slot_bytes(const ProjectionShape& shape);
 // kNeverFits unless the tiling is safe to run.
 Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target);
 
-// On the NPU, each thread that is done starts on the weights of `next`.
+// On the NPU, each thread that finishes prefetches the weights of `next`.
 void project_on_vectors(Context& context, const Projection& projection, const VectorTiling& tiling,
                         const Projection* next = nullptr);
 
@@ -43,20 +43,21 @@ void project_on_vectors(Context& context, const Projection& projection, const Ve
 class ProjectionSeries {
  public:
   virtual uint32_t size() const = 0;
-  virtual uint32_t tokens(uint32_t member) const = 0;  // may be none
+  virtual uint32_t tokens(uint32_t member) const = 0;  // may be 0
   virtual Projection projection(uint32_t member) const = 0;
 
  protected:
   ~ProjectionSeries() = default;
 };
 
-// Runs a whole series behind one barrier, each thread preparing the tokens that it needs. False, with nothing
-// done, on the NPU and wherever that would not be safe or not fit the first `workspace_bytes`.
+// Runs all the projections in one parallel section, each thread preparing the tokens that it needs. It does
+// nothing and returns false on the NPU, if an output overlaps the input, or if `workspace_bytes` is too
+// little.
 bool project_series(Context& context, const ProjectionShape& shape, const ProjectionSeries& series,
                     VectorTiling tiling, uint32_t workspace_bytes);
 
 // Starts fetching this thread's first weights.
-void look_ahead_on_vectors(const Context& context, Worker& worker, const Projection& projection,
-                           const VectorTiling& tiling);
+void prefetch_weights(const Context& context, Worker& worker, const Projection& projection,
+                      const VectorTiling& tiling);
 
 }  // namespace hexatile::device

@@ -10,7 +10,8 @@ const char* check(const Operands& operands) {
   const View& out = operands[Indexed::kOut];
   const View& table = operands[Indexed::kTable];
   const View& indices = operands[Indexed::kIndices];
-  if (!are_float_twins(out, operands[Indexed::kAddend]) || !table.is(Type::kF32) || !holds_indices(indices)) {
+  if (!are_matching_f32(out, operands[Indexed::kAddend]) || !table.is(Type::kF32) ||
+      !holds_indices(indices)) {
     return "it takes F32 rows and indices";
   }
   const std::array<uint32_t, 4> shape = {table.shape[0], indices.shape[0], indices.shape[1], 1};

@@ -17,7 +17,7 @@ bool is_cache(const View& view) {
          (view.shape[1] == 1 || view.stride[1] >= view.bytes_per_row());
 }
 
-// Whether no two rows share memory, their strides being in ascending order.
+// Whether the strides ascend, so that no two rows share memory.
 bool has_separate_rows(const View& view) {
   uint64_t bytes = view.bytes_per_row();
   for (uint32_t axis = 1; axis < 4; ++axis) {

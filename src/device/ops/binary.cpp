@@ -12,7 +12,7 @@ const char* check(const Operands& operands) {
   const View& right = operands[Binary::kRight];
   if (kind >= Binary::Kind::kCount) return "unknown kind of binary op";
   if (!out.is(Type::kF32) || !right.is(Type::kF32)) return "operands must be F32 rows";
-  if (kind == Binary::Kind::kRepeat ? bool{left} : !are_float_twins(out, left)) {
+  if (kind == Binary::Kind::kRepeat ? bool{left} : !are_matching_f32(out, left)) {
     return "the left operand does not match the output";
   }
   return repeats_to(right, out) ? nullptr : "the right operand does not repeat to the output's shape";

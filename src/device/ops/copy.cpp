@@ -8,12 +8,12 @@ namespace {
 
 using wire::OneInput;
 
-// Below this, a copy is better off in the cache, where the next op finds it.
-constexpr uint32_t kDmaFromBytes = 256 * kKiB;
+// A smaller copy goes through the cache, where the next op finds its result.
+constexpr uint32_t kMinDmaBytes = 256 * kKiB;
 
 uint32_t value_count(const View& view) { return view.shape[0] * view.rows(); }
 
-// The most values that are part of one row on both sides.
+// The longest run of values that never crosses a row of either tensor: the GCD of their row lengths.
 uint32_t run_length(const View& a, const View& b) {
   uint32_t length = a.shape[0];
   for (uint32_t rest = b.shape[0]; rest != 0;) length = std::exchange(rest, length % rest);
@@ -35,7 +35,7 @@ const char* check(const Operands& operands) {
   return nullptr;
 }
 
-// A place in a tensor, which moves through its values in order.
+// Steps through a tensor's values in order.
 class Cursor {
  public:
   Cursor(const View& view, uint32_t value)
@@ -75,7 +75,7 @@ void move_strided(Type type, const std::byte* from, uint32_t from_stride, uint32
                 : move_each<8>)(from, from_stride, count, to, to_stride);
 }
 
-// At most kChunkValues, where a side's values are not side by side.
+// Copies at most kChunkValues values, when the input's or the output's are not adjacent in memory.
 void copy_strided(const kernels::RowKernels& kernels, const View& input, const std::byte* from,
                   uint32_t count, const View& out, std::byte* to) {
   if (input.type == out.type)
@@ -98,11 +98,11 @@ void copy_by_dma(Context& context, const View& input, const View& out) {
   context.cache().before_dma_read(input.data, bytes);
   context.cache().before_dma_write(out.data, bytes);
   Worker& worker = context.main_worker();
-  for (uint32_t done = 0; done < bytes; context.beat()) {
-    const uint32_t piece = std::min(bytes - done, 8 * kMiB);
+  for (uint32_t done = 0; done < bytes; context.report_progress()) {
+    const uint32_t length = std::min(bytes - done, 8 * kMiB);
     worker.dma.wait(
-        worker.dma.push({.destination = out.data + done, .source = input.data + done, .row_bytes = piece}));
-    done += piece;
+        worker.dma.push({.destination = out.data + done, .source = input.data + done, .row_bytes = length}));
+    done += length;
   }
   worker.counters.dma_read_bytes += bytes;
   worker.counters.dma_written_bytes += bytes;
@@ -111,7 +111,7 @@ void copy_by_dma(Context& context, const View& input, const View& out) {
 void run(Context& context, const Operands& operands) {
   const View& out = operands[OneInput::kOut];
   const View& input = operands[OneInput::kInput];
-  if (context.target().is_npu() && input.type == out.type && out.extent() >= kDmaFromBytes &&
+  if (context.target().is_npu() && input.type == out.type && out.extent() >= kMinDmaBytes &&
       out.is_contiguous() && input.is_contiguous() && !out.overlaps(input)) {
     return copy_by_dma(context, input, out);
   }
@@ -119,7 +119,7 @@ void run(Context& context, const Operands& operands) {
   const kernels::RowKernels& kernels = *context.kernels().rows;
   const bool dense = input.has_dense_rows() && out.has_dense_rows();
   const uint32_t length = run_length(out, input);
-  share_out(context, value_count(out) / length, length, [&](Interval runs) {
+  parallel_for(context, value_count(out) / length, length, [&](Interval runs) {
     Cursor from(input, runs.begin * length);
     Cursor to(out, runs.begin * length);
     for (uint32_t index = runs.begin; index < runs.end; ++index) {
@@ -134,7 +134,7 @@ void run(Context& context, const Operands& operands) {
         to.advance(count);
         left -= count;
       }
-      if (index % 64 == 63) context.beat();
+      if (index % 64 == 63) context.report_progress();
     }
   });
   context.cache().wrote(out.data, out.extent());

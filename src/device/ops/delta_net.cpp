@@ -40,7 +40,7 @@ void run(Context& context, const Operands& operands) {
   };
   context.parallel([&](const Worker& worker) {
     const Interval mine = share_of(state.rows(), worker.index, context.threads());
-    walk_rows(context, state.shape, mine, {&state}, [&](const RowIndex& head) {
+    visit_rows(context, state.shape, mine, {&state}, [&](const RowIndex& head) {
       float* new_state = row_at(operands[DeltaNet::kNewState], head);
       for (uint32_t token = 0; token < value.shape[2]; ++token) {
         const RowIndex at = {head.i1, token, head.i2};
@@ -54,7 +54,7 @@ void run(Context& context, const Operands& operands) {
                                             .state = token == 0 ? row_at(state, head) : new_state,
                                             .new_state = new_state,
                                             .out = row_at(operands[DeltaNet::kOut], at)});
-        context.beat();
+        context.report_progress();
       }
     });
   });

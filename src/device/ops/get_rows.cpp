@@ -38,11 +38,11 @@ void run(Context& context, const Operands& operands) {
   const kernels::RowKernels& kernels = *context.kernels().rows;
   const View& out = operands[Indexed::kOut];
   const View& table = operands[Indexed::kTable];
-  const auto piece = operands.params.as<Indexed>();
-  const uint32_t all_rows = piece.rows_before + table.shape[1] + piece.rows_after;
+  const auto shard = operands.params.as<Indexed>();
+  const uint32_t all_rows = shard.rows_before + table.shape[1] + shard.rows_after;
   for_each_row(context, out.shape, {}, [&](const RowIndex& at) {
     const uint32_t index = checked_index(context, operands[Indexed::kIndices], at.i1, at.i2, at.i3, all_rows);
-    const uint32_t row = index - piece.rows_before;
+    const uint32_t row = index - shard.rows_before;
     if (index == wire::kAbsent || row >= table.shape[1]) return;
     auto* to = row_at<std::byte>(out, at);
     if (row < tiled_rows(table)) {

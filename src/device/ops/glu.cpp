@@ -10,7 +10,7 @@ const char* check(const Operands& operands) {
   if (activation == wire::Activation::kNone || activation >= wire::Activation::kCount)
     return "unknown activation";
   const View& out = operands[Glu::kOut];
-  if (!are_float_twins(out, operands[Glu::kGate]) || !are_float_twins(out, operands[Glu::kUp])) {
+  if (!are_matching_f32(out, operands[Glu::kGate]) || !are_matching_f32(out, operands[Glu::kUp])) {
     return "gate, up and output must be F32 rows of one shape";
   }
   return nullptr;

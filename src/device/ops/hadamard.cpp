@@ -9,7 +9,7 @@ using wire::OneInput;
 
 const char* check(const Operands& operands) {
   const View& input = operands[OneInput::kInput];
-  if (!are_float_twins(operands[OneInput::kOut], input))
+  if (!are_matching_f32(operands[OneInput::kOut], input))
     return "input and output must be F32 rows of one shape";
   return std::has_single_bit(input.shape[0]) ? nullptr : "the row length must be a power of two";
 }

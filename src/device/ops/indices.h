@@ -10,7 +10,7 @@ inline bool holds_indices(const View& view) {
   return view && !view.tiled() && (view.type == Type::kI32 || view.type == Type::kI64);
 }
 
-// Among the ids of experts, -1 stands for none.
+// An expert id of -1 means that the token uses no expert in that position.
 inline bool chooses_no_expert(const View& ids, uint32_t choice, uint32_t token) {
   return ids.type == Type::kI32 &&
          *reinterpret_cast<const int32_t*>(ids.row(token) + choice * ids.stride[0]) == -1;

@@ -64,7 +64,7 @@ class Experts final : public ProjectionSeries {
   uint32_t tokens(uint32_t expert) const override { return groups_.tokens_of(expert).size(); }
   Projection projection(uint32_t expert) const override {
     Projection projection = matmul_.projection(expert, 0, 0, 0);
-    projection.places = groups_.tokens_of(expert).data();
+    projection.indices = groups_.tokens_of(expert).data();
     projection.tokens = tokens(expert);
     return projection;
   }
@@ -86,7 +86,7 @@ bool run_batches(Context& context, const MatmulOperands& matmul, const MatmulTil
 // Each chosen expert is read once, for all its tokens. Returns whether any ran on HMX.
 bool run_experts(Context& context, const MatmulOperands& matmul, const MatmulTiling& tiling) {
   const uint32_t experts = matmul.weights().shape[2];
-  const uint32_t most_tokens = matmul.shape().tokens;
+  const uint32_t max_tokens = matmul.shape().tokens;
   const uint32_t table =
       context.target().workspace_bytes - static_cast<uint32_t>(matmul.expert_table_bytes());
   const ExpertGroups groups(context, matmul.expert_ids(), matmul.input(), experts, context.workspace(table));
@@ -94,22 +94,22 @@ bool run_experts(Context& context, const MatmulOperands& matmul, const MatmulTil
   bool any_on_hmx = false;
   for (uint32_t expert = groups.next_used(0); expert < experts;) {
     const uint32_t following = groups.next_used(expert + 1);
-    const bool looks_ahead = following < experts && !tiling.on_hmx(groups.tokens_of(following).size());
-    const Projection next = looks_ahead ? matmul.projection(following, 0, 0, 0) : Projection{};
+    const bool prefetches = following < experts && !tiling.on_hmx(groups.tokens_of(following).size());
+    const Projection next = prefetches ? matmul.projection(following, 0, 0, 0) : Projection{};
     Projection projection = matmul.projection(expert, 0, 0, 0);
-    // Only a token that names one expert twice makes this loop.
-    for (auto places = groups.tokens_of(expert); !places.empty();) {
-      projection.places = places.data();
-      projection.tokens = std::min(static_cast<uint32_t>(places.size()), most_tokens);
-      places = places.subspan(projection.tokens);
-      any_on_hmx |= project(context, projection, tiling, looks_ahead && places.empty() ? &next : nullptr);
+    // The loop repeats only if a token chose this expert twice.
+    for (auto indices = groups.tokens_of(expert); !indices.empty();) {
+      projection.indices = indices.data();
+      projection.tokens = std::min(static_cast<uint32_t>(indices.size()), max_tokens);
+      indices = indices.subspan(projection.tokens);
+      any_on_hmx |= project(context, projection, tiling, prefetches && indices.empty() ? &next : nullptr);
     }
     expert = following;
   }
   return any_on_hmx;
 }
 
-// Without an expert there is no bias either, and every GLU of zeros is zero.
+// Zeroes the outputs for the expert id -1. They get no bias either, and every GLU of zeros is zero.
 void clear_unchosen(Context& context, const MatmulOperands& matmul) {
   const View& ids = matmul.expert_ids();
   for (uint32_t token = 0; token < ids.shape[1]; ++token) {
@@ -137,16 +137,16 @@ void run(Context& context, const Operands& operands) {
   (on_hmx ? context.counters().matrix_matmuls : context.counters().vector_matmuls) += matmul.count();
 }
 
-void look_ahead(Context& context, const Operands& operands) {
+void prefetch(Context& context, const Operands& operands) {
   const MatmulOperands matmul(operands);
   const auto tiling = matmul.tiling();
-  // Which experts are needed is not known yet.
+  // The chosen experts are not known yet, and the HMX kernel fetches for itself.
   if (matmul.expert_ids() || operands.kernel == wire::Kernel::kHmx) return;
   for (uint32_t i = 0; i < matmul.count(); ++i) {
     if ((matmul.weights(i).flags & wire::kConstant) == 0) return;
   }
   const Projection first = matmul.projection(0, 0, 0, 0);
-  context.parallel([&](Worker& worker) { look_ahead_on_vectors(context, worker, first, tiling.vector); });
+  context.parallel([&](Worker& worker) { prefetch_weights(context, worker, first, tiling.vector); });
 }
 
 }  // namespace
@@ -156,7 +156,7 @@ const OpRules kMatmulOp = {.name = "matmul",
                            .check = check,
                            .run = run,
                            .footprint = footprint,
-                           .look_ahead = look_ahead,
+                           .prefetch = prefetch,
                            .tracks_writes = true};
 
 }  // namespace hexatile::device

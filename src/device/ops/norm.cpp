@@ -8,7 +8,7 @@ using wire::Norm;
 const char* check(const Operands& operands) {
   const View& input = operands[Norm::kInput];
   if (operands.params.as<Norm>().kind >= Norm::Kind::kCount) return "unknown kind of norm";
-  if (!are_float_twins(operands[Norm::kOut], input)) return "input and output must be F32 rows of one shape";
+  if (!are_matching_f32(operands[Norm::kOut], input)) return "input and output must be F32 rows of one shape";
   for (const uint32_t slot : {Norm::kWeight, Norm::kBias}) {
     const View& row = operands[slot];
     if (row && !(row.is(Type::kF32) && row.shape[0] == input.shape[0] && repeats_to(row, input))) {

@@ -53,7 +53,8 @@ const char* check(const Operands& operands) {
   return check_output(operands);
 }
 
-// Radians to 2^-64 of a turn. A position times that wraps exactly, so far positions are as precise as near.
+// Converts radians to units of 2^-64 of a turn. Multiplied by a position, that wraps around exactly, so large
+// positions are as precise as small ones.
 uint64_t to_turns(float radians) {
   constexpr uint64_t kTurnsPerRadian = 174992710548;  // in 2^-40
   const auto bits = std::bit_cast<uint32_t>(radians);
@@ -63,7 +64,7 @@ uint64_t to_turns(float radians) {
   return (bits >> 31) != 0 ? 0 - turns : turns;
 }
 
-// Which of a token's positions turns a pair.
+// Which of a token's four positions rotates this pair, in multi-axis RoPE.
 uint8_t axis_of(const Rope& rope, uint32_t pair) {
   if (!has_sections(rope)) return 0;
   uint32_t sector = pair % static_cast<uint32_t>(section_pairs(rope));
@@ -97,7 +98,7 @@ class Rotation {
  public:
   Rotation(const kernels::RowKernels& kernels, const Rope& rope) : kernels_(kernels), rope_(rope) {}
 
-  void turn_to(const Frequencies& frequencies, const int32_t* positions, uint32_t axis_stride) {
+  void set_position(const Frequencies& frequencies, const int32_t* positions, uint32_t axis_stride) {
     std::array<uint32_t, Rope::kMaxRowValues> phases;
     const bool neighbours = rope_.layout == Rope::Layout::kNeighbours;
     for (uint32_t pair = 0; pair < rope_.rotated / 2; ++pair) {
@@ -142,7 +143,7 @@ std::byte* destination(Context& context, const Operands& operands, const RowInde
   return out.row(cell) + at.i1 * row_bytes(out.type, operands[Rope::kInput].shape[0]);
 }
 
-void note_writes(Context& context, const Operands& operands) {
+void track_writes(Context& context, const Operands& operands) {
   const View& out = operands[Rope::kOut];
   if (!operands[Rope::kCacheRows]) return context.cache().wrote(out.data, out.extent());
   for (uint32_t token = 0; token < operands[Rope::kInput].shape[2]; ++token) {
@@ -161,13 +162,14 @@ void run(Context& context, const Operands& operands) {
   const bool direct = input.type == Type::kF32 && out_type == Type::kF32 && rope.rotated == size;
   const Frequencies frequencies(rope, operands[Rope::kFrequencyDivisors]);
 
-  share_out(context, input.rows(), size, [&](Interval rows) {
+  parallel_for(context, input.rows(), size, [&](Interval rows) {
     Rotation rotation(kernels, rope);
     Chunk values;
     uint32_t token = wire::kAbsent;
-    walk_rows(context, input.shape, rows, {&input}, [&](const RowIndex& at) {
+    visit_rows(context, input.shape, rows, {&input}, [&](const RowIndex& at) {
       if (std::exchange(token, at.i2) != at.i2) {
-        rotation.turn_to(frequencies, operands[Rope::kPositions].row<int32_t>(0) + token, input.shape[2]);
+        rotation.set_position(frequencies, operands[Rope::kPositions].row<int32_t>(0) + token,
+                              input.shape[2]);
       }
       std::byte* out = destination(context, operands, at);
       if (out == nullptr) return;
@@ -177,7 +179,7 @@ void run(Context& context, const Operands& operands) {
       kernels.from_floats(out_type, values.data(), size, out);
     });
   });
-  note_writes(context, operands);
+  track_writes(context, operands);
 }
 
 }  // namespace

@@ -28,7 +28,8 @@ void convert_row(const kernels::RowKernels& kernels, Type from, const std::byte*
     for (uint32_t first = 0; first < count; first += kChunkValues) {
       const uint32_t size = std::min(kChunkValues, count - first);
       kernels.to_floats(from, source + row_bytes(from, first), size, values.data());
-      // Short floats often fall exactly between two codes, where only the scalar encoder rounds as ggml does.
+      // F16 and BF16 values often fall exactly between two codes, where only the scalar encoder rounds as
+      // ggml does.
       (is_quantised(to) ? tiles::encode_row : kernels.from_floats)(to, values.data(), size,
                                                                    destination + row_bytes(to, first));
     }

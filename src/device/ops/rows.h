@@ -33,7 +33,7 @@ struct RowIndex {
   }
 };
 
-// The DSP has no divide instruction, and most broadcasts are from 1 or none at all.
+// index % size. The DSP has no divide instruction, so the two common cases avoid one.
 inline uint32_t wrap(uint32_t index, uint32_t size) {
   return index < size ? index : size == 1 ? 0 : index % size;
 }
@@ -58,16 +58,16 @@ inline bool repeats_to(const View& small, const View& large) {
 }
 
 // Whether both are F32 rows of one shape.
-inline bool are_float_twins(const View& a, const View& b) {
+inline bool are_matching_f32(const View& a, const View& b) {
   return a.is(Type::kF32) && b.is(Type::kF32) && a.shape == b.shape;
 }
 
 // Calls body(Interval) with each thread's share of `count` items, or once with all of them when
 // there is too little work to be worth waking the threads.
 template <class Body>
-void share_out(Context& context, uint32_t count, uint32_t values_each, Body&& body) {
-  constexpr uint32_t kWorthSharing = 8192;
-  if (count == 1 || uint64_t{count} * values_each < kWorthSharing) {
+void parallel_for(Context& context, uint32_t count, uint32_t values_each, Body&& body) {
+  constexpr uint32_t kMinParallelValues = 8192;
+  if (count == 1 || uint64_t{count} * values_each < kMinParallelValues) {
     return body(Interval{0, count});
   }
   context.parallel([&](const Worker& worker) { body(share_of(count, worker.index, context.threads())); });
@@ -76,8 +76,8 @@ void share_out(Context& context, uint32_t count, uint32_t values_each, Body&& bo
 // Calls body(RowIndex) for some rows of `shape`. On the NPU it prefetches the next rows of `inputs`, which
 // have those rows too.
 template <class Body>
-void walk_rows(Context& context, const std::array<uint32_t, 4>& shape, Interval rows,
-               std::initializer_list<const View*> inputs, Body&& body) {
+void visit_rows(Context& context, const std::array<uint32_t, 4>& shape, Interval rows,
+                std::initializer_list<const View*> inputs, Body&& body) {
   const bool prefetching = context.target().is_npu();
   RowIndex at = RowIndex::of(rows.begin, shape);
   for (uint32_t row = rows.begin; row < rows.end; ++row) {
@@ -89,26 +89,26 @@ void walk_rows(Context& context, const std::array<uint32_t, 4>& shape, Interval 
       }
     }
     body(at);
-    if (row % 64 == 63) context.beat();
+    if (row % 64 == 63) context.report_progress();
     at = next;
   }
 }
 
-// The same for all rows, on as many threads as pay.
+// The same for all rows, in parallel if there are enough.
 template <class Body>
 void for_each_row(Context& context, const std::array<uint32_t, 4>& shape,
                   std::initializer_list<const View*> inputs, Body&& body) {
-  share_out(context, shape[1] * shape[2] * shape[3], shape[0],
-            [&](Interval rows) { walk_rows(context, shape, rows, inputs, body); });
+  parallel_for(context, shape[1] * shape[2] * shape[3], shape[0],
+               [&](Interval rows) { visit_rows(context, shape, rows, inputs, body); });
 }
 
-// Floats that an op keeps on its stack at a time: whole blocks of every type.
+// The floats that an op keeps on its stack at a time. The count is a multiple of every type's block size.
 inline constexpr uint32_t kChunkValues = 1024;
 struct alignas(kVectorBytes) Chunk : std::array<float, kChunkValues> {};
 
 // Whether convert_row takes one type to the other.
 bool can_convert(Type from, Type to);
-// Converts `count` values that lie side by side.
+// Converts `count` values that are adjacent in memory.
 void convert_row(const kernels::RowKernels& kernels, Type from, const std::byte* source, uint32_t count,
                  Type to, std::byte* destination);
 

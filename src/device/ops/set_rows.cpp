@@ -37,7 +37,7 @@ void run(Context& context, const Operands& operands) {
 
   // The output is a whole KV cache, of which only these rows are dirty.
   if (!context.target().is_npu()) return;
-  walk_rows(context, rows.shape, {0, rows.rows()}, {}, [&](const RowIndex& at) {
+  visit_rows(context, rows.shape, {0, rows.rows()}, {}, [&](const RowIndex& at) {
     if (const std::byte* to = destination(at)) context.cache().wrote(to, out.bytes_per_row());
   });
 }

@@ -18,7 +18,7 @@ const char* check(const Operands& operands) {
   return out.shape == shape ? nullptr : "the output does not match the input";
 }
 
-// Scalar: time runs along the input's rows and across the output's, and the taps are three or four.
+// This is scalar code, because the input is transposed relative to the output and there are only 3 or 4 taps.
 void run(Context& context, const Operands& operands) {
   constexpr uint32_t kLineChannels = kVectorBytes / sizeof(float);
   const View& out = operands[ShortConv::kOut];

@@ -9,14 +9,14 @@ const char* check(const Operands& operands) {
   const View& input = operands[Softmax::kInput];
   const View& mask = operands[Softmax::kMask];
   const View& sinks = operands[Softmax::kSinks];
-  if (!are_float_twins(operands[Softmax::kOut], input))
+  if (!are_matching_f32(operands[Softmax::kOut], input))
     return "input and output must be F32 rows of one shape";
   if (mask && !mask.is(Type::kF16) && !mask.is(Type::kF32)) return "the mask must be F16 or F32 rows";
   if (mask && (mask.shape[0] != input.shape[0] || mask.shape[1] < input.shape[1])) {
     return "the mask does not cover the input";
   }
   if (sinks && !(sinks.is(Type::kF32) && sinks.shape[0] == input.shape[2]))
-    return "there must be one F32 sink a head";
+    return "there must be one F32 sink for each head";
   return nullptr;
 }
 

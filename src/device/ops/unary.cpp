@@ -7,7 +7,7 @@ using wire::Unary;
 
 const char* check(const Operands& operands) {
   if (operands.params.as<Unary>().kind >= Unary::Kind::kCount) return "unknown kind of unary op";
-  if (!are_float_twins(operands[Unary::kOut], operands[Unary::kInput])) {
+  if (!are_matching_f32(operands[Unary::kOut], operands[Unary::kInput])) {
     return "input and output must be F32 rows of one shape";
   }
   return nullptr;

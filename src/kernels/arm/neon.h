@@ -23,7 +23,7 @@ inline Codes look_up(const int8_t* table, Codes index) {
   return std::bit_cast<Codes>(vqtbl1q_s8(vld1q_s8(table), std::bit_cast<uint8x16_t>(index)));
 }
 
-// Left alone, the compiler starts on later loads so early that it spills sums.
+// Without this barrier, the compiler hoists later loads so far that it spills sums.
 inline void pin(auto& vector) { __asm__ volatile("" : "+w"(vector)); }
 
 template <Coding C>

@@ -11,12 +11,12 @@ namespace hexatile::kernels::HEXATILE_ISA {
 inline constexpr uint32_t kStepInputs = tiles::kLaneInputs;
 using Codes = uint8_t __attribute__((vector_size(4 * kLanes)));
 
-// How a format's bytes stand for weights: weight = scale * (code - centre) + bias, where `group`
+// How a format's bytes stand for weights: weight = scale * (code - zero_point) + bias, where `group`
 // consecutive inputs of a row share the scale and the bias. Formats that agree in this share their inner
 // loop.
 struct Coding {
   uint32_t bits;  // of a code; unsigned, except that 8-bit codes are signed where kSignedCodes
-  uint32_t centre;
+  uint32_t zero_point;
   uint32_t group;
   bool has_bias;
 
@@ -37,7 +37,7 @@ constexpr uint32_t row_of(uint32_t vector) { return vector / 2 * kLanes + vector
 
 inline constexpr uint32_t kLineBytes = 64;
 
-// Unrolls whatever the optimiser thinks of it, so that arrays indexed by the counter live in registers.
+// Forces unrolling, so that arrays indexed by the counter live in registers.
 #define HEXATILE_UNROLL _Pragma("GCC unroll 16")
 #define HEXATILE_ROLLED _Pragma("GCC unroll 1")
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 
 #include "kernels/cpu/inputs.h"
 #include "kernels/cpu/isa.h"
@@ -17,12 +18,13 @@ constexpr Coding coding_of() {
   constexpr const tiles::Layout& kLayout = Format::kLayout;
   Coding coding = {kLayout.low.width + kLayout.high.width, static_cast<uint32_t>(kLayout.zero),
                    kLayout.scale_inputs, kLayout.has_offset};
-  if (kLayout.levels != nullptr) {
-    const auto [least, most] = std::ranges::minmax(*kLayout.levels);
+  if (kLayout.has_codebook()) {
+    const auto [least, most] =
+        std::ranges::minmax(std::span(kLayout.codebook.levels, kLayout.codebook.entries));
     coding.bits = kSignedDot ? 8 : std::bit_width(static_cast<uint32_t>(most - least));
-    coding.centre = static_cast<uint32_t>(-least);
+    coding.zero_point = static_cast<uint32_t>(-least);
   }
-  if (coding.bits == 8) coding.centre = kSignedCodes ? 0 : 128;
+  if (coding.bits == 8) coding.zero_point = kSignedCodes ? 0 : 128;
   return coding;
 }
 
@@ -43,10 +45,11 @@ inline Codes read_codes(const std::byte* low_plane, uint32_t step, uint32_t row,
   if constexpr (kLayout.high.width != 0) {
     codes |= read_plane<kLayout.high.width>(low_plane + tiles::plane_bytes(kLow), step, row, upper, kLow);
   }
-  if constexpr (kLayout.levels != nullptr) {
-    static constexpr tiles::Levels kTable = [] {
-      tiles::Levels table = *Format::kLayout.levels;
-      for (int8_t& level : table) level = static_cast<int8_t>(level + coding_of<Format>().centre);
+  if constexpr (kLayout.has_codebook()) {
+    static constexpr auto kTable = [] {
+      std::array<int8_t, 16> table{};
+      for (uint32_t code = 0; code < Format::kLayout.codebook.entries; ++code)
+        table[code] = static_cast<int8_t>(Format::kLayout.level(code) + coding_of<Format>().zero_point);
       return table;
     }();
     return look_up(kTable.data(), codes);
@@ -63,7 +66,7 @@ template <class Format>
 struct Headers {
   Floats halves[2];
   Ints words[4];
-  Ints extra;  // an exponent, or a second half that is no float
+  Ints extra;  // an exponent, or IQ4_XS's second 16-bit field
 
   // `index` is the block's in its slice.
   Headers(const std::byte* block, uint32_t index, size_t row) {

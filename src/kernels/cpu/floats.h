@@ -9,10 +9,10 @@
 #include "tiles/formats/floats.h"
 
 // Float weights times FP32 tokens. As with quantised ones, a few tokens read the panel itself and more
-// share a piece of it that was expanded, here to an F32 panel.
+// share a chunk of it that was expanded, here to an F32 panel.
 namespace hexatile::kernels::HEXATILE_ISA {
 
-inline constexpr uint32_t kPieceInputs = 64;
+inline constexpr uint32_t kChunkInputs = 64;
 
 inline void copy_floats(const float* values, uint32_t inputs, std::byte* prepared) {
   __builtin_memcpy(prepared, values, inputs * sizeof(float));
@@ -53,8 +53,8 @@ inline Floats add_pairs(Floats a, Floats b) {
   }(std::make_index_sequence<kLanes>());
 }
 
-// One token times `words` planes of a panel in memory. F16 is converted as it lies, with a row's two inputs
-// side by side, and those are added only at the end.
+// One token times `words` planes of a panel in memory. F16 is converted without a shuffle, with a row's two
+// inputs side by side, and those are added only at the end.
 template <class Format>
 void multiply_words(const std::byte* planes, uint32_t words, const float* inputs, float* sums) {
   constexpr uint32_t kRowLanes = Format::kType == Type::kF16 ? 2 : 1;
@@ -63,7 +63,7 @@ void multiply_words(const std::byte* planes, uint32_t words, const float* inputs
   HEXATILE_ROLLED for (size_t row = 0; row < tiles::kPanelRows; row += kRows) {
     Floats totals[kVectors] = {};
     for (size_t word = 0; word < words; ++word) {
-      Streams<4 * kRows>(planes + 4 * (row * words + word * kRows)).prefetch(0, 1);
+      StreamPrefetcher<4 * kRows>(planes + 4 * (row * words + word * kRows)).prefetch(0, 1);
       const float* values = inputs + word * kWordInputs<Format>;
       HEXATILE_UNROLL for (size_t vector = 0; vector < kVectors; ++vector) {
         const std::byte* from =
@@ -86,10 +86,10 @@ void multiply_words(const std::byte* planes, uint32_t words, const float* inputs
   }
 }
 
-using ExpandedPiece = Floats[kPieceInputs][kPanelVectors];
+using ExpandedChunk = Floats[kChunkInputs][kPanelVectors];
 
 template <Shape S>
-[[gnu::noinline]] void multiply_piece(const ExpandedPiece& piece, uint32_t count, const float* inputs,
+[[gnu::noinline]] void multiply_chunk(const ExpandedChunk& chunk, uint32_t count, const float* inputs,
                                       size_t stride, float* sums) {
   HEXATILE_ROLLED for (size_t first = 0; first < kPanelVectors; first += S.vectors) {
     Floats totals[S.tokens][S.vectors] = {};
@@ -102,7 +102,7 @@ template <Shape S>
     };
     for (size_t input = 0; input < count; ++input) {
       for_each_total([&](Floats& total, size_t token, size_t vector) {
-        total = mul_add(piece[input][vector], splat(inputs[token * stride + input]), total);
+        total = mul_add(chunk[input][vector], splat(inputs[token * stride + input]), total);
       });
     }
     for_each_total([&](Floats total, size_t token, size_t vector) {
@@ -113,7 +113,7 @@ template <Shape S>
 }
 
 template <class Format>
-void expand_words(const std::byte* planes, uint32_t words, ExpandedPiece& __restrict out) {
+void expand_words(const std::byte* planes, uint32_t words, ExpandedChunk& __restrict out) {
   for (size_t word = 0; word < words; ++word) {
     HEXATILE_UNROLL for (size_t vector = 0; vector < kPanelVectors; ++vector) {
       HEXATILE_UNROLL for (uint32_t part = 0; part < kWordInputs<Format>; ++part) {
@@ -138,13 +138,13 @@ void add_odd_input(const PanelProduct& product, const float* inputs, size_t stri
 
 template <class Format>
 void multiply_floats(const PanelProduct& product) {
-  constexpr uint32_t kPieceBytes = tiles::panel_bytes(Format::kType, kPieceInputs);
+  constexpr uint32_t kChunkBytes = tiles::panel_bytes(Format::kType, kChunkInputs);
   const float* inputs = reinterpret_cast<const float*>(product.prepared) + product.first_input;
   const size_t stride = product.prepared_stride / sizeof(float);
-  alignas(kLineBytes) ExpandedPiece expanded;
-  for (uint32_t input = 0; input < product.inputs; input += kPieceInputs) {
+  alignas(kLineBytes) ExpandedChunk expanded;
+  for (uint32_t input = 0; input < product.inputs; input += kChunkInputs) {
     const std::byte* planes = product.panel + tiles::panel_bytes(Format::kType, input);
-    const uint32_t words = std::min(kPieceInputs, product.inputs - input) / kWordInputs<Format>;
+    const uint32_t words = std::min(kChunkInputs, product.inputs - input) / kWordInputs<Format>;
     if (product.tokens <= kMaxDirectTokens) {
       for (size_t token = 0; token < product.tokens; ++token) {
         multiply_words<Format>(planes, words, inputs + token * stride + input,
@@ -153,10 +153,11 @@ void multiply_floats(const PanelProduct& product) {
       continue;
     }
     expand_words<Format>(planes, words, expanded);
-    Lookahead lookahead(planes + kPieceBytes, kPieceBytes, ceil_div(product.tokens, kFloatShape.tokens));
+    SlicePrefetcher prefetcher(planes + kChunkBytes, kChunkBytes,
+                               ceil_div(product.tokens, kFloatShape.tokens));
     for_token_groups<kFloatShape>(product.tokens, [&]<Shape S>(size_t token) {
-      lookahead.advance();
-      multiply_piece<S>(expanded, words * kWordInputs<Format>, inputs + token * stride + input, stride,
+      prefetcher.advance();
+      multiply_chunk<S>(expanded, words * kWordInputs<Format>, inputs + token * stride + input, stride,
                         product.sums + token * tiles::kPanelRows);
     });
   }

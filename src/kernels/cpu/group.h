@@ -52,11 +52,12 @@ template <Coding C, Shape S>
     const Floats offset = splat(C.group == tiles::kTileInputs ? block.offset : block.half_offsets[part]);
     Floats input_scale = splat(block.scale);
     pin(input_scale);
-    const Floats centring = offset * splat(-static_cast<float>(C.centre) / offset_factor(C.group));
+    const Floats zero_point_term = offset * splat(-static_cast<float>(C.zero_point) / offset_factor(C.group));
     HEXATILE_UNROLL for (uint32_t vector = 0; vector < S.vectors; ++vector) {
       float* sum = sums + token * tiles::kPanelRows + row_of(vector);
       const Floats dot = to_floats(dots[token][vector]);
-      const Floats scaled = C.centre != 0 ? mul_add(dot, input_scale, centring) : dot * input_scale;
+      const Floats scaled =
+          C.zero_point != 0 ? mul_add(dot, input_scale, zero_point_term) : dot * input_scale;
       const auto& [scale, bias] = affines[vector];
       const Floats total = mul_add(scaled, scale, load(sum));
       store(sum, C.has_bias ? mul_add(bias, offset, total) : total);

@@ -13,18 +13,19 @@ namespace hexatile::kernels::HEXATILE_ISA {
 struct InputBlock {
   int8_t values[tiles::kTileInputs];  // -127 to 127
   float scale;
-  // The sums of what the values stand for, times offset_factor(): of all 32, and of each 16.
+  // The sums of the dequantised values, times offset_factor(): of all 32, and of each 16.
   float offset;
   float half_offsets[2];
 };
 static_assert(sizeof(InputBlock) == 48, "prepared_bytes() allows a byte and a half for each input");
 
-// Minus the commonest centre for each size of group, so that those formats add an offset as it is.
+// The negated zero point that is most common for each group size. Formats that have it add the offset
+// unscaled.
 constexpr float offset_factor(uint32_t group) { return group == 32 ? -8 : -32; }
 
 inline void quantise_block(const float* values, InputBlock& block) {
   constexpr uint32_t kVectors = tiles::kTileInputs / kLanes;
-  // Magnitudes are compared as integers, so that a NaN wins and spoils the result as it should.
+  // Magnitudes are compared as integers, so that a NaN is the largest and propagates to the result.
   Ints largest{};
   const auto include = [&](Floats more) { largest = largest > bits_of(more) ? largest : bits_of(more); };
   HEXATILE_UNROLL for (uint32_t i = 0; i < kVectors; ++i) include(abs(load(values + i * kLanes)));

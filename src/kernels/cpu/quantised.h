@@ -73,7 +73,7 @@ template <class Format>
   HEXATILE_ROLLED for (uint32_t tile = 0; tile < slice.tile_count; ++tile, inputs += sizeof(InputBlock)) {
     const std::byte* plane = slice.low_plane(tile);
     HEXATILE_ROLLED for (uint32_t first = 0; first < kPanelVectors; first += kShape.vectors) {
-      const Streams<kStripBytes> streams(position);
+      const StreamPrefetcher<kStripBytes> streams(position);
       position += kStripBytes;
       const uint32_t row = first / 2 * kLanes;
       HEXATILE_UNROLL for (uint32_t part = 0; part < kParts; ++part) {
@@ -95,21 +95,21 @@ template <class Format>
   }
 }
 
-// Where signed codes are free, expansion takes the centre off.
+// Where signed codes cost no more than unsigned ones, expansion subtracts the zero point.
 constexpr Coding expanded_coding(Coding coding) {
   return kSignedDot ? Coding{8, 0, coding.group, coding.has_bias} : coding;
 }
 
 template <class Format>
 void expand_codes(Slice<Format> slice, ExpandedSlice& __restrict out) {
-  constexpr auto kCentre = static_cast<uint8_t>(kSignedDot ? coding_of<Format>().centre : 0);
+  constexpr auto kZeroPoint = static_cast<uint8_t>(kSignedDot ? coding_of<Format>().zero_point : 0);
   HEXATILE_ROLLED for (uint32_t tile = 0; tile < slice.tile_count; ++tile) {
     HEXATILE_ROLLED for (uint32_t first = 0; first < kPanelVectors; first += 2) {
       const std::byte* plane = slice.low_plane(tile) + size_t{2} * first * kLanes;
       HEXATILE_UNROLL for (uint32_t step = 0; step < tiles::kTileGroups; step += 2) {
         HEXATILE_UNROLL for (uint32_t upper = 0; upper < 2; ++upper) {
-          Codes even = read_codes<Format>(plane, step, 0, upper) - kCentre;
-          Codes odd = read_codes<Format>(plane, step + 1, 0, upper) - kCentre;
+          Codes even = read_codes<Format>(plane, step, 0, upper) - kZeroPoint;
+          Codes odd = read_codes<Format>(plane, step + 1, 0, upper) - kZeroPoint;
 #ifdef HEXATILE_PAIRED_STEPS
           pair_steps(even, odd);
 #endif
@@ -124,15 +124,15 @@ void expand_codes(Slice<Format> slice, ExpandedSlice& __restrict out) {
 
 template <Coding C, Shape S>
 [[gnu::noinline]] void multiply_expanded(const ExpandedSlice& slice, uint32_t groups, const std::byte* inputs,
-                                         size_t stride, float* sums, Lookahead& lookahead) {
+                                         size_t stride, float* sums, SlicePrefetcher& prefetcher) {
   constexpr uint32_t kParts = tiles::kTileInputs / C.group;
   HEXATILE_ROLLED for (size_t group = 0; group < groups; ++group) {
-    lookahead.advance();
+    prefetcher.advance();
     const std::byte* block = inputs + group / kParts * sizeof(InputBlock);
     const uint32_t part = group % kParts;
     const auto* values = reinterpret_cast<const int8_t*>(block) + part * C.group;
     HEXATILE_ROLLED for (size_t first = 0; first < kPanelVectors; first += S.vectors) {
-      // Otherwise every input is loaded ahead of this loop, into registers that are not there.
+      // Without this barrier, the compiler hoists every input's load out of the loop and spills registers.
       __asm__ volatile("" ::: "memory");
       const auto codes = [&](size_t step, size_t vector) {
         return slice.codes[group * C.steps() + step][first + vector];
@@ -171,11 +171,11 @@ void multiply_quantised(const PanelProduct& product) {
     }
     expand_codes(slice, expanded);
     const uint32_t groups = count / kCoding.group;
-    Lookahead lookahead(slice.data + slice.kBytes, slice.kBytes,
-                        groups * ceil_div(product.tokens, kPrefillShape.tokens));
+    SlicePrefetcher prefetcher(slice.data + slice.kBytes, slice.kBytes,
+                               groups * ceil_div(product.tokens, kPrefillShape.tokens));
     for_token_groups<kPrefillShape>(product.tokens, [&]<Shape S>(size_t token) {
       multiply_expanded<kCoding, S>(expanded, groups, inputs + token * stride, stride,
-                                    product.sums + token * tiles::kPanelRows, lookahead);
+                                    product.sums + token * tiles::kPanelRows, prefetcher);
     });
   }
 }

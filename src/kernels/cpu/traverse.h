@@ -6,20 +6,20 @@
 #include "base/sizes.h"
 #include "kernels/cpu/isa.h"
 
-// Walking over tokens, and ahead of the weights. A prefetch never faults, and what lies past a panel's end
+// Loops over tokens, and prefetching of weights. A prefetch never faults, and what lies past a panel's end
 // is usually the next panel.
 namespace hexatile::kernels::HEXATILE_ISA {
 
-// Beyond this, it pays to expand the weights once for all tokens.
+// With more tokens than this, it is faster to expand the weights once for all tokens.
 inline constexpr uint32_t kMaxDirectTokens = 2;
 
 // Some cores read memory faster in several streams than in one. So while a kernel works through a window of
 // addresses in order, it prefetches the next window into the L2 cache as that many streams.
 template <uint32_t kBytes>
-class Streams {
+class StreamPrefetcher {
  public:
   // For a kernel that is about to use kBytes from `position`.
-  explicit Streams(const std::byte* position) {
+  explicit StreamPrefetcher(const std::byte* position) {
     const size_t offset = reinterpret_cast<uintptr_t>(position) % kWindowBytes;
     first_ = reinterpret_cast<uintptr_t>(position) - offset + kWindowBytes + offset / kStreams;
   }
@@ -41,21 +41,21 @@ class Streams {
   uintptr_t first_;
 };
 
-// Brings the next slice into the L2 cache, spread over the `turns` that the work on this one takes.
-class Lookahead {
+// Brings the next slice into the L2 cache, a little in each of the `steps` of the work on this one.
+class SlicePrefetcher {
  public:
-  Lookahead(const std::byte* next, uint32_t bytes, uint32_t turns)
-      : next_(next), turn_bytes_(ceil_div(bytes, turns)) {}
+  SlicePrefetcher(const std::byte* next, uint32_t bytes, uint32_t steps)
+      : next_(next), step_bytes_(ceil_div(bytes, steps)) {}
 
   void advance() {
     const std::byte* from = next_;
-    next_ += turn_bytes_;
+    next_ += step_bytes_;
     HEXATILE_ROLLED for (; from < next_; from += kLineBytes) __builtin_prefetch(from, 0, 2);
   }
 
  private:
   const std::byte* next_;
-  uint32_t turn_bytes_;
+  uint32_t step_bytes_;
 };
 
 // Calls work<Shape>(first token) with whole groups of S.tokens, then with one narrower shape for the rest.

@@ -3,7 +3,7 @@
 namespace hexatile::kernels::HEXATILE_ISA {
 namespace {
 
-// `values` of a row, a multiple of kLanes, as floats.
+// Decodes the first `values` of a row, a multiple of kLanes, to floats.
 template <Type Format>
 [[gnu::always_inline]] inline void decode_row(const std::byte* row, uint32_t values, float* out) {
   if constexpr (Format == Type::kF16) {
@@ -34,7 +34,7 @@ template <Type Format>
 void decode_rows(const std::byte* row, size_t stride, uint32_t count, uint32_t size, float* out) {
   const uint32_t bytes = row_bytes(Format, size);
   for (uint32_t cell = 0; cell < count; ++cell, row += stride, out += padded_size(size)) {
-    // Cells are too far apart for the hardware to fetch the next block.
+    // Cells are too far apart for the hardware's prefetcher, so this prefetches the next block.
     const uintptr_t ahead = reinterpret_cast<uintptr_t>(row) + kMaskBlock * stride;
     for (uint32_t i = 0; i < bytes + 32; i += 64)
       __builtin_prefetch(reinterpret_cast<const void*>(ahead + i), 0, 2);
@@ -43,7 +43,7 @@ void decode_rows(const std::byte* row, size_t stride, uint32_t count, uint32_t s
 }
 
 void start(const QueryTile& tile, bool with_sinks) {
-  for (uint32_t row = 0; row < tile.row_room; row += kLanes) {
+  for (uint32_t row = 0; row < tile.padded_rows; row += kLanes) {
     store(tile.maxima + row, splat(kNoScore));
     store(tile.sums + row, splat(0));
   }
@@ -72,7 +72,7 @@ void merge(const QueryTile& tile, const QueryTile& other, uint32_t row) {
 
 void finish(const QueryTile& tile, Interval rows) {
   for (uint32_t row = rows.begin; row < rows.end; row += kLanes) {
-    const uint32_t count = up_to(kLanes, rows.end - row);
+    const uint32_t count = min_of(kLanes, rows.end - row);
     const Mask seen = greater(load_first(tile.maxima + row, count), splat(kNoScore));
     const Floats sums = max(load_first(tile.sums + row, count), splat(0x1p-20F));
     store_first(tile.factors + row, select(seen, reciprocal(sums), splat(0)), count);
@@ -96,7 +96,7 @@ void finish(const QueryTile& tile, Interval rows) {
 MaskSummary summarise_mask(const uint16_t* mask, uint32_t cells) {
   MaskSummary summary;
   for (uint32_t first = 0, bit = 1; first < cells; first += kMaskBlock, bit <<= 1) {
-    const uint32_t count = up_to(kMaskBlock, cells - first);
+    const uint32_t count = min_of(kMaskBlock, cells - first);
     uint16_t visible = 0;
     uint16_t masked = 0;
     uint16_t biased = 0;

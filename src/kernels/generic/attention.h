@@ -6,10 +6,10 @@
 // What the attention methods of one instruction set share.
 namespace hexatile::kernels::HEXATILE_ISA {
 
-// So far below kNoScore that its weight is zero, yet finite.
+// The score of a masked cell. It is finite, but so far below kNoScore that its weight is zero.
 inline constexpr float kHiddenScore = 2 * kNoScore;
 
-inline uint32_t up_to(uint32_t limit, uint32_t count) { return count < limit ? count : limit; }
+inline uint32_t min_of(uint32_t limit, uint32_t count) { return count < limit ? count : limit; }
 
 // 2^x for x <= 0, within 2e-5, and zero from -126 down.
 inline Floats weight_of(Floats x) {
@@ -24,7 +24,7 @@ inline Floats apply_mask(Floats scores, Floats mask, Floats slopes) {
   return select(greater(mask, splat(kNoScore)), mul_add(mask, slopes, scores), splat(kHiddenScore));
 }
 
-// Raises the maxima of kLanes rows to their peaks in a block, and sets their factors.
+// Updates the running maxima of kLanes rows with a block's `peaks`, and sets their rescaling factors.
 inline Floats raise_maxima(const QueryTile& tile, uint32_t row, Floats peaks) {
   const Floats before = load(tile.maxima + row);
   const Floats after = max(before, peaks);
@@ -40,14 +40,14 @@ inline void add_to_sums(const QueryTile& tile, uint32_t row, Floats weights) {
 // Decodes cells of one head into tile.decoded, as padded rows.
 void decode_cells(const QueryTile& tile, const CacheBlock& block, uint32_t head, Interval cells,
                   uint32_t size);
-// Zeroes what is not finite there, which a weight of zero would not cancel.
+// Zeroes the infinities and NaNs in tile.decoded, which a weight of zero would not cancel.
 void drop_non_finite(const QueryTile& tile, uint32_t cells, uint32_t size);
 
-// Caps and masks the products in tile.scores, which has a row after another, and raises the rows' maxima.
+// Caps and masks the products in tile.scores, which is row-major, and raises the rows' maxima.
 // Scores are hidden from the block's end to the next multiple of kLanes.
 void finish_scores(const QueryTile& tile, const CacheBlock& block);
-// Once tile.spare has the sum of each row's weights.
-void add_spare_to_sums(const QueryTile& tile);
+// Adds tile.row_temp, which holds the sum of each row's weights, to the running sums.
+void add_row_sums(const QueryTile& tile);
 
 // sums[i][j] += a[i * a_row + k * a_step] * b[k * b_step + j * kLanes], for each k below `depth`.
 template <uint32_t Rows, uint32_t Vectors>

@@ -10,7 +10,7 @@ void prepare(const QueryTile& tile) {
   for (uint32_t row = 0; row < tile.heads * tile.head_rows; ++row) {
     float* scaled = tile.queries + row * padded_size(size);
     for (uint32_t i = 0; i < size; i += kLanes) {
-      store(scaled + i, load_first(tile.row[row].query + i, up_to(kLanes, size - i)) * scale);
+      store(scaled + i, load_first(tile.row[row].query + i, min_of(kLanes, size - i)) * scale);
     }
   }
   clear_outputs(tile, tile.heads * tile.head_rows);
@@ -51,11 +51,11 @@ Floats products(const float* query, const float* keys, uint32_t size) {
   return fold<kLanes>(sums);
 }
 
-void weigh(const QueryTile& tile, const CacheBlock& keys) {
+void compute_weights(const QueryTile& tile, const CacheBlock& keys) {
   const uint32_t size = tile.shape.key_size;
   for (uint32_t first = 0; first < keys.count; first += kLanes) {
     for (uint32_t head = 0; head < tile.heads; ++head) {
-      decode_cells(tile, keys, head, {first, up_to(keys.count, first + kLanes)}, size);
+      decode_cells(tile, keys, head, {first, min_of(keys.count, first + kLanes)}, size);
       for (uint32_t row = head * tile.head_rows; row < (head + 1) * tile.head_rows; ++row) {
         store(tile.scores + row * tile.block_cells + first,
               products(tile.queries + row * padded_size(size), tile.decoded, size));
@@ -72,9 +72,9 @@ void weigh(const QueryTile& tile, const CacheBlock& keys) {
       store(scores, weights);
       sum += weights;
     }
-    store_first(tile.spare + row, sum_lanes(sum), 1);
+    store_first(tile.row_temp + row, sum_lanes(sum), 1);
   }
-  add_spare_to_sums(tile);
+  add_row_sums(tile);
 }
 
 template <uint32_t Rows>
@@ -89,7 +89,7 @@ void add_cells(const QueryTile& tile, Interval rows, Interval cells) {
 
 void accumulate(const QueryTile& tile, const CacheBlock& values) {
   for (uint32_t first = 0; first < values.count; first += kDecodedCells) {
-    const Interval cells{first, up_to(values.count, first + kDecodedCells)};
+    const Interval cells{first, min_of(values.count, first + kDecodedCells)};
     for (uint32_t head = 0; head < tile.heads; ++head) {
       decode_cells(tile, values, head, cells, tile.shape.value_size);
       if (values.masked) drop_non_finite(tile, cells.end - first, tile.shape.value_size);
@@ -107,7 +107,7 @@ Floats finish_row(const QueryTile& tile, const CacheBlock& block, uint32_t row) 
   Floats peak = splat(kHiddenScore);
   for (uint32_t i = 0; i < plain; i += kLanes) peak = max(peak, load(scores + i));
   for (uint32_t i = plain; i < block.count; i += kLanes) {
-    const uint32_t count = up_to(kLanes, block.count - i);
+    const uint32_t count = min_of(kLanes, block.count - i);
     Floats score = load(scores + i);
     if (capped) score = tanh(score) * splat(tile.shape.cap);
     if (block.masked)
@@ -124,15 +124,15 @@ Floats finish_row(const QueryTile& tile, const CacheBlock& block, uint32_t row) 
 // Each step covers all rows, so that no scalar load waits for the vector store just before it.
 void finish_scores(const QueryTile& tile, const CacheBlock& block) {
   const uint32_t rows = tile.heads * tile.head_rows;
-  for (uint32_t row = 0; row < rows; ++row) store_first(tile.spare + row, finish_row(tile, block, row), 1);
-  for (uint32_t row = 0; row < rows; row += kLanes) raise_maxima(tile, row, load(tile.spare + row));
+  for (uint32_t row = 0; row < rows; ++row) store_first(tile.row_temp + row, finish_row(tile, block, row), 1);
+  for (uint32_t row = 0; row < rows; row += kLanes) raise_maxima(tile, row, load(tile.row_temp + row));
 }
 
-void add_spare_to_sums(const QueryTile& tile) {
+void add_row_sums(const QueryTile& tile) {
   const uint32_t rows = tile.heads * tile.head_rows;
-  for (uint32_t row = 0; row < rows; row += kLanes) add_to_sums(tile, row, load(tile.spare + row));
+  for (uint32_t row = 0; row < rows; row += kLanes) add_to_sums(tile, row, load(tile.row_temp + row));
 }
 
-constinit const AttentionMethod kNarrowAttention = {prepare, weigh, accumulate};
+constinit const AttentionMethod kNarrowAttention = {prepare, compute_weights, accumulate};
 
 }  // namespace hexatile::kernels::HEXATILE_ISA

@@ -20,7 +20,7 @@ void prepare(const QueryTile& tile) {
   const uint32_t rows = (tile.head_rows + kPanel - 1) / kPanel * kPanel;
   const float scale = tile.shape.query_scale;
   for (uint32_t row = 0; row < rows; ++row) {
-    // The last row fills its panel.
+    // The last row is repeated to fill its panel.
     const float* query = tile.row[row < tile.head_rows ? row : tile.head_rows - 1].query;
     float* column = tile.queries + row / kPanel * kPanel * size + row % kPanel;
     for (size_t i = 0; i < size; ++i) column[i * kPanel] = query[i] * scale;
@@ -49,7 +49,7 @@ void mask_scores(const QueryTile& tile, const CacheBlock& block, uint32_t first_
   for (uint32_t lane = 0; lane < kPanel; ++lane) {
     const QueryRow& row = tile.row[first_row + lane < tile.head_rows ? first_row + lane : tile.head_rows - 1];
     for (uint32_t i = 0; i < block.count && row.mask != converted; i += kLanes) {
-      store(values + i, load_halves(row.mask + block.first + i, up_to(kLanes, block.count - i)));
+      store(values + i, load_halves(row.mask + block.first + i, min_of(kLanes, block.count - i)));
     }
     converted = row.mask;
     slopes[lane] = row.slope;
@@ -62,7 +62,7 @@ void mask_scores(const QueryTile& tile, const CacheBlock& block, uint32_t first_
   }
 }
 
-void soften_panel(const QueryTile& tile, uint32_t first_row, uint32_t cells, float* scores) {
+void softmax_panel(const QueryTile& tile, uint32_t first_row, uint32_t cells, float* scores) {
   const float* end = scores + cells * kPanel;
   Floats maxima[kVectors];
   for (Floats& maximum : maxima) maximum = splat(kHiddenScore);
@@ -83,7 +83,7 @@ void soften_panel(const QueryTile& tile, uint32_t first_row, uint32_t cells, flo
   for (uint32_t j = 0; j < kVectors; ++j) add_to_sums(tile, first_row + j * kLanes, sums[j]);
 }
 
-void weigh(const QueryTile& tile, const CacheBlock& keys) {
+void compute_weights(const QueryTile& tile, const CacheBlock& keys) {
   decode_cells(tile, keys, 0, {0, keys.count}, tile.shape.key_size);
   for (uint32_t row = 0; row < tile.head_rows; row += kPanel) {
     float* scores = tile.scores + row * kMaskBlock;
@@ -92,7 +92,7 @@ void weigh(const QueryTile& tile, const CacheBlock& keys) {
       store(scores + i, tanh(load(scores + i)) * splat(tile.shape.cap));
     }
     if (keys.masked) mask_scores(tile, keys, row, scores);
-    soften_panel(tile, row, keys.count, scores);
+    softmax_panel(tile, row, keys.count, scores);
   }
 }
 
@@ -107,7 +107,7 @@ void accumulate(const QueryTile& tile, const CacheBlock& values) {
 
 }  // namespace
 
-constinit const AttentionMethod kWideAttention = {prepare, weigh, accumulate};
+constinit const AttentionMethod kWideAttention = {prepare, compute_weights, accumulate};
 
 }  // namespace hexatile::kernels::HEXATILE_ISA
 

@@ -39,7 +39,7 @@ inline Floats tanh(Floats x) {
   const Floats magnitude = min(abs(x), splat(20));
   const Floats decay = exp(magnitude * splat(-2));
   const Floats large = (splat(1) - decay) * reciprocal(splat(1) + decay);
-  // The quotient cancels near zero.
+  // Near zero the quotient loses precision, so a series takes over.
   const Floats small =
       magnitude * polynomial(magnitude * magnitude, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315);
   return from_bits(bits_of(abs(select(greater(splat(0.125F), magnitude), small, large))) | sign_of(x));

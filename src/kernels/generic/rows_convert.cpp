@@ -1,4 +1,4 @@
-// Conversions between floats and the types of the KV cache. Other types take the scalar route.
+// Conversions between floats and the types of the KV cache. Other types use the scalar code in tiles/.
 #include <array>
 
 #include "base/half.h"

@@ -15,7 +15,7 @@ Floats gelu(Floats x) {
 
 Floats softplus(Floats x) { return relu(x) + log_one_plus(exp(negate(abs(x)))); }
 
-// exp() stops at 88, a little short of where floats do.
+// exp() is capped at 88, but floats overflow only above 88.72. This covers the gap, and then gives infinity.
 Floats exp_to_infinity(Floats x) {
   const Floats root = exp(x * splat(0.5F));
   const Floats large = select(greater(x, splat(88.72283F)), splat(__builtin_inff()), root * root);
@@ -44,8 +44,8 @@ void combine(Function function, const float* a, const float* b, bool scalar, uin
 }
 
 template <class Activation>
-void gate_rows(Activation activation, const wire::Glu& glu, const float* gate, const float* up,
-               uint32_t count, float* out) {
+void glu_rows(Activation activation, const wire::Glu& glu, const float* gate, const float* up, uint32_t count,
+              float* out) {
   if (glu.limit == 0 && glu.up_offset == 0) {
     return map(count, out, [&](Floats g, Floats u) { return activation(g) * u; }, gate, up);
   }
@@ -122,7 +122,7 @@ void unary(const wire::Unary& unary, const float* x, uint32_t count, float* out)
 }
 
 void glu(const wire::Glu& glu, const float* gate, const float* up, uint32_t count, float* out) {
-  const auto run = [&](auto activation) { gate_rows(activation, glu, gate, up, count, out); };
+  const auto run = [&](auto activation) { glu_rows(activation, glu, gate, up, count, out); };
   switch (glu.activation) {
     case wire::Activation::kRelu:
       return run([](Floats value) { return relu(value); });

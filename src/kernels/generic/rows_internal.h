@@ -6,7 +6,7 @@
 // The members of RowKernels, for one instruction set.
 namespace hexatile::kernels::HEXATILE_ISA::rows {
 
-// Calls body(first, lanes) for each vector of a row. The count of lanes is a constant but for the tail.
+// Calls body(first, lanes) for each vector of a row. `lanes` is the constant kLanes, except in the tail.
 template <class Body>
 [[gnu::always_inline]] inline void for_each_vector(uint32_t count, Body&& body) {
   uint32_t first = 0;

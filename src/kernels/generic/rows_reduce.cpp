@@ -93,7 +93,7 @@ void rank(const float* x, uint32_t count, bool descending, uint32_t* ranks) {
       const Ints other_key = sort_keys(from_bits(splat_int(std::bit_cast<int32_t>(x[other]))), flip);
       const Floats smaller = select(greater(keys, other_key), one, zero);
       const Floats not_larger = select(greater(other_key, keys), zero, one);
-      // An equal value comes before the lanes that follow it.
+      // Ties keep their order: an equal value counts as smaller for the lanes after it.
       const uint32_t up_to_other = other < first ? 0 : other - first + 1;
       before =
           before + bits_of(up_to_other == 0        ? not_larger

@@ -19,7 +19,7 @@ Floats sine(Ints phase) {
   return x * polynomial(x * x, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880, -1.0F / 39916800);
 }
 
-// For the butterfly at each distance within a vector: the sign bit in the lanes that subtract themselves.
+// For the butterfly at each distance within a vector: the sign bit, in the lanes that are negated.
 constexpr auto kButterflySigns = [] {
   std::array<std::array<float, kLanes>, std::countr_zero(kLanes)> signs{};
   for (uint32_t stage = 0; stage < signs.size(); ++stage) {
@@ -42,10 +42,10 @@ void cosine_sine(const uint32_t* phases, uint32_t count, float magnitude, float*
 }
 
 void rotate_neighbours(const float* x, const float* cosines, const float* sines, uint32_t count, float* out) {
-  const auto turn = [](Floats value, Floats c, Floats s) {
+  const auto rotate = [](Floats value, Floats c, Floats s) {
     return mul_add(swap_lanes(value, 1), s, value * c);
   };
-  map(count, out, turn, x, cosines, sines);
+  map(count, out, rotate, x, cosines, sines);
 }
 
 void rotate_halves(const float* x, const float* cosines, const float* sines, uint32_t pairs, float* out) {

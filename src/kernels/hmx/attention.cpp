@@ -1,4 +1,4 @@
-// The two matrix products of attention, and what becomes of the second.
+// The two matrix products of attention, and the accumulation of the second into the outputs.
 #include "kernels/hmx/attention.h"
 
 #include "platform/hexagon/hmx.h"
@@ -78,7 +78,7 @@ void accumulate(const ScoreTile& tile) {
     broadcast.next();
     const std::byte* products = tile.products.outputs + pair * kVectorBytes;
     float* outputs = rows.outputs + 2 * pair * size;
-    HEXATILE_KEEPS_QFLOAT
+    HEXATILE_NO_PIPELINING
     for (uint32_t column = 0; column < columns; ++column, products += kHalfTileBytes, outputs += kLanes) {
       const Vector halves = raw::load(products);
       largest = Q6_Vh_vmax_VhVh(largest, half_magnitudes(halves));
@@ -90,7 +90,7 @@ void accumulate(const ScoreTile& tile) {
     }
     sums = Q6_V_valign_VVI(raw::load(products), sums, 4);
   }
-  watch(tile.alarm, largest);
+  flag_overflow(tile.overflow_flag, largest);
   add_to_sums(rows, 0, widen_halves({Q6_V_hi_W(Q6_Wuw_vunpack_Vuh(sums))}) * splat(1 << kSumBits));
 }
 
@@ -103,7 +103,7 @@ constinit const AttentionTileKernels kAttentionTileKernels = {
     .pack_queries = pack_queries,
     .multiply_keys = multiply_keys,
     .multiply_values = multiply_values,
-    .soften = soften_scores,
+    .softmax = softmax_tile,
     .pack_shifts = pack_shifts,
     .accumulate = accumulate,
 };

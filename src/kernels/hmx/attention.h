@@ -9,14 +9,15 @@ namespace hexatile::kernels::hvx {
 inline constexpr uint32_t kRowPairs = kScoreRows / 2;
 
 // Powers of two keep small numbers out of FP16's subnormals. Queries are scaled up, and HMX's bias block
-// undoes that. The greatest weight is 2^kWeightBits, and HMX delivers weighted sums over 2^kSumBits.
+// undoes that. The greatest weight is 2^kWeightBits, and HMX divides the weighted sums by 2^kSumBits.
 inline constexpr int32_t kQueryBits = 4;
 inline constexpr int32_t kWeightBits = 8;
 inline constexpr int32_t kSumBits = 3;
 
-// Raises the alarm if any of these magnitudes of halves has reached `limit`.
-inline void watch(std::byte* alarm, Vector magnitudes, uint16_t limit = 0x7BFF) {
-  raw::store(alarm, Q6_V_vor_VV(raw::load(alarm), Q6_Vuh_vsub_VuhVuh_sat(magnitudes, splat_half(limit - 1))));
+// Sets the flag if any of these FP16 magnitudes has reached `limit`.
+inline void flag_overflow(std::byte* overflow_flag, Vector magnitudes, uint16_t limit = 0x7BFF) {
+  raw::store(overflow_flag, Q6_V_vor_VV(raw::load(overflow_flag),
+                                        Q6_Vuh_vsub_VuhVuh_sat(magnitudes, splat_half(limit - 1))));
 }
 
 // Copies a vector's words to all its lanes, one after another.
@@ -43,8 +44,8 @@ class WordBroadcast {
 
 void pack_keys(const CacheBlock& block, const AttentionTileKernels::Packing& packing);
 void pack_values(const CacheBlock& block, const AttentionTileKernels::Packing& packing);
-void pack_queries(const QueryTile& rows, std::byte* tiles, std::byte* alarm);
-bool soften_scores(const ScoreTile& tile, const float* centres);
+void pack_queries(const QueryTile& rows, std::byte* tiles, std::byte* overflow_flag);
+bool softmax_tile(const ScoreTile& tile, const float* centres);
 const std::byte* pack_shifts(const ScoreTile& tile, std::byte* shifts);
 
 }  // namespace hexatile::kernels::hvx

@@ -6,13 +6,14 @@ namespace {
 
 using Packing = AttentionTileKernels::Packing;
 
-// Through FP32 products, which round correctly.
+// It multiplies in FP32, which rounds correctly.
 Vector dequantise(Vector quants, Vector scales) { return to_hf(qf32_mul_hf(hf_from_int(quants), scales)); }
 
 template <Type Format>
-Vector watched_scales(const Packing& packing, uint32_t offset) {
+Vector checked_scales(const Packing& packing, uint32_t offset) {
   const Vector scales = scales_at(packing.columns, offset);
-  watch(packing.alarm, half_magnitudes(scales), half_power_of_two(Format == Type::kQ8_0 ? 9 : 13) - 1);
+  flag_overflow(packing.overflow_flag, half_magnitudes(scales),
+                half_power_of_two(Format == Type::kQ8_0 ? 9 : 13) - 1);
   return scales;
 }
 
@@ -25,7 +26,7 @@ void pack_key_head(const Packing& packing, uint32_t offset, std::byte* out) {
     for (uint32_t i = bytes; i % kHalfTileBytes != 0; i += kVectorBytes) raw::store(out + i, Q6_V_vzero());
   } else {
     for (uint32_t part = 0; part < packing.size / kPartValues; ++part, offset += part_bytes(Format)) {
-      const Vector scale = watched_scales<Format>(packing, offset);
+      const Vector scale = checked_scales<Format>(packing, offset);
       const Vector scales = Q6_Vh_vshuffe_VhVh(scale, scale);
       const KeyPairs<Format> keys(packing.columns, offset);
       Pair quants[8];
@@ -45,7 +46,7 @@ template <Type Format>
 void pack_value_part(const CacheBlock& block, const Packing& packing, uint32_t offset, uint32_t values,
                      std::byte* out) {
   Vector scales = Q6_V_vzero();
-  if constexpr (Format != Type::kF16) scales = Q6_Vh_vdeal_Vh(watched_scales<Format>(packing, offset));
+  if constexpr (Format != Type::kF16) scales = Q6_Vh_vdeal_Vh(checked_scales<Format>(packing, offset));
   const Predicate wanted = first_bytes(4 * values);
   const uint32_t stride = block.stride;
   const std::byte* cell = block.data + offset;
@@ -85,7 +86,7 @@ void pack_values(const CacheBlock& block, const Packing& packing) {
       for (uint32_t part = 0; part < packing.chunk.value_tiles; ++part) {
         const uint32_t left = packing.size - part * kPartValues;
         pack_value_part<Format>(block, packing, head * block.head_stride + part * part_bytes(Format),
-                                up_to(kPartValues, left),
+                                min_of(kPartValues, left),
                                 packing.chunk.values + head * packing.head_bytes +
                                     (part * 2 * packing.chunk.blocks + packing.group) * kHalfTileBytes);
       }
@@ -93,14 +94,15 @@ void pack_values(const CacheBlock& block, const Packing& packing) {
   });
 }
 
-void pack_queries(const QueryTile& rows, std::byte* tiles, std::byte* alarm) {
+void pack_queries(const QueryTile& rows, std::byte* tiles, std::byte* overflow_flag) {
   const HeadShape& shape = rows.shape;
-  // Scores stay in bits under a cap too: products over the cap would be tiny.
+  // With a soft cap, the division by the cap is left for later: it would make the products too small for
+  // FP16.
   const Vector scale = splat(shape.query_scale * (shape.cap != 0 ? shape.cap : 1) * (1 << kQueryBits)).vector;
   const QueryRow* row = rows.row;
   Vector largest = Q6_V_vzero();
   for (uint32_t i = 0; i < shape.key_size; i += kLanes, tiles += kHalfTileBytes) {
-    const uint32_t bytes = 4 * up_to(kLanes, shape.key_size - i);
+    const uint32_t bytes = 4 * min_of(kLanes, shape.key_size - i);
     const Predicate wanted = first_bytes(bytes);
     for (uint32_t pair = 0; pair < kRowPairs; pair += 4) {
       Vector values[8];
@@ -115,7 +117,7 @@ void pack_queries(const QueryTile& rows, std::byte* tiles, std::byte* alarm) {
       }
     }
   }
-  watch(alarm, largest);
+  flag_overflow(overflow_flag, largest);
   clear_outputs(rows, kScoreRows);
 }
 

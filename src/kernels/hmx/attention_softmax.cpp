@@ -9,7 +9,7 @@ constexpr uint16_t kLowestHalf = 0xFBFF;  // of a visible score: minus infinity 
 constexpr uint32_t kBlockBytes = 2 * kHalfTileBytes;
 
 uint32_t count_tiles(const ScoreTile& tile) { return 2 * __builtin_popcount(tile.products.visible); }
-bool needs_floats(const ScoreTile& tile) { return tile.rows.shape.cap != 0 || tile.mask.biased != 0; }
+bool needs_fp32(const ScoreTile& tile) { return tile.rows.shape.cap != 0 || tile.mask.biased != 0; }
 
 // The mask of one block, as the two vectors of a pair of rows.
 class BlockMask {
@@ -17,7 +17,7 @@ class BlockMask {
   BlockMask(const ScoreTile& tile, uint32_t block)
       : row_(tile.rows.row),
         first_(tile.first_cell + block * kMaskBlock),
-        bytes_(2 * up_to(kMaskBlock, tile.cells - first_)),
+        bytes_(2 * min_of(kMaskBlock, tile.cells - first_)),
         inside_(first_bytes(bytes_)) {}
 
   Pair operator()(uint32_t pair) const { return Q6_W_vshuff_VVR(of_row(2 * pair + 1), of_row(2 * pair), -2); }
@@ -40,7 +40,7 @@ Vector hide(Vector scores, Vector mask) {
                        Q6_Vuh_vmin_VuhVuh(scores, splat_half(kLowestHalf)));
 }
 
-// For a mask of zeros and minus infinities.
+// Applies a mask that holds only zeros and minus infinities.
 void hide_block(const BlockMask& mask, std::byte* scores) {
   for (uint32_t pair = 0; pair < kRowPairs; pair += 2, scores += 2 * kVectorBytes) {
     const Pair masks[2] = {mask(pair), mask(pair + 1)};
@@ -56,7 +56,7 @@ void hide_block(const BlockMask& mask, std::byte* scores) {
   }
 }
 
-// For a cap or any other mask, in FP32.
+// Applies a soft cap or any other mask, in FP32.
 void adjust_block(const ScoreTile& tile, const BlockMask& mask, const float* centres, std::byte* scores) {
   const float cap = tile.rows.shape.cap;
   const Floats inverse_cap = reciprocal(splat(cap != 0 ? cap : 1));
@@ -73,7 +73,8 @@ void adjust_block(const ScoreTile& tile, const BlockMask& mask, const float* cen
     // HMX cannot centre these products, since the mask may be what makes a score large.
     if (cap == 0) {
       const Predicate hidden = Q6_Q_vcmp_eq_VhVh(masks, splat_half(kHiddenHalf));
-      watch(tile.alarm, Q6_V_vand_QnV(hidden, half_magnitudes(products)), half_power_of_two(7));
+      flag_overflow(tile.overflow_flag, Q6_V_vand_QnV(hidden, half_magnitudes(products)),
+                    half_power_of_two(7));
     }
     const Qf32Pair wide = qf32_mul_hf(products, one);
     const Qf32Pair biases = qf32_mul_hf(masks, one);
@@ -87,7 +88,7 @@ void adjust_block(const ScoreTile& tile, const BlockMask& mask, const float* cen
 }
 
 void mask_scores(const ScoreTile& tile, const float* centres) {
-  const bool in_floats = needs_floats(tile);
+  const bool in_floats = needs_fp32(tile);
   const uint32_t visible = tile.products.visible;
   for (uint32_t left = in_floats ? visible : visible & tile.mask.masked; left != 0; left &= left - 1) {
     const uint32_t block = __builtin_ctz(left);
@@ -101,15 +102,15 @@ void mask_scores(const ScoreTile& tile, const float* centres) {
   }
 }
 
-// Halves Count vectors, so that word w ends up with the maxima of vector w modulo Count.
+// Reduces Count vectors to one, so that word w ends up with the maxima of vector w modulo Count.
 template <uint32_t Count>
 [[gnu::always_inline]] inline Vector fold_maxima(const Vector* vectors) {
   if constexpr (Count == 1) {
     return *vectors;
   } else {
-    const Pair traded = Q6_W_vshuff_VVR(fold_maxima<Count / 2>(vectors + Count / 2),
-                                        fold_maxima<Count / 2>(vectors), 2 * Count);
-    return max_hf(Q6_V_lo_W(traded), Q6_V_hi_W(traded));
+    const Pair swapped = Q6_W_vshuff_VVR(fold_maxima<Count / 2>(vectors + Count / 2),
+                                         fold_maxima<Count / 2>(vectors), 2 * Count);
+    return max_hf(Q6_V_lo_W(swapped), Q6_V_hi_W(swapped));
   }
 }
 
@@ -162,7 +163,7 @@ Ints ceiling(Floats values) {
 
 }  // namespace
 
-bool soften_scores(const ScoreTile& tile, const float* centres) {
+bool softmax_tile(const ScoreTile& tile, const float* centres) {
   mask_scores(tile, centres);
   Vector halves = attention_peaks(tile.products.scores, count_tiles(tile));
   // All rows see a block without a mask, so there minus infinity is an overflow.
@@ -170,11 +171,11 @@ bool soften_scores(const ScoreTile& tile, const float* centres) {
     halves = Q6_Vuh_vmin_VuhVuh(halves, splat_half(kLowestHalf));
   const Vector magnitudes =
       Q6_V_vand_QnV(Q6_Q_vcmp_eq_VhVh(halves, splat_half(kHiddenHalf)), half_magnitudes(halves));
-  watch(tile.alarm, magnitudes, half_power_of_two(15));
+  flag_overflow(tile.overflow_flag, magnitudes, half_power_of_two(15));
   const Floats peaks = widen_halves({Q6_V_lo_W(Q6_Wuw_vunpack_Vuh(halves))});
   const Mask seen = greater(peaks, splat(kNoScore));
-  if (centres == nullptr && first_lane(max_lanes(select(seen, abs(peaks), splat(0)))) > kLargestFineScore) {
-    store(tile.rows.spare, select(seen, to_floats(ceiling(peaks)), splat(0)));
+  if (centres == nullptr && first_lane(max_lanes(select(seen, abs(peaks), splat(0)))) > kMaxPreciseScore) {
+    store(tile.rows.row_temp, select(seen, to_floats(ceiling(peaks)), splat(0)));
     return false;
   }
   const Ints centre = centres != nullptr ? truncate(load(centres)) : splat_int(0);
@@ -187,8 +188,8 @@ bool soften_scores(const ScoreTile& tile, const float* centres) {
 
 // HMX multiplies the tile by one of ones, which adds up its 32 columns.
 const std::byte* pack_shifts(const ScoreTile& tile, std::byte* shifts) {
-  if (needs_floats(tile)) return nullptr;
-  const Floats shares = load(tile.rows.spare) * splat(-(1 << kQueryBits) / 32.0F);
+  if (needs_fp32(tile)) return nullptr;
+  const Floats shares = load(tile.rows.row_temp) * splat(-(1 << kQueryBits) / 32.0F);
   const Vector halves = Q6_Vh_vdeal_Vh(narrow_to_halves(shares).vector);
   WordBroadcast broadcast;
   for (uint32_t pair = 0; pair < kRowPairs; ++pair, broadcast.next()) {

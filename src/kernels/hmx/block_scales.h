@@ -13,7 +13,8 @@ inline std::array<Vector, 2> spread_rows(Vector halves) {
   return {Q6_V_lo_W(spread), Q6_V_hi_W(spread)};
 }
 
-// Codes of a format with offsets are taken from their middle, so that the product cancels less.
+// In a format with offsets, the middle code is subtracted from all codes, so that adding the offset cancels
+// less.
 constexpr int32_t centre_of(const tiles::Layout& layout) {
   return layout.has_offset ? 1 << (layout.low.width + layout.high.width - 1) : 0;
 }

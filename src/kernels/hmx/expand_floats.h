@@ -7,7 +7,7 @@
 // Float panels to HMX's weight tiles.
 namespace hexatile::kernels::hvx {
 
-// Makes whole tiles of a slice, with zeros. Returns how many word planes it then has.
+// Pads a slice to whole tiles with zeros. Returns how many word planes it then has.
 inline uint32_t pad_float_slice(Type type, std::byte* panel, uint32_t inputs) {
   const uint32_t planes = row_bytes(type, round_up(inputs, tiles::kTileInputs)) / 4;
   std::byte* next = panel + row_bytes(type, inputs) / 4 * tiles::kWordPlaneBytes;

@@ -51,7 +51,7 @@ class TileCodes {
   static constexpr int32_t kLowMask = (1 << kLayout.low.width) - 1;
   static constexpr int32_t kHighMask = ((1 << kLayout.high.width) - 1) << kLayout.low.width;
 
-  // Brings a plane's bits to bit `place` of each byte, among junk.
+  // Shifts a plane's bits to bit `place` of each byte. The other bits are undefined.
   Vector field(uint32_t plane, uint32_t width, uint32_t first_row, uint32_t group, uint32_t place) const {
     const tiles::BitPlace from = tiles::place_in_plane(width, first_row, group * tiles::kLaneInputs);
     const Vector bits = vectors_[plane + from.byte / kVectorBytes];

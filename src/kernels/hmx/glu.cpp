@@ -44,8 +44,8 @@ Vector scaled_sigmoid(Vector t) {
 
 // Both activations are gate * sigmoid(argument(gate)), where argument() multiplies by kToFixedLog.
 template <bool kLimited, class Argument>
-[[gnu::flatten, gnu::noinline]] void gate_sums(const wire::Glu& glu, const float* gates, float* ups,
-                                               uint32_t tokens, Argument argument) {
+[[gnu::flatten, gnu::noinline]] void glu_of_sums(const wire::Glu& glu, const float* gates, float* ups,
+                                                 uint32_t tokens, Argument argument) {
   constexpr uint32_t kTokensAtOnce = kLimited ? 1 : 2;  // so that their long chains interleave
   const float limit = glu.limit != 0 ? glu.limit : FLT_MAX;
   const Vector up_offset = splat(glu.up_offset).vector;
@@ -81,10 +81,10 @@ template <bool kLimited, class Argument>
 
 }  // namespace
 
-bool gate_by_sigmoid(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens) {
+bool sigmoid_glu(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens) {
   const auto run = [&](auto argument) {
-    if (glu.limit != 0 || glu.up_offset != 0) return gate_sums<true>(glu, gates, ups, tokens, argument);
-    gate_sums<false>(glu, gates, ups, tokens, argument);
+    if (glu.limit != 0 || glu.up_offset != 0) return glu_of_sums<true>(glu, gates, ups, tokens, argument);
+    glu_of_sums<false>(glu, gates, ups, tokens, argument);
   };
   if (glu.activation == wire::Activation::kSilu) {
     run([slope = glu.slope * kToFixedLog](Vector gate) {

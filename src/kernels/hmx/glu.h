@@ -6,7 +6,7 @@
 
 namespace hexatile::kernels::hvx {
 
-// HmxKernels::gate.
-bool gate_by_sigmoid(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens);
+// Implements HmxKernels::glu.
+bool sigmoid_glu(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens);
 
 }  // namespace hexatile::kernels::hvx

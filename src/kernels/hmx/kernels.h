@@ -11,7 +11,7 @@
 //
 // Each token, and each row of a slice of weights, is scaled by a power of two that brings its magnitudes
 // below 2^kOperandExponent. HMX then scales its sums down so far that no input can overflow a half, and
-// collect() undoes all three scales in FP32.
+// read_out() undoes all three scales in FP32.
 //
 // Within each four inputs, both operands' tiles hold the order 0, 2, 1, 3. That is the order in which
 // HVX widens the bytes of a panel.
@@ -30,7 +30,7 @@ struct TokenPair {
   std::byte* factors;  // a vector for each
 };
 
-// A slice of a panel, to become the tiles of rows 0-31, then those of rows 32-63.
+// A slice of a panel, to be expanded into the FP16 tiles of rows 0-31, then those of rows 32-63.
 struct Expansion {
   std::byte* panel;  // with room for whole tiles
   uint32_t inputs;
@@ -49,8 +49,8 @@ struct HmxProduct {
   std::byte* out;
 };
 
-// HMX's output tiles for one Expansion, two for every 32 tokens, to become floats.
-struct Collection {
+// HMX's output tiles for one Expansion, two for every 32 tokens, to be converted to F32 sums.
+struct Readout {
   const std::byte* tiles;
   uint32_t tokens;
   const std::byte* token_factors;
@@ -65,9 +65,9 @@ struct HmxKernels {
   void (*prepare)(const TokenPair& pair);
   std::array<void (*)(const Expansion&), kTypes.size()> expand;  // for every type that has tiles
   void (*multiply)(const HmxProduct& product);
-  void (*collect)(const Collection& collection);
-  // A GLU on the sums of two Collections, into `ups`. False if this activation is left to the row kernels.
-  bool (*gate)(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens);
+  void (*read_out)(const Readout& readout);
+  // A GLU on the sums of two Readouts, into `ups`. False if this activation is left to the row kernels.
+  bool (*glu)(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens);
 };
 
 }  // namespace hexatile::kernels

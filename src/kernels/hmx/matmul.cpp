@@ -60,21 +60,21 @@ void multiply_on_hmx(const HmxProduct& product) {
   }
 }
 
-// 32 rows of every token.
+// Reads out 32 rows of every token.
 template <bool kBias, bool kAccumulate>
-void collect_rows(const Collection& collection, uint32_t half, Vector bias) {
-  const Vector row_factors = raw::load(collection.row_factors + half * kVectorBytes);
+void read_out_rows(const Readout& readout, uint32_t half, Vector bias) {
+  const Vector row_factors = raw::load(readout.row_factors + half * kVectorBytes);
   const Vector sum_factor = splat_half(1 << -kSumScaleExponent);
-  const std::byte* tiles = collection.tiles + half * hmx::kTileBytes;
-  const std::byte* token_factors = collection.token_factors;
-  float* sums = collection.sums + half * kLanes;
+  const std::byte* tiles = readout.tiles + half * hmx::kTileBytes;
+  const std::byte* token_factors = readout.token_factors;
+  float* sums = readout.sums + half * kLanes;
   const auto restore = [&](Qf32 scaled, uint32_t token) {
     Qf32 sum = qf32_mul(scaled, qf32_mul(row_factors, raw::load(token_factors + token * kVectorBytes)));
     if (kBias) sum = qf32_add(sum, bias);
     if (kAccumulate) sum = qf32_add(sum, raw::load(sums + token * tiles::kPanelRows));
     return to_sf(sum);
   };
-  const uint32_t pairs = ceil_div(collection.tokens, 2);
+  const uint32_t pairs = ceil_div(readout.tokens, 2);
 #pragma clang loop unroll(disable) pipeline(disable)
   for (uint32_t pair = 0; pair < pairs; ++pair) {
     const Qf32Pair scaled =
@@ -86,17 +86,17 @@ void collect_rows(const Collection& collection, uint32_t half, Vector bias) {
   }
 }
 
-void collect_sums(const Collection& collection) {
+void read_out_sums(const Readout& readout) {
   for (uint32_t half = 0; half < 2; ++half) {
     const uint32_t first = half * kLanes;
-    if (collection.bias == nullptr || collection.rows <= first) {
-      (collection.accumulate ? collect_rows<false, true> : collect_rows<false, false>)(collection, half,
-                                                                                       Q6_V_vzero());
+    if (readout.bias == nullptr || readout.rows <= first) {
+      (readout.accumulate ? read_out_rows<false, true> : read_out_rows<false, false>)(readout, half,
+                                                                                      Q6_V_vzero());
     } else {
-      const Floats bias = load_first(collection.bias + first,
-                                     collection.rows - first < kLanes ? collection.rows - first : kLanes);
-      (collection.accumulate ? collect_rows<true, true> : collect_rows<true, false>)(collection, half,
-                                                                                     bias.vector);
+      const Floats bias =
+          load_first(readout.bias + first, readout.rows - first < kLanes ? readout.rows - first : kLanes);
+      (readout.accumulate ? read_out_rows<true, true> : read_out_rows<true, false>)(readout, half,
+                                                                                    bias.vector);
     }
   }
 }
@@ -113,8 +113,8 @@ extern constinit const HmxKernels kHmxKernels = {
       }
     }),
     .multiply = multiply_on_hmx,
-    .collect = collect_sums,
-    .gate = gate_by_sigmoid,
+    .read_out = read_out_sums,
+    .glu = sigmoid_glu,
 };
 
 }  // namespace hexatile::kernels::hvx

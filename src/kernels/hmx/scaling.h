@@ -12,7 +12,7 @@ inline constexpr int32_t kFloatBias = 127;
 inline Vector splat_half(float value) { return Q6_Vh_vsplat_R(float_to_half(value)); }
 
 struct Scaling {
-  Vector scale;   // brings magnitudes up to the bound below 2^kOperandExponent
+  Vector scale;   // makes every magnitude up to the bound less than 2^kOperandExponent
   Vector factor;  // undoes that
 };
 

@@ -3,18 +3,18 @@
 namespace hexatile::kernels::hvx {
 namespace {
 
-// Trades bit `Distance` of the cell's index with that of the word's, then each lower bit down to `Last`.
+// Swaps bit `Distance` of the cell's index with that of the word's, then each lower bit down to `Last`.
 template <uint32_t Distance, uint32_t Last, uint32_t Count>
-[[gnu::always_inline]] inline void trade_words(Vector (&vectors)[Count]) {
+[[gnu::always_inline]] inline void transpose_words(Vector (&vectors)[Count]) {
   constexpr uint32_t kStep = Distance / Last;
 #pragma GCC unroll 16
   for (uint32_t i = 0; i < Count; ++i) {
     if ((i & kStep) != 0) continue;
-    const Pair traded = Q6_W_vshuff_VVR(vectors[i + kStep], vectors[i], 4 * Distance);
-    vectors[i] = Q6_V_lo_W(traded);
-    vectors[i + kStep] = Q6_V_hi_W(traded);
+    const Pair swapped = Q6_W_vshuff_VVR(vectors[i + kStep], vectors[i], 4 * Distance);
+    vectors[i] = Q6_V_lo_W(swapped);
+    vectors[i + kStep] = Q6_V_hi_W(swapped);
   }
-  if constexpr (Distance > Last) trade_words<Distance / 2, Last>(vectors);
+  if constexpr (Distance > Last) transpose_words<Distance / 2, Last>(vectors);
 }
 
 // Copies a vector of each of 32 cells to `columns`, transposing each square of 8 by 8 words.
@@ -27,15 +27,15 @@ void transpose_squares(const std::byte* __restrict cell, uint32_t last, uint32_t
 #pragma GCC unroll 8
     for (Vector& vector : vectors) {
       vector = raw::load(cell + offset);
-      offset = up_to(last, offset + stride);
+      offset = min_of(last, offset + stride);
     }
-    trade_words<4, 1>(vectors);
+    transpose_words<4, 1>(vectors);
 #pragma GCC unroll 8
     for (uint32_t i = 0; i < 8; ++i) raw::store(columns + i * kVectorBytes, vectors[i]);
   }
 }
 
-// Then the squares trade places.
+// Swaps those squares across the diagonal, which completes the transpose.
 void swap_squares(std::byte* columns) {
 #pragma GCC unroll 4
   for (uint32_t row = 0; row < 8; row += 2, columns += 2 * kVectorBytes) {
@@ -43,8 +43,8 @@ void swap_squares(std::byte* columns) {
 #pragma GCC unroll 8
     for (uint32_t i = 0; i < 8; ++i)
       vectors[i % 2][i / 2] = raw::load(columns + (i / 2 * 8 + i % 2) * kVectorBytes);
-    trade_words<16, 8>(vectors[0]);
-    trade_words<16, 8>(vectors[1]);
+    transpose_words<16, 8>(vectors[0]);
+    transpose_words<16, 8>(vectors[1]);
 #pragma GCC unroll 8
     for (uint32_t i = 0; i < 8; ++i)
       raw::store(columns + (i / 2 * 8 + i % 2) * kVectorBytes, vectors[i % 2][i / 2]);
@@ -69,7 +69,7 @@ void transpose_cells(const CacheBlock& block, uint32_t first, std::byte* columns
   }
 }
 
-// Every lane gathers a bit for each block, so lanes are combined once a span.
+// Every lane collects one bit for each block, so the lanes are combined only once for each span.
 MaskSummary summarise_mask(const uint16_t* mask, uint32_t cells) {
   const Vector zero = Q6_V_vzero();
   Vector visible = zero;

@@ -2,11 +2,12 @@
 
 #include "kernels/generic/attention.h"
 
-// For a loop with qfloat in registers, which LLVM's software pipeliner would copy.
+// For a loop that keeps qfloats in registers. LLVM's software pipeliner would copy them, and a copy of a
+// qfloat register loses bits.
 #ifdef __hexagon__
-#define HEXATILE_KEEPS_QFLOAT _Pragma("clang loop pipeline(disable) unroll(disable)")
+#define HEXATILE_NO_PIPELINING _Pragma("clang loop pipeline(disable) unroll(disable)")
 #else
-#define HEXATILE_KEEPS_QFLOAT
+#define HEXATILE_NO_PIPELINING
 #endif
 
 // Reads staged cells of F16, Q8_0 or Q4_0 as vectors of 16-bit pairs, the form that HMX's weight tiles and
@@ -31,9 +32,8 @@ constexpr uint16_t half_power_of_two(int32_t exponent) {
 
 // 2^(score - floor - 15) as halves, within 0.4%, and exactly zero from the floor down. Floors are whole, and
 // given both as halves and in steps of 1/256. Both they and the scores must be below 128 in magnitude.
-//
-// Steps read linearly as a half's bits are too high by 1024 * (1 + f - 2^f), for the fraction f. That is
-// close to f * (1 - f) * (320 + 64 * f).
+// Using the steps directly as a half's bits gives a result that is too high by 1024 * (1 + f - 2^f), for the
+// fraction f. That is close to f * (1 - f) * (320 + 64 * f).
 [[gnu::always_inline]] inline Vector half_weights(Vector scores, Vector floors, Vector floor_steps) {
   const Vector times_256 = Q6_Vh_vadd_VhVh(max_hf(scores, floors), splat_half(8 << 10));
   const Vector steps = Q6_Vh_vsub_VhVh(int_from_hf(times_256), floor_steps);
@@ -55,8 +55,8 @@ void with_format(Type type, Body body) {
   body(FormatTag<Type::kQ4_0>{});
 }
 
-// Transposes 32 cells from `first` on: vector w of `columns` gets word w of each. The block's last cell
-// stands in for those after it.
+// Transposes 32 cells from `first` on: vector w of `columns` gets word w of each. If the block ends sooner,
+// its last cell is repeated.
 void transpose_cells(const CacheBlock& block, uint32_t first, std::byte* columns);
 
 // The scale at byte `offset` of each transposed cell, in the low half of its lane. Zero if not finite.

@@ -11,8 +11,8 @@ using Word [[gnu::may_alias]] = int32_t;
 constexpr uint32_t kHalfLanes = 2 * kLanes;
 constexpr int32_t kTopWeightBits = 15;
 
-// Opaque, so that the compiler makes each anew instead of copying a qfloat.
-Qf32 fresh_zero() {
+// The zero is hidden from the compiler, so that it computes each one afresh and does not copy a qfloat.
+Qf32 qfloat_zero() {
   Vector zero = Q6_V_vzero();
 #ifdef __hexagon__
   asm volatile("" : "+v"(zero));
@@ -43,7 +43,7 @@ template <uint32_t Rows>
 class Dots<Type::kF16, Rows> {
  public:
   Dots() {
-    for (Qf32& sum : sums_) sum = fresh_zero();
+    for (Qf32& sum : sums_) sum = qfloat_zero();
   }
   [[gnu::always_inline]] void add(Vector pairs, const Word* scalars, uint32_t row_step) {
 #pragma GCC unroll 4
@@ -60,7 +60,7 @@ class Dots<Type::kF16, Rows> {
 
 // Calls body(first row, count as a type) for groups of 4, 2 and 1.
 template <class Body>
-void in_row_groups(const QueryTile& tile, uint32_t head, Body body) {
+void for_each_row_group(const QueryTile& tile, uint32_t head, Body body) {
   static_assert(kRowsAtOnce == 4);
   uint32_t row = head * tile.head_rows;
   const uint32_t end = row + tile.head_rows;
@@ -74,19 +74,19 @@ Vector upper_halves(Qf32 even, Qf32 odd) {
   return Q6_Vh_vround_VwVw_sat(int_from_sf(to_sf(odd)), int_from_sf(to_sf(even)));
 }
 
-// A row of tile.queries has 16-bit numbers in its first half, the largest of 15 bits, and then what a 1 is
-// worth, as a float.
+// Each row of tile.queries gets 16-bit numbers in its first half, scaled so that the largest has 15 bits. The
+// float after them is the factor that undoes that scaling.
 void prepare(const QueryTile& tile) {
   const uint32_t size = tile.shape.key_size;
   const bool halves = tile.key_type == Type::kF16;
   for (uint32_t row = 0; row < tile.rows(); ++row) {
     const auto from = [&](uint32_t i) {
-      return load_first(tile.row[row].query + i, up_to(kLanes, size - i));
+      return load_first(tile.row[row].query + i, min_of(kLanes, size - i));
     };
     Floats largest = splat(0x1p-90F);
     for (uint32_t i = 0; i < size; i += kLanes) largest = max(largest, abs(from(i)));
-    const Ints unit = (bits_of(max_lanes(largest)) & splat_int(0x7F800000)) - splat_int(14 << 23);
-    const Vector scale = (splat_int(254 << 23) - unit + splat_int(halves ? 0 : 16 << 23)).vector;
+    const Ints unscale = (bits_of(max_lanes(largest)) & splat_int(0x7F800000)) - splat_int(14 << 23);
+    const Vector scale = (splat_int(254 << 23) - unscale + splat_int(halves ? 0 : 16 << 23)).vector;
     float* out = tile.queries + row * padded_size(size);
     for (uint32_t i = 0; i < size; i += kHalfLanes) {
       const Vector low = from(i).vector;
@@ -94,7 +94,7 @@ void prepare(const QueryTile& tile) {
       const Qf32Pair scaled{qf32_mul(low, scale), qf32_mul(high, scale)};
       raw::store(out + i / 2, Q6_Vh_vdeal_Vh(halves ? to_hf(scaled) : upper_halves(scaled.even, scaled.odd)));
     }
-    store_first(out + padded_size(size) / 2, from_bits(unit) * splat(tile.shape.query_scale), 1);
+    store_first(out + padded_size(size) / 2, from_bits(unscale) * splat(tile.shape.query_scale), 1);
   }
   clear_outputs(tile, tile.rows());
 }
@@ -113,7 +113,7 @@ template <Type Format, uint32_t Rows>
   if constexpr (Format == Type::kF16) {
     const KeyPairs<Format> keys(columns, offset);
     Dots<Format, Rows> dots;
-    HEXATILE_KEEPS_QFLOAT
+    HEXATILE_NO_PIPELINING
     for (uint32_t i = 0; i < size / 8; ++i) {
       add_four(dots, keys(2 * i));
       add_four(dots, keys(2 * i + 1));
@@ -136,15 +136,15 @@ template <Type Format, uint32_t Rows>
 }
 
 // Turns a row's scores into halves of its weights times 2^kTopWeightBits, in place. Returns their true sum.
-Floats soften_row(float* scores, uint32_t count, float maximum) {
+Floats softmax_row(float* scores, uint32_t count, float maximum) {
   constexpr int32_t kFloor = -15 - kTopWeightBits;
   if (const uint32_t end = padded_size(count); end % kHalfLanes != 0)
     store(scores + end, splat(kHiddenScore));
   // With half a step more, truncation rounds.
   const Vector top = splat(maximum + 0x1p-9F).vector;
   const Vector floors = hf_from_int(Q6_Vh_vsplat_R(kFloor));
-  Qf32 sum = fresh_zero();
-  HEXATILE_KEEPS_QFLOAT
+  Qf32 sum = qfloat_zero();
+  HEXATILE_NO_PIPELINING
   for (uint32_t i = 0; i < count; i += kHalfLanes) {
     const Qf32Pair below{qf32_sub(raw::load(scores + i), top), qf32_sub(raw::load(scores + i + kLanes), top)};
     const Vector weights =
@@ -156,14 +156,14 @@ Floats soften_row(float* scores, uint32_t count, float maximum) {
   return sum_lanes({to_sf(sum)}) * splat(1.0F / (1 << kTopWeightBits));
 }
 
-void weigh(const QueryTile& tile, const CacheBlock& keys) {
+void compute_weights(const QueryTile& tile, const CacheBlock& keys) {
   auto* columns = reinterpret_cast<std::byte*>(tile.decoded);
   const uint32_t size = tile.shape.key_size;
   with_format(keys.type, [&]<Type Format>(FormatTag<Format>) {
     for (uint32_t first = 0; first < keys.count; first += kDecodedCells) {
       transpose_cells(keys, first, columns);
       for (uint32_t head = 0; head < tile.heads; ++head) {
-        in_row_groups(tile, head, [&](uint32_t row, auto rows) {
+        for_each_row_group(tile, head, [&](uint32_t row, auto rows) {
           attention_keys<Format, rows>(columns, head * keys.head_stride, size,
                                        tile.queries + row * padded_size(size),
                                        tile.scores + row * tile.block_cells + first, tile.block_cells);
@@ -173,22 +173,22 @@ void weigh(const QueryTile& tile, const CacheBlock& keys) {
   });
   finish_scores(tile, keys);
   for (uint32_t row = 0; row < tile.rows(); ++row) {
-    store_first(tile.spare + row,
-                soften_row(tile.scores + row * tile.block_cells, keys.count, tile.maxima[row]), 1);
+    store_first(tile.row_temp + row,
+                softmax_row(tile.scores + row * tile.block_cells, keys.count, tile.maxima[row]), 1);
   }
-  add_spare_to_sums(tile);
+  add_row_sums(tile);
 }
 
 // Adds one part of a block's values to the outputs of Rows rows, whose weights are in tile.weights.
 template <Type Format, uint32_t Rows>
 [[gnu::noinline]] void attention_values(const QueryTile& tile, const CacheBlock& block, const std::byte* cell,
-                                        const Floats* units, const float* factors, float* outputs) {
+                                        const Floats* unscale, const float* factors, float* outputs) {
   const auto* words = reinterpret_cast<const Word*>(tile.weights);
   const uint32_t step = tile.block_cells / 2;
   const uint32_t stride = block.stride;
   Dots<Format, Rows> dots;
   if constexpr (Format == Type::kF16) {
-    HEXATILE_KEEPS_QFLOAT
+    HEXATILE_NO_PIPELINING
     for (uint32_t i = 0; i < block.count / 8; ++i) {
 #pragma GCC unroll 4
       for (uint32_t j = 0; j < 4; ++j, cell += 2 * stride)
@@ -200,13 +200,13 @@ template <Type Format, uint32_t Rows>
     }
   }
   // An odd last cell pairs with itself, at a weight of zero.
-  HEXATILE_KEEPS_QFLOAT
+  HEXATILE_NO_PIPELINING
   for (auto left = static_cast<int32_t>(block.count % 8); left > 0; left -= 2, cell += 2 * stride) {
     dots.add(value_pairs<Format>(cell, left == 1 ? cell : cell + stride), words++, step);
   }
   const uint32_t size = padded_size(tile.shape.value_size);
   for (uint32_t row = 0; row < Rows; ++row, outputs += size) {
-    raw::store(outputs, mul_add({raw::load(outputs)}, splat(factors[row]), dots[row] * units[row]).vector);
+    raw::store(outputs, mul_add({raw::load(outputs)}, splat(factors[row]), dots[row] * unscale[row]).vector);
   }
 }
 
@@ -230,11 +230,12 @@ const uint16_t* gather_scales(const QueryTile& tile, const CacheBlock& block) {
   return scales;
 }
 
-// Writes the products of weights and scales as 16-bit integers, and returns what a 1 is worth.
+// Writes the products of weights and scales as 16-bit integers, and returns the factor that undoes their
+// scaling.
 Floats fold_scales(const uint16_t* weights, const uint16_t* scales, uint32_t count, uint16_t* out) {
   // Adding two halves' bits nearly multiplies them: the product is below 2^(exponent field - 29) * 1.125.
   Vector largest = Q6_V_vzero();
-  HEXATILE_KEEPS_QFLOAT
+  HEXATILE_NO_PIPELINING
   for (uint32_t i = 0; i < count; i += kHalfLanes) {
     largest = Q6_Vuh_vmax_VuhVuh(
         largest, Q6_Vh_vadd_VhVh(raw::load(weights + i), half_magnitudes(raw::load(scales + i))));
@@ -242,9 +243,10 @@ Floats fold_scales(const uint16_t* weights, const uint16_t* scales, uint32_t cou
 #pragma GCC unroll 6
   for (int32_t bytes = 64; bytes >= 2; bytes /= 2)
     largest = Q6_Vuh_vmax_VuhVuh(largest, Q6_V_vror_VR(largest, bytes));
-  const Ints exponent = shift_left({Q6_Vuw_vlsr_VuwR(largest, 26)}, 23) - splat_int(43 << 23);  // of a 1
+  const Ints exponent =
+      shift_left({Q6_Vuw_vlsr_VuwR(largest, 26)}, 23) - splat_int(43 << 23);  // of that factor
   const Vector scale = (splat_int((127 + 16) << 23) - exponent).vector;
-  HEXATILE_KEEPS_QFLOAT
+  HEXATILE_NO_PIPELINING
   for (uint32_t i = 0; i < count; i += kHalfLanes) {
     const Qf32Pair products = qf32_mul_hf(raw::load(weights + i), raw::load(scales + i));
     raw::store(out + i,
@@ -255,13 +257,13 @@ Floats fold_scales(const uint16_t* weights, const uint16_t* scales, uint32_t cou
 
 // Puts the weights of some rows for one part where scalar code can read them.
 [[gnu::noinline]] void stage_weights(const QueryTile& tile, Interval rows, const uint16_t* scales,
-                                     uint32_t count, Floats* units) {
+                                     uint32_t count, Floats* unscale) {
   uint16_t* out = tile.weights;
   for (uint32_t row = rows.begin; row < rows.end; ++row, out += tile.block_cells) {
     const auto* weights = reinterpret_cast<const uint16_t*>(tile.scores + row * tile.block_cells);
     for (uint32_t i = 0; i < count && scales == nullptr; i += kHalfLanes)
       raw::store(out + i, raw::load(weights + i));
-    *units++ =
+    *unscale++ =
         scales != nullptr ? fold_scales(weights, scales, count, out) : splat(1.0F / (1 << kTopWeightBits));
   }
 }
@@ -271,15 +273,15 @@ void add_head(const QueryTile& tile, const CacheBlock& block, uint32_t head, uin
               const uint16_t* scales) {
   const uint32_t size = padded_size(tile.shape.value_size);
   const uint32_t parts = size / kPartValues;
-  Floats units[Rows];
-  if (Format == Type::kF16) stage_weights(tile, {row, row + Rows}, nullptr, block.count, units);
+  Floats unscale[Rows];
+  if (Format == Type::kF16) stage_weights(tile, {row, row + Rows}, nullptr, block.count, unscale);
   for (uint32_t part = 0; part < parts; ++part) {
     if (Format != Type::kF16) {
       stage_weights(tile, {row, row + Rows}, scales + (head * parts + part) * tile.block_cells, block.count,
-                    units);
+                    unscale);
     }
     attention_values<Format, Rows>(tile, block,
-                                   block.data + head * block.head_stride + part * part_bytes(Format), units,
+                                   block.data + head * block.head_stride + part * part_bytes(Format), unscale,
                                    tile.factors + row, tile.outputs + row * size + part * kPartValues);
   }
 }
@@ -288,7 +290,7 @@ void accumulate(const QueryTile& tile, const CacheBlock& values) {
   const uint16_t* scales = values.type == Type::kF16 ? nullptr : gather_scales(tile, values);
   with_format(values.type, [&]<Type Format>(FormatTag<Format>) {
     for (uint32_t head = 0; head < tile.heads; ++head) {
-      in_row_groups(tile, head, [&](uint32_t row, auto rows) {
+      for_each_row_group(tile, head, [&](uint32_t row, auto rows) {
         add_head<Format, rows>(tile, values, head, row, scales);
       });
     }
@@ -297,6 +299,6 @@ void accumulate(const QueryTile& tile, const CacheBlock& values) {
 
 }  // namespace
 
-constinit const AttentionMethod kPackedAttention = {prepare, weigh, accumulate};
+constinit const AttentionMethod kPackedAttention = {prepare, compute_weights, accumulate};
 
 }  // namespace hexatile::kernels::hvx

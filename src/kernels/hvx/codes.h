@@ -11,7 +11,7 @@
 // Decodes the codes and scales of a panel into HVX vectors.
 namespace hexatile::kernels::hvx {
 
-// Something of rows 0-31 and of rows 32-63, a lane for each row.
+// One T for each tile of a panel: rows 0-31 and rows 32-63, with a lane for each row.
 template <class T>
 struct BothTiles {
   T low;
@@ -40,10 +40,10 @@ class Codes {
   static constexpr const tiles::Layout& kLayout = Format::kLayout;
 
  public:
-  // Codes of up to four bits are not even separated: the second vector is the first plus 16 times the
-  // codes of rows 32-63, which therefore get the difference of two dot products.
-  static constexpr bool kMixed = kLayout.low.width + kLayout.high.width <= 4 && kLayout.levels == nullptr;
-  static constexpr int32_t kZero = kLayout.levels != nullptr ? 128 : kLayout.zero;
+  // Codes of up to four bits are left mixed: the second vector is the first plus 16 times the codes of rows
+  // 32-63. Those rows' results are then the difference of the two dot products.
+  static constexpr bool kMixed = kLayout.low.width + kLayout.high.width <= 4 && !kLayout.has_codebook();
+  static constexpr int32_t kZero = kLayout.has_codebook() ? 128 : kLayout.zero;
 
   // `tile` is the plane of low bits. The group must be known at compile time for this to be cheap.
   [[gnu::always_inline]] static Vectors read(const std::byte* tile, uint32_t group) {
@@ -53,7 +53,7 @@ class Codes {
       const Vector both = nibbles(tile, group);
       if constexpr (kMixed) return {keep_bits(both, 0x0F), both};
       const Vector high = Q6_Vub_vlsr_VubR(both, 4);
-      if constexpr (kLayout.levels != nullptr) {
+      if constexpr (kLayout.has_codebook()) {
         return {look_up(both), look_up(high)};
       } else {
         return {with_high_bits(keep_bits(both, 0x0F), tile, 0, group),
@@ -85,7 +85,7 @@ class Codes {
     const Vector bits = raw::load(tile + kHighPlane + place.byte);
     const auto shift = static_cast<int32_t>(place.shift);
     if constexpr (kLayout.high.width == 1) {
-      // By a predicate, since there is one shifter and two multipliers.
+      // A predicate adds the bit, because HVX has two multipliers to make it but only one shifter.
       const Predicate set = Q6_Q_vand_VR(bits, static_cast<int32_t>(0x01010101U << shift));
       return Q6_Vb_condacc_QVbVb(set, nibble, Q6_Vb_vsplat_R(16));
     } else {

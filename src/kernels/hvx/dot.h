@@ -25,7 +25,8 @@ template <uint32_t kCount, class Body>
 #endif
 }
 
-// A loop that may keep qfloats in registers. The compiler's pipelining would copy them.
+// A loop that may keep qfloats in registers. Software pipelining is off, because it copies registers, and a
+// copy of a qfloat loses bits.
 template <class Body>
 [[gnu::always_inline]] inline void repeat(uint32_t count, Body body) {
 #ifdef __hexagon__
@@ -67,27 +68,28 @@ inline const std::byte* prepared_token(const PanelProduct& product, uint32_t tok
   return product.prepared + token * product.prepared_stride;
 }
 
-inline int32_t quantised_unit(const PanelProduct& product, uint32_t token) {
-  return load_scalar<int32_t>(prepared_token(product, token) + quantised_unit_offset(product.total_inputs));
+inline int32_t quantised_token_scale(const PanelProduct& product, uint32_t token) {
+  return load_scalar<int32_t>(prepared_token(product, token) +
+                              quantised_token_scale_offset(product.total_inputs));
 }
 
-// Walks along one quantised token, from the start of a slice.
+// A cursor over one quantised token, which begins at the start of a slice.
 struct QuantisedToken {
   const std::byte* values_at = nullptr;
-  const std::byte* facts_at = nullptr;
+  const std::byte* block_info_at = nullptr;
 
   QuantisedToken() = default;
   QuantisedToken(const PanelProduct& product, uint32_t token)
       : values_at(prepared_token(product, token) + product.first_input),
-        facts_at(prepared_token(product, token) + facts_offset(product.total_inputs) +
-                 product.first_input / 2) {}
+        block_info_at(prepared_token(product, token) + block_info_offset(product.total_inputs) +
+                      product.first_input / 2) {}
 
   int32_t values(uint32_t group) const { return load_paired_word(values_at, group); }
-  int32_t fact(uint32_t word) const { return load_paired_word(facts_at, word); }
+  int32_t info_word(uint32_t word) const { return load_paired_word(block_info_at, word); }
 
   void advance(uint32_t inputs) {
     values_at += inputs;
-    facts_at += inputs / 2;
+    block_info_at += inputs / 2;
   }
 };
 
@@ -103,19 +105,20 @@ BothTiles<Qf32> operator+(const BothTiles<Qf32>& a, const BothTiles<T>& b) {
 
 inline BothTiles<Qf32>& operator+=(BothTiles<Qf32>& a, const BothTiles<Qf32>& b) { return a = a + b; }
 
-// Where a running sum starts. The compiler would make one zero and copy it, which a qfloat does not survive.
+// Two zeros to start running sums. They are opaque, or the compiler would make one qfloat and copy it.
 inline BothTiles<Qf32> qfloat_zeros() {
   const Vectors zeros = {opaque(Q6_V_vzero()), opaque(Q6_V_vzero())};
   return {qf32_add(zeros.low, zeros.low), qf32_add(zeros.high, zeros.high)};
 }
 
-// Adds one token's sums to the product's. `unit` is a float's bits; rows 32-63 were counted 2^high_shift
-// times.
-inline void add_sums(const PanelProduct& product, uint32_t token, const Vectors& sums, int32_t unit,
+// Adds one token's sums to the product's. `token_scale` is a float's bits; the sums of rows 32-63 are
+// 2^high_shift times too large.
+inline void add_sums(const PanelProduct& product, uint32_t token, const Vectors& sums, int32_t token_scale,
                      int32_t high_shift = 0) {
   float* out = product.sums + token * tiles::kPanelRows;
-  const Vectors units = {Q6_V_vsplat_R(unit), Q6_V_vsplat_R(unit - (high_shift << 23))};
-  const Vectors added = converted(products(sums, units) + Vectors{raw::load(out), raw::load(out + kLanes)});
+  const Vectors token_scales = {Q6_V_vsplat_R(token_scale), Q6_V_vsplat_R(token_scale - (high_shift << 23))};
+  const Vectors added =
+      converted(products(sums, token_scales) + Vectors{raw::load(out), raw::load(out + kLanes)});
   raw::store(out, added.low);
   raw::store(out + kLanes, added.high);
 }
@@ -138,7 +141,7 @@ inline Vectors first_dots(const Vectors& codes, int32_t values) {
   return {Q6_Vw_vrmpy_VubRb(codes.low, values), Q6_Vw_vrmpy_VubRb(codes.high, values)};
 }
 
-// After this, mixed codes leave rows 32-63 counted 2^kHighShift times.
+// Separates the dot products of mixed codes. Those of rows 32-63 stay 2^kHighShift times too large.
 template <class Format>
 Vectors separated(const Vectors& dots) {
   return {dots.low, Codes<Format>::kMixed ? Q6_Vw_vsub_VwVw(dots.high, dots.low) : dots.high};
@@ -147,7 +150,7 @@ Vectors separated(const Vectors& dots) {
 template <class Format>
 inline constexpr int32_t kHighShift = Codes<Format>::kMixed ? 4 : 0;
 
-// Takes the tokens in groups of kGroup, then of half as many, and so on. The last one is left to `One`.
+// Takes the tokens in groups of kGroup, then of half as many, and so on. `One` takes a last single token.
 template <template <class, uint32_t> class Kernel, class Format, uint32_t kGroup,
           class One = Kernel<Format, 1>>
 void multiply_in_groups(const PanelProduct& product) {

@@ -23,10 +23,10 @@ class FloatDot {
       dot.add_plane({Q6_V_lo_W(padded), Q6_V_hi_W(padded)});
     }
     unrolled<kTokens>([&](uint32_t token) {
-      const std::byte* unit =
-          prepared_token(product, token) + (kHalves ? halves_unit_offset(product.total_inputs) : 0);
+      const std::byte* token_scale =
+          prepared_token(product, token) + (kHalves ? halves_token_scale_offset(product.total_inputs) : 0);
       add_sums(product, token, converted(dot.sums_[token]),
-               kHalves ? load_scalar<int32_t>(unit) : std::bit_cast<int32_t>(1.0F));
+               kHalves ? load_scalar<int32_t>(token_scale) : std::bit_cast<int32_t>(1.0F));
     });
   }
 

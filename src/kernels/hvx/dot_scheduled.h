@@ -9,10 +9,9 @@ inline constexpr bool kIsScheduled =
     Format::kLayout.type == Type::kQ4_0 || Format::kLayout.type == Type::kQ8_0;
 
 // TileDot for one token of the commonest formats, scheduled by hand: each line of a loop is one packet.
-//
-// A trip takes the integer dot products of one block. Its float work is spread over that trip and the next
-// two, which begin as zeros, and the token is read one block ahead. A multiply, shift or permute comes at
-// least two packets after the vectors that it reads, so nothing stalls.
+// An iteration takes the integer dot products of one block. The block's float work is software-pipelined over
+// that iteration and the next two, starting from zeros, and the token is read one block ahead. A multiply,
+// shift or permute comes at least two packets after the vectors that it reads, so nothing stalls.
 template <class Format>
 class ScheduledDot {
  public:
@@ -20,10 +19,10 @@ class ScheduledDot {
     ScheduledDot dot(product);
     repeat(product.inputs / tiles::kTileInputs, [&] {
       dot.cursor_offset_ = kCursorStart;
-      dot.trip(Format{});
+      dot.iteration(Format{});
     });
     dot.drain();
-    add_sums(product, 0, converted({dot.sums_[0], dot.sums_[1]}), quantised_unit(product, 0),
+    add_sums(product, 0, converted({dot.sums_[0], dot.sums_[1]}), quantised_token_scale(product, 0),
              kHighShift<Format>);
   }
 
@@ -31,19 +30,19 @@ class ScheduledDot {
   static constexpr uint32_t kLow = 0;   // rows 0-31
   static constexpr uint32_t kHigh = 1;  // rows 32-63
 
-  // Where the cursor is as a trip begins. A load reaches from eight vectors before it to seven after.
+  // Where the cursor is as an iteration begins. A load reaches from eight vectors before it to seven after.
   static constexpr uint32_t kCursorStart = kVectorBytes;
   static constexpr uint32_t kCodes = Format::kLayout.low_plane(0);
 
   // clang-format off
 
   // 56 instructions in 56 slots.
-  [[gnu::always_inline]] void trip(tiles::Q4_0 /*format*/) {
+  [[gnu::always_inline]] void iteration(tiles::Q4_0 /*format*/) {
     read(0);         convert_scale(kLow);   start(kLow);                            end_packet();
     read(1);         convert_scale(kHigh);  start(kHigh);                           end_packet();
     unrolled<6>([&](uint32_t group) { read(group + 2);  dot(group);                 end_packet(); });
     read_halves();   dot(6);                                                        end_packet();
-    dot(7);          add(kHigh);            next_facts();                           end_packet();
+    dot(7);          add(kHigh);            next_block_info();                           end_packet();
     scale(kLow);     separate();            fetch_scale();    next_values();        end_packet();
     scale(kHigh);    convert_dot(kLow);     fetch_starts();   fetch_values(0);      end_packet();
     scale_halves();  convert_dot(kHigh);    fetch_values(1);  advance(9);           end_packet();
@@ -51,11 +50,11 @@ class ScheduledDot {
   }
 
   // 17 vector loads in 17 packets. A load may also feed its own packet without a stall.
-  [[gnu::always_inline]] void trip(tiles::Q8_0 /*format*/) {
+  [[gnu::always_inline]] void iteration(tiles::Q8_0 /*format*/) {
     read(0, kLow);   convert_dot(kLow);     start(kLow);      fetch_values(3);      end_packet();
     read(0, kHigh);  convert_dot(kHigh);    start(kHigh);     next_values();        end_packet();
     read(1, kLow);   convert_scale(kLow);   dot(0, kLow);     spread_scale();       end_packet();
-    read(1, kHigh);  convert_scale(kHigh);  dot(0, kHigh);    next_facts();         end_packet();
+    read(1, kHigh);  convert_scale(kHigh);  dot(0, kHigh);    next_block_info();         end_packet();
     read(2, kLow);   scale(kLow);           add(kHigh);       fetch_scale();        end_packet();
     read_halves();   dot(1);                                                        end_packet();
     read(2, kHigh);  scale(kHigh);          add(kLow);        fetch_starts();       end_packet();
@@ -98,11 +97,12 @@ class ScheduledDot {
     });
   }
 
-  // Nothing is scheduled across this, and the pointers are added to where the source says. The plain
-  // halves stay alive because their shuffle can share their load's packet only by writing another register.
+  // A scheduling barrier, which also keeps pointer increments where the source has them. It keeps
+  // plain_halves_ live, because their shuffle can share a packet with their load only if it writes a
+  // different register.
   void end_packet() {
 #ifdef __hexagon__
-    asm volatile("" : "+r"(cursor_), "+r"(token_.values_at), "+r"(token_.facts_at) : "v"(plain_halves_));
+    asm volatile("" : "+r"(cursor_), "+r"(token_.values_at), "+r"(token_.block_info_at) : "v"(plain_halves_));
 #endif
   }
 
@@ -112,13 +112,13 @@ class ScheduledDot {
   }
   const std::byte* in_block(uint32_t offset) const { return cursor_ - cursor_offset_ + offset; }
   void next_values() { token_.values_at += tiles::kTileInputs; }
-  void next_facts() { token_.facts_at += tiles::kTileInputs / 2; }
+  void next_block_info() { token_.block_info_at += tiles::kTileInputs / 2; }
 
   void fetch_values(uint32_t pair) {
     values_[pair] = load_scalar<uint64_t>(token_.values_at + pair * sizeof(uint64_t));
   }
-  void fetch_starts() { starts_ = load_scalar<uint64_t>(token_.facts_at); }
-  void fetch_scale() { scale_ = token_.fact(kScaleWord); }
+  void fetch_starts() { starts_ = load_scalar<uint64_t>(token_.block_info_at); }
+  void fetch_scale() { scale_ = token_.info_word(kScaleWord); }
 
   void read(uint32_t group) {
     const Vectors codes = Codes<Format>::read(in_block(kCodes), group);

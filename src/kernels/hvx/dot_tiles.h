@@ -11,10 +11,10 @@ class TileDot {
   static constexpr int16_t kStart = -Codes<Format>::kZero;
 
  public:
-  static constexpr TileRecipe kRecipe = {.low_start = kStart,
-                                         .high_start = Codes<Format>::kMixed ? 17 * kStart : kStart,
-                                         .float_scale = kLayout.has_exponent,
-                                         .total = kLayout.has_offset};
+  static constexpr BlockInfoFormat kInfoFormat = {.low_start = kStart,
+                                                  .high_start = Codes<Format>::kMixed ? 17 * kStart : kStart,
+                                                  .float_scale = kLayout.has_exponent,
+                                                  .total = kLayout.has_offset};
 
   [[gnu::noinline]] static void multiply(const PanelProduct& product) {
     TileDot dot(product);
@@ -24,9 +24,9 @@ class TileDot {
     if (kOverlapped) dot.add_pending();
     unrolled<kTokens>([&](uint32_t token) {
       // An exponent's bits, read as a float's, are twice its scale.
-      const int32_t unit =
-          kLayout.has_exponent ? std::bit_cast<int32_t>(0.5F) : quantised_unit(product, token);
-      add_sums(product, token, converted(dot.sums_[token]), unit, kHighShift<Format>);
+      const int32_t token_scale =
+          kLayout.has_exponent ? std::bit_cast<int32_t>(0.5F) : quantised_token_scale(product, token);
+      add_sums(product, token, converted(dot.sums_[token]), token_scale, kHighShift<Format>);
     });
   }
 
@@ -38,7 +38,7 @@ class TileDot {
 
   // A block's float work is a chain of long latencies. With few tokens, only the next block's integer work
   // can fill them. The compiler's own pipelining would do this too, but it copies qfloats.
-  static constexpr bool kOverlapped = kTokens * kStepBlocks <= 2;  // as far as the registers go
+  static constexpr bool kOverlapped = kTokens * kStepBlocks <= 2;  // more would spill registers
 
   explicit TileDot(const PanelProduct& product) : block_(product.panel) {
     unrolled<kTokens>([&](uint32_t token) {
@@ -53,8 +53,9 @@ class TileDot {
       unrolled<kTokens>([&](uint32_t token) {
         const QuantisedToken& from = tokens_[token];
         if (group == 0)
-          dots_[token] = {Q6_V_vsplat_R(from.fact(kLowStartWord)),
-                          Q6_V_vsplat_R(from.fact(Codes<Format>::kMixed ? kHighStartWord : kLowStartWord))};
+          dots_[token] = {
+              Q6_V_vsplat_R(from.info_word(kLowStartWord)),
+              Q6_V_vsplat_R(from.info_word(Codes<Format>::kMixed ? kHighStartWord : kLowStartWord))};
         dots_[token] = group == 0 && kStart == 0 ? first_dots(codes, from.values(group))
                                                  : add_dots(dots_[token], codes, from.values(group));
       });
@@ -67,13 +68,14 @@ class TileDot {
       const Vector upper_halves = Q6_Vh_vasl_VhR(block == 0 ? Q6_V_lo_W(both) : Q6_V_hi_W(both), 7);
       const Pair powers = Q6_W_vshuff_VVR(upper_halves, Q6_V_vzero(), -2);
       unrolled<kTokens>([&](uint32_t token) {
-        const Vector scale = Q6_V_vsplat_R(tokens_[token].fact(kScaleWord));
+        const Vector scale = Q6_V_vsplat_R(tokens_[token].info_word(kScaleWord));
         scales_[token] = converted(products({Q6_V_lo_W(powers), Q6_V_hi_W(powers)}, {scale, scale}));
       });
     } else {
       const Vector halves = load_half_plane(block_);
-      unrolled<kTokens>(
-          [&](uint32_t token) { scales_[token] = times_halves(halves, tokens_[token].fact(kScaleWord)); });
+      unrolled<kTokens>([&](uint32_t token) {
+        scales_[token] = times_halves(halves, tokens_[token].info_word(kScaleWord));
+      });
     }
   }
 
@@ -81,7 +83,7 @@ class TileDot {
     constexpr int32_t kWeights = float_to_half(1) | float_to_half(1 << kHighShift<Format>) << 16;
     const Vectors offsets = times_halves(load_half_plane(block_ + kLayout.half_plane(1)), kWeights);
     unrolled<kTokens>([&](uint32_t token) {
-      const Vector total = Q6_V_vsplat_R(tokens_[token].fact(kTotalWord));
+      const Vector total = Q6_V_vsplat_R(tokens_[token].info_word(kTotalWord));
       sums_[token] += products(offsets, {total, total});
     });
   }

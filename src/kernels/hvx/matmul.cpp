@@ -10,10 +10,10 @@
 namespace hexatile::kernels::hvx {
 namespace {
 
-// Formats with one recipe get one function, and so can share its result.
-template <TileRecipe kRecipe>
+// Weight formats that need the same block info get the same function, and so can share its result.
+template <BlockInfoFormat kInfoFormat>
 void quantise_for(const float* values, uint32_t inputs, std::byte* prepared) {
-  quantise_tiles(kRecipe, values, inputs, prepared);
+  quantise_tiles(kInfoFormat, values, inputs, prepared);
 }
 
 // Groups are the largest whose sums stay in registers.
@@ -23,9 +23,9 @@ constexpr MatmulKernel kernel_for(Format /*format*/) {
     return {FloatDot<Format, 1>::kHalves ? prepare_halves : prepare_floats,
             multiply_in_groups<FloatDot, Format, 4>};
   } else if constexpr (Format::kLayout.block_inputs() == tiles::kTileInputs) {
-    constexpr uint32_t kGroup = Format::kLayout.high.width == 0 && Format::kLayout.levels == nullptr ? 4 : 2;
+    constexpr uint32_t kGroup = Format::kLayout.high.width == 0 && !Format::kLayout.has_codebook() ? 4 : 2;
     using One = std::conditional_t<kIsScheduled<Format>, ScheduledDot<Format>, TileDot<Format, 1>>;
-    return {quantise_for<TileDot<Format, 1>::kRecipe>, multiply_in_groups<TileDot, Format, kGroup, One>};
+    return {quantise_for<TileDot<Format, 1>::kInfoFormat>, multiply_in_groups<TileDot, Format, kGroup, One>};
   } else {
     return {quantise_slices, multiply_slices<Format>};
   }

@@ -19,7 +19,7 @@ class SliceDot {
     SliceDot dot(product);
     repeat(product.inputs / tiles::kSliceInputs, [&] { dot.add_block(); });
     unrolled<kTokens>([&](uint32_t token) {
-      add_sums(product, token, dot.sums_[token], quantised_unit(product, token), kHighShift<Format>);
+      add_sums(product, token, dot.sums_[token], quantised_token_scale(product, token), kHighShift<Format>);
     });
   }
 
@@ -50,16 +50,16 @@ class SliceDot {
 
   [[gnu::always_inline]] Offsets add_offsets(const Offsets& offsets, const Vectors& mins, uint32_t token,
                                              uint32_t run) const {
-    const int32_t low = tokens_[token].fact(low_sums_word(kLayout.scale_inputs, run));
-    const int32_t high = tokens_[token].fact(high_sums_word(kLayout.scale_inputs, run));
+    const int32_t low = tokens_[token].info_word(low_sums_word(kLayout.scale_inputs, run));
+    const int32_t high = tokens_[token].info_word(high_sums_word(kLayout.scale_inputs, run));
     if (run != 0)
       return {add_dots(offsets.of_low_bytes, mins, low), add_dots(offsets.of_high_bytes, mins, high)};
     if (kScaleBias<Format> == 0) return {first_dots(mins, low), first_dots(mins, high)};
-    const Vector bias = Q6_V_vsplat_R(kScaleBias<Format> * tokens_[token].fact(kSliceSumWord));
+    const Vector bias = Q6_V_vsplat_R(kScaleBias<Format> * tokens_[token].info_word(kSliceSumWord));
     return {add_dots({bias, bias}, mins, low), first_dots(mins, high)};
   }
 
-  // The inputs that share scale `index`.
+  // The dot products over the inputs that share scale `index`.
   [[gnu::always_inline]] PerToken dot_products(uint32_t index) {
     PerToken dots;
     unrolled<kScaleGroups>([&](uint32_t i) {
@@ -95,7 +95,7 @@ class SliceDot {
   [[gnu::always_inline]] BothTiles<Qf32> scaled(uint32_t token, const Vectors& ints,
                                                 uint32_t half_plane) const {
     const Vector scales = load_half_plane(block_ + kLayout.half_plane(half_plane));
-    return products(floats_from(ints), times_halves(scales, tokens_[token].fact(kSliceScaleWord)));
+    return products(floats_from(ints), times_halves(scales, tokens_[token].info_word(kSliceScaleWord)));
   }
 
   [[gnu::always_inline]] void add_block() {
@@ -118,8 +118,8 @@ class SliceDot {
     block_ += kLayout.block_bytes();
   }
 
-  // A vector load reaches eight vectors either way from its register. Were the distances between tiles known,
-  // the compiler would spend an addition on every load beyond.
+  // A vector load reaches eight vectors either way from its register. If the compiler knew the distances
+  // between tiles, it would spend an addition on every load beyond that reach.
   static constexpr uint32_t kCentre = 8 * kVectorBytes;
   const uint32_t opaque_start_ = opaque(kLayout.low_plane(0) + kCentre);
   const uint32_t tile_bytes_ = opaque(kLayout.code_bytes());

@@ -35,15 +35,15 @@ Ints max_of_runs(Ints value, uint32_t lanes) {
   return value;
 }
 
-// Zeros past the end.
+// Loads a vector, with zeros past the end of the token.
 Floats load_padded(const float* values, uint32_t inputs, uint32_t first) {
   if (first + kLanes <= inputs) return load(values + first);
   return first < inputs ? load_first(values + first, inputs - first) : splat(0);
 }
 
-// The power of two in which the token's largest magnitude counts between 2^bits and 2^(bits + 1). Its
+// The power of two that divides the token's largest magnitude to between 2^bits and 2^(bits + 1). Its
 // limits keep every later scale, and its reciprocal, a normal float.
-Ints unit_for(const float* values, uint32_t inputs, int32_t bits) {
+Ints token_scale_for(const float* values, uint32_t inputs, int32_t bits) {
   Ints largest = splat_int(kOne - 80 * kExponentOne);
   const uint32_t whole = round_down(inputs, kLanes);
   for (uint32_t first = 0; first < whole; first += kLanes)
@@ -52,10 +52,10 @@ Ints unit_for(const float* values, uint32_t inputs, int32_t bits) {
   return (largest & splat_int(-kExponentOne)) - splat_int(bits * kExponentOne);
 }
 
-Floats inverse_of_unit(Ints unit) { return from_bits(splat_int(2 * kOne) - unit); }
+Floats inverse_of_power(Ints token_scale) { return from_bits(splat_int(2 * kOne) - token_scale); }
 
-// Lane l of vector i gets input 8 * l + i, so that whatever concerns one block is a matter of a few lanes.
-[[gnu::always_inline]] inline Slice load_dealt(const float* values, uint32_t inputs) {
+// Lane l of vector i gets input 8 * l + i, so that a reduction over one block crosses only a few lanes.
+[[gnu::always_inline]] inline Slice load_deinterleaved(const float* values, uint32_t inputs) {
   Slice slice;
   if (inputs >= kSliceInputs) {
 #pragma GCC unroll 8
@@ -79,10 +79,10 @@ Floats inverse_of_unit(Ints unit) { return from_bits(splat_int(2 * kOne) - unit)
   return slice;
 }
 
-// In lane l, what concerns the eight inputs from 8 * l.
+// Lane l describes the eight inputs from 8 * l on.
 struct Quantised {
   Floats scale;
-  Ints half_scale;  // twice
+  Ints half_scale;  // as FP16, in both halves of the lane
   Ints sums;
 };
 
@@ -96,9 +96,9 @@ Vector rounded_bytes(const Floats* values, Floats factor) {
 
 // Each scale is rounded to a normal half before the values are divided by it, so that costs no accuracy.
 template <uint32_t kBlockInputs>
-[[gnu::always_inline]] inline Quantised quantise_slice(const float* values, uint32_t inputs, Ints unit,
+[[gnu::always_inline]] inline Quantised quantise_slice(const float* values, uint32_t inputs, Ints token_scale,
                                                        std::byte* out) {
-  const Slice slice = load_dealt(values, inputs);
+  const Slice slice = load_deinterleaved(values, inputs);
   Ints largest = magnitude_bits(slice[0]);
 #pragma GCC unroll 7
   for (uint32_t i = 1; i < kSliceVectors; ++i) largest = max(largest, magnitude_bits(slice[i]));
@@ -106,9 +106,9 @@ template <uint32_t kBlockInputs>
 
   constexpr int32_t kDropped = 1 << 13;  // a float's bits that a half lacks
   const Ints exact = bits_of(from_bits(largest) * splat(1.0F / 127));
-  const Ints scale =
-      max((exact + splat_int(kDropped / 2)) & splat_int(-kDropped), unit - splat_int(14 * kExponentOne));
-  const Ints half = shift_right(scale - unit + splat_int(15 * kExponentOne), 13);
+  const Ints scale = max((exact + splat_int(kDropped / 2)) & splat_int(-kDropped),
+                         token_scale - splat_int(14 * kExponentOne));
+  const Ints half = shift_right(scale - token_scale + splat_int(15 * kExponentOne), 13);
 
   const Floats factor = reciprocal(from_bits(scale - splat_int(8 * kExponentOne)));
   const Vector first = rounded_bytes(&slice[0], factor);
@@ -123,16 +123,16 @@ template <uint32_t kBlockInputs>
           Ints{Q6_Vw_vrmpy_VbVb(first, ones)} + Ints{Q6_Vw_vrmpy_VbVb(second, ones)}};
 }
 
-// Quantises every slice, and stores describe(slice, unit) as its facts.
+// Quantises every slice, and stores describe(slice, token_scale) as its block info.
 template <uint32_t kBlockInputs, class Describe>
 void quantise(const float* values, uint32_t inputs, std::byte* prepared, Describe describe) {
-  const Ints unit = unit_for(values, inputs, 21);  // the largest scale is then about 2^15
+  const Ints token_scale = token_scale_for(values, inputs, 21);  // the largest scale is then about 2^15
   for (uint32_t first = 0; first < inputs; first += kSliceInputs) {
     const Quantised slice =
-        quantise_slice<kBlockInputs>(values + first, inputs - first, unit, prepared + first);
-    raw::store(prepared + facts_offset(inputs) + first / 2, describe(slice, unit).vector);
+        quantise_slice<kBlockInputs>(values + first, inputs - first, token_scale, prepared + first);
+    raw::store(prepared + block_info_offset(inputs) + first / 2, describe(slice, token_scale).vector);
   }
-  raw::store(prepared + quantised_unit_offset(inputs), unit.vector);
+  raw::store(prepared + quantised_token_scale_offset(inputs), token_scale.vector);
 }
 
 // The even lanes of `first`, then those of `second`.
@@ -142,14 +142,15 @@ Ints even_lanes(Ints first, Ints second) {
 
 }  // namespace
 
-void quantise_tiles(const TileRecipe& recipe, const float* values, uint32_t inputs, std::byte* prepared) {
-  const Ints multiples = select(lanes_where(1, 0), splat_int(recipe.low_start), splat_int(recipe.high_start));
-  quantise<tiles::kTileInputs>(values, inputs, prepared, [&](const Quantised& slice, Ints unit) {
+void quantise_tiles(const BlockInfoFormat& format, const float* values, uint32_t inputs,
+                    std::byte* prepared) {
+  const Ints multiples = select(lanes_where(1, 0), splat_int(format.low_start), splat_int(format.high_start));
+  quantise<tiles::kTileInputs>(values, inputs, prepared, [&](const Quantised& slice, Ints token_scale) {
     Ints sums = slice.sums + swapped(slice.sums, 1);
     sums = sums + swapped(sums, 2);
-    Ints floats = recipe.float_scale ? bits_of(slice.scale) : slice.half_scale;
-    if (recipe.total) {
-      const Floats total = to_floats(sums) * from_bits(bits_of(slice.scale) - unit + splat_int(kOne));
+    Ints floats = format.float_scale ? bits_of(slice.scale) : slice.half_scale;
+    if (format.total) {
+      const Floats total = to_floats(sums) * from_bits(bits_of(slice.scale) - token_scale + splat_int(kOne));
       floats = select(lanes_where(1, 0), floats, bits_of(total));
     }
     return select(lanes_where(2, 0),
@@ -158,7 +159,7 @@ void quantise_tiles(const TileRecipe& recipe, const float* values, uint32_t inpu
 }
 
 void quantise_slices(const float* values, uint32_t inputs, std::byte* prepared) {
-  quantise<kSliceInputs>(values, inputs, prepared, [](const Quantised& slice, Ints /*unit*/) {
+  quantise<kSliceInputs>(values, inputs, prepared, [](const Quantised& slice, Ints /*token_scale*/) {
     const Ints of_16 = slice.sums + swapped(slice.sums, 1);
     const Ints of_32 = of_16 + swapped(of_16, 2);
     Ints total = of_32;
@@ -172,14 +173,14 @@ void quantise_slices(const float* values, uint32_t inputs, std::byte* prepared) 
 }
 
 void prepare_halves(const float* values, uint32_t inputs, std::byte* prepared) {
-  const Ints unit = unit_for(values, inputs, 14);
-  const Vector factor = inverse_of_unit(unit).vector;
+  const Ints token_scale = token_scale_for(values, inputs, 14);
+  const Vector factor = inverse_of_power(token_scale).vector;
   for (uint32_t first = 0; first < inputs; first += 2 * kLanes) {
     const Qf32Pair scaled = {qf32_mul(load_padded(values, inputs, first).vector, factor),
                              qf32_mul(load_padded(values, inputs, first + kLanes).vector, factor)};
     raw::store(prepared + 2 * first, Q6_Vh_vdeal_Vh(to_hf(scaled)));
   }
-  raw::store(prepared + halves_unit_offset(inputs), unit.vector);
+  raw::store(prepared + halves_token_scale_offset(inputs), token_scale.vector);
 }
 
 void prepare_floats(const float* values, uint32_t inputs, std::byte* prepared) {

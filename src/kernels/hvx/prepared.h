@@ -5,38 +5,41 @@
 
 #include "kernels/matmul.h"
 
-// One token as the HVX matmul kernels want it. They read it through scalar registers.
+// The layout of one token for the HVX matmul kernels, which read it through scalar registers.
 //
-//   quantised weights:  [8-bit values] [16 bytes of facts for every 32 values] [unit]
-//   F16 weights:        [halves] [unit]
-//   other floats:       [floats]
+//   quantised weights:  [8-bit values] [16 bytes of block info for every 32 values] [token scale]
+//   F16 weights:        [FP16 values] [token scale]
+//   other floats:       [F32 values]
 //
-// Values are padded with zeros to whole slices. Every half is a multiple of the token's unit, a power of
-// two that is held as a float. So halves never overflow, whatever the token's magnitude.
+// Values are padded with zeros to whole slices. The token scale is a power of two, stored as a float. Every
+// FP16 number here is relative to it, and so cannot overflow, whatever the token's magnitude.
 namespace hexatile::kernels::hvx {
 
 constexpr uint32_t padded_inputs(uint32_t inputs) {
   return round_down(inputs + tiles::kSliceInputs - 1, tiles::kSliceInputs);
 }
-constexpr uint32_t facts_offset(uint32_t inputs) { return padded_inputs(inputs); }
-constexpr uint32_t quantised_unit_offset(uint32_t inputs) { return padded_inputs(inputs) / 2 * 3; }
-constexpr uint32_t halves_unit_offset(uint32_t inputs) { return 2 * padded_inputs(inputs); }
+constexpr uint32_t block_info_offset(uint32_t inputs) { return padded_inputs(inputs); }
+constexpr uint32_t quantised_token_scale_offset(uint32_t inputs) { return padded_inputs(inputs) / 2 * 3; }
+constexpr uint32_t halves_token_scale_offset(uint32_t inputs) { return 2 * padded_inputs(inputs); }
 
-// The facts of 32 values with a scale of their own are four words.
-inline constexpr uint32_t kLowStartWord = 0;   // of the first integer dot product, to cancel the codes' zero
-inline constexpr uint32_t kHighStartWord = 1;  // of the second
-inline constexpr uint32_t kScaleWord = 2;      // a half, twice; or a float, not counted in units
-inline constexpr uint32_t kTotalWord = 3;      // a float: the sum of the values, counted in units
+// For weights in blocks of 32, the block info is four words. The first two are the initial values of the
+// integer dot products of the panel's two tiles, which cancel the codes' zero point.
+inline constexpr uint32_t kLowStartWord = 0;   // rows 0-31
+inline constexpr uint32_t kHighStartWord = 1;  // rows 32-63
+inline constexpr uint32_t kScaleWord = 2;      // FP16 in both halves, or an absolute scale as a float
+inline constexpr uint32_t kTotalWord = 3;      // a float: the sum of the values, over the token scale
 
-struct TileRecipe {
+// What a weight format needs in those words.
+struct BlockInfoFormat {
   int16_t low_start = 0;  // as multiples of the sum of the 8-bit values
   int16_t high_start = 0;
   bool float_scale = false;
   bool total = false;
 };
 
-// The facts of 256 values with one scale are 32 words. The negated sums of every 16 and every 32 of the
-// 8-bit values are split in two bytes, as low + 128 * high, and each run of four makes two words.
+// For weights in blocks of 256, the values have one scale and 32 words of block info. The negated sums of
+// every 16 and every 32 of the 8-bit values are split in two bytes, as low + 128 * high, and each run of four
+// makes two words.
 inline constexpr int32_t kSumLowBits = 7;
 constexpr uint32_t low_sums_word(uint32_t sum_inputs, uint32_t run) {
   return sum_inputs == 16 ? run : 4 + run;
@@ -45,9 +48,9 @@ constexpr uint32_t high_sums_word(uint32_t sum_inputs, uint32_t run) {
   return 16 + low_sums_word(sum_inputs, run);
 }
 inline constexpr uint32_t kSliceSumWord = 30;    // of all the 8-bit values
-inline constexpr uint32_t kSliceScaleWord = 31;  // a half, twice
+inline constexpr uint32_t kSliceScaleWord = 31;  // FP16 in both halves
 
-void quantise_tiles(const TileRecipe& recipe, const float* values, uint32_t inputs, std::byte* prepared);
+void quantise_tiles(const BlockInfoFormat& format, const float* values, uint32_t inputs, std::byte* prepared);
 void quantise_slices(const float* values, uint32_t inputs, std::byte* prepared);
 void prepare_halves(const float* values, uint32_t inputs, std::byte* prepared);
 void prepare_floats(const float* values, uint32_t inputs, std::byte* prepared);

@@ -115,7 +115,7 @@ inline Floats mul_add(Floats a, Floats b, Floats c) { return a * b + c; }
 // Within 2 ulp for magnitudes from 2^-125 to 2^125.
 inline Floats reciprocal(Floats value) { return splat(1) / value; }
 
-// Lane i trades places with lane i ^ distance, a power of two.
+// Lane i is swapped with lane i ^ distance, a power of two.
 inline Floats swap_lanes(Floats value, uint32_t distance) {
   Floats swapped{};
 #pragma GCC unroll 16
@@ -123,7 +123,8 @@ inline Floats swap_lanes(Floats value, uint32_t distance) {
   return swapped;
 }
 
-// The sum or maximum of all lanes, in every lane. On HVX a trip to a scalar register is slow.
+// The sum or maximum of all lanes, in every lane. They stay in a vector because moving an HVX lane to a
+// scalar register is slow.
 inline Floats sum_lanes(Floats value) {
 #pragma GCC unroll 4
   for (uint32_t distance = kLanes / 2; distance != 0; distance /= 2) value += swap_lanes(value, distance);

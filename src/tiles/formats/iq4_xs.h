@@ -12,7 +12,7 @@ struct IQ4_XS {
                                      .halves = {0, 2},
                                      .words = {4, 1},
                                      .low = {8, 4, 16},
-                                     .levels = &IQ4_NL::kLevels};
+                                     .codebook = IQ4_NL::kLayout.codebook};
 
   static constexpr Affine affine(const Header& header, uint32_t index) {
     const uint32_t low = (header.words[0] >> (4 * index)) & 15U;

@@ -4,25 +4,6 @@
 
 namespace hexatile::device {
 
-void HmxQueue::Progress::await(Ticket ticket) {
-  for (uint32_t spins = 0;; ++spins) {
-    const uint32_t now = __atomic_load_n(&value, __ATOMIC_ACQUIRE);
-    if (static_cast<int32_t>(now - ticket) >= 0) return;
-    if (spins < platform::spin_limit()) {
-      platform::relax();
-      continue;
-    }
-    __atomic_add_fetch(&sleepers, 1, __ATOMIC_SEQ_CST);
-    platform::wait_while_equal(&value, now);
-    __atomic_sub_fetch(&sleepers, 1, __ATOMIC_SEQ_CST);
-  }
-}
-
-void HmxQueue::Progress::reach(Ticket ticket) {
-  __atomic_store_n(&value, ticket, __ATOMIC_SEQ_CST);
-  if (__atomic_load_n(&sleepers, __ATOMIC_SEQ_CST) != 0) platform::wake_all(&value);
-}
-
 HmxQueue::Ticket HmxQueue::enqueue(Invoke invoke, const void* call, uint32_t bytes) {
   platform::finish_stores();
   const Ticket ticket = __atomic_add_fetch(&pushed_, 1, __ATOMIC_RELAXED);
@@ -30,7 +11,7 @@ HmxQueue::Ticket HmxQueue::enqueue(Invoke invoke, const void* call, uint32_t byt
   Slot& slot = slots_[ticket % kDepth];
   slot.invoke = invoke;
   __builtin_memcpy(slot.call.data(), call, bytes);
-  slot.filled.reach(ticket);
+  slot.filled.advance_to(ticket);
   return ticket;
 }
 
@@ -39,7 +20,7 @@ void HmxQueue::serve(void* queue) {
   Ticket ticket = self.pushed_;
   const bool locked = platform::acquire_matrix_unit(self.resource_context_);
   self.locked_ = locked;
-  self.finished_.reach(ticket);
+  self.finished_.advance_to(ticket);
   if (!locked) return;
   for (bool serving = true; serving;) {
     Slot& slot = self.slots_[++ticket % kDepth];
@@ -47,7 +28,7 @@ void HmxQueue::serve(void* queue) {
     serving = slot.invoke != nullptr;
     if (serving) slot.invoke(slot.call.data());
     platform::finish_stores();
-    self.finished_.reach(ticket);
+    self.finished_.advance_to(ticket);
   }
   platform::release_matrix_unit(self.resource_context_);
 }

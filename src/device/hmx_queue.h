@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "base/sizes.h"
-#include "platform/platform.h"
+#include "device/event_count.h"
 
 namespace hexatile::device {
 
@@ -52,26 +52,17 @@ class HmxQueue {
     }
   };
 
-  // A counter that only grows, and that threads can wait on.
-  struct Progress {
-    uint32_t value = 0;
-    uint32_t sleepers = 0;
-
-    void await(Ticket ticket);
-    void reach(Ticket ticket);
-  };
-
   struct alignas(kVectorBytes) Slot {
     std::array<std::byte, kCallBytes> call{};
     Invoke invoke = nullptr;  // null to end the thread
-    Progress filled;
+    EventCount filled;
   };
 
   Ticket enqueue(Invoke invoke, const void* call, uint32_t bytes);
   static void serve(void* queue);
 
   std::array<Slot, kDepth> slots_{};
-  alignas(kVectorBytes) Progress finished_;
+  alignas(kVectorBytes) EventCount finished_;
   alignas(kVectorBytes) Ticket pushed_ = 0;
   platform::Thread thread_;
   uint32_t resource_context_ = 0;

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "device/event_count.h"
 #include "device/target.h"
-#include "platform/platform.h"
 
 namespace hexatile::device {
 
@@ -33,23 +33,14 @@ class WorkQueue {
     uint32_t state = 0;
   };
 
-  // A futex word. Advancing it makes a system call only if some thread is asleep on it.
-  struct alignas(kVectorBytes) Signal {
-    uint32_t value = 0;
-    uint32_t sleepers = 0;
-
-    uint32_t await_change(uint32_t from);
-    void advance();
-  };
-
   static void serve(void* argument);
 
   std::array<Thread, kMaxThreads> threads_{};
   uint32_t count_ = 1;
   Task task_ = nullptr;
   void* argument_ = nullptr;
-  Signal started_;
-  Signal finished_;
+  alignas(kVectorBytes) EventCount started_;
+  alignas(kVectorBytes) EventCount finished_;
 };
 
 }  // namespace hexatile::device

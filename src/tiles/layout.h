@@ -126,6 +126,13 @@ struct Affine {
   float offset = 0;
 };
 
+// The base of a format whose block has one FP16 scale, and perhaps an FP16 offset after it.
+struct PlainScales {
+  static constexpr Affine affine(const Header& header, uint32_t /*index*/) {
+    return {header.half(0), header.half(1)};
+  }
+};
+
 template <class T>
 T read(const std::byte* from) {
   T value;

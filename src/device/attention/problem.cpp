@@ -1,14 +1,10 @@
 #include "device/attention/problem.h"
 
+#include "device/ops/rows.h"
+
 namespace hexatile::device::attention {
 
 using wire::Attention;
-
-namespace {
-
-uint32_t wrap(uint32_t index, uint32_t count) { return count == 1 ? 0 : index % count; }
-
-}  // namespace
 
 Problem::Problem(const Operands& operands)
     : out(operands[Attention::kOut]),

@@ -1,6 +1,5 @@
 #include "device/matmul/operands.h"
 
-#include "device/matmul/experts.h"
 #include "device/ops/indices.h"
 #include "device/ops/rows.h"
 
@@ -115,6 +114,20 @@ Projection MatmulOperands::projection(uint32_t weights2, uint32_t weights3, uint
   if (residual()) projection.residual = residual().row(0, batch2, batch3);
   projection.residual_stride = residual().stride[1];
   return projection;
+}
+
+Projection ProjectionSeries::projection(uint32_t member) const {
+  if (groups_ != nullptr) {
+    Projection projection = matmul_.projection(member, 0, 0, 0);
+    projection.indices = groups_->tokens_of(member).data();
+    projection.tokens = tokens(member);
+    return projection;
+  }
+  const Shape& batches = matmul_.input().shape;
+  const Shape& matrices = matmul_.weights().shape;
+  const uint32_t i2 = member % batches[2];
+  const uint32_t i3 = member / batches[2];
+  return matmul_.projection(i2 / (batches[2] / matrices[2]), i3 / (batches[3] / matrices[3]), i2, i3);
 }
 
 }  // namespace hexatile::device

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/matmul/experts.h"
 #include "device/matmul/hmx.h"
 #include "device/matmul/projection.h"
 #include "device/matmul/vector.h"
@@ -50,6 +51,28 @@ class MatmulOperands {
   bool overwrites_input() const;
 
   const Operands& operands_;
+};
+
+// The independent projections of one matmul: one for each expert if `groups` is given, else one for each
+// batch.
+class ProjectionSeries {
+ public:
+  explicit ProjectionSeries(const MatmulOperands& matmul, const ExpertGroups* groups = nullptr)
+      : matmul_(matmul), groups_(groups) {}
+
+  uint32_t size() const {
+    return groups_ != nullptr ? matmul_.weights().shape[2]
+                              : matmul_.input().shape[2] * matmul_.input().shape[3];
+  }
+  // An expert may have none.
+  uint32_t tokens(uint32_t member) const {
+    return groups_ != nullptr ? groups_->tokens_of(member).size() : matmul_.input().shape[1];
+  }
+  Projection projection(uint32_t member) const;
+
+ private:
+  const MatmulOperands& matmul_;
+  const ExpertGroups* groups_;
 };
 
 }  // namespace hexatile::device

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/matmul/operands.h"
 #include "device/matmul/slice_cursor.h"
 #include "device/pipeline.h"
 #include "device/work_stealing.h"

@@ -39,16 +39,7 @@ Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& til
 void project_on_vectors(Context& context, const Projection& projection, const VectorTiling& tiling,
                         const Projection* next = nullptr);
 
-// Projections of one shape that do not depend on each other: an op's experts, or its batches.
-class ProjectionSeries {
- public:
-  virtual uint32_t size() const = 0;
-  virtual uint32_t tokens(uint32_t member) const = 0;  // may be 0
-  virtual Projection projection(uint32_t member) const = 0;
-
- protected:
-  ~ProjectionSeries() = default;
-};
+class ProjectionSeries;  // device/matmul/operands.h
 
 // Runs all the projections in one parallel section, each thread preparing the tokens that it needs. It does
 // nothing and returns false on the NPU, if an output overlaps the input, or if `workspace_bytes` is too

@@ -38,44 +38,8 @@ bool project(Context& context, const Projection& projection, const MatmulTiling&
   return on_hmx;
 }
 
-class Batches final : public ProjectionSeries {
- public:
-  explicit Batches(const MatmulOperands& matmul) : matmul_(matmul) {}
-
-  uint32_t size() const override { return matmul_.input().shape[2] * matmul_.input().shape[3]; }
-  uint32_t tokens(uint32_t /*batch*/) const override { return matmul_.input().shape[1]; }
-  Projection projection(uint32_t batch) const override {
-    const auto& batches = matmul_.input().shape;
-    const auto& matrices = matmul_.weights().shape;
-    const uint32_t i2 = batch % batches[2];
-    const uint32_t i3 = batch / batches[2];
-    return matmul_.projection(i2 / (batches[2] / matrices[2]), i3 / (batches[3] / matrices[3]), i2, i3);
-  }
-
- private:
-  const MatmulOperands& matmul_;
-};
-
-class Experts final : public ProjectionSeries {
- public:
-  Experts(const MatmulOperands& matmul, const ExpertGroups& groups) : matmul_(matmul), groups_(groups) {}
-
-  uint32_t size() const override { return matmul_.weights().shape[2]; }
-  uint32_t tokens(uint32_t expert) const override { return groups_.tokens_of(expert).size(); }
-  Projection projection(uint32_t expert) const override {
-    Projection projection = matmul_.projection(expert, 0, 0, 0);
-    projection.indices = groups_.tokens_of(expert).data();
-    projection.tokens = tokens(expert);
-    return projection;
-  }
-
- private:
-  const MatmulOperands& matmul_;
-  const ExpertGroups& groups_;
-};
-
 bool run_batches(Context& context, const MatmulOperands& matmul, const MatmulTiling& tiling) {
-  const Batches batches(matmul);
+  const ProjectionSeries batches(matmul);
   if (project_series(context, matmul.shape(), batches, tiling.vector, context.target().workspace_bytes))
     return false;
   for (uint32_t batch = 0; batch < batches.size(); ++batch)
@@ -90,7 +54,8 @@ bool run_experts(Context& context, const MatmulOperands& matmul, const MatmulTil
   const uint32_t table =
       context.target().workspace_bytes - static_cast<uint32_t>(matmul.expert_table_bytes());
   const ExpertGroups groups(context, matmul.expert_ids(), matmul.input(), experts, context.workspace(table));
-  if (project_series(context, matmul.shape(), Experts(matmul, groups), tiling.vector, table)) return false;
+  if (project_series(context, matmul.shape(), ProjectionSeries(matmul, &groups), tiling.vector, table))
+    return false;
   bool any_on_hmx = false;
   for (uint32_t expert = groups.next_used(0); expert < experts;) {
     const uint32_t following = groups.next_used(expert + 1);

@@ -5,11 +5,9 @@
 namespace hexatile::tiles {
 
 // value = d * (code - 16)
-struct Q5_0 {
+struct Q5_0 : PlainScales {
   static constexpr Layout kLayout = {
       .type = Type::kQ5_0, .halves = {0, 1}, .low = {6, 4, 16}, .high = {2, 1, 1}, .zero = 16};
-
-  static constexpr Affine affine(const Header& header, uint32_t /*index*/) { return {header.half(0)}; }
 };
 
 }  // namespace hexatile::tiles

@@ -67,7 +67,8 @@ class Recipe {
       case Op::kDeltaNet:
         delta_net();
         break;
-      case Op::kCount:
+      default:  // one input, and an output of its shape
+        same_shape(2, 0);
         break;
     }
     return operands_;

@@ -178,17 +178,29 @@ constexpr std::pair<Op, void (*)(TestGraph&)> kRowOps[] = {
     {Op::kHadamard, add_hadamards}, {Op::kShortConv, add_short_conv},
     {Op::kDeltaNet, add_delta_net},
 };
-static_assert(std::size(kRowOps) + 2 == static_cast<size_t>(Op::kCount), "give a new op its probe here");
+
+// An op that is not listed above is taken to have no parameters, and to map F32 rows to rows of the same
+// shape.
+std::function<void(TestGraph&)> commands_for(Op op) {
+  const auto* listed = std::ranges::find(kRowOps, op, [](const auto& row) { return row.first; });
+  if (listed != std::end(kRowOps)) return listed->second;
+  return [op](TestGraph& graph) {
+    graph.add(op, 0, {{OneInput::kOut, out(graph)}, {OneInput::kInput, in(graph)}});
+  };
+}
 
 }  // namespace
 
 Probes row_probes() {
   Probes probes;
-  for (const auto& [op, add] : kRowOps) {
+  for (uint32_t index = 0; index < static_cast<uint32_t>(Op::kCount); ++index) {
+    const auto op = static_cast<Op>(index);
+    if (op == Op::kMatmul || op == Op::kAttention) continue;  // they have probes of their own
     const char* name = device::rules_of(op).name;
     probes.push_back(comparison_probe(
         fmt::format("op-{}", name), "host-cache", fmt::format("Is every kind of {} right on HVX?", name),
-        "leave its ops to llama.cpp with --decline, or " + std::string(kUseTheCpu), Unit::kHvx, add));
+        "leave its ops to llama.cpp with --decline, or " + std::string(kUseTheCpu), Unit::kHvx,
+        commands_for(op)));
   }
   return probes;
 }

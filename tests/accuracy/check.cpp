@@ -16,7 +16,7 @@ constexpr double kBoundFactor = 1.5;
 uint32_t token_count(const Options& options) {
   if (options.tokens != 0) return options.tokens;
   const bool cycles = std::ranges::find(options.batches, kCycle) != options.batches.end();
-  return cycles ? kLongestCycle * (kLongestCycle + 1) / 2 : 128;
+  return cycles ? kLongestCycle * (kLongestCycle + 1) / 2 : options.text_path.empty() ? 128 : 2048;
 }
 
 Result<std::vector<ggml_backend_dev_t>> load_plugin(const std::string& path) {
@@ -34,21 +34,20 @@ Result<std::vector<ggml_backend_dev_t>> load_plugin(const std::string& path) {
 // A model on the plugin's devices, beside its reference.
 struct Subject {
   std::string name;
-  const Tokens& tokens;
   const Reference& reference;
   llama_model& model;
 };
 
-Result<bool> check_pass(const Subject& subject, const Pass& pass, uint32_t most_splits) {
+Result<bool> check_pass(const Subject& subject, const Pass& pass, uint32_t max_splits) {
   const Result<double> cpu = subject.reference.cpu_divergence(pass);
   if (!cpu.ok()) return cpu.status();
-  const Result<Evaluation> ours = evaluate(subject.model, subject.tokens, pass);
+  const Result<Evaluation> ours = subject.reference.compare(subject.model, pass);
   if (!ours.ok()) return ours.status();
 
-  const double divergence = mean_divergence(subject.reference.logits(), ours->logits, subject.tokens.size());
+  const double divergence = ours->divergence;
   const double bound = kBoundFloor + kBoundFactor * *cpu;
   const bool accurate = divergence <= bound;
-  const bool whole = ours->graph_splits >= 1 && ours->graph_splits <= most_splits;
+  const bool whole = ours->graph_splits >= 1 && ours->graph_splits <= max_splits;
   fmt::print("{:<24} cache {:<4}  batch {:<5}  KL {:.6f}  llama.cpp {:.6f}  bound {:.6f}  splits {}  {}\n",
              subject.name, ggml_type_name(pass.cache),
              pass.batch == kCycle ? "cycle" : std::to_string(pass.batch), divergence, *cpu, bound,
@@ -62,20 +61,24 @@ Result<bool> check_pass(const Subject& subject, const Pass& pass, uint32_t most_
 
 Result<bool> check_model(const std::string& path, const std::vector<ggml_backend_dev_t>& devices,
                          const Options& options) {
-  std::ifstream text(options.text_path, std::ios::binary);
-  const Result<Tokens> tokens = make_tokens(path, {std::istreambuf_iterator(text), {}}, token_count(options));
+  std::optional<std::string> text;
+  if (!options.text_path.empty()) {
+    std::ifstream file(options.text_path, std::ios::binary);
+    text.emplace(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
+  }
+  const Result<Tokens> tokens = make_tokens(path, text, token_count(options));
   if (!tokens.ok()) return tokens.status();
   const Result<Reference> reference = Reference::make(path, *tokens, options.references, options.threads);
   if (!reference.ok()) return reference.status();
   const Result<llama_model_ptr> model = load_model(path, devices);
   if (!model.ok()) return model.status();
 
-  const Subject subject{std::filesystem::path(path).stem(), *tokens, *reference, **model};
+  const Subject subject{std::filesystem::path(path).stem(), *reference, **model};
   bool holds = true;
   for (const ggml_type cache : options.caches) {
     for (const uint32_t batch : options.batches) {
       const Pass pass{cache, options.flash_attention, batch, options.threads};
-      Result<bool> result = check_pass(subject, pass, options.most_splits);
+      Result<bool> result = check_pass(subject, pass, options.max_splits);
       if (!result.ok()) return result;
       holds &= *result;
     }

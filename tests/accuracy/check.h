@@ -14,7 +14,7 @@ struct Options {
   bool flash_attention = true;
   uint32_t tokens = 0;  // 0 for the default
   uint32_t threads = 2;
-  uint32_t most_splits = 2;
+  uint32_t max_splits = 2;
   std::string text_path;
   std::string references;
   std::string plugin;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <random>
+#include <utility>
 
 namespace hexatile::accuracy {
 namespace {
@@ -40,12 +41,13 @@ llama_context_ptr make_context(llama_model& model, uint32_t tokens, const Pass& 
   return llama_context_ptr(llama_init_from_model(&model, params));
 }
 
-int decode(llama_context& context, const Tokens& tokens, uint32_t first, uint32_t count) {
+int decode(llama_context& context, std::span<const llama_token> tokens, uint32_t position) {
+  const auto count = static_cast<uint32_t>(tokens.size());
   llama_batch batch = llama_batch_init(count, 0, 1);
   batch.n_tokens = count;
   for (uint32_t i = 0; i < count; ++i) {
-    batch.token[i] = tokens[first + i];
-    batch.pos[i] = first + i;
+    batch.token[i] = tokens[i];
+    batch.pos[i] = position + i;
     batch.n_seq_id[i] = 1;
     batch.seq_id[i][0] = 0;
     batch.logits[i] = 1;
@@ -86,7 +88,8 @@ Result<llama_model_ptr> load_model(const std::string& path, std::vector<ggml_bac
   return model;
 }
 
-Result<Tokens> make_tokens(const std::string& model_path, const std::string& text, uint32_t count) {
+Result<Tokens> make_tokens(const std::string& model_path, const std::optional<std::string>& text,
+                           uint32_t count) {
   llama_model_params params = llama_model_default_params();
   params.vocab_only = true;
   const llama_model_ptr model(llama_model_load_from_file(model_path.c_str(), params));
@@ -94,53 +97,53 @@ Result<Tokens> make_tokens(const std::string& model_path, const std::string& tex
   const llama_vocab* vocabulary = llama_model_get_vocab(model.get());
 
   Tokens tokens(count);
-  if (text.empty()) {
+  if (!text) {
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): every run sees the same tokens
     for (llama_token& token : tokens) token = random() % llama_vocab_n_tokens(vocabulary);
     return tokens;
   }
-  Tokens source(-llama_tokenize(vocabulary, text.data(), text.size(), nullptr, 0, true, false));
-  if (source.empty()) return Status::error("the text has no tokens");
-  llama_tokenize(vocabulary, text.data(), text.size(), source.data(), source.size(), true, false);
-  for (uint32_t i = 0; i < count; ++i) tokens[i] = source[i % source.size()];
+  tokens.resize(text->size() + 2);  // at worst a token for each byte, with BOS and EOS
+  const int32_t found =
+      llama_tokenize(vocabulary, text->data(), text->size(), tokens.data(), tokens.size(), true, false);
+  // Repeating the text would not do: a model predicts a repeat so surely that errors no longer show.
+  if (std::cmp_less(found, count))
+    return Status::error("the text has {} tokens, and {} are needed", std::abs(found), count);
+  tokens.resize(count);
   return tokens;
 }
 
-Result<Evaluation> evaluate(llama_model& model, const Tokens& tokens, const Pass& pass) {
+Result<uint32_t> evaluate(llama_model& model, const Tokens& tokens, const Pass& pass, const LogitSink& sink) {
   llama_log.graph_splits = 0;
-  const llama_context_ptr context = make_context(model, tokens.size(), pass);
+  const uint32_t window = std::min<uint32_t>(tokens.size(), llama_model_n_ctx_train(&model));
+  const llama_context_ptr context = make_context(model, window, pass);
   if (!context) return Status::error("llama.cpp cannot make a context");
+  const uint32_t graph_splits = llama_log.graph_splits;
   const size_t vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(&model));
 
-  Evaluation evaluation{.graph_splits = llama_log.graph_splits};
-  evaluation.logits.reserve(tokens.size() * vocabulary);
   for (uint32_t done = 0, step = 0; done < tokens.size(); ++step) {
+    const uint32_t position = done % window;
+    if (position == 0 && done != 0) llama_memory_clear(llama_get_memory(context.get()), true);
     const uint32_t wanted = pass.batch == kCycle ? step % kLongestCycle + 1 : pass.batch;
-    const uint32_t count = std::min<uint32_t>(wanted, tokens.size() - done);
-    if (const int code = decode(*context, tokens, done, count); code != 0) {
-      return Status::error("decoding {} tokens at position {} failed with code {}", count, done, code);
+    const auto count =
+        std::min<uint32_t>({wanted, window - position, static_cast<uint32_t>(tokens.size()) - done});
+    if (const int code = decode(*context, std::span(tokens).subspan(done, count), position); code != 0) {
+      return Status::error("decoding {} tokens at position {} failed with code {}", count, position, code);
     }
-    const float* logits = llama_get_logits(context.get());
-    evaluation.logits.insert(evaluation.logits.end(), logits, logits + count * vocabulary);
+    for (uint32_t i = 0; i < count; ++i) sink({llama_get_logits(context.get()) + i * vocabulary, vocabulary});
     done += count;
   }
-  return evaluation;
+  return graph_splits;
 }
 
-double mean_divergence(std::span<const float> reference, std::span<const float> logits, size_t rows) {
-  const size_t vocabulary = reference.size() / rows;
+double divergence(std::span<const float> reference, std::span<const float> logits) {
+  const double reference_sum = log_sum_exp(reference);
+  const double sum = log_sum_exp(logits);
   double total = 0;
-  for (size_t row = 0; row < rows; ++row) {
-    const auto expected = reference.subspan(row * vocabulary, vocabulary);
-    const auto actual = logits.subspan(row * vocabulary, vocabulary);
-    const double expected_sum = log_sum_exp(expected);
-    const double actual_sum = log_sum_exp(actual);
-    for (size_t i = 0; i < vocabulary; ++i) {
-      const double log_probability = expected[i] - expected_sum;
-      total += std::exp(log_probability) * (log_probability - (actual[i] - actual_sum));
-    }
+  for (size_t i = 0; i < reference.size(); ++i) {
+    const double log_probability = reference[i] - reference_sum;
+    total += std::exp(log_probability) * (log_probability - (logits[i] - sum));
   }
-  return total / static_cast<double>(rows);
+  return total;
 }
 
 }  // namespace hexatile::accuracy

@@ -28,11 +28,12 @@ void add_options(CLI::App& app, Options& options) {
       ->allow_extra_args(false)
       ->transform(CLI::CheckedTransformer(caches, CLI::ignore_case));
   app.add_flag("!--no-flash-attention", options.flash_attention, "Use matmuls and softmax for attention");
-  app.add_option("--tokens", options.tokens, "Tokens to compare (default 128, or one whole cycle)");
+  app.add_option("--tokens", options.tokens,
+                 "Tokens to compare (default 128, 2048 with --text, or one whole cycle)");
   app.add_option("--text", options.text_path, "Take tokens from this file, not at random")
       ->check(CLI::ExistingFile);
   app.add_option("--threads", options.threads)->capture_default_str()->check(CLI::PositiveNumber);
-  app.add_option("--max-splits", options.most_splits, "Graph splits allowed")->capture_default_str();
+  app.add_option("--max-splits", options.max_splits, "Graph splits allowed")->capture_default_str();
   app.add_option("--references", options.references, "Where reference logits are kept")
       ->capture_default_str();
   app.add_option("--plugin", options.plugin)->envname("GGML_BACKEND_PATH")->capture_default_str();

@@ -3,6 +3,7 @@
 #include <ggml-cpp.h>
 #include <unistd.h>
 
+#include <array>
 #include <fstream>
 
 namespace hexatile::accuracy {
@@ -23,22 +24,26 @@ size_t fingerprint(const std::string& model_path, const Tokens& tokens) {
 // Names that no other process uses, since several checks may share the folder.
 std::string scratch_name(const std::string& path) { return fmt::format("{}.{}.part", path, getpid()); }
 
-template <class Compute>
-Result<std::vector<float>> cached(const std::string& path, Compute compute) {
+// Makes the file with write(stream), unless it exists.
+template <class Write>
+Status make_once(const std::string& path, Write write) {
   std::error_code error;
-  if (const uintmax_t bytes = fs::file_size(path, error); !error) {
-    std::vector<float> values(bytes / sizeof(float));
-    if (std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(values.data()), bytes))
-      return values;
-  }
-  Result<std::vector<float>> values = compute();
-  if (!values.ok()) return values;
+  if (fs::exists(path, error)) return {};
   std::ofstream out(scratch_name(path), std::ios::binary);
-  out.write(reinterpret_cast<const char*>(values->data()), values->size() * sizeof(float));
+  Status status = write(out);
   out.close();
-  if (!out) return Status::error("cannot write {}", path);
-  fs::rename(scratch_name(path), path, error);
-  return values;
+  if (status.ok() && out) fs::rename(scratch_name(path), path, error);
+  if (status.ok() && (!out || error)) status = Status::error("cannot write {}", path);
+  fs::remove(scratch_name(path), error);
+  return status;
+}
+
+void write_floats(std::ostream& out, std::span<const float> values) {
+  out.write(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+}
+
+bool read_floats(std::istream& in, std::span<float> values) {
+  return in.read(reinterpret_cast<char*>(values.data()), values.size_bytes()).good();
 }
 
 Status write_dequantised(const std::string& source_path, const std::string& path) {
@@ -67,12 +72,13 @@ Status write_dequantised(const std::string& source_path, const std::string& path
                                                                : Status::error("cannot write {}", path);
 }
 
-Result<Logits> cpu_logits(const std::string& model_path, const Tokens& tokens, const Pass& pass) {
+Status write_logits(const std::string& model_path, const Tokens& tokens, uint32_t threads,
+                    std::ostream& out) {
   const Result<llama_model_ptr> model = load_model(model_path);
   if (!model.ok()) return model.status();
-  Result<Evaluation> evaluation = evaluate(**model, tokens, pass);
-  if (!evaluation.ok()) return evaluation.status();
-  return std::move(evaluation->logits);
+  const Pass exact{.cache = GGML_TYPE_F32, .flash_attention = false, .threads = threads};
+  return evaluate(**model, tokens, exact, [&](std::span<const float> row) { write_floats(out, row); })
+      .status();
 }
 
 }  // namespace
@@ -86,30 +92,45 @@ Result<Reference> Reference::make(const std::string& model_path, const Tokens& t
   reference.tokens_ = tokens;
   reference.stem_ = folder / fmt::format("{:016x}", fingerprint(model_path, tokens));
 
-  Result<Logits> logits = cached(reference.stem_ + ".logits", [&] {
+  const Status made = make_once(reference.stem_ + ".logits", [&](std::ostream& out) {
     const std::string path = scratch_name(reference.stem_ + ".gguf");
-    const Status written = write_dequantised(model_path, path);
-    const Pass exact{.cache = GGML_TYPE_F32, .flash_attention = false, .threads = threads};
-    Result<Logits> result = written.ok() ? cpu_logits(path, tokens, exact) : written;
+    Status status = write_dequantised(model_path, path);
+    if (status.ok()) status = write_logits(path, tokens, threads, out);
     fs::remove(path, error);
-    return result;
+    return status;
   });
-  if (!logits.ok()) return logits.status();
-  reference.logits_ = std::move(*logits);
+  if (!made.ok()) return made;
   return reference;
+}
+
+Result<Evaluation> Reference::compare(llama_model& model, const Pass& pass) const {
+  std::ifstream file(stem_ + ".logits", std::ios::binary);
+  std::vector<float> expected;
+  double total = 0;
+  const Result<uint32_t> splits = evaluate(model, tokens_, pass, [&](std::span<const float> row) {
+    expected.resize(row.size());
+    if (read_floats(file, expected)) total += divergence(expected, row);
+  });
+  if (!splits.ok()) return splits.status();
+  if (!file) return Status::error("{}.logits is too short: delete it", stem_);
+  return Evaluation{total / static_cast<double>(tokens_.size()), *splits};
 }
 
 Result<double> Reference::cpu_divergence(Pass pass) const {
   pass.batch = Pass{}.batch;
   const std::string path =
       fmt::format("{}.{}{}", stem_, ggml_type_name(pass.cache), pass.flash_attention ? ".flash" : "");
-  const Result<std::vector<float>> divergence = cached(path, [&]() -> Result<std::vector<float>> {
-    const Result<Logits> logits = cpu_logits(model_path_, tokens_, pass);
-    if (!logits.ok()) return logits.status();
-    return std::vector{static_cast<float>(mean_divergence(logits_, *logits, tokens_.size()))};
+  const Status made = make_once(path, [&](std::ostream& out) {
+    const Result<llama_model_ptr> model = load_model(model_path_);
+    const Result<Evaluation> evaluation = model.ok() ? compare(**model, pass) : model.status();
+    if (evaluation.ok()) write_floats(out, std::array{static_cast<float>(evaluation->divergence)});
+    return evaluation.status();
   });
-  if (!divergence.ok()) return divergence.status();
-  return divergence->front();
+  if (!made.ok()) return made;
+  float mean = 0;
+  std::ifstream file(path, std::ios::binary);
+  if (!read_floats(file, {&mean, 1})) return Status::error("{} is too short: delete it", path);
+  return mean;
 }
 
 }  // namespace hexatile::accuracy

@@ -6,23 +6,27 @@
 
 namespace hexatile::accuracy {
 
-// What llama.cpp's CPU backend makes of a model and some tokens. Results are kept in a folder, by content.
+struct Evaluation {
+  double divergence = 0;  // the mean over the tokens
+  uint32_t graph_splits = 0;
+};
+
+// The logits of llama.cpp's CPU backend, with a model's weights dequantised to F32 and an F32 cache. They are
+// cached in a folder, by content, and read back a token at a time: 2,048 tokens' logits can take gigabytes.
 class Reference {
  public:
   static Result<Reference> make(const std::string& model_path, const Tokens& tokens,
                                 const std::filesystem::path& folder, uint32_t threads);
 
-  // From the weights dequantised to F32, with an F32 cache.
-  const Logits& logits() const { return logits_; }
+  Result<Evaluation> compare(llama_model& model, const Pass& pass) const;
 
-  // The divergence from logits() of the CPU backend on the file itself, with the pass's cache and attention.
+  // The divergence of the CPU backend on the file itself, with the pass's cache and attention.
   Result<double> cpu_divergence(Pass pass) const;
 
  private:
   std::string model_path_;
   Tokens tokens_;
   std::string stem_;  // of this model's files in the folder
-  Logits logits_;
 };
 
 }  // namespace hexatile::accuracy

@@ -81,6 +81,27 @@ def test_the_checker_refuses_other_logits_and_more_splits(build: Build, tmp_path
     assert (finished.returncode, finished.stdout.split()[-1]) == (1, "INACCURATE")
 
 
+def test_text_longer_than_the_trained_context_and_text_that_is_too_short(
+    build: Build, tmp_path: Path
+) -> None:
+    text = tmp_path / "text"
+    text.write_text(" ".join(map(str, range(1200))))  # 4,889 bytes, against a context of 4,096
+    options = (
+        build,
+        build.model(),
+        ENGINES["cpu"],
+        "--ubatch",
+        512,
+        "--references",
+        tmp_path,
+        "--text",
+        text,
+    )
+    succeeded(check(*options, "--tokens", 4200))
+    finished = check(*options, "--tokens", 20000)
+    assert (finished.returncode, "and 20000 are needed" in finished.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("chip", ["sm8550", "sm8635", "sm8750", "sm8850", "small", "future"])
 def test_other_chips(build: Build, chip: str) -> None:
     succeeded(check(build, build.model(), {**ENGINES["native"], "HEXATILE_SIMULATE": chip}))

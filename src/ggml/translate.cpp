@@ -309,6 +309,7 @@ constexpr auto kTranslations = std::to_array<Translation>({
     {"SET_ROWS", in_order<Op::kSetRows>, 3, 0},
     {"ADD_ID", add_rows, 3, 0},
     {"SUM_ROWS", in_order<Op::kSumRows>, 1, 0},
+    {"CUMSUM", in_order<Op::kCumsum>, 1, 0},
     {"ARGSORT", sort, 1, 1},
     {"TOP_K", sort, 1, 0},
     {"SSM_CONV", in_order<Op::kShortConv>, 2, 0},

@@ -22,6 +22,7 @@ namespace hexatile::wire {
   X(SetRows)            \
   X(AddRows)            \
   X(SumRows)            \
+  X(Cumsum)             \
   X(Sort)               \
   X(Hadamard)           \
   X(ShortConv)          \

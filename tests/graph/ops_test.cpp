@@ -71,6 +71,19 @@ TEST(Ops, Norms) {
       kFloat, [](GgmlGraph& s) { return ggml_sum_rows(s, s.input({77, 5, 2, 1}, {1, 2.5, -1})); }));
 }
 
+TEST(Ops, CumulativeSumsOfRaggedStridedAndExtremeRows) {
+  for (const Shape shape : {Shape{1, 1, 1, 1}, {33, 5, 3, 2}, {4099, 7, 1, 1}}) {
+    for (const Values& values : {Values{}, kExtremes}) {
+      EXPECT_TRUE(
+          matches_reference(kExact, [&](GgmlGraph& s) { return ggml_cumsum(s, s.input(shape, values)); }));
+    }
+  }
+  EXPECT_TRUE(matches_reference(kExact, [](GgmlGraph& s) {
+    ggml_tensor* wide = s.input({100, 9, 1, 1});
+    return ggml_cumsum(s, ggml_view_2d(s, wide, 70, 8, wide->nb[1], 3 * sizeof(float)));
+  }));
+}
+
 TEST(Ops, SoftmaxWithMasksSlopesAndSinks) {
   for (const int64_t length : {5, 3072}) {
     EXPECT_TRUE(matches_reference(

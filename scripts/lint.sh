@@ -24,7 +24,7 @@ check() {
   "${@:2}" || failed+=("$1")
 }
 
-check layers python3 scripts/check_layers.py src
+check layers python3 scripts/check_layers.py .
 check clang-format clang-format-22 --dry-run --Werror "${cpp[@]}"
 check shellcheck shellcheck "${shell[@]}"
 if command -v actionlint >/dev/null; then

@@ -3,8 +3,10 @@
 #include <filesystem>
 
 #include "chips/chips.h"
+#include "device/matmul/operands.h"
 #include "npu/fixture.h"
 #include "runtime/npu/npu_engine.h"
+#include "runtime/npu/self_test.h"
 #include "runtime/npu/session.h"
 #include "wire/rpc.h"
 
@@ -44,6 +46,18 @@ TEST_F(Opening, EveryChipFromV73OnRunsWithHmxAndNothingToReport) {
     EXPECT_EQ(engine->target({}).threads, chip.hvx_units.value);
     EXPECT_EQ(engine->target({}).scratch_bytes, chip.vtcm_mib.value * kMiB - 2 * kKiB);
     EXPECT_THAT(log_, IsEmpty());
+  }
+}
+
+TEST_F(Opening, TheSelfTestChainsTwoHmxInstructions) {
+  const runtime::npu::TestGraph graph = runtime::npu::self_test(runtime::npu::kHmxSelfTestTokens);
+  for (const Chip& chip : kChips) {
+    if (chip.version < 73) continue;
+    const auto engine = open("", std::string(chip.name));
+    const auto instance = value_of(graph.instantiate(*engine));
+    const auto matmul = std::ranges::find(instance.plan().commands, wire::Op::kMatmul, &wire::Command::op);
+    EXPECT_EQ(matmul->kernel, wire::Kernel::kHmx) << chip.name;
+    EXPECT_GT(matmul->tuning.as<device::MatmulTiling>().hmx.inputs, 1024) << chip.name;
   }
 }
 

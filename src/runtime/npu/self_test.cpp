@@ -37,6 +37,7 @@ TestGraph self_test(uint32_t tokens) {
   constexpr uint32_t kRows = 128;
 
   TestGraph graph;
+  graph.keep_inputs_whole();
   const TestGraph::View input = graph.input(Type::kF32, {kInputs, tokens});
   const TestGraph::View product = graph.output(Type::kF32, {kRows, tokens}, kRoundingTolerance);
   TestGraph::View first_product = product;

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <random>
 
+#include "device/matmul/operands.h"
+
 namespace hexatile::runtime::npu {
 namespace {
 
@@ -31,6 +33,15 @@ std::vector<std::byte> encoded(const View& view, const TestGraph::Pattern& patte
     encode(view.type, values.data(), value_count(view), bytes.data());
   }
   return bytes;
+}
+
+void use_one_slice(wire::Command& command, const device::Operands& operands, const device::Target& target) {
+  if (command.op != wire::Op::kMatmul || command.kernel != wire::Kernel::kHmx) return;
+  const device::ProjectionShape shape = device::MatmulOperands(operands).shape();
+  auto tiling = command.tuning.as<device::MatmulTiling>();
+  tiling.hmx.inputs = round_up(shape.inputs, tiles::kSliceInputs);
+  if (device::HmxLayout(shape, tiling.hmx, target).footprint.fits(target))
+    command.tuning = wire::Tuning::of(tiling);
 }
 
 }  // namespace
@@ -86,6 +97,8 @@ Result<TestGraph::Instance> TestGraph::instantiate(Engine& engine) const {
       return Status::error("{} cannot be planned: {}", label, outcome.reason.data());
   }
   instance.plan_ = std::move(builder).finish();
+  for (size_t i = 0; keeps_inputs_whole_ && i < commands_.size(); ++i)
+    use_one_slice(instance.plan_.commands[i], commands_[i].second, instance.plan_.target);
   for (const auto& [view, bytes] : weights_) instance.write(view, bytes);
   return instance;
 }

@@ -35,10 +35,15 @@ class TestGraph {
     for (const auto& [slot, view] : slots) commands_.back().second.views[slot] = view;
   }
 
+  // The planner cuts a small matmul's inputs into slices, to fill its pipeline. After this call, an HMX
+  // matmul takes them in one slice wherever VTCM has the room, as a large one does.
+  void keep_inputs_whole() { keeps_inputs_whole_ = true; }
+
   // The graph, planned and allocated on one engine. The graph and the engine must outlive it.
   class Instance {
    public:
     void write_inputs(uint32_t round);
+    const Plan& plan() const { return plan_; }
     Status run() { return engine_->run(plan_, {}); }
     std::vector<float> read(const View& view);
 
@@ -61,6 +66,7 @@ class TestGraph {
  private:
   View place(uint16_t buffer, Type type, Shape shape);
 
+  bool keeps_inputs_whole_ = false;
   std::array<uint32_t, 2> buffer_bytes_{};
   std::vector<std::pair<View, Pattern>> inputs_;
   std::vector<std::pair<View, std::vector<std::byte>>> weights_;

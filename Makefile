@@ -90,6 +90,7 @@ bench-cpu: peer-plugin
 
 bench-npu: test-build
 	.deps/python/bin/python bench/npu.py $(NPU_ARGS)
+	build/bin/time-ops
 
 clean:
 	rm -rf build build-asan build-tsan build-plugin build-peer build-driver build-wine build-*-x64 build-*-arm64 dist

@@ -4,19 +4,16 @@
 // and the least work that it needs. A step is TOKENS@DEPTH, TOKENSxSEQUENCES@DEPTH, or with a + for logits of
 // every token. The cache is loaded from MODEL.CACHE_TYPE.DEPTH, which a step "save@DEPTH" writes; use the CPU
 // engine for that.
-#include <dlfcn.h>
-
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <set>
 
 #include "accuracy/evaluate.h"
 #include "base/half.h"
+#include "bench/simulated.h"
 #include "chips/chips.h"
-#include "fastrpc/extension.h"
 
 namespace hexatile::bench {
 namespace {
@@ -35,19 +32,6 @@ struct Work {
   double bytes = 0;  // of weights, of the visible KV cache, and of recurrent state in and out
   double macs = 0;
 };
-
-uint64_t counter(std::string_view name) {
-  void* simulator = dlopen("libhexatile-sim.so", RTLD_NOW | RTLD_NOLOAD);
-  if (simulator == nullptr) return 0;
-  std::array<fastrpc::Counter, 16> counters{};
-  const auto extension =
-      reinterpret_cast<const fastrpc::Extension* (*)()>(dlsym(simulator, fastrpc::kExtensionSymbol));
-  for (const fastrpc::Counter& each :
-       std::span(counters.data(), extension()->read_counters(counters.data(), counters.size()))) {
-    if (each.name == name) return each.value;
-  }
-  return 0;
-}
 
 void add_attention(const ggml_tensor& node, Work& work) {
   const ggml_tensor& query = *node.src[0];
@@ -114,8 +98,8 @@ Status decode(llama_context& context, const Step& step, uint32_t first) {
 
 Status run_step(llama_model& model, const std::string& states, ggml_type cache, const std::string& text) {
   Step step{.all_logits = text.find('+') != std::string::npos};
-  std::sscanf(text.c_str(), "%ux%u", &step.tokens,
-              &step.sequences);  // NOLINT(bugprone-unchecked-string-to-number-conversion)
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
+  std::sscanf(text.c_str(), "%ux%u", &step.tokens, &step.sequences);
   step.depth = std::strtoul(text.c_str() + text.find('@') + 1, nullptr, 10);
   Work work;
   llama_context_params params = llama_context_default_params();
@@ -154,7 +138,7 @@ Status run_step(llama_model& model, const std::string& states, ggml_type cache, 
   if (!is_decode && step.depth != 0)
     llama_state_seq_load_file(context.get(), state.c_str(), 0, nullptr, 0, &no_tokens);
   work = {};
-  const uint64_t before = counter("clock.microseconds");
+  const uint64_t before = clock_microseconds();
   if (const Status status = decode(*context, step, step.depth + (is_decode ? step.tokens : 0)); !status.ok())
     return status;
   const Chip* chip =
@@ -163,7 +147,7 @@ Status run_step(llama_model& model, const std::string& states, ggml_type cache, 
   const double products = work.macs / kMacsPerHmxProduct / chip->clock_mhz.value;
   fmt::print(R"({{"step":"{}","us":{},"dram_us":{:.1f},"hmx_us":{:.1f},"integer_hmx_us":{:.1f}}})"
              "\n",
-             text, counter("clock.microseconds") - before, work.bytes / chip->dma_mb_per_s.value,
+             text, clock_microseconds() - before, work.bytes / chip->dma_mb_per_s.value,
              products * chip->hmx.fp16, products * chip->hmx.int8_deep);
   return {};
 }
@@ -172,12 +156,9 @@ Status run(std::span<char*> arguments) {
   if (arguments.size() < 3) return Status::error("usage: time-graphs MODEL CACHE_TYPE STEP...");
   const ggml_type cache = arguments[1] == std::string_view("q8_0") ? GGML_TYPE_Q8_0 : GGML_TYPE_F16;
   accuracy::start_llama(std::getenv("VERBOSE") != nullptr);
-  const auto plugin =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib/libggml-hexatile.so";
-  ggml_backend_reg_t backend = ggml_backend_load(plugin.c_str());
-  if (backend == nullptr) return Status::error("cannot load {}", plugin.string());
-  const Result<llama_model_ptr> model =
-      accuracy::load_model(arguments[0], {ggml_backend_reg_dev_get(backend, 0)});
+  const Result<ggml_backend_dev_t> device = load_plugin();
+  if (!device.ok()) return device.status();
+  const Result<llama_model_ptr> model = accuracy::load_model(arguments[0], {*device});
   if (!model.ok()) return model.status();
   for (const char* step : arguments.subspan(2)) {
     if (const Status status =

@@ -152,6 +152,8 @@ uint32_t resolve(const std::string& name) {
       HEXATILE_IMPORT(compute_resource_hmx_lock),
       HEXATILE_IMPORT(compute_resource_hmx_unlock),
       HEXATILE_IMPORT(HAP_power_set),
+      HEXATILE_IMPORT(sysmon_set_dcvs_v3_protected_bus_corners),
+      HEXATILE_IMPORT(sysmon_set_ddr_perf_mode),
       HEXATILE_IMPORT(HAP_mmap),
       HEXATILE_IMPORT(HAP_munmap),
       HEXATILE_IMPORT(HAP_mmap2),

@@ -15,12 +15,14 @@
 // This file is baseline code: it runs before anything is known about the CPU.
 namespace hexatile::kernels {
 
-#define HEXATILE_KERNEL_SET(isa)                                                               \
-  namespace isa {                                                                              \
-  extern const RowKernels kRowKernels;                                                         \
-  extern const MatmulKernels kMatmulKernels;                                                   \
-  extern const AttentionKernels kAttentionKernels;                                             \
-  constexpr Kernels kSet = {#isa, &kRowKernels, &kMatmulKernels, &kAttentionKernels, nullptr}; \
+#define HEXATILE_KERNEL_SET(isa)                                                                           \
+  namespace isa {                                                                                          \
+  extern const RowKernels kRowKernels;                                                                     \
+  extern const MatmulKernels kMatmulKernels;                                                               \
+  extern const AttentionKernels kAttentionKernels;                                                         \
+  extern const RecurrentKernels kRecurrentKernels;                                                         \
+  constexpr Kernels kSet = {#isa,   &kRowKernels, &kMatmulKernels, &kAttentionKernels, &kRecurrentKernels, \
+                            nullptr};                                                                      \
   }
 
 HEXATILE_KERNEL_SET(portable)

@@ -8,6 +8,7 @@ namespace hexatile::kernels {
 struct RowKernels;        // kernels/rows.h
 struct MatmulKernels;     // kernels/matmul.h
 struct AttentionKernels;  // kernels/attention.h
+struct RecurrentKernels;  // kernels/recurrent.h
 struct HmxKernels;        // kernels/hmx/kernels.h
 
 struct Kernels {
@@ -15,6 +16,7 @@ struct Kernels {
   const RowKernels* rows;
   const MatmulKernels* matmul;
   const AttentionKernels* attention;
+  const RecurrentKernels* recurrent;
   const HmxKernels* hmx;  // null on the CPU
 };
 

@@ -19,20 +19,6 @@ struct SoftmaxRow {
   float* out;
 };
 
-// One token of one head of wire::DeltaNet. The state has a row of `size` keys for each value.
-struct DeltaStep {
-  const float* query;
-  const float* key;
-  const float* value;
-  const float* gate;
-  bool gate_per_key;
-  float beta;
-  uint32_t size;
-  const float* state;
-  float* new_state;
-  float* out;
-};
-
 // Kernels on one contiguous row of floats. Pointers need only their element's alignment, and an output may
 // be exactly the same memory as an input.
 struct RowKernels {
@@ -62,8 +48,6 @@ struct RowKernels {
   // Rotates each pair (x[i], x[i + pairs]).
   void (*rotate_halves)(const float* x, const float* cosines, const float* sines, uint32_t pairs, float* out);
   void (*hadamard)(const float* x, uint32_t count, float* out);
-
-  void (*delta_step)(const DeltaStep& step);
 };
 
 }  // namespace hexatile::kernels

@@ -1,4 +1,5 @@
 #include "device/ops/rows.h"
+#include "kernels/recurrent.h"
 
 namespace hexatile::device {
 namespace {
@@ -44,16 +45,16 @@ void run(Context& context, const Operands& operands) {
       float* new_state = row_at(operands[DeltaNet::kNewState], head);
       for (uint32_t token = 0; token < value.shape[2]; ++token) {
         const RowIndex at = {head.i1, token, head.i2};
-        context.kernels().rows->delta_step({.query = shared_row(operands[DeltaNet::kQuery], at),
-                                            .key = shared_row(operands[DeltaNet::kKey], at),
-                                            .value = row_at(value, at),
-                                            .gate = row_at(operands[DeltaNet::kGate], at),
-                                            .gate_per_key = operands[DeltaNet::kGate].shape[0] != 1,
-                                            .beta = *row_at(operands[DeltaNet::kBeta], at),
-                                            .size = value.shape[0],
-                                            .state = token == 0 ? row_at(state, head) : new_state,
-                                            .new_state = new_state,
-                                            .out = row_at(operands[DeltaNet::kOut], at)});
+        context.kernels().recurrent->delta_step({.query = shared_row(operands[DeltaNet::kQuery], at),
+                                                 .key = shared_row(operands[DeltaNet::kKey], at),
+                                                 .value = row_at(value, at),
+                                                 .gate = row_at(operands[DeltaNet::kGate], at),
+                                                 .gate_per_key = operands[DeltaNet::kGate].shape[0] != 1,
+                                                 .beta = *row_at(operands[DeltaNet::kBeta], at),
+                                                 .size = value.shape[0],
+                                                 .state = token == 0 ? row_at(state, head) : new_state,
+                                                 .new_state = new_state,
+                                                 .out = row_at(operands[DeltaNet::kOut], at)});
         context.report_progress();
       }
     });

@@ -17,7 +17,6 @@ extern const RowKernels kRowKernels = {
     .rotate_neighbours = rows::rotate_neighbours,
     .rotate_halves = rows::rotate_halves,
     .hadamard = rows::hadamard,
-    .delta_step = rows::delta_step,
 };
 
 }  // namespace hexatile::kernels::HEXATILE_ISA

@@ -55,7 +55,6 @@ void norm(const wire::Norm& norm, const float* x, const float* weight, const flo
           float* out);
 void softmax(const SoftmaxRow& row);
 void rank(const float* x, uint32_t count, bool descending, uint32_t* ranks);
-void delta_step(const DeltaStep& step);
 
 void cosine_sine(const uint32_t* phases, uint32_t count, float magnitude, float* cosines, float* sines);
 void rotate_neighbours(const float* x, const float* cosines, const float* sines, uint32_t count, float* out);

@@ -10,8 +10,6 @@ namespace {
 // Stands for a masked score, since infinities must stay out of arithmetic.
 constexpr float kMasked = -1e30F;
 
-Floats product(Floats a, Floats b) { return a * b; }
-
 Floats inverse_norm(const wire::Norm& norm, Floats squares, uint32_t count) {
   const Floats square = norm.kind == wire::Norm::Kind::kL2
                             ? max(squares, splat(norm.epsilon * norm.epsilon))
@@ -104,25 +102,6 @@ void rank(const float* x, uint32_t count, bool descending, uint32_t* ranks) {
     store(bits.data(), from_bits(before));
     for (uint32_t lane = 0; lane < lanes; ++lane) ranks[first + lane] = std::bit_cast<uint32_t>(bits[lane]);
   });
-}
-
-void delta_step(const DeltaStep& step) {
-  const uint32_t size = step.size;
-  alignas(kLanes * sizeof(float)) std::array<float, wire::DeltaNet::kMaxSize> decay;
-  if (step.gate_per_key) {
-    map(size, decay.data(), [](Floats gate) { return exp(gate); }, step.gate);
-  } else {
-    map(size, decay.data(), [all = exp(splat(*step.gate))] { return all; });
-  }
-  const Floats beta = splat(step.beta);
-  const Floats scale = inverse_sqrt(splat(static_cast<float>(size)));
-  for (uint32_t j = 0; j < size; ++j) {
-    float* row = step.new_state + j * size;
-    map(size, row, product, step.state + j * size, decay.data());
-    const Floats change = (splat(step.value[j]) - sum(size, product, row, step.key)) * beta;
-    map(size, row, [=](Floats old, Floats key) { return mul_add(key, change, old); }, row, step.key);
-    store_first(step.out + j, sum(size, product, row, step.query) * scale, 1);
-  }
 }
 
 }  // namespace hexatile::kernels::HEXATILE_ISA::rows

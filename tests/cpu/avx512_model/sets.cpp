@@ -8,12 +8,13 @@ namespace avx512_model {
 extern const RowKernels kRowKernels;
 extern const MatmulKernels kMatmulKernels;
 extern const AttentionKernels kAttentionKernels;
+extern const RecurrentKernels kRecurrentKernels;
 }  // namespace avx512_model
 
 std::span<const Kernels* const> cpu_kernel_sets() {
   using namespace avx512_model;
-  static constexpr Kernels kSet = {"avx512_model", &kRowKernels, &kMatmulKernels, &kAttentionKernels,
-                                   nullptr};
+  static constexpr Kernels kSet = {"avx512_model",     &kRowKernels,       &kMatmulKernels,
+                                   &kAttentionKernels, &kRecurrentKernels, nullptr};
   static constexpr std::array kSets = {&kSet};
   return kSets;
 }

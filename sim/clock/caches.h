@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "sim/clock/clock.h"
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 
 // The time that L1, L2 and VTCM take. These tags decide only hits and misses: sim/units/cache.h checks
 // coherence.

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 
 // DRAM's bandwidth, which the busy DMA engines share equally and L2's traffic takes from.
 namespace hexatile::sim::clock {

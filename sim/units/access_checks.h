@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 
 // The rules for device code's own loads and stores: cache coherence, and no race with DMA or HMX.
 namespace hexatile::platform::model {

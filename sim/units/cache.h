@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 #include "sim/units/mappings.h"
 
 // The DSP's data cache over mapped buffers. It is the worst that silicon could be: it never evicts, so a

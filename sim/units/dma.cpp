@@ -9,7 +9,7 @@
 #include "sim/clock/clock.h"
 #include "sim/clock/dram.h"
 #include "sim/units/cache.h"
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 #include "sim/units/crashes.h"
 #include "sim/units/machine.h"
 #include "sim/units/threads.h"

@@ -1,7 +1,7 @@
 #include "sim/units/hmx_unit.h"
 
 #include "sim/clock/hmx.h"
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 #include "sim/units/crashes.h"
 #include "sim/units/hmx_arithmetic.h"
 #include "sim/units/machine.h"

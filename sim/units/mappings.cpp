@@ -3,7 +3,7 @@
 #include <array>
 
 #include "sim/units/cache.h"
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 #include "sim/units/machine.h"
 #include "sim/units/shadow.h"
 

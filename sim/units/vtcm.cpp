@@ -1,6 +1,6 @@
 #include "sim/units/vtcm.h"
 
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 #include "sim/units/machine.h"
 #include "sim/units/os.h"
 

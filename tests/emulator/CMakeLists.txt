@@ -2,8 +2,8 @@ if(NOT TARGET hexatile-emulate OR NOT HEXAGON_FOUND OR HEXATILE_SANITIZE)
   return()
 endif()
 
-hexatile_sim_program(list-lacked ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} SOURCES list_lacked.cpp LINKS hexatile_emulator)
-target_link_options(list-lacked PRIVATE -pie)
+hexatile_sim_program(list-unsupported ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} SOURCES list_unsupported.cpp LINKS hexatile_emulator)
+target_link_options(list-unsupported PRIVATE -pie)
 
 # Never built here: test_programs.py compiles it in many ways. This puts it in the compilation database.
 hexatile_hexagon_objects(ordinary_program SOURCES ordinary.cpp OPTIONS -I${PROJECT_SOURCE_DIR}/tests)

@@ -54,7 +54,7 @@ def test_no_packet_of_a_shipped_library_is_lacked(runner: Runner) -> None:
     libraries = list(runner.build.glob("lib/libhexatile-htp-v*.so"))
     assert libraries
     for library in libraries:
-        command = [runner.build / "bin/list-lacked", library.stem[-2:], library]
+        command = [runner.build / "bin/list-unsupported", library.stem[-2:], library]
         assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == ""
 
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "order.h"
+#include "protocol.h"
 #include "sim/control.h"
 
 // The driver's functions, as a program that links libcdsprpc declares them.

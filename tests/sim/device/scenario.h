@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "../order.h"
+#include "../protocol.h"
 #include "platform/hexagon/imports.h"
 #include "platform/hexagon/instructions.h"
 #include "platform/platform.h"

@@ -1,4 +1,4 @@
-// usage: list-lacked VERSION FILE
+// usage: list-unsupported VERSION FILE
 // Translates every packet of a static program or a DSP library without running it, and prints those that
 // fail.
 #include <cstdio>

@@ -1,4 +1,4 @@
-#include "sim/units/claims.h"
+#include "sim/units/hazards.h"
 
 #include <array>
 

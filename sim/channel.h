@@ -12,11 +12,9 @@
 // The memory that the stand-in driver shares with one simulated session.
 namespace hexatile::sim {
 
-namespace model = platform::model;
-
 inline constexpr int kChannelDescriptor = 3;  // in the session's process
 
-// FastRPC's error codes. The DSP's side adds kOnDsp to those before it.
+// FastRPC's error codes. An error from the DSP's side is kOnDsp plus one of those above kOnDsp.
 enum Error : int {
   kFailed = 1,
   kNoMemory = 2,
@@ -51,22 +49,22 @@ inline uint32_t buffer_count(uint32_t scalars) { return input_count(scalars) + (
 inline uint32_t load(const uint32_t& word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); }
 inline void store(uint32_t& word, uint32_t value) { __atomic_store_n(&word, value, __ATOMIC_RELEASE); }
 
-inline void ring_bell(uint32_t& bell) {
-  __atomic_add_fetch(&bell, 1, __ATOMIC_RELEASE);
-  model::os::wake(&bell);
+inline void ring_doorbell(uint32_t& doorbell) {
+  __atomic_add_fetch(&doorbell, 1, __ATOMIC_RELEASE);
+  units::os::wake(&doorbell);
 }
 
 inline uint64_t deadline_after(uint32_t timeout_us) {
-  return timeout_us == UINT32_MAX ? model::os::kForever : model::os::now_us() + timeout_us;
+  return timeout_us == UINT32_MAX ? units::os::kForever : units::os::now_us() + timeout_us;
 }
 
-// A driver buffer that the DSP may map.
-struct Grant {
+// An rpcmem buffer that the DSP may map.
+struct BufferEntry {
   int32_t fd;      // 0 for a free record
   uint32_t bytes;  // that may be mapped
   uint32_t buffer_bytes;
-  model::Sharing sharing;
-  uint32_t delayed;        // by fastrpc_mmap, for HAP_mmap
+  units::Sharing sharing;
+  uint32_t delayed;        // fastrpc_mmap left the mapping to HAP_mmap
   uint32_t mapped_on_dsp;  // written by the DSP
 };
 
@@ -74,15 +72,15 @@ struct Call {
   enum State : uint32_t { kFree, kTaken, kPosted, kAnswered };
   static constexpr uint32_t kMaxBuffers = 32;
 
-  // Lies in `copies`, unless it names a driver buffer.
+  // An argument: a range of the rpcmem buffer `shared` or, if that has no fd, of `copies`.
   struct Buffer {
-    Grant shared;
+    BufferEntry shared;
     uint32_t offset;
     uint32_t bytes;
   };
 
-  uint64_t handle;   // an open fills it in
-  uint64_t time_ns;  // by the clock: when the host called, and then when the DSP answered
+  uint64_t handle;   // the result, for an open
+  uint64_t time_ns;  // modelled: when the host called, and then when the DSP answered
   uint32_t state;
   uint32_t scalars;
   int32_t result;
@@ -99,14 +97,16 @@ enum BufferFlag : uint32_t {
 
 inline constexpr uint32_t kPacketBufferBytes = 24;
 
-// The arguments of dspqueue_write and dspqueue_read.
+// A dspqueue packet's header.
 struct Packet {
   uint32_t flags;
   uint32_t buffer_count;
   uint32_t message_bytes;
-  uint64_t time_ns;  // its sender's, by the clock
+  uint64_t time_ns;  // modelled: when it was sent
 };
-struct Inbox {
+
+// Where dspqueue_read puts a packet.
+struct ReadArguments {
   uint32_t* flags;
   uint32_t max_buffers;
   uint32_t* buffer_count;
@@ -144,15 +144,15 @@ class PacketRing {
     return packet;
   }
 
-  // False, leaving the packet, if it does not fit.
-  bool pop(const Inbox& inbox) {
+  // Returns false, and leaves the packet, if the caller's buffers are too small.
+  bool pop(const ReadArguments& out) {
     const Packet packet = front();
-    if (packet.buffer_count > inbox.max_buffers || packet.message_bytes > inbox.max_bytes) return false;
-    if (inbox.flags != nullptr) *inbox.flags = packet.flags;
-    if (inbox.buffer_count != nullptr) *inbox.buffer_count = packet.buffer_count;
-    if (inbox.bytes != nullptr) *inbox.bytes = packet.message_bytes;
-    const uint32_t at = get(read_ + sizeof(packet), inbox.buffers, packet.buffer_count * kPacketBufferBytes);
-    store(read_, get(at, inbox.message, packet.message_bytes));
+    if (packet.buffer_count > out.max_buffers || packet.message_bytes > out.max_bytes) return false;
+    if (out.flags != nullptr) *out.flags = packet.flags;
+    if (out.buffer_count != nullptr) *out.buffer_count = packet.buffer_count;
+    if (out.bytes != nullptr) *out.bytes = packet.message_bytes;
+    const uint32_t at = get(read_ + sizeof(packet), out.buffers, packet.buffer_count * kPacketBufferBytes);
+    store(read_, get(at, out.message, packet.message_bytes));
     return true;
   }
 
@@ -189,24 +189,24 @@ struct Channel {
   static constexpr uint32_t kCalls = 4;
   static constexpr uint32_t kQueues = 4;
 
-  uint32_t dsp_bell;  // futexes: each side rings the other's after any change below
-  uint32_t host_bell;
+  uint32_t dsp_doorbell;  // futexes: each side rings the other's after any change below
+  uint32_t host_doorbell;
   uint32_t host_process;
-  uint32_t size;  // as the host sees it
-  model::Setup setup;
-  model::Report report;
-  std::array<Grant, 2048> grants;
+  uint32_t size;  // sizeof(Channel) in the host's build
+  units::Setup setup;
+  units::Report report;
+  std::array<BufferEntry, 2048> buffer_table;
   std::array<Call, kCalls> calls;
   std::array<Queue, kQueues> queues;
 
-  Grant* grant_of(int32_t fd) {
-    for (Grant& grant : grants) {
-      if (grant.fd == fd) return &grant;
+  BufferEntry* find_buffer(int32_t fd) {
+    for (BufferEntry& entry : buffer_table) {
+      if (entry.fd == fd) return &entry;
     }
     return nullptr;
   }
 };
 
-inline constexpr uint32_t kChannelBytes = round_up<uint32_t>(sizeof(Channel), model::os::kPageBytes);
+inline constexpr uint32_t kChannelBytes = round_up<uint32_t>(sizeof(Channel), units::os::kPageBytes);
 
 }  // namespace hexatile::sim

@@ -18,7 +18,7 @@ struct Config {
 };
 
 // What simulated DSPs have done. Every field is a uint64_t that only grows.
-struct Work {
+struct Counters {
   uint64_t dma_read_bytes;  // from DRAM
   uint64_t dma_written_bytes;
   uint64_t cache_read_bytes;  // lines that loads filled from DRAM
@@ -26,13 +26,13 @@ struct Work {
   uint64_t hmx_tile_stores;
   uint64_t flushed_bytes;  // a whole-cache operation counts as L2's size
   uint64_t mapped_bytes;
-  uint64_t power_votes;                       // accepted
-  uint64_t vtcm_releases;                     // after being asked
-  std::array<uint64_t, 16> hvx_instructions;  // by hvx::model::Resource
+  uint64_t power_votes;    // accepted
+  uint64_t vtcm_releases;  // in answer to another client's request
+  std::array<uint64_t, 16> reserved;
 };
 
-// What is alive now, then totals since hexatile_sim_configure().
-struct Census : Work {
+// The objects that exist now, then totals since hexatile_sim_configure().
+struct Statistics : Counters {
   uint64_t handles;
   uint64_t processes;
   uint64_t queues;
@@ -55,7 +55,7 @@ enum HostCacheOp : uint32_t { kHostFlush = 1, kHostInvalidate = 2 };  // or both
 #pragma GCC visibility push(default)
 extern "C" {
 
-// Call it before any driver function. Returns null, or why not. Repeating the current configuration
+// Call it before any driver function. Returns null, or an error message. Repeating the current configuration
 // changes nothing; another one is refused while a session is open.
 const char* hexatile_sim_configure(const hexatile::sim::Config* config) noexcept;
 // Forgets the configuration, the totals, the violation, and which crashes have happened. For tests.
@@ -68,7 +68,7 @@ void* hexatile_sim_symbol(const char* name) noexcept;
 // error. A host must not recover from a failure while this is set: it is a bug, not a fault.
 const char* hexatile_sim_violation() noexcept;
 
-void hexatile_sim_census(hexatile::sim::Census* census) noexcept;
+void hexatile_sim_census(hexatile::sim::Statistics* statistics) noexcept;
 
 // Stands in for the CPU's own cache instructions (dc cvac, dc civac) on driver memory.
 void hexatile_sim_host_cache(const void* data, size_t bytes, uint32_t operations) noexcept;

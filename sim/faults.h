@@ -5,8 +5,8 @@
 
 namespace hexatile {
 
-// What --sim-fault asks of the simulator; fault_list.cpp explains each field. Plain words, so that the
-// record crosses to a simulated DSP as it is.
+// What --sim-fault asks of the simulator; fault_list.cpp explains each field. It has no pointers, so it can
+// be copied to a simulated DSP's process.
 struct Faults {
   static constexpr uint32_t kNever = UINT32_MAX;
 
@@ -40,7 +40,7 @@ struct Faults {
   uint32_t vtcm_busy = 0;
   uint32_t vtcm_kept = 0;
 
-  // Crashes and hangs, which strike once for each configuration unless `repeat` is set.
+  // Crashes and hangs, which happen once for each configuration unless `repeat` is set.
   uint32_t die_after = kNever;
   uint32_t hang_after = kNever;
   uint32_t die_in_command = kNever;

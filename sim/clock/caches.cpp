@@ -11,7 +11,7 @@
 namespace hexatile::sim::clock {
 namespace {
 
-using namespace platform::model;
+using namespace units;
 
 // Set-associative, with the most recently used line of a set first.
 template <uint32_t kBytes, uint32_t kLineBytes, uint32_t kWays>
@@ -30,7 +30,8 @@ class Cache {
     return nullptr;
   }
 
-  // Makes the address's line the most recent, or else the oldest one, which the caller then replaces.
+  // Moves the address's line to the front of its set. On a miss, that is the LRU line, for the caller to
+  // replace.
   Line& use(uint32_t address, bool& hit) {
     auto& set = set_of(address);
     uint32_t way = 0;
@@ -67,7 +68,7 @@ std::array<ThreadState, kMaxThreads + 1> threads;
 ThreadState& own() { return threads[running().index]; }
 double line_cycles(double mb_per_s) { return kVectorBytes / bytes_per_cycle(mb_per_s); }
 
-// Returns when the line has crossed.
+// Returns the time at which the transfer ends.
 double transfer_line() {
   take_dram_bandwidth(kVectorBytes);
   return port_free = std::max<double>(port_free, now) + line_cycles(kL2StreamMbPerS.back());
@@ -78,7 +79,7 @@ void write_back() {
   wait_until(port_free - kWriteBufferLines * line_cycles(kL2StreamMbPerS.back()));
 }
 
-// `fills` is false where all of the line is about to be written.
+// `fills` is false if the whole line is about to be written, so that a miss reads nothing.
 auto& l2_line(uint32_t address, bool fills, bool is_prefetch = false) {
   bool hit = false;
   auto& line = l2.use(address, hit);
@@ -86,11 +87,12 @@ auto& l2_line(uint32_t address, bool fills, bool is_prefetch = false) {
   if (line.dirty) is_prefetch ? static_cast<void>(transfer_line()) : write_back();
   line = {address / kVectorBytes};
   if (!fills) return line;
-  const double crossed = transfer_line();
+  const double transferred = transfer_line();
   const double latency = cycles_in(kL2MissMicroseconds);
   if (is_prefetch) {
     double& prefetcher = own().prefetcher_free;
-    prefetcher = std::max(std::max<double>(prefetcher, now) + line_cycles(kL2StreamMbPerS.front()), crossed);
+    prefetcher =
+        std::max(std::max<double>(prefetcher, now) + line_cycles(kL2StreamMbPerS.front()), transferred);
     line.arrives = static_cast<uint64_t>(prefetcher + latency);
   } else {
     line.arrives = now + static_cast<uint64_t>(latency);  // a miss overtakes the prefetches
@@ -159,10 +161,10 @@ void prefetch_to_l1(uint32_t address) {
   if (!vtcm::in_window(address)) l1_line(address);
 }
 
-void prefetch_to_l2(const Box& box) {
-  if (!is_running() || vtcm::in_window(box.address)) return;
-  for (uint32_t row = 0; row < box.rows; ++row) {
-    for (uint64_t at = box.row(row) & -uint64_t{kVectorBytes}; at < box.row(row) + box.row_bytes;
+void prefetch_to_l2(const Region& region) {
+  if (!is_running() || vtcm::in_window(region.address)) return;
+  for (uint32_t row = 0; row < region.rows; ++row) {
+    for (uint64_t at = region.row(row) & -uint64_t{kVectorBytes}; at < region.row(row) + region.row_bytes;
          at += kVectorBytes)
       l2_line(at, true, true);
   }

@@ -15,7 +15,7 @@ void vector_load(uint32_t address);
 void vector_store(uint32_t address);
 
 void prefetch_to_l1(uint32_t address);
-void prefetch_to_l2(const platform::model::Box& box);
+void prefetch_to_l2(const units::Region& region);
 
 // Cache maintenance. Write-backs go on in the background until drain_write_backs().
 void maintain(uint32_t address, uint32_t bytes, bool writes_back, bool drops);

@@ -13,12 +13,12 @@
 namespace hexatile::sim::clock {
 namespace {
 
-using namespace platform::model;
+using namespace units;
 
-// A transfer first waits, and then needs DRAM.
+// A DMA transfer: a fixed latency in cycles, and then its bytes at the engine's share of the bandwidth.
 struct Job {
   double delay;
-  double bytes;  // those that it costs, which may be more than it moves
+  double bytes;  // with the overhead of bursts and short rows
   bool is_cached;
 };
 struct Engine {
@@ -29,7 +29,7 @@ struct Engine {
 std::array<Engine, kMaxThreads + 1> engines;
 std::vector<uint32_t> busy;  // engines that have jobs
 double time = 0;             // up to which the jobs have advanced
-double l2_until = 0;         // L2's traffic has DRAM until then
+double l2_until = 0;         // L2 fills and write-backs occupy DRAM until then
 
 double best_rate() { return bytes_per_cycle(chip->dma_mb_per_s.value); }
 
@@ -41,22 +41,22 @@ double share(const Job& job, size_t streams) {
   return bytes_per_cycle(job.is_cached ? std::min(all, kL2StreamMbPerS[index]) : all) / streams;
 }
 
-double cost_of(const Box& box) {
-  if (vtcm::in_window(box.address)) return 0;
+double cost_of(const Region& region) {
+  if (vtcm::in_window(region.address)) return 0;
   double bytes = 0;
-  for (uint32_t row = 0; row < box.rows; ++row)
-    bytes += round_up<uint64_t>(box.row(row) % kDramBurstBytes + box.row_bytes, kDramBurstBytes);
-  if (box.rows == 1 || box.stride == box.row_bytes) return bytes;
+  for (uint32_t row = 0; row < region.rows; ++row)
+    bytes += round_up<uint64_t>(region.row(row) % kDramBurstBytes + region.row_bytes, kDramBurstBytes);
+  if (region.rows == 1 || region.stride == region.row_bytes) return bytes;
   const double shortness =
-      (double{kFullRateDmaRowBytes} - box.row_bytes) / (kFullRateDmaRowBytes - kShortDmaRowBytes);
+      (double{kFullRateDmaRowBytes} - region.row_bytes) / (kFullRateDmaRowBytes - kShortDmaRowBytes);
   return std::max(bytes,
-                  box.rows * std::min(shortness, 1.0) * cycles_in(kShortDmaRowMicroseconds) * best_rate());
+                  region.rows * std::min(shortness, 1.0) * cycles_in(kShortDmaRowMicroseconds) * best_rate());
 }
 
 void advance() {
-  constexpr double kNothing = 1e-6;
+  constexpr double kEpsilon = 1e-6;
   while (time < static_cast<double>(now) && !busy.empty()) {
-    const auto is_streaming = [](uint32_t engine) { return engines[engine].jobs.front().delay <= kNothing; };
+    const auto is_streaming = [](uint32_t engine) { return engines[engine].jobs.front().delay <= kEpsilon; };
     const size_t streams = std::ranges::count_if(busy, is_streaming);
     const bool has_dram = time >= l2_until;
     double step = (has_dram ? now : std::min<double>(l2_until, now)) - time;
@@ -65,16 +65,16 @@ void advance() {
       if (!is_streaming(engine)) step = std::min(step, job.delay);
       if (is_streaming(engine) && has_dram) step = std::min(step, job.bytes / share(job, streams));
     }
-    time += std::max(step, kNothing);
+    time += std::max(step, kEpsilon);
     std::erase_if(busy, [&](uint32_t index) {
       Engine& engine = engines[index];
       Job& job = engine.jobs.front();
-      if (job.delay > kNothing) {
+      if (job.delay > kEpsilon) {
         job.delay -= step;
       } else if (has_dram) {
         job.bytes -= step * share(job, streams);
       }
-      if (job.delay > kNothing || job.bytes > kNothing) return false;
+      if (job.delay > kEpsilon || job.bytes > kEpsilon) return false;
       engine.jobs.pop_front();
       if (engine.jobs.empty()) trace::busy(trace::kFirstDmaTrack + index, engine.busy_since, time);
       return engine.jobs.empty();

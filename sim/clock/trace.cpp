@@ -14,7 +14,7 @@ using Json = nlohmann::json;
 constexpr uint32_t kProcess = 2;  // the host's commands are process 1
 constexpr double kJoinedGapCycles = 100;
 // A thread whose samples are further apart than this slept in between.
-constexpr double kLongestSampleCycles = 100 * kSliceCycles;
+constexpr double kMaxSampleCycles = 100 * kSliceCycles;
 
 struct Span {
   std::string name;
@@ -86,7 +86,7 @@ void sample(uint32_t thread, const char* thread_name, const std::string& functio
   const auto end = static_cast<double>(now);
   const double last = open_spans[track].end;
   extend(track, std::string(thread_name) + " " + std::to_string(thread), function,
-         end > last && end - last < kLongestSampleCycles ? last : end - kSliceCycles, end);
+         end > last && end - last < kMaxSampleCycles ? last : end - kSliceCycles, end);
 }
 
 void function(const std::string& name, std::span<const PacketTotal> packets) {

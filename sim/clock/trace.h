@@ -5,7 +5,7 @@
 #include <string>
 
 // What each unit and thread did when, as a JSON array of Trace Events, which Perfetto opens. The file is
-// whole after each flush(), because a session is killed without notice.
+// valid JSON after each flush(), because a session is killed without notice.
 namespace hexatile::sim::clock::trace {
 
 enum Track : uint32_t {
@@ -30,7 +30,7 @@ void record_busy(uint32_t track, double begin, double end);
 inline void busy(uint32_t track, double begin, double end) {
   if (recording) record_busy(track, begin, end);
 }
-// A thread is in this function now, and is taken to have been there since its last sample.
+// Attributes the time since the thread's last sample to this function.
 void sample(uint32_t thread, const char* thread_name, const std::string& function);
 
 struct PacketTotal {

@@ -26,9 +26,9 @@ int pack(Driver& state, Call& slot, const Argument* arguments) {
   for (uint32_t i = 0; i < buffer_count(slot.scalars); ++i) {
     const auto [data, bytes] = arguments[i];
     if (data == nullptr && bytes != 0)
-      return state.reject("an argument of a call has a length but no address");
+      return state.report_violation("an argument of a call has a length but no address");
     if (SharedBuffer* shared = bytes != 0 ? state.buffer_at(data, bytes) : nullptr) {
-      slot.buffers[i] = {shared->grant(),
+      slot.buffers[i] = {shared->table_entry(),
                          static_cast<uint32_t>(static_cast<std::byte*>(data) - shared->data()),
                          static_cast<uint32_t>(bytes)};
       if (const int error = state.maintain(*shared, range_of(slot.buffers[i]), kHostFlush)) return error;
@@ -39,7 +39,8 @@ int pack(Driver& state, Call& slot, const Argument* arguments) {
     if (i < input_count(slot.scalars)) {
       std::copy_n(static_cast<const std::byte*>(data), bytes, &slot.copies[used]);
     } else {
-      std::fill_n(&slot.copies[used], bytes, std::byte{0xA5});  // an output's old content does not travel
+      std::fill_n(&slot.copies[used], bytes,
+                  std::byte{0xA5});  // the DSP does not see an output's old content
     }
     used += round_up<size_t>(bytes, 8);
   }
@@ -54,7 +55,7 @@ int unpack(Driver& state, const Call& slot, const Argument* arguments) {
       continue;
     }
     SharedBuffer* shared = state.buffer_of(buffer.shared.fd);
-    if (shared == nullptr) return state.reject("a buffer was freed during a call that writes it");
+    if (shared == nullptr) return state.report_violation("a buffer was freed during a call that writes it");
     if (const int error = state.maintain(*shared, range_of(buffer), kHostInvalidate)) return error;
   }
   return 0;
@@ -71,13 +72,13 @@ int run_in(Call& slot, Domain& domain, Session& session, const Argument* argumen
     ++domain.unanswered;
   }
   store(slot.state, Call::kPosted);
-  ring_bell(session.channel().dsp_bell);
-  if (session.await(model::os::kForever, [&] { return load(slot.state) == Call::kAnswered; }) != 0) {
+  ring_doorbell(session.channel().dsp_doorbell);
+  if (session.await(units::os::kForever, [&] { return load(slot.state) == Call::kAnswered; }) != 0) {
     return kProcessDied;
   }
   const std::scoped_lock lock(state.mutex);
   state.host_ns = std::max(state.host_ns, slot.time_ns);
-  state.note_answer(domain);
+  state.on_answer(domain);
   // A call that fails returns no output.
   return slot.result != 0 ? slot.result : unpack(state, slot, arguments);
 }
@@ -88,7 +89,7 @@ int call(Domain& domain, const std::shared_ptr<Session>& session, uint64_t& hand
          const Argument* arguments) {
   if (buffer_count(scalars) > Call::kMaxBuffers) return kUnsupported;
   Call* slot = nullptr;
-  if (session->await(model::os::kForever,
+  if (session->await(units::os::kForever,
                      [&] { return (slot = take_free_slot(session->channel())) != nullptr; }) != 0) {
     return kProcessDied;
   }
@@ -97,7 +98,7 @@ int call(Domain& domain, const std::shared_ptr<Session>& session, uint64_t& hand
   const int result = run_in(*slot, domain, *session, arguments);
   handle = slot->handle;
   store(slot->state, Call::kFree);
-  ring_bell(session->channel().host_bell);
+  ring_doorbell(session->channel().host_doorbell);
   return result;
 }
 

@@ -13,9 +13,9 @@ bool any_session(const Driver& state) {
   return std::ranges::any_of(state.domains, [](const Domain& domain) { return domain.session != nullptr; });
 }
 
-void forget_history(Driver& state) {
+void reset_history(Driver& state) {
   state.totals = {};
-  state.struck = false;
+  state.fault_injected = false;
   state.host_ns = 0;
   state.violation = nullptr;
   if (!any_session(state)) state.domains = {};
@@ -38,7 +38,7 @@ Status configure(Driver& state, const Config& config) {
   state.faults = *faults;
   state.engine = config.engine;
   state.program = text(config.program);
-  forget_history(state);
+  reset_history(state);
   return {};
 }
 
@@ -48,14 +48,14 @@ extern "C" const char* hexatile_sim_configure(const Config* config) noexcept {
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   const Status status = configure(state, *config);
-  return status.ok() ? nullptr : state.keep(status.message());
+  return status.ok() ? nullptr : state.intern(status.message());
 }
 
 extern "C" void hexatile_sim_reset() noexcept {
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
   if (!any_session(state)) state.chip = nullptr;
-  forget_history(state);
+  reset_history(state);
 }
 
 extern "C" void* hexatile_sim_symbol(const char* name) noexcept {
@@ -78,23 +78,23 @@ extern "C" const char* hexatile_sim_violation() noexcept {
   return driver().violation;
 }
 
-extern "C" void hexatile_sim_census(Census* census) noexcept {
+extern "C" void hexatile_sim_census(Statistics* statistics) noexcept {
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
-  *census = state.totals;
-  census->handles = state.handles.size();
-  census->queues = state.queues.size();
-  census->buffers = state.buffers.size();
-  for (const auto& [data, buffer] : state.buffers) census->buffer_bytes += buffer->size();
+  *statistics = state.totals;
+  statistics->handles = state.handles.size();
+  statistics->queues = state.queues.size();
+  statistics->buffers = state.buffers.size();
+  for (const auto& [data, buffer] : state.buffers) statistics->buffer_bytes += buffer->size();
   for (const Domain& domain : state.domains) {
     if (domain.session == nullptr) continue;
     const Channel& channel = domain.session->channel();
-    census->mappings +=
-        std::ranges::count_if(channel.grants, [](const Grant& grant) { return grant.fd != 0; });
+    statistics->mappings +=
+        std::ranges::count_if(channel.buffer_table, [](const BufferEntry& entry) { return entry.fd != 0; });
     if (domain.ended) continue;
-    ++census->processes;
-    census->dsp_mappings += channel.report.live_mappings;
-    add(*census, channel.report.tally);
+    ++statistics->processes;
+    statistics->dsp_mappings += channel.report.live_mappings;
+    add(*statistics, channel.report.counters);
   }
 }
 
@@ -104,7 +104,7 @@ extern "C" void hexatile_sim_host_cache(const void* data, size_t bytes, uint32_t
   const std::scoped_lock lock(state.mutex);
   SharedBuffer* buffer = state.buffer_at(data, bytes);
   if (buffer == nullptr) {
-    state.reject("the host maintains cache lines that are not inside one driver buffer");
+    state.report_violation("the host maintains cache lines that are not inside one driver buffer");
     return;
   }
   const auto offset = static_cast<uint32_t>(static_cast<const std::byte*>(data) - buffer->data());

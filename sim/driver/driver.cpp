@@ -16,16 +16,16 @@ Driver& driver() {
   return *instance;
 }
 
-void add(Work& total, const Work& more) {
-  using Words = std::array<uint64_t, sizeof(Work) / sizeof(uint64_t)>;
+void add(Counters& total, const Counters& more) {
+  using Words = std::array<uint64_t, sizeof(Counters) / sizeof(uint64_t)>;
   auto sum = std::bit_cast<Words>(total);
   const auto terms = std::bit_cast<Words>(more);
   for (size_t i = 0; i < sum.size(); ++i) sum[i] += terms[i];
-  total = std::bit_cast<Work>(sum);
+  total = std::bit_cast<Counters>(sum);
 }
 
-model::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) const {
-  model::Setup setup{
+units::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) const {
+  units::Setup setup{
       .faults = faults,
       .chip = static_cast<uint32_t>(chip - kChips.data()),
       .chip_version = chip->version,
@@ -35,8 +35,8 @@ model::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) c
       .address_space_bytes =
           faults.address_space_kib != 0 ? faults.address_space_kib * kKiB : chip->address_space_mib * kMiB,
       .rpc_stack_bytes = domain.rpc_stack_bytes,
-      .lock_owner = model::Dram::Lock::kHost + 1 + static_cast<uint32_t>(&domain - domains.data())};
-  if (struck && faults.repeat == 0) {
+      .lock_owner = units::Dram::Lock::kHost + 1 + static_cast<uint32_t>(&domain - domains.data())};
+  if (fault_injected && faults.repeat == 0) {
     Faults& left = setup.faults;
     left.die_after = left.hang_after = left.die_in_command = left.hang_in_command = Faults::kNever;
     left.die_in_hmx = left.hang_in_hmx = left.vtcm_kept = 0;
@@ -47,7 +47,7 @@ model::Setup Driver::setup_for(const Domain& domain, uint32_t library_version) c
 bool Driver::is_wedged() const {
   return faults.wedge != 0 && std::ranges::any_of(domains, [](const Domain& domain) {
            return domain.session != nullptr && !domain.ended &&
-                  load(domain.session->channel().report.struck) != 0;
+                  load(domain.session->channel().report.fault_injected) != 0;
          });
 }
 
@@ -67,7 +67,7 @@ SharedBuffer* Driver::buffer_at(const void* data, size_t bytes) {
   const auto after = buffers.upper_bound(static_cast<const std::byte*>(data));
   if (after == buffers.begin()) return nullptr;
   SharedBuffer& buffer = *std::prev(after)->second;
-  const size_t offset = model::address_of(data) - model::address_of(buffer.data());
+  const size_t offset = units::address_of(data) - units::address_of(buffer.data());
   return offset < buffer.size() && bytes <= buffer.size() - offset ? &buffer : nullptr;
 }
 
@@ -78,10 +78,10 @@ SharedBuffer* Driver::buffer_of(int fd) {
   return nullptr;
 }
 
-int Driver::reject(const std::string& rule) {
+int Driver::report_violation(const std::string& rule) {
   ++totals.violations;
   if (violation == nullptr) {
-    violation = keep(rule);
+    violation = intern(rule);
     warn("simulator violation: {}", rule);
   }
   return kBadState;
@@ -95,26 +95,26 @@ int Driver::maintain(SharedBuffer& buffer, Interval bytes, uint32_t operations) 
         bytes, std::ranges::all_of(domains, [](const Domain& domain) { return domain.unanswered <= 0; }));
   }
   if (operations != 0) totals.host_flushed_bytes += bytes.size();
-  return rule.empty() ? 0 : reject(rule);
+  return rule.empty() ? 0 : report_violation(rule);
 }
 
-void Driver::note_answer(Domain& domain) {
+void Driver::on_answer(Domain& domain) {
   domain.unanswered = std::max<int64_t>(domain.unanswered - 1, 0);
   for (const auto& [data, buffer] : buffers) buffer->poison_stale_lines();
 }
 
-void Driver::note_exit(Domain& domain, Session& session, const std::string& rule) {
-  const model::Report& report = session.channel().report;
-  if (!rule.empty()) reject(rule);
-  add(totals, report.tally);
-  struck |= report.struck != 0;
+void Driver::on_session_exit(Domain& domain, Session& session, const std::string& rule) {
+  const units::Report& report = session.channel().report;
+  if (!rule.empty()) report_violation(rule);
+  add(totals, report.counters);
+  fault_injected |= report.fault_injected != 0;
   domain.ended = true;
   domain.unanswered = 0;
   for (const auto& [data, buffer] : buffers) {
-    if (session.channel().grant_of(buffer->fd()) != nullptr)
-      buffer->forget_cache_of(session.channel().setup.lock_owner);
+    if (session.channel().find_buffer(buffer->fd()) != nullptr)
+      buffer->drop_dirty_lines(session.channel().setup.lock_owner);
   }
-  note_answer(domain);
+  on_answer(domain);
 }
 
 // The real library's destructor ends the sessions that are still open, so it too waits for the DSP.

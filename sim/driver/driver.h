@@ -24,7 +24,7 @@ struct Domain {
   bool reserved = false;
   bool unsigned_code = false;
   uint32_t rpc_stack_bytes = 16 * kKiB;
-  std::shared_ptr<Session> session;  // it stays, dead or alive, until its last handle is closed
+  std::shared_ptr<Session> session;  // kept until its last handle is closed, even after a crash
   bool ended = false;
   int64_t unanswered = 0;  // calls and packets
 };
@@ -63,38 +63,38 @@ struct Driver {
   std::map<const std::byte*, std::unique_ptr<SharedBuffer>> buffers;
   uint64_t last_id = 0;
 
-  Census totals{};       // with the work of sessions that have ended
-  uint64_t host_ns = 0;  // by the clock: the time of the latest answer that the host has read
-  bool struck = false;
+  Statistics totals{};   // with the work of sessions that have ended
+  uint64_t host_ns = 0;  // the modelled time of the latest answer that the host has read
+  bool fault_injected = false;
   const char* violation = nullptr;
   std::set<std::string> texts;
 
-  // A copy that stays valid for good, to hand to a caller.
-  const char* keep(std::string_view text) { return texts.emplace(text).first->c_str(); }
+  // Returns a copy that is never freed, to hand to a C caller.
+  const char* intern(std::string_view text) { return texts.emplace(text).first->c_str(); }
 
   uint32_t session_limit() const { return faults.sessions != 0 ? faults.sessions : chip->sessions; }
   uint32_t hvx_units() const { return faults.hvx_units != 0 ? faults.hvx_units : chip->hvx_units.value; }
   uint32_t vtcm_bytes() const {
     return faults.vtcm_kib != 0 ? faults.vtcm_kib * kKiB : chip->vtcm_mib.value * kMiB;
   }
-  model::Setup setup_for(const Domain& domain, uint32_t library_version) const;
+  units::Setup setup_for(const Domain& domain, uint32_t library_version) const;
 
   bool is_wedged() const;
   // Whether a handle or a queue, which has a handle of its own, keeps the session open.
   bool is_in_use(const Domain& domain) const;
 
-  // By effective id. Null if there is none.
+  // Takes an effective domain id. Null if there is none.
   Domain* domain_at(int id);
   // The buffer that holds all of the range, or has that descriptor. Or null.
   SharedBuffer* buffer_at(const void* data, size_t bytes = 1);
   SharedBuffer* buffer_of(int fd);
 
   // Records a broken rule. Returns the error that the caller gets.
-  int reject(const std::string& rule);
+  int report_violation(const std::string& rule);
   // Takes HostCacheOp bits. Returns an error if a rule was broken.
   int maintain(SharedBuffer& buffer, Interval bytes, uint32_t operations);
-  void note_answer(Domain& domain);
-  void note_exit(Domain& domain, Session& session, const std::string& rule);
+  void on_answer(Domain& domain);
+  void on_session_exit(Domain& domain, Session& session, const std::string& rule);
 };
 
 Driver& driver();
@@ -104,13 +104,14 @@ constexpr int effective_domain(uint32_t session) {
   return session == 0 ? kComputeDomain : 1600 + static_cast<int>(session);
 }
 
-void add(Work& total, const Work& more);
+void add(Counters& total, const Counters& more);
 
-// Begins every function in which the real driver waits for the DSP. It never returns on a wedged one. Like
-// the real driver, it also makes the calling thread contact the DSP again when that thread exits.
+// Call it first in every function in which the real driver waits for the DSP. It never returns if the DSP is
+// wedged. Like the real driver, it also makes the calling thread contact the DSP again when that thread
+// exits.
 void contact_dsp();
 
-// Runs a call on the DSP, and waits for it. `handle` goes in, and comes out of an open.
+// Runs a call on the DSP, and waits for it. `handle` is an input, except that an open sets it.
 int call(Domain& domain, const std::shared_ptr<Session>& session, uint64_t& handle, uint32_t scalars,
          const Argument* arguments);
 

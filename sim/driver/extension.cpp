@@ -13,9 +13,9 @@ namespace {
 
 static_assert(uint32_t{fastrpc::kFlush} == kHostFlush && uint32_t{fastrpc::kInvalidate} == kHostInvalidate);
 
-const char* keep(std::string_view text) {
+const char* intern(std::string_view text) {
   const std::scoped_lock lock(driver().mutex);
-  return driver().keep(text);
+  return driver().intern(text);
 }
 
 Result<Options> read_options(std::span<const fastrpc::Variable> overrides) {
@@ -33,11 +33,11 @@ Result<Options> read_options(std::span<const fastrpc::Variable> overrides) {
 
 const char* configure(const fastrpc::Variable* overrides, size_t count, fastrpc::DriverInfo* info) try {
   const Result<Options> options = read_options({overrides, count});
-  if (!options.ok()) return keep(options.status().message());
+  if (!options.ok()) return intern(options.status().message());
   const Config config{options->chip.c_str(), options->faults.c_str(), options->engine};
-  *info = {.device_name = keep(fmt::format("simulated {} NPU", options->chip)),
-           .detail = keep(name_of(options->engine)),
-           .chip = keep(options->chip),
+  *info = {.device_name = intern(fmt::format("simulated {} NPU", options->chip)),
+           .detail = intern(name_of(options->engine)),
+           .chip = intern(options->chip),
            .timeout_ms = default_timeout_ms(options->engine)};
   return hexatile_sim_configure(&config);
 } catch (const std::bad_alloc&) {
@@ -46,18 +46,18 @@ const char* configure(const fastrpc::Variable* overrides, size_t count, fastrpc:
 
 const char* fatal_error() {
   const char* rule = hexatile_sim_violation();
-  return rule != nullptr ? keep(fmt::format("the simulator caught a bug: {}", rule)) : nullptr;
+  return rule != nullptr ? intern(fmt::format("the simulator caught a bug: {}", rule)) : nullptr;
 }
 
 size_t read_counters(fastrpc::Counter* counters, size_t capacity) {
-  Census census{};
-  hexatile_sim_census(&census);
+  Statistics statistics{};
+  hexatile_sim_census(&statistics);
   std::vector<fastrpc::Counter> all = {
-      {"sim.dma_read_bytes", census.dma_read_bytes},
-      {"sim.cache_read_bytes", census.cache_read_bytes},
-      {"sim.hmx_tile_operations", census.hmx_tile_operations},
-      {"sim.flushed_bytes", census.flushed_bytes},
-      {"sim.mapped_bytes", census.mapped_bytes},
+      {"sim.dma_read_bytes", statistics.dma_read_bytes},
+      {"sim.cache_read_bytes", statistics.cache_read_bytes},
+      {"sim.hmx_tile_operations", statistics.hmx_tile_operations},
+      {"sim.flushed_bytes", statistics.flushed_bytes},
+      {"sim.mapped_bytes", statistics.mapped_bytes},
   };
   const std::scoped_lock lock(driver().mutex);
   if (driver().engine != Engine::kNative) all.push_back({"clock.microseconds", driver().host_ns / 1000});

@@ -33,15 +33,15 @@ std::vector<std::string> command_for(Engine engine, const std::string& program, 
 
 void on_exit(Domain& domain, Session& session, const std::string& rule) {
   Driver& state = driver();
-  std::vector<std::shared_ptr<HostQueue>> told;
+  std::vector<std::shared_ptr<HostQueue>> to_notify;
   {
     const std::scoped_lock lock(state.mutex);
-    state.note_exit(domain, session, rule);
+    state.on_session_exit(domain, session, rule);
     for (const auto& [key, queue] : state.queues) {
-      if (queue->session.get() == &session && queue->on_error != nullptr) told.push_back(queue);
+      if (queue->session.get() == &session && queue->on_error != nullptr) to_notify.push_back(queue);
     }
   }
-  for (const auto& queue : told) queue->on_error(queue.get(), kProcessDied, queue->context);
+  for (const auto& queue : to_notify) queue->on_error(queue.get(), kProcessDied, queue->context);
 }
 
 int prepare_session(Driver& state, const Uri& uri) {
@@ -56,11 +56,11 @@ int prepare_session(Driver& state, const Uri& uri) {
 
   const std::string program = program_for(state);
   if (std::error_code ignored; !std::filesystem::exists(program, ignored))
-    return state.reject("the simulator's " + program + " is missing");
+    return state.report_violation("the simulator's " + program + " is missing");
   auto session = Session::start(
       command_for(state.engine, program, library, uri.session), state.setup_for(domain, library.version),
       [&domain](Session& ended, const std::string& rule) { on_exit(domain, ended, rule); });
-  if (!session.ok()) return state.reject(session.status().message());
+  if (!session.ok()) return state.report_violation(session.status().message());
   domain.session = std::move(*session);
   return 0;
 }
@@ -101,10 +101,10 @@ HEXATILE_EXPORT int remote_handle64_invoke(uint64_t handle, uint32_t scalars, Ar
   Driver& state = driver();
   std::unique_lock lock(state.mutex);
   const auto found = state.handles.find(handle);
-  if (found == state.handles.end()) return state.reject("a call on a handle that is not open");
+  if (found == state.handles.end()) return state.report_violation("a call on a handle that is not open");
   const uint32_t method = scalars >> 24;
   if (method < 2 || method > 30 || (scalars & 0xFF) != 0) {
-    return state.reject("a call must use a method from 2 to 30, no attribute and no handles");
+    return state.report_violation("a call must use a method from 2 to 30, no attribute and no handles");
   }
   Handle open = found->second;
   const std::shared_ptr<Session> session = open.domain->session;
@@ -117,13 +117,13 @@ HEXATILE_EXPORT int remote_handle64_close(uint64_t handle) noexcept {
   Driver& state = driver();
   std::unique_lock lock(state.mutex);
   const auto entry = state.handles.extract(handle);
-  if (entry.empty()) return state.reject("a handle that is not open was closed");
+  if (entry.empty()) return state.report_violation("a handle that is not open was closed");
   Handle open = entry.mapped();
   const std::shared_ptr<Session> session = open.domain->session;
   const bool last = !state.is_in_use(*open.domain);
   lock.unlock();
   if (!last) return call(*open.domain, session, open.on_dsp, kCloseScalars, nullptr);
-  // The process goes with its last handle, and its library is not told.
+  // Closing the last handle kills the process, without calling the library's close method.
   close_domain(*open.domain);
   return 0;
 }

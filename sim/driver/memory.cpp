@@ -17,8 +17,8 @@ void* allocate(int heap, uint32_t flags, uint64_t bytes) {
       (faults.buffer_limit_kib != 0 ? faults.buffer_limit_kib * kKiB : state.chip->buffer_limit_mib * kMiB)) {
     return nullptr;
   }
-  auto sharing = (flags & kCachedFlag) != 0 ? model::Sharing::kCachedHost : model::Sharing::kUncachedHost;
-  if (faults.coherent != 0) sharing = model::Sharing::kCoherent;
+  auto sharing = (flags & kCachedFlag) != 0 ? units::Sharing::kCachedHost : units::Sharing::kUncachedHost;
+  if (faults.coherent != 0) sharing = units::Sharing::kCoherent;
   std::unique_ptr<SharedBuffer> buffer =
       SharedBuffer::allocate(round_up(static_cast<uint32_t>(bytes), 4 * kKiB), sharing);
   if (buffer == nullptr) return nullptr;
@@ -48,18 +48,18 @@ HEXATILE_EXPORT void rpcmem_free(void* data) noexcept {
   if (data == nullptr) return;
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
-  const auto entry = state.buffers.extract(static_cast<std::byte*>(data));
-  if (entry.empty()) {
-    state.reject("rpcmem_free of an address that rpcmem did not give");
+  const auto node = state.buffers.extract(static_cast<std::byte*>(data));
+  if (node.empty()) {
+    state.report_violation("rpcmem_free of an address that rpcmem did not give");
     return;
   }
   for (const Domain& domain : state.domains) {
-    Grant* grant =
-        domain.session != nullptr ? domain.session->channel().grant_of(entry.mapped()->fd()) : nullptr;
-    if (grant == nullptr) continue;
+    BufferEntry* entry =
+        domain.session != nullptr ? domain.session->channel().find_buffer(node.mapped()->fd()) : nullptr;
+    if (entry == nullptr) continue;
     if (!domain.ended && !state.is_wedged())
-      state.reject(fmt::format("buffer {} was freed before fastrpc_munmap", grant->fd));
-    *grant = {};
+      state.report_violation(fmt::format("buffer {} was freed before fastrpc_munmap", entry->fd));
+    *entry = {};
   }
 }
 
@@ -72,19 +72,19 @@ HEXATILE_EXPORT int fastrpc_mmap(int domain_id, int fd, void* data, int offset, 
   const SharedBuffer* buffer = state.buffer_at(data, bytes);
   if (domain == nullptr || buffer == nullptr || buffer->fd() != fd || buffer->data() != data || offset != 0 ||
       bytes == 0) {
-    return state.reject("fastrpc_mmap's domain, descriptor, address or length is wrong");
+    return state.report_violation("fastrpc_mmap's domain, descriptor, address or length is wrong");
   }
   if (domain->session == nullptr) return kBadState;
   // The real driver has one code for every failure of the kernel, be it a dead DSP or a full address space.
   if (domain->ended) return kFailed;
   Channel& channel = domain->session->channel();
-  if (channel.grant_of(fd) != nullptr)
-    return state.reject(fmt::format("buffer {} was passed to fastrpc_mmap twice", fd));
-  Grant* grant = channel.grant_of(0);
-  if (grant == nullptr) return kFailed;
-  *grant = buffer->grant();
-  grant->bytes = static_cast<uint32_t>(bytes);
-  grant->delayed = flags == kMapDelayed ? 1 : 0;
+  if (channel.find_buffer(fd) != nullptr)
+    return state.report_violation(fmt::format("buffer {} was passed to fastrpc_mmap twice", fd));
+  BufferEntry* entry = channel.find_buffer(0);
+  if (entry == nullptr) return kFailed;
+  *entry = buffer->table_entry();
+  entry->bytes = static_cast<uint32_t>(bytes);
+  entry->delayed = flags == kMapDelayed ? 1 : 0;
   return 0;
 }
 
@@ -94,13 +94,14 @@ HEXATILE_EXPORT int fastrpc_munmap(int domain_id, int fd, void* /*data*/, size_t
   const std::scoped_lock lock(state.mutex);
   const Domain* domain = state.domain_at(domain_id);
   if (domain == nullptr || fd <= 0) return kBadParameter;
-  Grant* grant = domain->session != nullptr ? domain->session->channel().grant_of(fd) : nullptr;
-  if (grant == nullptr) return kNoSuchMap;
+  BufferEntry* entry = domain->session != nullptr ? domain->session->channel().find_buffer(fd) : nullptr;
+  if (entry == nullptr) return kNoSuchMap;
   if (domain->ended) return kFailed;
-  if (load(grant->mapped_on_dsp) != 0) {
-    return state.reject(fmt::format("fastrpc_munmap of buffer {}, which the DSP still has mapped", fd));
+  if (load(entry->mapped_on_dsp) != 0) {
+    return state.report_violation(
+        fmt::format("fastrpc_munmap of buffer {}, which the DSP still has mapped", fd));
   }
-  *grant = {};
+  *entry = {};
   return 0;
 }
 

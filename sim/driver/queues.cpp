@@ -23,7 +23,7 @@ std::shared_ptr<HostQueue> find_queue(const void* handle) {
   const std::scoped_lock lock(state.mutex);
   const auto found = state.queues.find(handle);
   if (found != state.queues.end()) return found->second;
-  state.reject("a queue that is not open was used");
+  state.report_violation("a queue that is not open was used");
   return nullptr;
 }
 
@@ -31,11 +31,11 @@ int maintain(Driver& state, const HostQueue& queue, std::span<QueueBuffer> buffe
              BufferFlag invalidate) {
   for (QueueBuffer& buffer : buffers) {
     SharedBuffer* shared = state.buffer_of(static_cast<int>(buffer.fd));
-    if (shared == nullptr || queue.session->channel().grant_of(shared->fd()) == nullptr) return kNoSuchMap;
+    if (shared == nullptr || queue.session->channel().find_buffer(shared->fd()) == nullptr) return kNoSuchMap;
     if (buffer.size == 0) buffer.size = shared->size();
     if (uint64_t{buffer.offset} + buffer.size > shared->size())
-      return state.reject("a packet's buffer is out of bounds");
-    buffer.address = model::address_of(shared->data() + buffer.offset);
+      return state.report_violation("a packet's buffer is out of bounds");
+    buffer.address = units::address_of(shared->data() + buffer.offset);
     const uint32_t operations = ((buffer.flags & flush) != 0 ? uint32_t{kHostFlush} : 0) |
                                 ((buffer.flags & invalidate) != 0 ? uint32_t{kHostInvalidate} : 0);
     if (const int error = state.maintain(*shared, {buffer.offset, buffer.offset + buffer.size}, operations))
@@ -78,7 +78,7 @@ HEXATILE_EXPORT int dspqueue_create(int domain_id, uint32_t flags, uint32_t requ
   if (domain == nullptr || flags != 0 || std::max(request_bytes, response_bytes) > kMaxQueueBytes)
     return kBadParameter;
   if (state.faults.queue_error != 0) return static_cast<int>(state.faults.queue_error);
-  if (on_packet != nullptr) return state.reject("packet callbacks on the host are not simulated");
+  if (on_packet != nullptr) return state.report_violation("packet callbacks on the host are not simulated");
   if (domain->session == nullptr) return kBadState;
   if (domain->ended) return kUnsupported;
   for (Queue& shared : domain->session->channel().queues) {
@@ -116,8 +116,8 @@ HEXATILE_EXPORT int dspqueue_close(void* handle) noexcept {
   queue->closed = true;
   __atomic_store_n(&queue->shared->id, 0, __ATOMIC_RELEASE);
   domain.unanswered = 0;
-  ring_bell(queue->session->channel().dsp_bell);
-  ring_bell(queue->session->channel().host_bell);
+  ring_doorbell(queue->session->channel().dsp_doorbell);
+  ring_doorbell(queue->session->channel().host_doorbell);
   const bool was_last = !state.is_in_use(domain);
   lock.unlock();
   if (was_last) close_domain(domain);
@@ -140,7 +140,7 @@ HEXATILE_EXPORT int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer
     ring.push(packet, sent.data(), message);
     ++state.totals.packets;
     ++queue.domain->unanswered;
-    ring_bell(queue.session->channel().dsp_bell);
+    ring_doorbell(queue.session->channel().dsp_doorbell);
     return 0;
   });
 }
@@ -156,8 +156,8 @@ HEXATILE_EXPORT int dspqueue_read(void* handle, uint32_t* flags, uint32_t max_bu
     driver().host_ns = std::max(driver().host_ns, ring.front().time_ns);
     if (!ring.pop({flags, max_buffers, buffer_count, buffers, max_bytes, bytes, message}))
       return kBufferTooSmall;
-    ring_bell(queue.session->channel().dsp_bell);
-    driver().note_answer(*queue.domain);
+    ring_doorbell(queue.session->channel().dsp_doorbell);
+    driver().on_answer(*queue.domain);
     return maintain(driver(), queue, {buffers, count}, kFlushRecipient, kInvalidateRecipient);
   });
 }

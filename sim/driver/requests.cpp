@@ -137,7 +137,8 @@ int raise_exception(const void* data, uint32_t bytes) {
 }
 
 int close_session(Driver& state, int& /*domain*/) {
-  return state.reject("session request 7 crashes some real drivers, and leaves the session open on others");
+  return state.report_violation(
+      "session request 7 crashes some real drivers, and leaves the session open on others");
 }
 
 }  // namespace
@@ -186,7 +187,8 @@ HEXATILE_EXPORT int remote_handle64_control(uint64_t handle, uint32_t request, v
   constexpr uint32_t kLatency = 1, kLastMode = 3;
   Driver& state = driver();
   const std::scoped_lock lock(state.mutex);
-  if (!state.handles.contains(handle)) return state.reject("a request on a handle that is not open");
+  if (!state.handles.contains(handle))
+    return state.report_violation("a request on a handle that is not open");
   if (request != kLatency) return kUnsupportedRequest;
   return data != nullptr && bytes == 8 && *static_cast<const uint32_t*>(data) <= kLastMode ? 0
                                                                                            : kBadParameter;

@@ -41,7 +41,7 @@ pid_t spawn(std::vector<std::string>& command, int channel_file) {
 }
 
 // The rule that the session broke. Empty if it ended by an injected fault or was killed.
-std::string violation_of(const model::Report& report, const siginfo_t& end) {
+std::string violation_of(const units::Report& report, const siginfo_t& end) {
   if (report.violation[0] != 0) return report.violation.data();
   if (end.si_status == 0 || (end.si_code == CLD_KILLED && end.si_status == SIGKILL)) return {};
   if (end.si_code == CLD_EXITED) return fmt::format("the simulated DSP exited with status {}", end.si_status);
@@ -52,7 +52,7 @@ std::string violation_of(const model::Report& report, const siginfo_t& end) {
 
 }  // namespace
 
-Result<std::shared_ptr<Session>> Session::start(std::vector<std::string> command, const model::Setup& setup,
+Result<std::shared_ptr<Session>> Session::start(std::vector<std::string> command, const units::Setup& setup,
                                                 OnExit on_exit) {
   const int file = memfd_create("hexatile-channel", MFD_CLOEXEC);
   void* memory = file >= 0 && ftruncate(file, kChannelBytes) == 0
@@ -101,7 +101,7 @@ void Session::watch(pid_t process, const OnExit& on_exit) {
   }
   on_exit(*this, violation_of(channel_->report, end));
   alive_ = false;
-  ring_bell(channel_->host_bell);
+  ring_doorbell(channel_->host_doorbell);
 }
 
 void Session::kill() {
@@ -109,19 +109,19 @@ void Session::kill() {
     const std::scoped_lock lock(process_mutex_);
     if (process_ != 0) ::kill(process_, SIGKILL);
   }
-  await(model::os::kForever, [] { return false; });
+  await(units::os::kForever, [] { return false; });
 }
 
 int Session::await(uint64_t deadline_us, const std::function<bool()>& ready) {
   for (;;) {
-    const uint32_t ring = load(channel_->host_bell);
+    const uint32_t ring = load(channel_->host_doorbell);
     const bool was_alive = alive_;
     if (ready()) return 0;
     if (!was_alive) return kInterrupted;
-    const uint64_t now = model::os::now_us();
+    const uint64_t now = units::os::now_us();
     if (now >= deadline_us) return kExpired;
-    model::os::wait(&channel_->host_bell, ring,
-                    deadline_us == model::os::kForever ? deadline_us : deadline_us - now);
+    units::os::wait(&channel_->host_doorbell, ring,
+                    deadline_us == units::os::kForever ? deadline_us : deadline_us - now);
   }
 }
 

@@ -18,10 +18,10 @@ namespace hexatile::sim {
 // One simulated DSP process, and the memory shared with it.
 class Session {
  public:
-  // Runs once the process is gone, before any waiter hears of it. `violation` is empty if no rule broke.
+  // Runs once the process is gone, before any waiter is woken. `violation` is empty if no rule broke.
   using OnExit = std::function<void(Session&, const std::string& violation)>;
 
-  static Result<std::shared_ptr<Session>> start(std::vector<std::string> command, const model::Setup& setup,
+  static Result<std::shared_ptr<Session>> start(std::vector<std::string> command, const units::Setup& setup,
                                                 OnExit on_exit);
   explicit Session(Channel* channel) : channel_(channel) {}
   Session(const Session&) = delete;

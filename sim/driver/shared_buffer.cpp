@@ -11,8 +11,8 @@
 namespace hexatile::sim {
 namespace {
 
-using model::Dram;
-using model::Sharing;
+using units::Dram;
+using units::Sharing;
 
 constexpr uint32_t kHostLineBytes = 64;
 // NaN as a float and as two halves, and out of range as an index. No program writes eight bytes of it by
@@ -77,14 +77,14 @@ const char* SharedBuffer::flush_line(uint32_t index) {
   for (uint32_t offset = 0; line.poisoned && offset < kVectorBytes; offset += kHostLineBytes) {
     const uint32_t left = poisoned_words(view + offset, kHostLineBytes);
     if (left == kHostLineBytes / sizeof(kPoison)) {
-      std::memcpy(view + offset, dram_.second_plane(index) + offset, kHostLineBytes);
+      std::memcpy(view + offset, dram_.dsp_plane(index) + offset, kHostLineBytes);
     } else if (left != 0) {
       return "stale cache line: the host wrote part of a line that the DSP had written, without invalidating "
              "it first";
     }
   }
   line.checksum = dram_.checksum(index);
-  line.newer = line.poisoned = 0;
+  line.in_dsp_plane = line.poisoned = 0;
   ++line.version;
   return nullptr;
 }
@@ -100,11 +100,11 @@ std::string SharedBuffer::invalidate(Interval bytes, bool dsp_is_idle) {
       return "unflushed cache line: the host is about to read a line that is dirty in the DSP's cache";
     }
     // A CPU writes a dirty line back before it drops it.
-    if (const char* problem = line.newer ? flush_line(index) : nullptr) return problem;
-    if (line.newer) {
-      std::memcpy(dram_.host_view(index), dram_.second_plane(index), kVectorBytes);
+    if (const char* problem = line.in_dsp_plane ? flush_line(index) : nullptr) return problem;
+    if (line.in_dsp_plane) {
+      std::memcpy(dram_.host_view(index), dram_.dsp_plane(index), kVectorBytes);
       line.checksum = dram_.checksum(index);
-      line.newer = line.poisoned = 0;
+      line.in_dsp_plane = line.poisoned = 0;
     }
     return nullptr;
   });
@@ -119,7 +119,7 @@ void SharedBuffer::poison_stale_lines() {
     dram_.written_groups()[group] = 0;
     for (uint32_t index = group * Dram::kLinesPerGroup; index < (group + 1) * Dram::kLinesPerGroup; ++index) {
       Dram::Line& line = dram_.lines()[index];
-      if (!line.newer || line.poisoned) continue;
+      if (!line.in_dsp_plane || line.poisoned) continue;
       std::fill_n(reinterpret_cast<uint64_t*>(dram_.host_view(index)), kVectorBytes / sizeof(kPoison),
                   kPoison);
       line.checksum = dram_.checksum(index);
@@ -128,7 +128,7 @@ void SharedBuffer::poison_stale_lines() {
   }
 }
 
-void SharedBuffer::forget_cache_of(uint32_t lock_owner) {
+void SharedBuffer::drop_dirty_lines(uint32_t lock_owner) {
   if (sharing_ == Sharing::kCoherent) return;
   Dram::Lock::free_from(dram_, lock_owner);
   const Dram::Lock lock(dram_, Dram::Lock::kHost);

@@ -13,8 +13,8 @@ namespace hexatile::sim {
 class SharedBuffer {
  public:
   // Null if the system has no room.
-  static std::unique_ptr<SharedBuffer> allocate(uint32_t bytes, model::Sharing sharing);
-  SharedBuffer(int fd, std::byte* file, uint32_t bytes, model::Sharing sharing);
+  static std::unique_ptr<SharedBuffer> allocate(uint32_t bytes, units::Sharing sharing);
+  SharedBuffer(int fd, std::byte* file, uint32_t bytes, units::Sharing sharing);
   SharedBuffer(const SharedBuffer&) = delete;
   SharedBuffer& operator=(const SharedBuffer&) = delete;
   ~SharedBuffer();
@@ -22,7 +22,9 @@ class SharedBuffer {
   int fd() const { return fd_; }
   std::byte* data() const { return dram_.file(); }
   uint32_t size() const { return bytes_; }
-  Grant grant() const { return {.fd = fd_, .bytes = bytes_, .buffer_bytes = bytes_, .sharing = sharing_}; }
+  BufferEntry table_entry() const {
+    return {.fd = fd_, .bytes = bytes_, .buffer_bytes = bytes_, .sharing = sharing_};
+  }
 
   // Each covers every line that the range touches, and returns the rule that was broken, if any.
   std::string flush(Interval bytes);
@@ -32,7 +34,7 @@ class SharedBuffer {
   // Call when the host learns that the DSP did work. Fills the host's stale lines with a poison value.
   void poison_stale_lines();
   // Drops the dirty lines of a session that has ended.
-  void forget_cache_of(uint32_t lock_owner);
+  void drop_dirty_lines(uint32_t lock_owner);
 
  private:
   template <class Visit>
@@ -41,8 +43,8 @@ class SharedBuffer {
 
   int fd_;
   uint32_t bytes_;
-  model::Sharing sharing_;
-  model::Dram dram_;
+  units::Sharing sharing_;
+  units::Dram dram_;
 };
 
 }  // namespace hexatile::sim

@@ -11,7 +11,7 @@
 namespace hexatile::sim::emulator {
 namespace {
 
-using namespace platform::model;
+using namespace units;
 namespace instructions = platform::instructions;
 
 constexpr u32 kRoundingMode = 3U << 22;     // of USR

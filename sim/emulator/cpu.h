@@ -7,7 +7,7 @@
 
 namespace hexatile::sim::emulator {
 
-// Places in Cpu::scalars.
+// Indices into Cpu::scalars.
 enum ScalarSlot : uint8_t {
   kStackPointer = 29,
   kFramePointer = 30,
@@ -34,7 +34,7 @@ enum ScalarSlot : uint8_t {
   kScalarSlots = kScalarTemporaries + 64,
 };
 
-// Places in Cpu::vectors, laid out likewise.
+// Indices into Cpu::vectors: the registers, their copies, then temporaries.
 enum VectorSlot : uint8_t {
   kVectorPredicates = 32,  // q0 to q3, a byte for each bit
   kGatherResult = 36,      // vtmp

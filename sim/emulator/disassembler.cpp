@@ -22,8 +22,7 @@ template <class Function>
 Function* llvm_function(const char* name) {
   static void* const library = dlopen(kLibrary, RTLD_LAZY);
   void* function = library != nullptr ? dlsym(library, name) : nullptr;
-  if (function == nullptr)
-    platform::model::fail("the emulator needs LLVM 22 (Debian's libllvm22): {}", {dlerror()});
+  if (function == nullptr) units::fail("the emulator needs LLVM 22 (Debian's libllvm22): {}", {dlerror()});
   return reinterpret_cast<Function*>(function);
 }
 

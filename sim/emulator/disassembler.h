@@ -12,7 +12,7 @@ namespace hexatile::sim::emulator {
 // if Hexagon `version` does not have the packet. HMX words, which LLVM lacks, come from hmx.h's table.
 std::vector<std::string> disassemble(std::span<const uint32_t> packet, uint32_t address, uint32_t version);
 
-// The same for whichever version has the packet, to name it in a message.
+// The packet's text for an error message, decoded as any version that has it.
 std::string describe_packet(std::span<const uint32_t> packet, uint32_t address);
 
 }  // namespace hexatile::sim::emulator

@@ -11,7 +11,7 @@
 namespace hexatile::sim::emulator {
 namespace {
 
-namespace unit = platform::model::hmx;
+namespace unit = units::hmx;
 using unit::Activations;
 using unit::Output;
 using unit::Weights;
@@ -61,7 +61,7 @@ constexpr auto kLoadActivations = [](Cpu& cpu, u32 address, u32 range) {
 template <bool kInteger, bool kDeep>
 constexpr auto kLoadWeights = [](Cpu& cpu, u32 address, u32 range) {
   if (std::exchange(pending.packet, UINT64_MAX) != cpu.packets)
-    platform::model::fail("an HMX weight load does not follow an activation load in its packet");
+    units::fail("an HMX weight load does not follow an activation load in its packet");
   unit::multiply(pending.activations, Weights{address, range, kInteger, kDeep});
 };
 

@@ -15,13 +15,14 @@
 namespace hexatile::sim::emulator {
 namespace {
 
-using namespace platform::model;
+using namespace units;
 
-// Host functions get addresses in the last page, where nothing is mapped. The first ends call().
+// Host functions get addresses in the last page, where nothing is mapped. A jump to the first of them returns
+// from call().
 constexpr uint32_t kReturnAddress = 0xFFFF0000;
 constexpr uint32_t kPageShift = 16;
 constexpr uint32_t kFirstCalleeSaved = 16;
-constexpr uint32_t kJunk = 0xDEADBEEF;
+constexpr uint32_t kClobbered = 0xDEADBEEF;
 
 using Page = std::array<Packet*, (1U << kPageShift) / 4>;
 std::array<std::unique_ptr<Page>, 1U << (32 - kPageShift)> pages;
@@ -58,10 +59,10 @@ void host_step(Cpu& cpu, const MicroOp* op) {
 
 MicroOp host_call(HostFunction function) { return {host_step, reinterpret_cast<void (*)()>(function)}; }
 
-// Real firmware keeps only the registers that the ABI says it must.
+// Clobbers the caller-saved registers, as real firmware may.
 void return_from_host(Cpu& cpu) {
-  std::fill(&cpu.scalars[2], &cpu.scalars[kFirstCalleeSaved], kJunk);
-  std::fill(&cpu.scalars[kPredicates], &cpu.scalars[kScalarRegisters], kJunk & 0xFF);
+  std::fill(&cpu.scalars[2], &cpu.scalars[kFirstCalleeSaved], kClobbered);
+  std::fill(&cpu.scalars[kPredicates], &cpu.scalars[kScalarRegisters], kClobbered & 0xFF);
   cpu.next_address = cpu.scalars[kLinkRegister];
 }
 
@@ -96,7 +97,7 @@ void run(Cpu& cpu, uint32_t address) {
 
 void start(const Chip& chip) {
   hexagon_version = chip.version;
-  hvx::model::set_version(chip.version);
+  hvx::set_version(chip.version);
   clock::start(chip);
   describe_location = [] {
     static std::string name;

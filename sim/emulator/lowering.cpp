@@ -165,7 +165,7 @@ void Lowering::assign(const Statement& statement, const Term* mask) {
     scalar(target, value, statement.accumulation);
   }
 
-  // A second result is a predicate: the last target, or else the last argument, which a carry goes through.
+  // A second result is a predicate. It is the second target, or for :carry the last argument.
   if (statement.targets.size() == 2 || value.modifiers == ":carry") {
     const Term& carry = statement.targets.size() == 2 ? statement.targets[1] : value.arguments.back();
     has_vectors ? vector(carry, register_of(carry), value, 0, nullptr) : scalar(register_of(carry), value, 0);
@@ -210,7 +210,8 @@ void Lowering::scalar(const Operand& target, const Term& value, char accumulatio
   if (accumulation != 0 ? try_form({accumulation, '='}, target, true)
                         : try_form({'=', value.prefix}, target, false))
     return;
-  // Otherwise it is the plain form and a second step, unless it saturates or has lanes.
+  // With no form of its own, it is the plain form followed by the accumulation or negation. That would be
+  // wrong for forms that saturate or have lanes.
   const Operand plain = temporary(target.kind);
   failed_ |= value.modifiers.find("sat") != std::string::npos || value.name[0] == 'v' ||
              !try_form("=", plain, false);

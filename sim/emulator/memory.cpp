@@ -13,12 +13,12 @@
 namespace hexatile::sim::emulator {
 namespace {
 
-using namespace platform::model;
+using namespace units;
 using hvx::Pair;
 using hvx::Predicate;
+using hvx::Q;
+using hvx::V;
 using hvx::Vector;
-using hvx::model::Q;
-using hvx::model::V;
 
 template <class T>
 T* checked(u32 address, Access access) {
@@ -97,17 +97,17 @@ void store_vector(u32 address, V value) {
   if (address % kVectorBytes != 0) clock::vector_store(address + kVectorBytes);
 }
 
-void store_chosen_bytes(u32 address, V value, Q chosen) {
-  using hvx::model::next_run;
-  for (Interval run = next_run(chosen, 0); run.size() != 0; run = next_run(chosen, run.end))
+void store_masked(u32 address, V value, Q mask) {
+  using hvx::next_run;
+  for (Interval run = next_run(mask, 0); run.size() != 0; run = next_run(mask, run.end))
     std::memcpy(checked_vector(address + run.begin, run.size(), Access::kWrite), &value.bytes[run.begin],
                 run.size());
   clock::vector_store(address);
 }
 
-// Calls visit(index of a byte in the vector, its address) for each chosen element inside the region.
+// Calls visit(index of a byte in the vector, its address) for each selected element inside the region.
 template <class Element, class Offsets, class Visit>
-void for_each_element(u32 base, u32 last_offset, const Offsets& offsets, Q chosen, Access access,
+void for_each_element(u32 base, u32 last_offset, const Offsets& offsets, Q predicate, Access access,
                       Visit visit) {
   constexpr u32 kBytes = sizeof(Element);
   if (program().is_library() && !vtcm::holds(base, u64{last_offset} + 1))
@@ -116,13 +116,13 @@ void for_each_element(u32 base, u32 last_offset, const Offsets& offsets, Q chose
   for (u32 i = 0; i < kVectorBytes / kBytes; ++i) {
     u32 offset = 0;
     if constexpr (std::is_same_v<Offsets, Pair>) {
-      offset = hvx::model::lanes<u32>(i % 2 != 0 ? offsets.high : offsets.low)[i / 2];
+      offset = hvx::lanes<u32>(i % 2 != 0 ? offsets.high : offsets.low)[i / 2];
     } else {
-      offset = hvx::model::lanes<Element>(offsets)[i];
+      offset = hvx::lanes<Element>(offsets)[i];
     }
     offset &= -kBytes;
     for (u32 byte = 0; byte < kBytes && offset <= last_offset; ++byte) {
-      if (chosen.mask.bytes[i * kBytes + byte] != 0)
+      if (predicate.mask.bytes[i * kBytes + byte] != 0)
         visit(i * kBytes + byte, *checked<u8>((base & -kBytes) + offset + byte, access));
     }
   }
@@ -131,9 +131,9 @@ void for_each_element(u32 base, u32 last_offset, const Offsets& offsets, Q chose
 
 // The high vector of the result marks the bytes that were gathered, for the store that follows.
 template <class Element, class Offsets>
-Pair gather(u32 base, u32 last_offset, const Offsets& offsets, Q chosen) {
+Pair gather(u32 base, u32 last_offset, const Offsets& offsets, Q mask) {
   Pair result{};
-  for_each_element<Element>(base, last_offset, offsets, chosen, Access::kRead, [&](u32 index, u8& byte) {
+  for_each_element<Element>(base, last_offset, offsets, mask, Access::kRead, [&](u32 index, u8& byte) {
     result.low.bytes[index] = byte;
     result.high.bytes[index] = 0xFF;
   });
@@ -141,9 +141,9 @@ Pair gather(u32 base, u32 last_offset, const Offsets& offsets, Q chosen) {
 }
 
 template <class Element, class Offsets, bool kAdds>
-void scatter(u32 base, u32 last_offset, const Offsets& offsets, Q chosen, V values) {
+void scatter(u32 base, u32 last_offset, const Offsets& offsets, Q mask, V values) {
   u32 sum = 0;
-  for_each_element<Element>(base, last_offset, offsets, chosen, Access::kWrite, [&](u32 index, u8& byte) {
+  for_each_element<Element>(base, last_offset, offsets, mask, Access::kWrite, [&](u32 index, u8& byte) {
     sum = (index % sizeof(Element) != 0 ? sum >> 8 : 0) + (kAdds ? byte : 0) + values.bytes[index];
     byte = static_cast<u8>(sum);
   });
@@ -197,7 +197,7 @@ void define_memory_forms() {
   define("V=vmem(R)", [](u32 at) { return load_vector(aligned(at)); });
   define("V=vmemu(R)", load_vector);
   define("vmem(R)=V", [](u32 at, V value) { store_vector(aligned(at), value); });
-  define("vmem(R)=V,Q", [](u32 at, V value, Q chosen) { store_chosen_bytes(aligned(at), value, chosen); });
+  define("vmem(R)=V,Q", [](u32 at, V value, Q mask) { store_masked(aligned(at), value, mask); });
   define("vmemu(R)=V", store_vector, kEarlySources);
   define("vmem(R)", [](u32 /*at*/) {});
   define("vgather(Vh)", gather<u16, Vector>);

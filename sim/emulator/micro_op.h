@@ -17,7 +17,7 @@ namespace hexatile::sim::emulator {
 struct MicroOp;
 using Step = void (*)(Cpu&, const MicroOp*);
 
-// A scalar source's value is its slot's plus `immediate`, so registers and immediates share all code.
+// A scalar source's value is its slot plus `immediate`, so one step serves both registers and immediates.
 struct Source {
   uint32_t immediate = 0;
   uint8_t slot = kZero;
@@ -36,7 +36,7 @@ template <class T>
 decltype(auto) read(const Cpu& cpu, Source source) {
   using Value = std::remove_cvref_t<T>;
   if constexpr (std::is_same_v<Value, hvx::Qf32> || std::is_same_v<Value, hvx::Qf16>) {
-    // Any instruction but qfloat arithmetic leaves a register with the implied bits of v75.
+    // A register that qfloat arithmetic did not write has no hidden bits. It reads with v75's implied ones.
     const bool hidden = cpu.has_hidden_bits[source.slot];
     return Value{cpu.vectors[source.slot], hidden                             ? cpu.hidden_bits[source.slot]
                                            : std::is_same_v<Value, hvx::Qf32> ? Q6_V_vsplat_R(8)
@@ -87,7 +87,7 @@ void write(Cpu& cpu, uint8_t slot, const Value& value) {
 enum Timing : uint8_t {
   kLateResult = 1,    // scalar: the next packet stalls if it reads the result
   kEarlySources = 2,  // HVX: it stalls on a vector that the packet before wrote
-  kAccumulator = 4,   // its first source is exempt from that
+  kAccumulator = 4,   // with kEarlySources: except on its first source
 };
 
 // What one form of an instruction does.

@@ -1,6 +1,6 @@
-// A packet's instructions run as if at once. Here they run in turn, writing their registers in place: they
-// are ordered so that few read a register after another has written it, and those read a copy of the old
-// value.
+// A packet's instructions run as if at once. Here they run one after another and write their registers in
+// place. They are ordered so that reads come before writes where possible; the remaining reads use a copy of
+// the old value.
 #include "sim/emulator/packet.h"
 
 #include <algorithm>
@@ -14,7 +14,7 @@
 namespace hexatile::sim::emulator {
 namespace {
 
-using platform::model::fail;
+using units::fail;
 
 constexpr uint32_t kMaxWords = 4;
 // Bits 15:14 of each word. A packet ends at a duplex or at kLast.
@@ -138,7 +138,7 @@ MicroOp copy(const Operand& to, const Operand& from) {
   return micro_op({to.is_vector() ? &kVectorCopy : find_semantics("R=R"), to, {from}});
 }
 
-void note_timing(const Operation& operation, const Registers& forwarded, Packet& packet) {
+void record_timing(const Operation& operation, const Registers& forwarded, Packet& packet) {
   for (size_t i = 0; i < operation.sources.size(); ++i) {
     const Operand& source = operation.sources[i];
     packet.uses_hvx |= source.is_vector();
@@ -173,7 +173,7 @@ void emit(std::vector<Instruction>& instructions, Packet& packet) {
       const bool forwards = instruction.forwarded && operation.target && operation.target->is_vector() &&
                             operation.target->slot == instruction.forwarded->slot;
       if (forwards && instruction.is_temporary) operation.target = old_copy(*operation.target);
-      note_timing(operation, forwarded, packet);
+      record_timing(operation, forwarded, packet);
       for (Operand& source : operation.sources) {
         const Registers read = registers_of(source);
         if (!source.is_new && read.any() && (read & copied) == read) source = old_copy(source);
@@ -196,7 +196,7 @@ Packet translate(uint32_t address, uint32_t hexagon_version) {
   while (words.empty() || (words.size() < kMaxWords && parse_bits(words.size() - 1) % kLast != kDuplex)) {
     const uint32_t at = address + 4 * words.size();
     if (address % 4 != 0 || !program().is_code(at))
-      fail("a jump to {}, which is not code", {platform::model::pointer_to(address)});
+      fail("a jump to {}, which is not code", {units::pointer_to(address)});
     words.push_back(*reinterpret_cast<const uint32_t*>(uintptr_t{at}));
   }
   Packet packet{.address = address, .next_address = static_cast<uint32_t>(address + 4 * words.size())};

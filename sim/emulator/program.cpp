@@ -16,7 +16,7 @@
 namespace hexatile::sim::emulator {
 namespace {
 
-using namespace platform::model;
+using namespace units;
 
 enum Relocation : uint32_t { kAbsolute = 6, kGlobalData = 33, kJumpSlot = 34, kRelative = 35 };
 constexpr uint32_t kCrcSection = 0xD3574956;
@@ -122,13 +122,13 @@ std::string Program::map_segments(const File& file) {
   if (segments.empty() || end > (is_library_ ? kMaxLibraryBytes : UINT32_MAX))
     return "its segments are malformed";
   if (!is_library_ && begin < os::kPageBytes) return "it is linked below address 0x10000";
-  base_ = is_library_ ? platform::model::address_of(os::reserve(end)) : 0;
+  base_ = is_library_ ? units::address_of(os::reserve(end)) : 0;
   program_memory = {static_cast<uint32_t>(base_ + begin), static_cast<uint32_t>(base_ + end)};
 
   // Segments may share a page, so all are mapped before any is filled.
   for (const Elf32_Phdr& segment : segments) {
     const uint32_t first = round_down(base_ + segment.p_vaddr, os::kPageBytes);
-    if (!os::back(pointer_to(first), base_ + segment.p_vaddr + segment.p_memsz - first))
+    if (!os::commit(pointer_to(first), base_ + segment.p_vaddr + segment.p_memsz - first))
       return "there is no room for it";
   }
   uint32_t crc = 0;

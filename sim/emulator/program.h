@@ -25,7 +25,7 @@ class Program {
   // The address of an import, or 0 if the firmware lacks it.
   using Resolver = std::function<uint32_t(const std::string& name)>;
 
-  // Each returns why the file cannot be loaded, or nothing.
+  // Each returns an error message, which is empty on success.
   // A static executable goes at the addresses that it names.
   std::string load_executable(const std::string& path);
   // A DSP library is checked, placed, relocated and bound as the DSP's loader would.

@@ -23,7 +23,7 @@ To convert(From value) {
   return static_cast<To>(value);
 }
 
-// A NaN loses to a number, and -0 is below +0.
+// Minimum or maximum. If one operand is NaN the result is the other, and -0 is less than +0.
 template <class Float, bool kLarger>
 Float extreme(Float a, Float b) {
   if (std::isnan(a) || std::isnan(b)) return std::isnan(a) ? b : a;
@@ -93,7 +93,8 @@ Division prepare_division(float n, float d) {
   } else if (biased_exponent(d) > 252) {
     result = {n * 0x1p-32F, d * 0x1p-32F};
   }
-  // Eight bits of the reciprocal of the middle of one of 128 intervals. Two near ties go the other way.
+  // Eight bits of the reciprocal of the middle of one of 128 intervals. In two intervals the hardware's table
+  // rounds the other way.
   const u32 bits = std::bit_cast<u32>(result.denominator);
   const u32 interval = bits >> 16 & 127;
   const u32 estimate =
@@ -103,7 +104,8 @@ Division prepare_division(float n, float d) {
   return result;
 }
 
-// It never overflows, infinity less infinity is 0, and a zero product leaves a zero's sign alone.
+// The :lib multiply-add never overflows, gives 0 for inf - inf, and keeps a zero addend's sign if the product
+// is 0.
 float library_multiply_add(float x, float a, float b) {
   if (x == 0 && (a == 0 || b == 0) && !std::isnan(a * b)) return x;
   if (std::isinf(x) && std::isinf(a * b) && std::signbit(x) != std::signbit(a * b)) return 0;

@@ -6,7 +6,6 @@ namespace hexatile::sim::emulator {
 namespace {
 
 using namespace hvx;
-using namespace hvx::model;
 
 uint8_t timing_of(Resource resource) {
   const bool is_simple =

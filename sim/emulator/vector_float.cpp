@@ -10,7 +10,6 @@ namespace hexatile::sim::emulator {
 namespace {
 
 using namespace hvx;
-using namespace hvx::model;
 
 template <class Result, class... Sources>
 void early(const char* name, Result (*function)(Sources...)) {
@@ -171,18 +170,18 @@ constexpr auto kMultiplyAdd = [](double sum, double a, double b) { return sum + 
 // clang-format off
 void define_ieee() {
   early("Vsf_vadd_VsfVsf", lanewise<Sf, Sf, kAdd, Vector, Vector>);
-  early("Vsf_vsub_VsfVsf", lanewise<Sf, Sf, model::kSubtract, Vector, Vector>);
+  early("Vsf_vsub_VsfVsf", lanewise<Sf, Sf, hvx::kSubtract, Vector, Vector>);
   early("Vsf_vmpy_VsfVsf", lanewise<Sf, Sf, kMultiply, Vector, Vector>);
   early("Vhf_vadd_VhfVhf", lanewise<Hf, Hf, kAdd, Vector, Vector>);
-  early("Vhf_vsub_VhfVhf", lanewise<Hf, Hf, model::kSubtract, Vector, Vector>);
+  early("Vhf_vsub_VhfVhf", lanewise<Hf, Hf, hvx::kSubtract, Vector, Vector>);
   early("Vhf_vmpy_VhfVhf", lanewise<Hf, Hf, kMultiply, Vector, Vector>);
   early("Vhf_vmpyacc_VhfVhfVhf", lanewise<Hf, Hf, kMultiplyAdd, Vector, Vector, Vector>);
   early("Wsf_vadd_VhfVhf", widening<Sf, Hf, kAdd, Vector, Vector>);
-  early("Wsf_vsub_VhfVhf", widening<Sf, Hf, model::kSubtract, Vector, Vector>);
+  early("Wsf_vsub_VhfVhf", widening<Sf, Hf, hvx::kSubtract, Vector, Vector>);
   early("Wsf_vmpy_VhfVhf", widening<Sf, Hf, kMultiply, Vector, Vector>);
   early("Wsf_vmpyacc_WsfVhfVhf", accumulate_products<Hf>);
   early("Wsf_vadd_VbfVbf", widening<Sf, Bf, kAdd, Vector, Vector>);
-  early("Wsf_vsub_VbfVbf", widening<Sf, Bf, model::kSubtract, Vector, Vector>);
+  early("Wsf_vsub_VbfVbf", widening<Sf, Bf, hvx::kSubtract, Vector, Vector>);
   early("Wsf_vmpy_VbfVbf", widening<Sf, Bf, kMultiply, Vector, Vector>);
   early("Wsf_vmpyacc_WsfVbfVbf", accumulate_products<Bf>);
   early("Vsf_vdmpy_VhfVhf", +[](V a, V b) { return dot_halves(splat<i32>(INT32_MIN), a, b); });

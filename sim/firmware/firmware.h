@@ -11,16 +11,13 @@ extern Channel* channel;
 // Serves the host. Returns, with an exit status, only if it cannot start.
 int run();
 
-// Brings the report up to date. Call it before each answer.
-void publish_counters();
-
 // Fails if the fault list took this function away: on silicon the call would jump to address 0.
 void require_import(const char* name);
 
-// Set by the emulator, to bring its trace up to date as well.
-inline void (*before_answer)() = nullptr;
+// Runs before each answer to the host. The emulator flushes its trace here.
+inline void (*before_answer)() = [] {};
 
-// What the device program's probes do. The faults that count batches and commands strike here.
+// The device program's probes call these. Faults that count batches or commands are injected here.
 void begin_batch();
 void end_command();
 
@@ -29,7 +26,7 @@ const std::byte* declared_stack();
 
 // Fails if votes have left the clock low.
 void require_clock_vote();
-// Plays another client that wants VTCM.
+// Simulates another client that asks for VTCM.
 void ask_for_vtcm();
 
 }  // namespace hexatile::sim::firmware

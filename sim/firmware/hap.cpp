@@ -6,7 +6,7 @@
 namespace hexatile::platform {
 namespace {
 
-using namespace model;
+using namespace sim::units;
 using sim::firmware::channel;
 using sim::firmware::require_import;
 
@@ -21,17 +21,17 @@ void* map(const void* address, uint64_t bytes, int protection, int flags, int fd
   if (address != nullptr || flags != 0 || offset != 0 || (protection & kMapRead) == 0) {
     fail("HAP_mmap takes no address, flags or offset here");
   }
-  sim::Grant* grant = fd > 0 ? channel->grant_of(fd) : nullptr;
-  if (grant == nullptr || grant->delayed == 0) {
+  sim::BufferEntry* entry = fd > 0 ? channel->find_buffer(fd) : nullptr;
+  if (entry == nullptr || entry->delayed == 0) {
     fail("HAP_mmap of buffer {}, which the host has not passed to fastrpc_mmap as delayed", {fd});
   }
-  if (bytes == 0 || bytes > grant->bytes)
-    fail("HAP_mmap of {} bytes of a buffer that has {}", {bytes, grant->bytes});
-  if (grant->mapped_on_dsp != 0) fail("buffer {} is mapped already", {fd});
-  const Mapping* mapping = map_buffer(fd, static_cast<uint32_t>(bytes), grant->buffer_bytes, grant->sharing);
+  if (bytes == 0 || bytes > entry->bytes)
+    fail("HAP_mmap of {} bytes of a buffer that has {}", {bytes, entry->bytes});
+  if (entry->mapped_on_dsp != 0) fail("buffer {} is mapped already", {fd});
+  const Mapping* mapping = map_buffer(fd, static_cast<uint32_t>(bytes), entry->buffer_bytes, entry->sharing);
   if (mapping == nullptr) return pointer_to(UINTPTR_MAX);
   charge_for_page_tables(bytes, sim::clock::kMapMicrosecondsPerGib);
-  sim::store(grant->mapped_on_dsp, 1);
+  sim::store(entry->mapped_on_dsp, 1);
   return mapping->data;
 }
 
@@ -40,10 +40,10 @@ int unmap(void* address, uint64_t bytes) {
   if (mapping == nullptr || mapping->data != address || mapping->bytes - bytes >= 4 * kKiB) {
     fail("HAP_munmap of {} bytes at {}, which are not one whole mapping", {bytes, address});
   }
-  sim::Grant* grant = channel->grant_of(mapping->fd);
+  sim::BufferEntry* entry = channel->find_buffer(mapping->fd);
   unmap_buffer(*mapping);
   charge_for_page_tables(bytes, sim::clock::kUnmapMicrosecondsPerGib);
-  if (grant != nullptr) sim::store(grant->mapped_on_dsp, 0);
+  if (entry != nullptr) sim::store(entry->mapped_on_dsp, 0);
   return 0;
 }
 

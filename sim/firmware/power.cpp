@@ -7,7 +7,7 @@
 namespace hexatile::platform {
 namespace {
 
-using namespace model;
+using namespace sim::units;
 
 enum Type : uint8_t { kHvx = 2, kClientClass = 3, kDcvs2 = 7, kDcvs3 = 12, kHmx = 13, kHmx2 = 14 };
 
@@ -72,7 +72,7 @@ int HAP_power_set(void* client, PowerRequest* request) {
     if (bytes[84] == 0 || (bytes[85] != 0) != pins_clocks)
       fail("a DCVS v3 vote must turn sleep off while it pins the clocks, and on again after");
   }
-  ++report->tally.power_votes;
+  ++report->counters.power_votes;
   if (setup.faults.drop_power != 0) return 0;
   if (type == kHmx) hmx::set_powered(bytes[8] != 0);
   if (type == kHmx2 && bytes[8] != 0) hmx::set_powered(bytes[9] != 0);
@@ -82,7 +82,7 @@ int HAP_power_set(void* client, PowerRequest* request) {
 }  // namespace hexatile::platform
 
 void hexatile::sim::firmware::require_clock_vote() {
-  if (model::report->tally.power_votes != 0 && !platform::asked_for_clock) {
-    model::fail("a power vote has cancelled the default clock, and no clock vote was made");
+  if (units::report->counters.power_votes != 0 && !platform::asked_for_clock) {
+    units::fail("a power vote has cancelled the default clock, and no clock vote was made");
   }
 }

@@ -11,7 +11,7 @@ extern "C" int hexatile_skel_handle_invoke(uint64_t handle, uint32_t scalars, vo
 namespace hexatile::sim::firmware {
 namespace {
 
-using namespace model;
+using namespace units;
 
 void on_fault(uintptr_t address) {
   if (const Thread* thread = overflowed_at(address)) {
@@ -26,11 +26,11 @@ class SharedArgument {
  public:
   // Null if there is no address space for it.
   std::byte* attach(const Call::Buffer& buffer) {
-    const Grant& grant = buffer.shared;
-    Mapping* mapping = find_mapping_of(grant.fd);
+    const BufferEntry& entry = buffer.shared;
+    Mapping* mapping = find_mapping_of(entry.fd);
     if (mapping == nullptr || mapping->bytes < buffer.offset + buffer.bytes) {
       mapping = temporary_ =
-          map_buffer(grant.fd, buffer.offset + buffer.bytes, grant.buffer_bytes, grant.sharing);
+          map_buffer(entry.fd, buffer.offset + buffer.bytes, entry.buffer_bytes, entry.sharing);
     }
     if (mapping == nullptr) return nullptr;
     range_ = {address_of(mapping->data) + buffer.offset, buffer.bytes};
@@ -50,7 +50,7 @@ class SharedArgument {
   }
 
   Mapping* temporary_ = nullptr;
-  Box range_;
+  Region range_;
 };
 
 int invoke(Call& call) {
@@ -76,9 +76,9 @@ void serve_calls(void* slot) {
     receive_from_host(call.time_ns);
     call.result = invoke(call);
     call.time_ns = host_time_ns();
-    publish_counters();
+    before_answer();
     store(call.state, Call::kAnswered);
-    ring_bell(channel->host_bell);
+    ring_doorbell(channel->host_doorbell);
   }
 }
 
@@ -87,30 +87,25 @@ void serve_calls(void* slot) {
 int run() {
   os::start(on_fault);
   std::byte* memory = os::reserve(kChannelBytes);
-  if (memory == nullptr || !os::back(memory, kChannelBytes, kChannelDescriptor)) return 2;
+  if (memory == nullptr || !os::commit(memory, kChannelBytes, kChannelDescriptor)) return 2;
   channel = reinterpret_cast<Channel*>(memory);
   // The host may have died before this process tied itself to it.
   if (channel->size != sizeof(Channel) || channel->host_process != os::parent()) return 2;
   setup = channel->setup;
   report = &channel->report;
-  hvx::model::set_version(setup.chip_version);
+  hvx::set_version(setup.chip_version);
   vtcm::reserve();
   for (Call& call : channel->calls) {
     Thread* server = create_thread("fastrpc", setup.rpc_stack_bytes, serve_calls, &call);
     if (server == nullptr) return 2;
-    // Kept out of the draw, or the order would depend on how soon the host's first call came.
+    // Bypass the seeded random choice, or the order of threads would depend on when the host's first call
+    // came.
     server->urgent = true;
   }
-  run_threads(&channel->dsp_bell);
+  run_threads(&channel->dsp_doorbell);
 }
 
 Channel* channel = nullptr;
-
-void publish_counters() {
-  if (before_answer != nullptr) before_answer();
-  static_assert(sizeof(hvx::model::work_done) <= sizeof(Work::hvx_instructions));
-  __builtin_memcpy(&report->tally.hvx_instructions, &hvx::model::work_done, sizeof(hvx::model::work_done));
-}
 
 void require_import(const char* name) {
   if (setup.faults.lacks(name)) fail("{} was called, although this firmware lacks it", {name});
@@ -130,4 +125,4 @@ void end_command() {
 
 }  // namespace hexatile::sim::firmware
 
-bool hexatile::platform::firmware_has(const char* import) { return !model::setup.faults.lacks(import); }
+bool hexatile::platform::firmware_has(const char* import) { return !sim::units::setup.faults.lacks(import); }

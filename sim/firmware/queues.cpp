@@ -6,7 +6,7 @@
 namespace hexatile::platform {
 namespace {
 
-using namespace model;
+using namespace sim::units;
 using namespace sim;
 using namespace sim::firmware;
 
@@ -57,18 +57,18 @@ uintptr_t maintain(const QueueBuffer& buffer, BufferFlag flush, BufferFlag inval
   return address;
 }
 
-int take_packet(Import& import, const Inbox& inbox) {
+int take_packet(Import& import, const ReadArguments& out) {
   if (import.cancelled()) return kInterrupted;
   if (!import.has_packet()) return kWouldBlock;
   const Packet packet = import.queue->requests.front();
   const uint32_t count = packet.buffer_count;
-  if (!import.queue->requests.pop(inbox)) return kOnDsp + kBufferTooSmall;
+  if (!import.queue->requests.pop(out)) return kOnDsp + kBufferTooSmall;
   receive_from_host(packet.time_ns);
-  auto* buffers = static_cast<QueueBuffer*>(inbox.buffers);
+  auto* buffers = static_cast<QueueBuffer*>(out.buffers);
   for (uint32_t i = 0; i < count; ++i)
     buffers[i].address = maintain(buffers[i], kFlushRecipient, kInvalidateRecipient);
   if (!import.has_packet()) import.drained = true;
-  ring_bell(channel->host_bell);
+  ring_doorbell(channel->host_doorbell);
   return 0;
 }
 
@@ -96,7 +96,7 @@ int dspqueue_close(void* handle) {
   if (import.caller == &running()) fail("a queue was closed from its own callback");
   Queue& queue = *import.queue;
   import.queue = nullptr;
-  wake(&channel->dsp_bell);
+  wake(&channel->dsp_doorbell);
   if (import.caller != nullptr) {
     while (import.caller->state != Thread::State::kExited) block_on(import.caller);
     import.caller->state = Thread::State::kFree;
@@ -136,9 +136,9 @@ int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer_count, QueueBuf
   }
   if (import.cancelled()) return kInterrupted;
   for (uint32_t i = 0; i < buffer_count; ++i) maintain(buffers[i], kFlushSender, kInvalidateSender);
-  publish_counters();
+  before_answer();
   ring.push(packet, buffers, message);
-  ring_bell(channel->host_bell);
+  ring_doorbell(channel->host_doorbell);
   return 0;
 }
 

@@ -9,7 +9,7 @@
 namespace hexatile::platform {
 namespace {
 
-using namespace model;
+using namespace sim::units;
 using sim::firmware::require_import;
 namespace clock = sim::clock;
 
@@ -19,7 +19,7 @@ constexpr uint32_t kFirstThreadId = 0x100;
 struct Start {
   void (*entry)(void*);
   void* argument;
-  const std::byte* stack;  // the caller's, which is checked but not run on: ours have guards
+  const std::byte* stack;  // the creator's; the native engine checks it, but runs on a guarded one
   int status;
 };
 std::array<Start, kMaxThreads> starts;
@@ -130,14 +130,15 @@ int qurt_hvx_get_units() {
 
 int qurt_mem_cache_clean(uintptr_t address, uint32_t bytes, QurtCacheOp op, QurtCache which) {
   constexpr uint32_t kBoth = cache::kFlush | cache::kInvalidate;
-  constexpr std::array<uint32_t, 5> kMeanings{cache::kFlush, cache::kInvalidate, kBoth, cache::kFlush, kBoth};
+  constexpr std::array<uint32_t, 5> kMaintenanceOf{cache::kFlush, cache::kInvalidate, kBoth, cache::kFlush,
+                                                   kBoth};
   if (op < 0 || op > kCacheFlushInvalidateAll) return kError;
   if (which != kDataCache) return 0;
   clock::now += clock::kSystemCallCycles;
   if (op >= kCacheFlushAll) {
-    cache::maintain_all(kMeanings[op]);
+    cache::maintain_all(kMaintenanceOf[op]);
   } else if (bytes != 0) {
-    cache::maintain(address, bytes, kMeanings[op]);
+    cache::maintain(address, bytes, kMaintenanceOf[op]);
   }
   clock::drain_write_backs();
   return 0;
@@ -146,5 +147,5 @@ int qurt_mem_cache_clean(uintptr_t address, uint32_t bytes, QurtCacheOp op, Qurt
 }  // namespace hexatile::platform
 
 const std::byte* hexatile::sim::firmware::declared_stack() {
-  return platform::starts[model::running().index].stack;
+  return platform::starts[units::running().index].stack;
 }

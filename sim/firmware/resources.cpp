@@ -9,7 +9,7 @@
 namespace hexatile::platform {
 namespace {
 
-using namespace model;
+using namespace sim::units;
 using sim::firmware::require_import;
 
 constexpr int kBadParameter = sim::kOnDsp + sim::kBadParameter;
@@ -18,7 +18,7 @@ constexpr uint32_t kDefaultPageBytes = 256 * kKiB;  // the smallest that has bee
 
 // What ResourceAttributes holds.
 struct [[gnu::may_alias]] Request {
-  uint32_t mark;
+  uint32_t magic;
   uint32_t bytes;
   uint32_t min_page_bytes;
   uint32_t min_bytes;
@@ -34,17 +34,17 @@ struct Context {
   uint32_t id;  // 0 for a free record
   Request request;
   bool held;  // in cache mode, only between acquire_cached and release_cached
-  bool asked;
+  bool release_requested;
 };
 
 std::array<Context, 2> contexts;  // VTCM and HMX may each have their own
 uint32_t last_id = 0;
 uint32_t busy_attempts = 0;
-uint32_t hmx_context = 0;  // through which it is locked
+uint32_t hmx_context = 0;  // the context through which HMX is locked
 
 Request& request_in(ResourceAttributes* attributes) {
   auto& request = *reinterpret_cast<Request*>(attributes);
-  if (request.mark != kInitialised) fail("resource attributes were used before compute_resource_attr_init");
+  if (request.magic != kInitialised) fail("resource attributes were used before compute_resource_attr_init");
   return request;
 }
 
@@ -63,8 +63,8 @@ uint32_t largest_page() {
 // Pages are as small as the request allows.
 bool plan_vtcm(Request& request) {
   if (request.bytes == 0) return true;
-  const uint32_t least = request.min_bytes != 0 ? request.min_bytes : request.bytes;
-  if (least > setup.vtcm_bytes || request.min_page_bytes > largest_page()) return false;
+  const uint32_t min_bytes = request.min_bytes != 0 ? request.min_bytes : request.bytes;
+  if (min_bytes > setup.vtcm_bytes || request.min_page_bytes > largest_page()) return false;
   request.granted_bytes =
       round_up(request.bytes < setup.vtcm_bytes ? request.bytes : setup.vtcm_bytes, 4 * kKiB);
   request.page_bytes =
@@ -73,11 +73,11 @@ bool plan_vtcm(Request& request) {
   return true;
 }
 
-bool take(Context& context) {
+bool try_acquire(Context& context) {
   if (context.request.bytes != 0) {
     if (++busy_attempts <= setup.faults.vtcm_busy) return false;
-    if (setup.faults.vtcm_kept != 0 && report->tally.vtcm_releases != 0) {
-      report->struck = 1;
+    if (setup.faults.vtcm_kept != 0 && report->counters.vtcm_releases != 0) {
+      report->fault_injected = 1;
       return false;
     }
     vtcm::grant(context.request.granted_bytes, context.request.page_bytes);
@@ -86,18 +86,18 @@ bool take(Context& context) {
   return true;
 }
 
-void give_up(Context& context) {
+void release_held(Context& context) {
   if (hmx::is_locked() && hmx_context == context.id)
     fail("a resource context was released while HMX is locked");
   if (context.request.bytes != 0) vtcm::revoke();
-  if (context.asked) ++report->tally.vtcm_releases;
-  context.held = context.asked = false;
+  if (context.release_requested) ++report->counters.vtcm_releases;
+  context.held = context.release_requested = false;
 }
 
 }  // namespace
 
 int compute_resource_attr_init(ResourceAttributes* attributes) {
-  *reinterpret_cast<Request*>(attributes) = {.mark = kInitialised};
+  *reinterpret_cast<Request*>(attributes) = {.magic = kInitialised};
   return 0;
 }
 
@@ -156,7 +156,7 @@ uint32_t compute_resource_acquire(ResourceAttributes* attributes, uint32_t /*tim
   }
   if (free == nullptr) return 0;
   Context context{.id = ++last_id, .request = request};
-  if (!request.cached && !take(context)) return 0;
+  if (!request.cached && !try_acquire(context)) return 0;
   *free = context;
   request_in(attributes) = request;
   return context.id;
@@ -164,7 +164,7 @@ uint32_t compute_resource_acquire(ResourceAttributes* attributes, uint32_t /*tim
 
 int compute_resource_release(uint32_t id) {
   Context& context = context_of(id);
-  if (context.held) give_up(context);
+  if (context.held) release_held(context);
   context = {};
   return 0;
 }
@@ -173,14 +173,14 @@ int compute_resource_acquire_cached(uint32_t id, uint32_t /*timeout_us*/) {
   require_import(__func__);
   Context& context = context_of(id);
   if (!context.request.cached || context.held) return kBadParameter;
-  return take(context) ? 0 : sim::kOnDsp + sim::kExpired;
+  return try_acquire(context) ? 0 : sim::kOnDsp + sim::kExpired;
 }
 
 int compute_resource_release_cached(uint32_t id) {
   require_import(__func__);
   Context& context = context_of(id);
   if (!context.request.cached || !context.held) return kBadParameter;
-  give_up(context);
+  release_held(context);
   return 0;
 }
 
@@ -219,8 +219,8 @@ int compute_resource_hmx_unlock(uint32_t id) {
 
 void hexatile::sim::firmware::ask_for_vtcm() {
   for (platform::Context& context : platform::contexts) {
-    if (!context.held || context.asked || context.request.on_release_wanted == nullptr) continue;
-    context.asked = true;
+    if (!context.held || context.release_requested || context.request.on_release_wanted == nullptr) continue;
+    context.release_requested = true;
     context.request.on_release_wanted(context.id, context.request.argument);
   }
 }

@@ -5,7 +5,7 @@
 #include "sim/units/machine.h"
 #include "sim/units/shadow.h"
 
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 namespace {
 
 bool is_watched(const void* data, size_t bytes) {
@@ -83,4 +83,4 @@ void __asan_handle_no_return() {}
 }  // extern "C"
 // NOLINTEND(bugprone-reserved-identifier)
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

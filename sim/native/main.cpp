@@ -9,8 +9,8 @@ void hexatile_probe_batch() { hexatile::sim::firmware::begin_batch(); }
 void hexatile_probe_command() { hexatile::sim::firmware::end_command(); }
 
 int main() {
-  using hexatile::platform::model::address_of;
-  hexatile::platform::model::program_memory = {static_cast<uint32_t>(address_of(__ehdr_start)),
-                                               static_cast<uint32_t>(address_of(_end))};
+  using hexatile::sim::units::address_of;
+  hexatile::sim::units::program_memory = {static_cast<uint32_t>(address_of(__ehdr_start)),
+                                          static_cast<uint32_t>(address_of(_end))};
   return hexatile::sim::firmware::run();
 }

@@ -20,7 +20,7 @@ constexpr const char* kFaultVariable = "HEXATILE_SIM_FAULT";
 // In the order of the enum.
 constexpr std::array<std::string_view, 3> kEngineNames = {"native", "qemu", "emulator"};
 
-// What takes a chip microseconds takes an instruction-level emulator seconds.
+// The emulator is orders of magnitude slower than a chip.
 constexpr uint32_t kEmulatedTimeoutMs = 120'000;
 
 std::string engine_names() {

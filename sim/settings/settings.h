@@ -31,7 +31,7 @@ uint32_t default_timeout_ms(Engine engine);
 // Where the emulator writes a session's units and threads when the plugin writes its commands to `profile`.
 std::string unit_trace_path(std::string_view profile, uint32_t session);
 
-// The simulator's three rows, and those after the plugin's.
+// The simulator's own settings, and the plugin's followed by those.
 std::span<const Setting> setting_rows();
 std::span<const Setting> full_setting_table();
 

@@ -5,15 +5,15 @@
 #include "sim/units/machine.h"
 #include "sim/units/vtcm.h"
 
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 namespace {
 
 constexpr uint32_t kWidestScalar = 8;
 
 void reject_race(uintptr_t address, uint32_t bytes, Access access) {
-  if (const Claim* claim = find_conflict({address, bytes}, access)) {
+  if (const PendingAccess* pending = find_conflict({address, bytes}, access)) {
     fail("code {} {} while {} still {} there: a wait is missing",
-         {verb(access), pointer_to(address), claim->unit, verb(claim->access)});
+         {verb(access), pointer_to(address), pending->unit, verb(pending->access)});
   }
 }
 
@@ -38,4 +38,4 @@ void check_scalar_access(uintptr_t address, uint32_t bytes, Access access) {
   check_access(address, bytes, access);
 }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

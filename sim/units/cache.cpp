@@ -8,13 +8,13 @@
 #include "sim/units/machine.h"
 #include "sim/units/vtcm.h"
 
-namespace hexatile::platform::model::cache {
+namespace hexatile::sim::units::cache {
 namespace {
 
 constexpr uint32_t kPages = 65536;
 constexpr uint32_t kLinesPerPage = os::kPageBytes / kVectorBytes;
 // Past this many pages, emptying the cache also gives its memory back to the host.
-constexpr uint32_t kPagesWorthFreeing = 512;
+constexpr uint32_t kMinPagesToFree = 512;
 
 enum class State : uint8_t { kAbsent, kClean, kDirty };
 struct Tag {
@@ -67,10 +67,10 @@ class Line {
 
   void store_to_dram(uint32_t offset, const std::byte* source, uint32_t bytes) {
     const Dram& dram = mapping_.dram;
-    if (mapping_.sharing == Sharing::kCachedHost && !shared_.newer) {
+    if (mapping_.sharing == Sharing::kCachedHost && !shared_.in_dsp_plane) {
       if (bytes != kVectorBytes)
-        __builtin_memcpy(dram.second_plane(index_), dram.host_view(index_), kVectorBytes);
-      shared_.newer = 1;
+        __builtin_memcpy(dram.dsp_plane(index_), dram.host_view(index_), kVectorBytes);
+      shared_.in_dsp_plane = 1;
       dram.written_groups()[index_ / Dram::kLinesPerGroup] = 1;
       dram.header().any_group_written = 1;
     }
@@ -107,9 +107,9 @@ void for_each_line(const Mapping& mapping, uintptr_t address, uint32_t bytes, Vi
   const Dram::Lock lock(mapping.dram, setup.lock_owner);
   for (uint32_t done = 0; done < bytes;) {
     const uint32_t offset = (address + done) % kVectorBytes;
-    const uint32_t piece = bytes - done < kVectorBytes - offset ? bytes - done : kVectorBytes - offset;
-    visit(Line(mapping, address + done - offset), offset, done, piece);
-    done += piece;
+    const uint32_t chunk = bytes - done < kVectorBytes - offset ? bytes - done : kVectorBytes - offset;
+    visit(Line(mapping, address + done - offset), offset, done, chunk);
+    done += chunk;
   }
 }
 
@@ -154,7 +154,7 @@ void touch(const Mapping& mapping, uintptr_t address, uint32_t bytes, Access acc
     if (line.state() == State::kAbsent) {
       line.require_host_flushed();
       line.fill();
-      if (access == Access::kRead) report->tally.cache_read_bytes += kVectorBytes;
+      if (access == Access::kRead) report->counters.cache_read_bytes += kVectorBytes;
     } else if (line.stale()) {
       line.fail_with(
           "stale cache line: DMA or the host wrote it after the DSP cached it, and it was not invalidated");
@@ -168,41 +168,41 @@ void prefetch(const Mapping& mapping, uintptr_t address, uint32_t bytes) {
   for_each_line(mapping, address, bytes, [&](Line line, uint32_t, uint32_t, uint32_t) {
     if (line.state() != State::kAbsent) return;
     line.fill();
-    report->tally.cache_read_bytes += kVectorBytes;
+    report->counters.cache_read_bytes += kVectorBytes;
   });
 }
 
-void read_past(const Mapping& mapping, uintptr_t address, uint32_t bytes, std::byte* destination) {
-  for_each_line(mapping, address, bytes, [&](Line line, uint32_t offset, uint32_t done, uint32_t piece) {
+void read_bypassing(const Mapping& mapping, uintptr_t address, uint32_t bytes, std::byte* destination) {
+  for_each_line(mapping, address, bytes, [&](Line line, uint32_t offset, uint32_t done, uint32_t chunk) {
     if (is_occupied((address + done) / os::kPageBytes) && line.state() == State::kDirty) {
       line.fail_with("unflushed cache line: bypassing DMA reads a line that is dirty in the DSP's cache");
     }
     line.require_host_flushed();
-    if (piece == kVectorBytes) {
+    if (chunk == kVectorBytes) {
       __builtin_memcpy(destination + done, line.dram(), kVectorBytes);
     } else {
-      __builtin_memcpy(destination + done, line.dram() + offset, piece);
+      __builtin_memcpy(destination + done, line.dram() + offset, chunk);
     }
   });
 }
 
-void write_past(const Mapping& mapping, uintptr_t address, uint32_t bytes, const std::byte* source) {
-  for_each_line(mapping, address, bytes, [&](Line line, uint32_t offset, uint32_t done, uint32_t piece) {
+void write_bypassing(const Mapping& mapping, uintptr_t address, uint32_t bytes, const std::byte* source) {
+  for_each_line(mapping, address, bytes, [&](Line line, uint32_t offset, uint32_t done, uint32_t chunk) {
     if (line.state() == State::kDirty) {
       line.fail_with("unflushed cache line: bypassing DMA writes a line that is dirty in the DSP's cache");
     }
     line.require_host_flushed();
-    line.store_to_dram(offset, source + done, piece);
+    line.store_to_dram(offset, source + done, chunk);
   });
 }
 
 void maintain(uintptr_t address, uint32_t bytes, uint32_t maintenance) {
-  sim::clock::maintain(address, bytes, (maintenance & kFlush) != 0, (maintenance & kInvalidate) != 0);
+  clock::maintain(address, bytes, (maintenance & kFlush) != 0, (maintenance & kInvalidate) != 0);
   if (!in_mapping_space(address)) return vtcm::reject_overrun("a cache operation", address, bytes);
   const Mapping* mapping = find_mapping(address, bytes);
   if (mapping == nullptr)
     fail("a cache operation covers {} bytes at {}, which are unmapped", {bytes, pointer_to(address)});
-  report->tally.flushed_bytes += bytes;
+  report->counters.flushed_bytes += bytes;
   if (!mapping->has_cache()) return;
   for_each_cached_line(*mapping, address, address + bytes, [&](Line line) { line.maintain(maintenance); });
 }
@@ -214,8 +214,8 @@ void maintain_line(uintptr_t address, uint32_t maintenance) {
 }
 
 void maintain_all(uint32_t maintenance) {
-  sim::clock::maintain_all((maintenance & kInvalidate) != 0);
-  report->tally.flushed_bytes += kCacheBytes;
+  clock::maintain_all((maintenance & kInvalidate) != 0);
+  report->counters.flushed_bytes += platform::kCacheBytes;
   uint32_t pages = 0;
   for_each_occupied_page([&](const Mapping& mapping, uintptr_t address, uint32_t bytes) {
     for_each_cached_line(mapping, address, address + bytes, [&](Line line) { line.maintain(maintenance); });
@@ -223,9 +223,9 @@ void maintain_all(uint32_t maintenance) {
   });
   if ((maintenance & kInvalidate) == 0 || setup.faults.drop_flush != 0 || setup.faults.drop_invalidate != 0)
     return;
-  if (pages > kPagesWorthFreeing) {
+  if (pages > kMinPagesToFree) {
     for_each_occupied_page(
-        [](const Mapping&, uintptr_t address, uint32_t bytes) { os::back(pointer_to(address), bytes); });
+        [](const Mapping&, uintptr_t address, uint32_t bytes) { os::commit(pointer_to(address), bytes); });
   }
   occupied_pages = {};
 }
@@ -238,7 +238,7 @@ void evict_at_random() {
   });
 }
 
-void forget(const Mapping& mapping) {
+void drop_mapping(const Mapping& mapping) {
   const uintptr_t begin = address_of(mapping.data);
   for_each_cached_line(mapping, begin, begin + mapping.bytes, [](Line line) {
     if (line.state() == State::kDirty)
@@ -247,4 +247,4 @@ void forget(const Mapping& mapping) {
   });
 }
 
-}  // namespace hexatile::platform::model::cache
+}  // namespace hexatile::sim::units::cache

@@ -9,13 +9,13 @@
 #include "sim/clock/clock.h"
 #include "sim/clock/dram.h"
 #include "sim/units/cache.h"
-#include "sim/units/hazards.h"
 #include "sim/units/crashes.h"
+#include "sim/units/hazards.h"
 #include "sim/units/machine.h"
 #include "sim/units/threads.h"
 #include "sim/units/vtcm.h"
 
-namespace hexatile::platform::model::dma {
+namespace hexatile::sim::units::dma {
 namespace {
 
 constexpr uint32_t kDone = 1U << 31;
@@ -24,17 +24,15 @@ constexpr uint32_t kBypassSource = 1U << 29;
 constexpr uint32_t kBypassDestination = 1U << 28;
 constexpr uint32_t kCompression = 3U << 26;
 constexpr uint32_t kDepth = 64;
-constexpr uint32_t kLongestSafeRowBytes = 256 * kKiB;
-
-namespace clock = sim::clock;
+constexpr uint32_t kMaxRowBytes = 256 * kKiB;
 
 using Words = std::array<uint32_t, 8>;
 
 struct Job {
   uint32_t* descriptor;
   Words words;  // as they were when it was linked
-  Claim source;
-  Claim destination;
+  PendingAccess source;
+  PendingAccess destination;
 };
 
 struct Engine {
@@ -42,7 +40,7 @@ struct Engine {
   uint32_t linked;
   uint32_t completed;
   const void* released;
-  uint64_t last_poll;  // by the clock
+  uint64_t last_poll;  // in cycles
 
   bool idle() const { return linked == completed; }
 };
@@ -60,7 +58,7 @@ uint32_t stride(uint32_t word, uint32_t high, uint32_t low) {
   return bits(word, high, low) != 0 ? bits(word, high, low) : 2U << (high - low);
 }
 
-void decode_2d(const Words& words, Box& source, Box& destination) {
+void decode_2d(const Words& words, Region& source, Region& destination) {
   const uint32_t type = words[4];
   if (words[7] != 0) fail("a DMA descriptor has offsets, whose meaning is not documented");
   if (type == 0 && bits(words[1], 23, 0) == 0) {
@@ -78,7 +76,7 @@ void decode_2d(const Words& words, Box& source, Box& destination) {
   }
 }
 
-void decode(const Words& words, Box& source, Box& destination) {
+void decode(const Words& words, Region& source, Region& destination) {
   const uint32_t size_code = bits(words[1], 25, 24);
   if ((words[1] & kDone) != 0) fail("a DMA descriptor was linked with its done bit set");
   if ((words[1] & kCompression) != 0 || size_code > 1) fail("a DMA descriptor sets reserved bits");
@@ -88,32 +86,34 @@ void decode(const Words& words, Box& source, Box& destination) {
   destination.row_bytes = source.row_bytes;
   destination.rows = source.rows;
   if (source.row_bytes == 0 || source.rows == 0) fail("a DMA descriptor moves nothing");
-  if (source.row_bytes > kLongestSafeRowBytes)
+  if (source.row_bytes > kMaxRowBytes)
     fail("a DMA row has {} bytes, and more than 256 KiB are not safe", {source.row_bytes});
   if (source.rows > 1 && destination.stride < source.row_bytes)
     fail("a DMA descriptor's destination rows overlap");
 }
 
-bool is_private(const Box& box) {
+bool is_private(const Region& region) {
   const auto inside = [&](uintptr_t begin, uintptr_t end) {
-    return box.address >= begin && box.address + box.extent() <= end;
+    return region.address >= begin && region.address + region.extent() <= end;
   };
   return inside(program_memory.begin, program_memory.end) ||
          inside(running().device_stack.begin, running().device_stack.end);
 }
 
-void check_placement(const Box& box, bool bypasses) {
-  if (vtcm::holds(box.address, box.extent()) || find_mapping(box.address, box.extent()) != nullptr) return;
-  vtcm::reject_overrun("DMA", box.address, box.extent());
-  if (!is_private(box))
-    fail("DMA covers {} bytes at {}, which are unmapped", {box.extent(), pointer_to(box.address)});
+void check_placement(const Region& region, bool bypasses) {
+  if (vtcm::holds(region.address, region.extent()) ||
+      find_mapping(region.address, region.extent()) != nullptr)
+    return;
+  vtcm::reject_overrun("DMA", region.address, region.extent());
+  if (!is_private(region))
+    fail("DMA covers {} bytes at {}, which are unmapped", {region.extent(), pointer_to(region.address)});
   if (bypasses)
-    fail("bypassing DMA uses a stack or static at {}, which is cached", {pointer_to(box.address)});
+    fail("bypassing DMA uses a stack or static at {}, which is cached", {pointer_to(region.address)});
 }
 
 // One end of a transfer.
-struct Port {
-  Port(const Box& box, bool bypass) : mapping(find_mapping(box.address)) {
+struct Endpoint {
+  Endpoint(const Region& region, bool bypass) : mapping(find_mapping(region.address)) {
     bypasses = bypass && mapping != nullptr && mapping->has_cache();
   }
 
@@ -121,30 +121,31 @@ struct Port {
   bool bypasses;
 };
 
-void move_row(const Port& from, uintptr_t source, const Port& to, uintptr_t destination, uint32_t bytes) {
+void move_row(const Endpoint& from, uintptr_t source, const Endpoint& to, uintptr_t destination,
+              uint32_t bytes) {
   if (from.mapping != nullptr && !from.bypasses) cache::touch(*from.mapping, source, bytes, Access::kRead);
   if (to.mapping != nullptr && !to.bypasses) cache::touch(*to.mapping, destination, bytes, Access::kWrite);
   if (from.bypasses && to.bypasses) {
     static std::array<std::byte, 4096> staging;
     for (uint32_t done = 0; done < bytes; done += staging.size()) {
-      const uint32_t piece = bytes - done < staging.size() ? bytes - done : staging.size();
-      cache::read_past(*from.mapping, source + done, piece, staging.data());
-      cache::write_past(*to.mapping, destination + done, piece, staging.data());
+      const uint32_t chunk = bytes - done < staging.size() ? bytes - done : staging.size();
+      cache::read_bypassing(*from.mapping, source + done, chunk, staging.data());
+      cache::write_bypassing(*to.mapping, destination + done, chunk, staging.data());
     }
   } else if (from.bypasses) {
-    cache::read_past(*from.mapping, source, bytes, pointer_to(destination));
+    cache::read_bypassing(*from.mapping, source, bytes, pointer_to(destination));
   } else if (to.bypasses) {
-    cache::write_past(*to.mapping, destination, bytes, pointer_to(source));
+    cache::write_bypassing(*to.mapping, destination, bytes, pointer_to(source));
   } else {
     __builtin_memcpy(pointer_to(destination), pointer_to(source), bytes);
   }
 }
 
 void move(const Job& job) {
-  const Box& source = job.source.box;
-  const Box& destination = job.destination.box;
-  const Port from(source, (job.words[1] & kBypassSource) != 0);
-  const Port to(destination, (job.words[1] & kBypassDestination) != 0);
+  const Region& source = job.source.region;
+  const Region& destination = job.destination.region;
+  const Endpoint from(source, (job.words[1] & kBypassSource) != 0);
+  const Endpoint to(destination, (job.words[1] & kBypassDestination) != 0);
   for (uint32_t row = 0; row < source.rows; ++row) {
     move_row(from, source.row(row), to, destination.row(row), source.row_bytes);
     if (setup.faults.bad_dma != 0 && to.mapping == nullptr)
@@ -153,14 +154,14 @@ void move(const Job& job) {
   const uint64_t bytes = uint64_t{source.rows} * source.row_bytes;
   // A transfer through the cache has counted the lines that it missed.
   if (from.mapping != nullptr && (from.bypasses || !from.mapping->has_cache()))
-    report->tally.dma_read_bytes += bytes;
-  if (to.mapping != nullptr) report->tally.dma_written_bytes += bytes;
+    report->counters.dma_read_bytes += bytes;
+  if (to.mapping != nullptr) report->counters.dma_written_bytes += bytes;
 }
 
 Job& retire(Engine& engine) {
   Job& job = engine.jobs[engine.completed++ % kDepth];
-  drop(job.source);
-  drop(job.destination);
+  end_access(job.source);
+  end_access(job.destination);
   return job;
 }
 
@@ -174,7 +175,7 @@ void complete_oldest(Engine& engine) {
     }
     job.descriptor[1] |= kDone;
   }
-  note_progress();
+  reset_idle_spins();
   crashes::on_dma_completion();
 }
 
@@ -187,24 +188,26 @@ void enqueue(Engine& engine, uint32_t* descriptor) {
          .source = {.access = Access::kRead, .engine = &engine, .unit = "DMA"},
          .destination = {.access = Access::kWrite, .engine = &engine, .unit = "DMA"}};
   __builtin_memcpy(job.words.data(), descriptor, word_count(descriptor) * sizeof(uint32_t));
-  decode(job.words, job.source.box, job.destination.box);
-  check_placement(job.source.box, (job.words[1] & kBypassSource) != 0);
-  check_placement(job.destination.box, (job.words[1] & kBypassDestination) != 0);
+  decode(job.words, job.source.region, job.destination.region);
+  check_placement(job.source.region, (job.words[1] & kBypassSource) != 0);
+  check_placement(job.destination.region, (job.words[1] & kBypassDestination) != 0);
   // Without the order bit, it may overlap earlier transfers of its own engine.
-  for (const Claim* end : {&job.source, &job.destination}) {
-    const Claim* earlier = (job.words[1] & kInOrder) == 0 ? find_conflict(end->box, end->access) : nullptr;
+  for (const PendingAccess* end : {&job.source, &job.destination}) {
+    const PendingAccess* earlier =
+        (job.words[1] & kInOrder) == 0 ? find_conflict(end->region, end->access) : nullptr;
     if (earlier != nullptr && earlier->engine == &engine)
       fail("a DMA descriptor without the order bit depends on an unfinished transfer");
   }
-  stake(job.source);
-  stake(job.destination);
+  begin_access(job.source);
+  begin_access(job.destination);
   ++engine.linked;
-  const auto is_cached = [&](const Claim& end, uint32_t bypass) {
-    return (job.words[1] & bypass) == 0 && !vtcm::in_window(end.box.address);
+  const auto is_cached = [&](const PendingAccess& end, uint32_t bypass) {
+    return (job.words[1] & bypass) == 0 && !vtcm::in_window(end.region.address);
   };
-  clock::start_transfer(running().index, {job.source.box, job.destination.box, (job.words[1] & kInOrder) != 0,
-                                          is_cached(job.source, kBypassSource) ||
-                                              is_cached(job.destination, kBypassDestination)});
+  clock::start_transfer(
+      running().index,
+      {job.source.region, job.destination.region, (job.words[1] & kInOrder) != 0,
+       is_cached(job.source, kBypassSource) || is_cached(job.destination, kBypassDestination)});
   if (setup.faults.drop_dma_wait != 0) descriptor[1] |= kDone;
 }
 
@@ -212,14 +215,12 @@ bool oldest_is_due(const Engine& engine) {
   return engine.linked - engine.completed > clock::unfinished_transfers(running().index);
 }
 
-// A thread that polls in a tight loop is moved on, to save running the loop. It never passes the transfer's
-// end.
+// Fast-forwards the clock of a thread that polls in a tight loop, but never past the end of the transfer.
 void skip_polling(Engine& engine) {
   constexpr uint32_t kTightLoopCycles = 40;
-  constexpr uint32_t kLongestSkipCycles = 400;
+  constexpr uint32_t kMaxSkipCycles = 400;
   if (clock::now - engine.last_poll < kTightLoopCycles)
-    clock::wait_until(
-        std::min<double>(clock::earliest_finish(running().index), clock::now + kLongestSkipCycles));
+    clock::wait_until(std::min<double>(clock::earliest_finish(running().index), clock::now + kMaxSkipCycles));
   engine.last_poll = clock::now;
 }
 
@@ -238,12 +239,13 @@ void enqueue_chain(Engine& engine, void* first) {
 
 bool busy() { return !own_engine().idle(); }
 
-}  // namespace hexatile::platform::model::dma
+}  // namespace hexatile::sim::units::dma
 
 namespace hexatile::platform::instructions {
 
-using namespace model;
-using namespace model::dma;
+using namespace sim::units;
+using namespace sim::units::dma;
+namespace clock = sim::clock;
 
 void release(const void* descriptor) { own_engine().released = descriptor; }
 

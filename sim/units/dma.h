@@ -1,8 +1,8 @@
 #pragma once
 
-namespace hexatile::platform::model::dma {
+namespace hexatile::sim::units::dma {
 
 // Whether the running thread's engine has work that has not completed.
 bool busy();
 
-}  // namespace hexatile::platform::model::dma
+}  // namespace hexatile::sim::units::dma

@@ -10,8 +10,8 @@
 //
 // The host's view doubles as DRAM for every line that the DSP has not written, so weights exist once. A
 // checksum taken at each of the host's flushes tells whether it has written since. What the DSP writes
-// goes to a second plane, and reaches the host's view when the host invalidates it.
-namespace hexatile::platform::model {
+// goes to a second copy, the DSP plane, and reaches the host's view when the host invalidates it.
+namespace hexatile::sim::units {
 
 enum class Sharing : uint32_t {
   kCoherent,      // no cache is modelled
@@ -24,10 +24,10 @@ class Dram {
   static constexpr uint32_t kLinesPerGroup = 256;
 
   struct Line {
-    uint16_t checksum;     // of the host's view, when that was last in step
-    uint8_t version;       // counts writes to DRAM, so that a cache can tell that its copy is stale
-    uint8_t newer : 1;     // DRAM is in the second plane
-    uint8_t poisoned : 1;  // and the host's view has been overwritten, so that a stale read shows
+    uint16_t checksum;         // of the host's view at its last flush or invalidate
+    uint8_t version;           // counts writes to DRAM, so that a cache can tell that its copy is stale
+    uint8_t in_dsp_plane : 1;  // DRAM's content is in the DSP plane
+    uint8_t poisoned : 1;      // the host's stale view holds poison, so that reading it shows
     uint8_t dirty_on_dsp : 1;
   };
 
@@ -43,8 +43,8 @@ class Dram {
     static constexpr uint32_t kHost = 1;
 
     Lock(const Dram& dram, uint32_t owner) : word_(&dram.header().lock) {
-      // Nobody who is alive holds it for seconds.
-      for (uint32_t naps = 0; naps < 50'000; ++naps) {
+      // After seconds, assume that the holder has died.
+      for (uint32_t attempts = 0; attempts < 50'000; ++attempts) {
         uint32_t holder = 0;
         if (__atomic_compare_exchange_n(word_, &holder, owner, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
           return;
@@ -74,20 +74,20 @@ class Dram {
 
   std::byte* file() const { return file_; }
   std::byte* host_view(uint32_t line) const { return file_ + size_t{line} * kVectorBytes; }
-  std::byte* second_plane(uint32_t line) const { return host_view(line) + plane_bytes_; }
+  std::byte* dsp_plane(uint32_t line) const { return host_view(line) + plane_bytes_; }
   // What DRAM holds.
   std::byte* content(uint32_t line) const {
-    return lines()[line].newer ? second_plane(line) : host_view(line);
+    return lines()[line].in_dsp_plane ? dsp_plane(line) : host_view(line);
   }
 
   Header& header() const { return *reinterpret_cast<Header*>(file_ + 2 * plane_bytes_); }
   Line* lines() const { return reinterpret_cast<Line*>(file_ + 2 * plane_bytes_ + kVectorBytes); }
-  // Set for each group of lines that may hold a newer one that is not yet poisoned.
+  // Set for each group of lines that may hold one that the DSP wrote and that is not yet poisoned.
   uint8_t* written_groups() const {
     return reinterpret_cast<uint8_t*>(lines() + plane_bytes_ / kVectorBytes);
   }
 
-  // Of the host's view. Zeros give 0, like a fresh line's record.
+  // A line's checksum in the host's view. All zeros give 0, which is what a new Line holds.
   uint16_t checksum(uint32_t line) const {
     const auto* words = reinterpret_cast<const uint64_t*>(host_view(line));
     uint64_t sum = 0;
@@ -101,4 +101,4 @@ class Dram {
   size_t plane_bytes_ = 0;
 };
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

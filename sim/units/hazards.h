@@ -2,12 +2,13 @@
 
 #include <cstdint>
 
-// Memory that DMA or HMX has been told to use, and has not finished with.
-namespace hexatile::platform::model {
+// Finds data hazards: accesses that overlap an unfinished DMA transfer or HMX instruction.
+namespace hexatile::sim::units {
 
 enum class Access : uint8_t { kRead, kWrite };
 
-struct Box {
+// Rows of bytes, `stride` bytes apart.
+struct Region {
   uintptr_t address = 0;
   uint32_t row_bytes = 0;
   uint32_t rows = 1;
@@ -17,24 +18,25 @@ struct Box {
   uint64_t extent() const { return uint64_t{rows - 1} * stride + row_bytes; }
 };
 
-struct Claim {
-  Box box;
+// Memory that an unfinished DMA transfer or HMX instruction reads or writes.
+struct PendingAccess {
+  Region region;
   Access access = Access::kRead;
-  const void* engine = nullptr;  // which does its own work in order; null while nothing is claimed
+  const void* engine = nullptr;  // identifies an in-order queue; null if nothing is pending
   const char* unit = nullptr;
   uint32_t slot = 0;
 };
 
-// Fails if it races with another engine's claim. A destination in VTCM holds poison from now on, unless
-// its own engine has earlier work there. `claim` must stay put until it is dropped.
-void stake(Claim& claim);
-void drop(Claim& claim);
+// Fails if the access races with another engine's. A destination in VTCM is filled with poison, unless its
+// own engine has earlier work there. `pending` must not move until end_access().
+void begin_access(PendingAccess& pending);
+void end_access(PendingAccess& pending);
 
-// A claim that this access would race with, other than those of `engine`. Or null.
-const Claim* find_conflict(const Box& box, Access access, const void* engine = nullptr);
-// False if find_conflict() would surely find nothing.
+// A pending access that this one would race with, ignoring those of `engine`. Null if there is none.
+const PendingAccess* find_conflict(const Region& region, Access access, const void* engine = nullptr);
+// A quick filter: false only if find_conflict() would find nothing.
 bool may_conflict(uintptr_t address, Access access);
 
 inline const char* verb(Access access) { return access == Access::kRead ? "reads" : "writes"; }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

@@ -8,7 +8,7 @@
 #include <immintrin.h>
 #endif
 
-namespace hexatile::platform::model::hmx {
+namespace hexatile::sim::units::hmx {
 namespace {
 
 constexpr uint32_t kSide = 32;
@@ -114,4 +114,4 @@ void round_to_tile(const Accumulator& sums, const BiasBlock& bias, Rounding roun
   }
 }
 
-}  // namespace hexatile::platform::model::hmx
+}  // namespace hexatile::sim::units::hmx

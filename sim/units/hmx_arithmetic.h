@@ -5,7 +5,7 @@
 
 // What HMX computes on FP16 tiles, whose layouts are in platform/hmx.h. Products of halves are exact as
 // floats and are added in ascending order, so every host and both engines give the same bits.
-namespace hexatile::platform::model::hmx {
+namespace hexatile::sim::units::hmx {
 
 inline constexpr uint32_t kTileValues = 32 * 32;
 
@@ -36,4 +36,4 @@ void accumulate(IntegerAccumulator& sums, const uint8_t* activations, bool is_ch
 IntegerTile to_bytes(const IntegerAccumulator& sums, const BiasBlock& bias, bool wraps);
 void store_bytes(const IntegerTile& bytes, bool is_channel_major, uint8_t* tile);
 
-}  // namespace hexatile::platform::model::hmx
+}  // namespace hexatile::sim::units::hmx

@@ -8,7 +8,7 @@
 #include <immintrin.h>
 #endif
 
-namespace hexatile::platform::model::hmx {
+namespace hexatile::sim::units::hmx {
 namespace {
 
 constexpr uint32_t kRows = 64;
@@ -91,4 +91,4 @@ void store_bytes(const IntegerTile& bytes, bool is_channel_major, uint8_t* tile)
   for (uint32_t i = 0; i < bytes.size(); ++i) tile[index_of(i / kSide, i % kSide, false)] = bytes[i];
 }
 
-}  // namespace hexatile::platform::model::hmx
+}  // namespace hexatile::sim::units::hmx

@@ -1,17 +1,15 @@
 #include "sim/units/hmx_unit.h"
 
 #include "sim/clock/hmx.h"
-#include "sim/units/hazards.h"
 #include "sim/units/crashes.h"
+#include "sim/units/hazards.h"
 #include "sim/units/hmx_arithmetic.h"
 #include "sim/units/machine.h"
 #include "sim/units/threads.h"
 #include "sim/units/vtcm.h"
 
-namespace hexatile::platform::model::hmx {
+namespace hexatile::sim::units::hmx {
 namespace {
-
-namespace clock = sim::clock;
 
 constexpr uint32_t kTileBytes = 2048;
 constexpr uint32_t kMaxDeepTiles = 32;
@@ -26,11 +24,11 @@ struct Instruction {
   bool is_integer;
   bool is_channel_major;
   uint32_t control;  // a convert's; for a multiply, 1 if the weights are wide
-  std::array<Claim, 2> operands;
+  std::array<PendingAccess, 2> operands;
 
   template <class T = uint16_t>
   T* operand(uint32_t index) const {
-    return reinterpret_cast<T*>(operands[index].box.address);
+    return reinterpret_cast<T*>(operands[index].region.address);
   }
 };
 
@@ -55,7 +53,7 @@ std::array<uint16_t, kTileValues> converted;
 IntegerTile converted_bytes;
 
 void run_multiply(const Instruction& instruction) {
-  const uint32_t tiles = instruction.operands[0].box.row_bytes / kTileBytes;
+  const uint32_t tiles = instruction.operands[0].region.row_bytes / kTileBytes;
   if (!instruction.is_integer) return accumulate(sums, instruction.operand(0), instruction.operand(1), tiles);
   const uint32_t blocks = 1 + instruction.control;
   for (uint32_t block = 0; block < blocks; ++block) {
@@ -81,7 +79,7 @@ void run_integer_convert(uint32_t control) {
 
 void complete_oldest() {
   Instruction& instruction = queue[completed++ % kDepth];
-  const uint32_t bytes = instruction.operands[0].box.row_bytes;
+  const uint32_t bytes = instruction.operands[0].region.row_bytes;
   switch (instruction.opcode) {
     case Opcode::kClear:
       instruction.is_integer ? static_cast<void>(integer_sums = {}) : static_cast<void>(sums = {});
@@ -103,11 +101,12 @@ void complete_oldest() {
       }
       break;
   }
-  for (Claim& operand : instruction.operands) drop(operand);
-  note_progress();
+  for (PendingAccess& operand : instruction.operands) end_access(operand);
+  reset_idle_spins();
 }
 
-Claim operand(const char* name, uintptr_t address, uint32_t bytes, uint32_t alignment, Access access) {
+PendingAccess operand(const char* name, uintptr_t address, uint32_t bytes, uint32_t alignment,
+                      Access access) {
   const void* data = pointer_to(address);
   vtcm::reject_overrun("HMX", address, bytes);
   if (!vtcm::holds(address, bytes)) fail("HMX's {} at {} is outside VTCM", {name, data});
@@ -116,7 +115,7 @@ Claim operand(const char* name, uintptr_t address, uint32_t bytes, uint32_t alig
     fail("HMX's {}, {} bytes at {}, crosses a VTCM page of {} bytes",
          {name, bytes, data, vtcm::page_bytes()});
   }
-  return {.box = {address, bytes}, .access = access, .engine = &queue, .unit = "HMX"};
+  return {.region = {address, bytes}, .access = access, .engine = &queue, .unit = "HMX"};
 }
 
 void issue(const Instruction& instruction, double cycles = 0) {
@@ -135,8 +134,8 @@ void issue(const Instruction& instruction, double cycles = 0) {
   if (clock::is_running() && cycles != 0) timeline.issue(cycles);
   if (issued - completed == kDepth) complete_oldest();
   Instruction& queued = queue[issued++ % kDepth] = instruction;
-  for (Claim& claim : queued.operands) {
-    if (claim.engine != nullptr) stake(claim);
+  for (PendingAccess& pending : queued.operands) {
+    if (pending.engine != nullptr) begin_access(pending);
   }
   while (completed != issued && completes_early()) complete_oldest();
 }
@@ -175,8 +174,8 @@ void synchronise() {
 
 void before_scalar_load(uintptr_t address, uint32_t bytes) {
   if (!locked_by_running_thread()) return;
-  const Claim* claim = find_conflict({address, bytes}, Access::kRead);
-  if (claim != nullptr && claim->engine == &queue) synchronise();
+  const PendingAccess* pending = find_conflict({address, bytes}, Access::kRead);
+  if (pending != nullptr && pending->engine == &queue) synchronise();
 }
 
 void clear(bool integer) { issue({Opcode::kClear, integer}); }
@@ -206,7 +205,7 @@ void multiply(const Activations& activations, const Weights& weights) {
         products * (!integer          ? rates().fp16
                     : weights.is_wide ? rates().int8_deep
                                       : rates().int8));
-  report->tally.hmx_tile_operations += products;
+  report->counters.hmx_tile_operations += products;
 }
 
 void convert(Output output, uint32_t control) {
@@ -223,7 +222,7 @@ void store_converted(uint32_t address, uint32_t mask, bool is_channel_major) {
          is_channel_major,
          0,
          {operand("output", address, kTileBytes, kTileBytes, Access::kWrite)}});
-  ++report->tally.hmx_tile_stores;
+  ++report->counters.hmx_tile_stores;
 }
 
-}  // namespace hexatile::platform::model::hmx
+}  // namespace hexatile::sim::units::hmx

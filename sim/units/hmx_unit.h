@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // HMX's state. Its instructions queue up, and take effect at syncht, or earlier at random.
-namespace hexatile::platform::model::hmx {
+namespace hexatile::sim::units::hmx {
 
 void set_powered(bool powered);
 // False if another thread has the lock.
@@ -45,4 +45,4 @@ void multiply(const Activations& activations, const Weights& weights);
 void convert(Output output, uint32_t control);
 void store_converted(uint32_t address, uint32_t mask, bool is_channel_major);
 
-}  // namespace hexatile::platform::model::hmx
+}  // namespace hexatile::sim::units::hmx

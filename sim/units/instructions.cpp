@@ -9,7 +9,7 @@
 
 namespace hexatile::platform::instructions {
 
-using namespace model;
+using namespace sim::units;
 
 uint32_t hexagon_version() { return setup.library_version; }
 
@@ -19,8 +19,8 @@ void dccleaninva(const void* address) {
 void dcinva(const void* address) { cache::maintain_line(address_of(address), cache::kInvalidate); }
 
 void l2fetch(const void* address, uint64_t box) {
-  const Box rows{address_of(address), static_cast<uint16_t>(box >> 16), static_cast<uint16_t>(box),
-                 static_cast<uint16_t>(box >> 32)};
+  const Region rows{address_of(address), static_cast<uint16_t>(box >> 16), static_cast<uint16_t>(box),
+                    static_cast<uint16_t>(box >> 32)};
   sim::clock::prefetch_to_l2(rows);
   if (rows.row_bytes == 0 || rows.rows == 0 || !in_mapping_space(rows.address)) return;
   const Mapping* mapping = find_mapping(rows.address, rows.extent());

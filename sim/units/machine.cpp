@@ -4,7 +4,7 @@
 #include "sim/units/os.h"
 #include "sim/units/threads.h"
 
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 namespace {
 
 uint64_t draws = 0;
@@ -15,13 +15,13 @@ class Message {
     if (length_ + 1 < report->violation.size()) report->violation[length_++] = letter;
   }
 
-  void add(const Word& word) {
-    if (word.text != nullptr) {
-      for (const char* letter = word.text; *letter != 0; ++letter) add(*letter);
+  void add(const FormatArg& arg) {
+    if (arg.text != nullptr) {
+      for (const char* letter = arg.text; *letter != 0; ++letter) add(*letter);
       return;
     }
-    if (word.base == 16) add(Word("0x"));
-    add_digits(word.number, word.base);
+    if (arg.base == 16) add(FormatArg("0x"));
+    add_digits(arg.number, arg.base);
   }
 
  private:
@@ -47,26 +47,28 @@ uint32_t random_below(uint32_t bound) {
 
 bool completes_early() { return setup.faults.seed != 0 && random_below(4) == 0; }
 
-void fail(const char* format, std::initializer_list<Word> words) {
+void fail(const char* format, std::initializer_list<FormatArg> args) {
   Message message;
-  const Word* word = words.begin();
+  const FormatArg* arg = args.begin();
   for (; *format != 0; ++format) {
-    if (format[0] == '{' && format[1] == '}' && word != words.end()) {
-      message.add(*word++);
+    if (format[0] == '{' && format[1] == '}' && arg != args.end()) {
+      message.add(*arg++);
       ++format;
     } else {
       message.add(*format);
     }
   }
-  message.add(Word(" ("));
+  message.add(FormatArg(" ("));
   if (describe_location != nullptr) {
-    for (const Word& part : {Word("in "), Word(describe_location()), Word(", ")}) message.add(part);
+    for (const FormatArg& part : {FormatArg("in "), FormatArg(describe_location()), FormatArg(", ")})
+      message.add(part);
   }
-  for (const Word& part : {Word("on thread "), Word(running().name.data()), Word(")")}) message.add(part);
+  for (const FormatArg& part : {FormatArg("on thread "), FormatArg(running().name.data()), FormatArg(")")})
+    message.add(part);
   if (on_failure != nullptr) on_failure();
   os::exit(1);
 }
 
 void violation(const char* rule) { fail("{}", {rule}); }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

@@ -9,8 +9,8 @@
 #include "sim/control.h"
 #include "sim/faults.h"
 
-// The simulated DSP's settings and its reports. Both cross to the host, so their layout is fixed.
-namespace hexatile::platform::model {
+// The simulated DSP's settings and its reports. Both are in memory that it shares with the host.
+namespace hexatile::sim::units {
 
 struct Setup {
   Faults faults;
@@ -25,9 +25,9 @@ struct Setup {
 };
 
 struct Report {
-  sim::Work tally;
+  Counters counters;
   uint32_t live_mappings;
-  uint32_t struck;  // a fault has crashed or hung this DSP
+  uint32_t fault_injected;  // a fault has crashed or hung this DSP
   std::array<char, 504> violation;
 };
 
@@ -38,15 +38,16 @@ inline Interval program_memory;
 
 // Seeded by the fault list. Returns a number below `bound`.
 uint32_t random_below(uint32_t bound);
-// Seed 0 never says yes: all work then completes as late as it can.
+// Whether queued DMA or HMX work should complete now. Always false with seed 0, so work completes as late as
+// it can.
 bool completes_early();
 
-// A piece of a message: text, a count or an address.
-struct Word {
-  Word(const char* string) : text(string) {}
-  Word(const void* address) : number(reinterpret_cast<uintptr_t>(address)), base(16) {}
+// An argument of fail(): text, a count or an address. Formatting it does not allocate.
+struct FormatArg {
+  FormatArg(const char* string) : text(string) {}
+  FormatArg(const void* address) : number(reinterpret_cast<uintptr_t>(address)), base(16) {}
   template <std::integral T>
-  Word(T count) : number(static_cast<uint64_t>(count)) {}
+  FormatArg(T count) : number(static_cast<uint64_t>(count)) {}
 
   const char* text = nullptr;
   uint64_t number = 0;
@@ -57,10 +58,10 @@ struct Word {
 inline const char* (*describe_location)() = nullptr;
 inline void (*on_failure)() = nullptr;
 
-// Reports a broken rule and ends the process. Each {} takes the next word.
-[[noreturn]] void fail(const char* format, std::initializer_list<Word> words = {});
+// Reports a broken rule and ends the process. Each {} is replaced by the next argument.
+[[noreturn]] void fail(const char* format, std::initializer_list<FormatArg> args = {});
 
 inline uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 inline std::byte* pointer_to(uintptr_t address) { return reinterpret_cast<std::byte*>(address); }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

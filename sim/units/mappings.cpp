@@ -7,7 +7,7 @@
 #include "sim/units/machine.h"
 #include "sim/units/shadow.h"
 
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 namespace {
 
 constexpr uint32_t kDspPageBytes = 4 * kKiB;
@@ -38,12 +38,12 @@ void set_owner(const Mapping& mapping, uint16_t owner) {
 }
 
 void attach(Mapping& mapping) {
-  const int file = os::borrow(mapping.fd);
+  const int file = os::open_parents_file(mapping.fd);
   if (file < 0) fail("the simulator cannot open buffer {} through /proc", {mapping.fd});
   if (mapping.has_cache())
     mapping.dram = Dram(os::map_file(file, Dram::file_bytes(mapping.buffer_bytes)), mapping.buffer_bytes);
   if ((mapping.has_cache() && mapping.dram.file() == nullptr) ||
-      !os::back(mapping.data, mapping.bytes, mapping.has_cache() ? -1 : file)) {
+      !os::commit(mapping.data, mapping.bytes, mapping.has_cache() ? -1 : file)) {
     fail("the simulator's host has no room to map {} bytes", {mapping.bytes});
   }
   os::close(file);
@@ -71,21 +71,22 @@ Mapping* map_buffer(int32_t fd, uint32_t bytes, uint32_t buffer_bytes, Sharing s
   attach(mapping);
   set_owner(mapping, index + 1);
   mapped_bytes += bytes;
-  report->tally.mapped_bytes += bytes;
+  report->counters.mapped_bytes += bytes;
   ++report->live_mappings;
   return &mapping;
 }
 
 void unmap_buffer(Mapping& mapping) {
-  if (const Claim* claim = find_conflict({address_of(mapping.data), mapping.bytes}, Access::kWrite)) {
-    fail("the buffer at {} was unmapped while {} still uses it", {mapping.data, claim->unit});
+  if (const PendingAccess* pending =
+          find_conflict({address_of(mapping.data), mapping.bytes}, Access::kWrite)) {
+    fail("the buffer at {} was unmapped while {} still uses it", {mapping.data, pending->unit});
   }
   if (mapping.has_cache()) {
-    cache::forget(mapping);
+    cache::drop_mapping(mapping);
     os::unmap_file(mapping.dram.file(), Dram::file_bytes(mapping.buffer_bytes));
     watch(address_of(mapping.data), mapping.bytes, false);
   }
-  os::unback(mapping.data, mapping.bytes);
+  os::decommit(mapping.data, mapping.bytes);
   set_owner(mapping, 0);
   mapped_bytes -= mapping.bytes;
   --report->live_mappings;
@@ -111,4 +112,4 @@ bool in_mapping_space(uintptr_t address) {
   return space != nullptr && address - address_of(space) < kSpaceBytes;
 }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

@@ -6,7 +6,7 @@
 #include "sim/units/dram.h"
 
 // The driver buffers in this DSP's address space. Each is followed by a guard.
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 
 struct Mapping {
   std::byte* data = nullptr;  // where device code sees it; the data cache, unless it is coherent
@@ -32,4 +32,4 @@ Mapping* find_mapping_of(int32_t fd);
 // Whether the address is where mappings go, mapped or not.
 bool in_mapping_space(uintptr_t address);
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

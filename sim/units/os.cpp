@@ -14,7 +14,7 @@
 #include "sim/units/os.h"
 #include "sim/units/shadow.h"
 
-namespace hexatile::platform::model::os {
+namespace hexatile::sim::units::os {
 namespace {
 
 constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
@@ -47,7 +47,7 @@ void start(void (*on_fault)(uintptr_t)) {
     fault_handler(reinterpret_cast<uintptr_t>(fault->si_addr));
   };
   sigaction(SIGSEGV, &action, nullptr);
-  if (!back(reinterpret_cast<std::byte*>(kShadowAddress), kShadowBytes)) exit(2);
+  if (!commit(reinterpret_cast<std::byte*>(kShadowAddress), kShadowBytes)) exit(2);
 }
 
 void exit(int status) { _exit(status); }
@@ -60,15 +60,15 @@ std::byte* reserve(uint32_t bytes) {
   auto* address = reinterpret_cast<std::byte*>(next_free);
   if (next_free + bytes > UINT32_MAX - kPageBytes) return nullptr;
   next_free += round_up(bytes, kPageBytes);
-  unback(address, bytes);
+  decommit(address, bytes);
   return address;
 }
 
-bool back(std::byte* address, uint32_t bytes, int fd) {
+bool commit(std::byte* address, uint32_t bytes, int fd) {
   return mmap(address, bytes, kReadWrite, fd < 0 ? kPrivate : MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
 }
 
-void unback(std::byte* address, uint32_t bytes) {
+void decommit(std::byte* address, uint32_t bytes) {
   if (mmap(address, bytes, PROT_NONE, kPrivate, -1, 0) == MAP_FAILED) exit(2);
 }
 
@@ -76,7 +76,7 @@ void protect(std::byte* address, uint32_t bytes, bool accessible) {
   mprotect(address, bytes, accessible ? kReadWrite : PROT_NONE);
 }
 
-// Only whole pages of the host's can be.
+// A last partial page stays writable.
 void make_read_only(std::byte* address, uint32_t bytes) {
   mprotect(address, round_down<uint32_t>(bytes, getpagesize()), PROT_READ);
 }
@@ -90,7 +90,7 @@ std::byte* map_file(int fd, uint64_t bytes) {
 
 void unmap_file(std::byte* address, uint64_t bytes) { munmap(address, bytes); }
 
-int borrow(int fd) {
+int open_parents_file(int fd) {
   std::array<char, 48> path{};
   std::snprintf(path.data(), path.size(), "/proc/%u/fd/%d", parent(), fd);
   return open(path.data(), O_RDWR);
@@ -113,4 +113,4 @@ void switch_stack(uint32_t from, uint32_t to) {
   setcontext(&stacks[to].first_entry);
 }
 
-}  // namespace hexatile::platform::model::os
+}  // namespace hexatile::sim::units::os

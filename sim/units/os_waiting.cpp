@@ -8,7 +8,7 @@
 
 #include "sim/units/os.h"
 
-namespace hexatile::platform::model::os {
+namespace hexatile::sim::units::os {
 
 uint64_t now_us() {
   timespec time{};
@@ -24,4 +24,4 @@ void wait(uint32_t* word, uint32_t value, uint64_t timeout_us) {
 
 void wake(uint32_t* word) { syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX); }
 
-}  // namespace hexatile::platform::model::os
+}  // namespace hexatile::sim::units::os

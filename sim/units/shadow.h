@@ -9,7 +9,7 @@
 // access_checks.h. The emulator looks here itself. The native engine's device code does so through
 // AddressSanitizer's inline checks, for which sim/CMakeLists.txt gives the compiler the same address and
 // scale.
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 
 inline constexpr uintptr_t kShadowAddress = uintptr_t{1} << 32;
 inline constexpr uint32_t kShadowBytes = 32 * kMiB + 1;
@@ -25,4 +25,4 @@ inline void watch(uintptr_t address, uint32_t bytes, bool watched) {
   __builtin_memset(shadow_of(address), watched ? kWatched : 0, bytes / kVectorBytes);
 }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

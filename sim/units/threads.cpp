@@ -10,15 +10,14 @@
 #include "sim/units/hvx/state.h"
 #include "sim/units/machine.h"
 
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 namespace {
 
-namespace clock = sim::clock;
 using State = Thread::State;
 
 constexpr uint32_t kGuardBytes = 256 * kKiB;
 constexpr uint32_t kIdleSpins = 4096;
-constexpr uint32_t kNapMicroseconds = 500;
+constexpr uint32_t kSleepMicroseconds = 500;
 
 std::array<Thread, kMaxThreads> threads;
 uint32_t thread_count = 0;  // slots ever used
@@ -26,7 +25,7 @@ Thread boot{.index = kMaxThreads, .name = {"boot"}};
 Thread* current = &boot;
 
 uint32_t* host_doorbell = nullptr;
-uint32_t last_ring = 0;
+uint32_t last_doorbell = 0;
 uint32_t idle_spins = 0;
 
 uint64_t last_sent_ns = 0;
@@ -36,13 +35,13 @@ double cycles_to_arrival() {
   return clock::cycles_in(static_cast<double>(last_sent_ns) / 1000 + clock::kRoundTripMicroseconds);
 }
 
-// The host's frames hold modelled vectors, so only the emulator can judge a stack by its declared size.
+// Native stack frames are larger than Hexagon's, so only the emulator enforces a stack's declared size.
 uint32_t real_stack_bytes(uint32_t declared) { return kMiB + round_up(declared, os::kPageBytes); }
 
 // Readies the threads whose wait is over. Returns the time until the next deadline.
 uint64_t wake_due_threads() {
   const uint32_t ring = __atomic_load_n(host_doorbell, __ATOMIC_ACQUIRE);
-  const bool rang = std::exchange(last_ring, ring) != ring;
+  const bool rang = std::exchange(last_doorbell, ring) != ring;
   uint64_t now = 0;
   uint64_t soonest = os::kForever;
   for (uint32_t i = 0; i < thread_count; ++i) {
@@ -67,9 +66,9 @@ uint64_t wake_due_threads() {
   return soonest;
 }
 
-Thread& furthest_behind(std::span<Thread*> ready) {
+Thread& earliest_thread(std::span<Thread*> ready) {
   std::swap(ready[0], *std::ranges::min_element(ready, {}, &Thread::cycles));
-  // A thread that runs alone still looks for the host's messages now and then.
+  // Even a thread that runs alone yields periodically, to check for the host's messages.
   uint64_t next = ready[0]->cycles + 10 * clock::kSliceCycles;
   for (const Thread* other : ready.subspan(1)) next = std::min(next, other->cycles);
   // With a seed, the threads interleave differently from one seed to the next.
@@ -90,9 +89,9 @@ Thread& choose_thread() {
       }
       if (threads[i].state == State::kReady) ready[count++] = &threads[i];
     }
-    if (count != 0 && clock::is_running()) return furthest_behind({ready.data(), count});
+    if (count != 0 && clock::is_running()) return earliest_thread({ready.data(), count});
     if (count != 0) return *ready[count == 1 ? 0 : random_below(count)];
-    os::wait(host_doorbell, last_ring, timeout_us);
+    os::wait(host_doorbell, last_doorbell, timeout_us);
   }
 }
 
@@ -101,11 +100,11 @@ void enter_thread() {
   exit_thread();
 }
 
-bool give_stack(Thread& thread, uint32_t bytes) {
+bool allocate_stack(Thread& thread, uint32_t bytes) {
   if (thread.stack_bytes >= bytes) return true;
   const uint32_t whole_pages = round_up(bytes, os::kPageBytes);
   std::byte* guard = os::reserve(kGuardBytes + whole_pages);
-  if (guard == nullptr || !os::back(guard + kGuardBytes, whole_pages)) return false;
+  if (guard == nullptr || !os::commit(guard + kGuardBytes, whole_pages)) return false;
   thread.stack = guard + kGuardBytes;
   thread.stack_bytes = whole_pages;
   return true;
@@ -125,7 +124,7 @@ Thread* create_thread(const char* name, uint32_t stack_bytes, void (*entry)(void
   uint32_t index = 0;
   while (thread_at(index) != nullptr) ++index;
   const uint32_t bytes = real_stack_bytes(stack_bytes);
-  if (index == kMaxThreads || !give_stack(threads[index], bytes)) return nullptr;
+  if (index == kMaxThreads || !allocate_stack(threads[index], bytes)) return nullptr;
   if (index == thread_count) ++thread_count;
   Thread& thread = threads[index];
   thread = {.state = State::kReady,
@@ -178,7 +177,7 @@ void receive_from_host(uint64_t sent_ns) {
   last_sent_ns = sent_ns;
   clock::wait_until(host_epoch ? *host_epoch + cycles_to_arrival()
                                : clock::now + clock::cycles_in(clock::kRoundTripMicroseconds));
-  // Threads that spun on while the real host was busy go back to this moment.
+  // Rewind the threads that kept spinning while the real host was busy.
   for (Thread& thread : threads) {
     if (thread.state == State::kReady) thread.cycles = std::min(thread.cycles, clock::now);
   }
@@ -197,12 +196,12 @@ uint64_t host_time_ns() {
 void spin() {
   if (++idle_spins == kIdleSpins) {
     idle_spins = kIdleSpins - kIdleSpins / 16;
-    os::wait(host_doorbell, last_ring, kNapMicroseconds);
+    os::wait(host_doorbell, last_doorbell, kSleepMicroseconds);
   }
   yield();
 }
 
-void note_progress() { idle_spins = 0; }
+void reset_idle_spins() { idle_spins = 0; }
 
 bool block_on(const void* key, uint64_t deadline_us) {
   current->state = State::kBlocked;
@@ -214,16 +213,16 @@ bool block_on(const void* key, uint64_t deadline_us) {
 
 bool await_host(uint64_t deadline_us) { return block_on(host_doorbell, deadline_us); }
 
-uint32_t wake(const void* key, uint32_t most) {
+uint32_t wake(const void* key, uint32_t max_count) {
   uint32_t woken = 0;
-  for (uint32_t i = 0; i < thread_count && woken < most; ++i) {
+  for (uint32_t i = 0; i < thread_count && woken < max_count; ++i) {
     if (threads[i].state != State::kBlocked || threads[i].awaited != key) continue;
     threads[i].state = State::kReady;
     threads[i].awaited = nullptr;
     threads[i].cycles = clock::now + clock::kWakeUpCycles;
     clock::slice_end = std::min(clock::slice_end, threads[i].cycles);
     ++woken;
-    note_progress();
+    reset_idle_spins();
   }
   return woken;
 }
@@ -232,4 +231,4 @@ const Thread* overflowed_at(uintptr_t address) {
   return address_of(current->stack) - address - 1 < kGuardBytes && current != &boot ? current : nullptr;
 }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

@@ -4,7 +4,7 @@
 #include "sim/units/machine.h"
 #include "sim/units/os.h"
 
-namespace hexatile::platform::model::vtcm {
+namespace hexatile::sim::units::vtcm {
 namespace {
 
 // Enough to align the largest VTCM and leave a guard on each side.
@@ -33,8 +33,8 @@ void grant(uint32_t bytes, uint32_t page_bytes) {
 }
 
 void revoke() {
-  if (const Claim* claim = find_conflict({address_of(start), granted}, Access::kWrite)) {
-    fail("VTCM was released while {} still {} it", {claim->unit, verb(claim->access)});
+  if (const PendingAccess* pending = find_conflict({address_of(start), granted}, Access::kWrite)) {
+    fail("VTCM was released while {} still {} it", {pending->unit, verb(pending->access)});
   }
   os::protect(start, granted, false);
   granted = 0;
@@ -56,4 +56,4 @@ void reject_overrun(const char* who, uintptr_t address, uint64_t bytes) {
        {who, bytes, pointer_to(address), granted, start});
 }
 
-}  // namespace hexatile::platform::model::vtcm
+}  // namespace hexatile::sim::units::vtcm

@@ -6,7 +6,7 @@
 #include "base/sizes.h"
 
 // The scratchpad. Only the granted part can be touched, and a new grant holds poison.
-namespace hexatile::platform::model::vtcm {
+namespace hexatile::sim::units::vtcm {
 
 inline constexpr uint32_t kMaxBytes = 16 * kMiB;
 inline constexpr uint8_t kPoison = 0xFF;  // NaN, as a half and as a float
@@ -27,4 +27,4 @@ bool holds(uintptr_t address, uint64_t bytes = 1);
 // Fails, naming the cause, if the address is in or near VTCM but the range is not granted.
 void reject_overrun(const char* who, uintptr_t address, uint64_t bytes);
 
-}  // namespace hexatile::platform::model::vtcm
+}  // namespace hexatile::sim::units::vtcm

@@ -9,7 +9,7 @@
 #include "sim/emulator/program.h"
 #include "sim/units/machine.h"
 
-using namespace hexatile::platform::model;
+using namespace hexatile::sim::units;
 using namespace hexatile::sim::emulator;
 
 void hexatile::sim::emulator::trap(Cpu& /*cpu*/, uint32_t /*cause*/) {}

@@ -9,7 +9,7 @@ from intrinsics import Intrinsic, listed_in
 from oracle import CHIPS, Runner, qemu_version
 
 # Scalar instructions that only their own intrinsics produce: complex and fixed-point filters, and the like.
-SCALAR_LACKED = re.compile(
+SCALAR_UNSUPPORTED = re.compile(
     r"cmpy|vconj|vr?crotate|vr?cnegh|vx(addsub|subadd)|vr?mpyw[eo]|vdmpy(w|bsu)|vmpyhsu|vpmpyh|vr(max|min)|vrndwh"
     r"|vasrhub|vaddhub|:crnd|vnavg.*:sat|vasrh.*:rnd|^Rd32=v(mpyh|dmpy)|clip|^Rdd32=cround|lfs|tableidx"
     r"|fastcorner|tlbmatch|boundscheck|sffixupr"
@@ -17,7 +17,7 @@ SCALAR_LACKED = re.compile(
 HAS_OWN_TEST = re.compile(r"mem|vscatter|vgather|^dc|^l2fetch|dm(link|start|resume|pause|poll|wait)")
 FLOAT_LANES = re.compile(r"\.(sf|hf|qf16|qf32|bf|f8|x)\b|vfmv")
 # No public text says what these compute: FP8, the hidden bits of qfloat as data, and vilog2.
-VECTOR_LACKED = re.compile(r"\.f8|\.x\b|vcvt2|vilog2")
+VECTOR_UNSUPPORTED = re.compile(r"\.f8|\.x\b|vcvt2|vilog2")
 NOT_INSTRUCTIONS = {"V_hi_W", "V_lo_W"}
 
 
@@ -37,7 +37,7 @@ def instances(intrinsics: list[Intrinsic]) -> list[str]:
 
 
 def test_scalar_arithmetic(runner: Runner) -> None:
-    covered = [i for i in scalar_intrinsics() if not SCALAR_LACKED.search(i.syntax)]
+    covered = [i for i in scalar_intrinsics() if not SCALAR_UNSUPPORTED.search(i.syntax)]
     assert len(covered) > 680
     if qemu_version() < 73:  # QEMU 7 scales a subnormal addend wrongly
         covered = [i for i in covered if ":scale" not in i.syntax]
@@ -83,7 +83,7 @@ def test_every_hvx_intrinsic_of_a_version_runs(runner: Runner, version: int) -> 
         i.fill(min, 0)
         for i in vector_intrinsics()
         if i.version <= version
-        and not VECTOR_LACKED.search(i.syntax)
+        and not VECTOR_UNSUPPORTED.search(i.syntax)
         and (version < 79 or not ieee.search(i.syntax))
     ]
     # LLVM prints this one, but cannot read it.

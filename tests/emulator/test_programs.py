@@ -50,7 +50,7 @@ def test_ordinary_cpp_gives_the_hosts_results(
     )
 
 
-def test_no_packet_of_a_shipped_library_is_lacked(runner: Runner) -> None:
+def test_every_packet_of_a_shipped_library_is_supported(runner: Runner) -> None:
     libraries = list(runner.build.glob("lib/libhexatile-htp-v*.so"))
     assert libraries
     for library in libraries:

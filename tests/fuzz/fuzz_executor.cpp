@@ -18,9 +18,9 @@ namespace {
 using Buffers = std::array<wire::Memory, kBuffers>;
 
 // A run that never gets past an op's rules proves nothing about that op, so it fails.
-class Tally {
+class Coverage {
  public:
-  ~Tally() {
+  ~Coverage() {
     constexpr uint64_t kEnoughInputs = 5000;
     if (inputs < kEnoughInputs) return;
     fmt::print(stderr, "{} inputs, {} parsed, {} valid; commands run:\n", inputs, parsed, valid);
@@ -32,7 +32,7 @@ class Tally {
 
   uint64_t inputs = 0, parsed = 0, valid = 0;
   std::array<uint64_t, static_cast<size_t>(wire::Op::kCount)> runs{};
-} tally;
+} coverage;
 
 // Parses as if every buffer were as large as can be.
 bool decode(std::span<const uint8_t> input, Setup& setup, runtime::Plan& plan) {
@@ -92,7 +92,7 @@ void show(const Setup& setup, const runtime::Plan& plan) {
 void test(std::span<const uint8_t> input) {
   static const bool showing = std::getenv("HEXATILE_FUZZ_SHOW") != nullptr;
   static const auto machine = std::make_unique<Machine>();
-  ++tally.inputs;
+  ++coverage.inputs;
   Setup setup;
   runtime::Plan plan;
   if (!decode(input, setup, plan)) return;
@@ -107,12 +107,12 @@ void test(std::span<const uint8_t> input) {
   const std::vector<std::byte> bytes = plan.serialise();
   wire::Program program;
   if (!wire::parse(bytes, buffers, program).ok()) return;
-  ++tally.parsed;
+  ++coverage.parsed;
   if (!device::validate(program, target_of(setup)).ok()) return;
-  ++tally.valid;
+  ++coverage.valid;
   if (!Machine::can_run(setup, program, buffers)) return;
   for (const wire::Command& command : program.commands.first(machine->run(setup, program, buffers))) {
-    ++tally.runs[static_cast<size_t>(command.op)];
+    ++coverage.runs[static_cast<size_t>(command.op)];
   }
 }
 

@@ -47,7 +47,7 @@ class Random {
 
   uint32_t bits() { return engine_(); }
   uint32_t below(size_t limit) { return bits() % limit; }
-  uint32_t up_to(uint32_t most) { return 1 + below(most); }
+  uint32_t up_to(uint32_t max) { return 1 + below(max); }
   bool one_in(uint32_t times) { return below(times) == 0; }
 
   template <class T>

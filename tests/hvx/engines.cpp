@@ -46,7 +46,7 @@ std::vector<Response> ProbeEngine::run(const std::vector<Request>& requests) con
     run_in_emulator(version, requests, responses);
     return responses;
   }
-  hvx::model::set_version(version);
+  sim::hvx::set_version(version);
   for (size_t i = 0; i < requests.size(); ++i) {
     responses[i].words.fill(kUntouched);
     probe(requests[i], responses[i]);

@@ -25,16 +25,5 @@ TEST(MemoryDeathTest, AMisalignedAccessIsReported) {
   EXPECT_DEATH(hvx::store(memory.data() + 4, Q6_V_vzero()), "misaligned");
 }
 
-TEST(Counters, CountInstructionsByResource) {
-  using hvx::model::Resource;
-  hvx::model::work_done = {};
-  const hvx::Vector sum = Q6_Vw_vrmpy_VubRb(Q6_V_vsplat_R(1), 1);
-  hvx::to_sf(hvx::qf32_mul(hvx::sf_from_int(sum), sum));
-  const auto count = [](Resource resource) { return hvx::model::work_done[static_cast<int>(resource)]; };
-  EXPECT_EQ(count(Resource::kMultiply), 1);
-  EXPECT_EQ(count(Resource::kDoubleMultiply), 1);
-  EXPECT_EQ(count(Resource::kShift), 2);
-}
-
 }  // namespace
 }  // namespace hexatile::testing

@@ -32,13 +32,13 @@ void for_random_pairs(int range, Check check) {
 }
 
 TEST(QfloatUpToV75, AnExactValueComesBackOneUlpOff) {
-  model::set_version(75);
+  sim::hvx::set_version(75);
   EXPECT_EQ(bits(mul_sf(sf(1.5F), sf(1))), 0x3FC00001);
   EXPECT_EQ(bits(add_sf(sf(-1.5F), sf(0))), 0xBFC00001);
 }
 
 TEST(QfloatUpToV75, HasNoZeroInfinityOrNan) {
-  model::set_version(73);
+  sim::hvx::set_version(73);
   EXPECT_EQ(as_sf(sub_sf(sf(1), sf(1))), 0x1p-23F);
   EXPECT_EQ(as_sf(mul_sf(sf(0), sf(0x1p100F))), 0x1p-49F);
   EXPECT_EQ(bits(mul_sf(sf(1e30F), sf(-1e30F))), 0xFF7FFFFF);
@@ -48,7 +48,7 @@ TEST(QfloatUpToV75, HasNoZeroInfinityOrNan) {
 }
 
 TEST(QfloatUpToV75, AProductOfACancelledSumLosesBits) {
-  model::set_version(73);
+  sim::hvx::set_version(73);
   const Qf32 difference = qf32_sub(sf(1.001F), sf(1));
   const float exact = as_sf(to_sf(difference)) * as_sf(to_sf(difference));
   EXPECT_GT(std::abs(as_sf(to_sf(qf32_mul(difference, difference))) / exact - 1), 1e-3);
@@ -56,7 +56,7 @@ TEST(QfloatUpToV75, AProductOfACancelledSumLosesBits) {
 }
 
 TEST(QfloatUpToV75, IsWithinAnUlp) {
-  model::set_version(73);
+  sim::hvx::set_version(73);
   for_random_pairs(20, [](float a, float b) {
     EXPECT_NEAR(as_sf(mul_sf(sf(a), sf(b))), double{a} * b, std::abs(a * b) * 0x1p-23);
     EXPECT_NEAR(as_sf(add_sf(sf(a), sf(b))), double{a} + b, (std::abs(a) + std::abs(b)) * 0x1p-23);
@@ -64,7 +64,7 @@ TEST(QfloatUpToV75, IsWithinAnUlp) {
 }
 
 TEST(QfloatUpToV75, HalfProductsRoundRightlyOnlyThroughQf32) {
-  model::set_version(75);
+  sim::hvx::set_version(75);
   int total = 0;
   int right = 0;
   for_random_pairs(6, [&](float a, float b) {
@@ -79,7 +79,7 @@ TEST(QfloatUpToV75, HalfProductsRoundRightlyOnlyThroughQf32) {
 }
 
 TEST(QfloatFromV79, RoundsAsIeeeDoes) {
-  model::set_version(79);
+  sim::hvx::set_version(79);
   for (const int range : {1, 30, 126}) {
     for_random_pairs(range, [](float a, float b) {
       EXPECT_EQ(as_sf(add_sf(sf(a), sf(b))), a + b);
@@ -94,7 +94,7 @@ TEST(QfloatFromV79, RoundsAsIeeeDoes) {
 }
 
 TEST(QfloatFromV79, HasZeroInfinityAndNan) {
-  model::set_version(81);
+  sim::hvx::set_version(81);
   EXPECT_EQ(bits(sub_sf(sf(3), sf(3))), 0);
   EXPECT_EQ(bits(mul_sf(sf(0), sf(1e38F))), 0);
   EXPECT_EQ(as_sf(mul_sf(sf(1e30F), sf(-1e30F))), -INFINITY);
@@ -108,7 +108,7 @@ TEST(QfloatFromV79, HasZeroInfinityAndNan) {
 TEST(Qfloat, OnlyAConvertCanReadIt) {
   static_assert(!std::is_convertible_v<Qf32, Vector> && !std::is_convertible_v<Vector, Qf32>);
   static_assert(sizeof(Qf32) != sizeof(Vector) && sizeof(Qf16) != sizeof(Vector), "nor can a bit_cast");
-  model::set_version(79);
+  sim::hvx::set_version(79);
   // The hidden bits carry what a convert would have rounded away.
   EXPECT_EQ(as_sf(to_sf(qf32_add(qf32_add(sf(1), sf(0x1p-24F)), sf(0x1p-24F)))), 1 + 0x1p-23F);
 }

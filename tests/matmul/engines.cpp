@@ -81,7 +81,7 @@ std::vector<MatmulEngine> find_engines() {
   }
   for (const uint32_t version : {73, 79}) {
     engines.push_back({"hvx_v" + std::to_string(version), [version](auto... arguments) {
-                         hvx::model::set_version(version);
+                         sim::hvx::set_version(version);
                          run_guarded(kernels::hvx::kMatmulKernels, arguments...);
                        }});
   }

@@ -8,7 +8,7 @@ namespace hexatile::models {
 namespace {
 
 // RoPE divides each frequency by one of these.
-constexpr Spread kFrequencyFactors{2, 0.25F};
+constexpr Distribution kFrequencyFactors{2, 0.25F};
 
 void llama(Builder& b) {
   const Shape& s = b.shape();

@@ -5,7 +5,7 @@
 namespace hexatile::models {
 namespace {
 
-// Logits spread this far, as a trained model's do: errors in flat logits would hardly show in their KL
+// Logits distribution this far, as a trained model's do: errors in flat logits would hardly show in their KL
 // divergence.
 constexpr float kLogitDeviation = 2;
 
@@ -52,8 +52,9 @@ void Builder::matrix(std::string_view name, uint32_t inputs, uint32_t rows, uint
          {0, inverse_root(inputs)});
 }
 
-void Builder::floats(std::string_view name, std::initializer_list<int64_t> extents, Spread spread) {
-  tensor(fmt::format("{}{}", prefix_, name), GGML_TYPE_F32, extents, spread);
+void Builder::floats(std::string_view name, std::initializer_list<int64_t> extents,
+                     Distribution distribution) {
+  tensor(fmt::format("{}{}", prefix_, name), GGML_TYPE_F32, extents, distribution);
 }
 
 void Builder::norm(std::string_view name, uint32_t size, float gain) {

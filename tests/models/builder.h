@@ -54,7 +54,7 @@ class Builder : public Writer {
   }
 
   void matrix(std::string_view name, uint32_t inputs, uint32_t rows, uint32_t experts = 1);
-  void floats(std::string_view name, std::initializer_list<int64_t> extents, Spread spread);
+  void floats(std::string_view name, std::initializer_list<int64_t> extents, Distribution distribution);
   void norm(std::string_view name, uint32_t size, float gain = 1);
   void bias(std::string_view name, uint32_t size, uint32_t experts = 1);
 

@@ -23,18 +23,21 @@ constexpr const char* kChatTemplate =
 
 enum TokenType : int32_t { kNormal = 1, kUnknown = 2, kControl = 3, kByte = 6 };
 
-std::vector<char> random_blocks(ggml_type type, int64_t count, Spread spread, std::mt19937& random) {
+std::vector<char> random_blocks(ggml_type type, int64_t count, Distribution distribution,
+                                std::mt19937& random) {
   std::normal_distribution<float> normal;
   std::vector<float> values(count);
-  for (float& value : values) value = spread.mean + spread.deviation * normal(random);
+  for (float& value : values) value = distribution.mean + distribution.deviation * normal(random);
   std::vector<char> blocks(ggml_row_size(type, count));
   ggml_quantize_chunk(type, values.data(), blocks.data(), 0, 1, count, nullptr);
   return blocks;
 }
 
-void write_values(std::ostream& out, const ggml_tensor& tensor, Spread spread, std::mt19937& random) {
+void write_values(std::ostream& out, const ggml_tensor& tensor, Distribution distribution,
+                  std::mt19937& random) {
   const int64_t count = ggml_nelements(&tensor);
-  const std::vector<char> pool = random_blocks(tensor.type, std::min(count, kPoolValues), spread, random);
+  const std::vector<char> pool =
+      random_blocks(tensor.type, std::min(count, kPoolValues), distribution, random);
   if (count <= kPoolValues) {
     out.write(pool.data(), std::ssize(pool));
     return;
@@ -107,10 +110,10 @@ void Writer::tokenizer(uint32_t vocabulary) {
 }
 
 void Writer::tensor(const std::string& name, ggml_type type, std::initializer_list<int64_t> extents,
-                    Spread spread) {
+                    Distribution distribution) {
   ggml_tensor* tensor = ggml_new_tensor(tensors_.get(), type, extents.size(), extents.begin());
   gguf_add_tensor(header_.get(), ggml_set_name(tensor, name.c_str()));
-  spreads_.push_back(spread);
+  distributions_.push_back(distribution);
 }
 
 Status Writer::write(const std::string& path, bool sparse) const {
@@ -126,7 +129,7 @@ Status Writer::write(const std::string& path, bool sparse) const {
     size += round_up(ggml_nbytes(tensor), GGUF_DEFAULT_ALIGNMENT);
     if (sparse) continue;
     std::mt19937 random(index);
-    write_values(out, *tensor, spreads_[index], random);
+    write_values(out, *tensor, distributions_[index], random);
     out << std::string(round_up(ggml_nbytes(tensor), GGUF_DEFAULT_ALIGNMENT) - ggml_nbytes(tensor), '\0');
   }
   out.close();

@@ -12,7 +12,7 @@
 namespace hexatile::models {
 
 // Values are drawn from a normal distribution.
-struct Spread {
+struct Distribution {
   float mean = 0;
   float deviation = 1;
 };
@@ -35,7 +35,8 @@ class Writer {
   // Any text can be tokenised, and any tokens print as valid UTF-8.
   void tokenizer(uint32_t vocabulary);
 
-  void tensor(const std::string& name, ggml_type type, std::initializer_list<int64_t> extents, Spread spread);
+  void tensor(const std::string& name, ggml_type type, std::initializer_list<int64_t> extents,
+              Distribution distribution);
 
   // A sparse file has a hole for its weights, which read as zeros and take no disk.
   Status write(const std::string& path, bool sparse = false) const;
@@ -46,7 +47,7 @@ class Writer {
   std::string architecture_;
   gguf_context_ptr header_;
   ggml_context_ptr tensors_;
-  std::vector<Spread> spreads_;
+  std::vector<Distribution> distributions_;
 };
 
 }  // namespace hexatile::models

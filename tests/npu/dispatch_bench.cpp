@@ -62,7 +62,7 @@ Status measure() {
                              .layers = 16,
                              .vocabulary = 128256,
                              .cells = 256,
-                             .most_tokens = 1,
+                             .max_tokens = 1,
                              .zero_weights = true});
   const runtime::Plan& plan = network.plan(1);
 

@@ -18,7 +18,7 @@ Function* simulator_function(const char* name) {
 
 }  // namespace
 
-Result<Logits> converse(runtime::Engine& engine, const NetworkShape& shape) {
+Result<Logits> run_prompt(runtime::Engine& engine, const NetworkShape& shape) {
   Network network(engine, shape);
   Logits all;
   for (const uint32_t tokens : {32, 1, 1}) {
@@ -29,8 +29,8 @@ Result<Logits> converse(runtime::Engine& engine, const NetworkShape& shape) {
   return all;
 }
 
-const Logits& expected_conversation() {
-  static const Logits logits = value_of(converse(*value_of(runtime::open_cpu_engine({}))));
+const Logits& expected_logits() {
+  static const Logits logits = value_of(run_prompt(*value_of(runtime::open_cpu_engine({}))));
   return logits;
 }
 
@@ -80,14 +80,14 @@ runtime::npu::Driver Npu::driver(const Settings& settings) {
   return value_of(runtime::npu::load_driver(settings));
 }
 
-sim::Census Npu::census() {
-  sim::Census census{};
-  simulator_function<decltype(hexatile_sim_census)>("hexatile_sim_census")(&census);
-  return census;
+sim::Statistics Npu::sim_statistics() {
+  sim::Statistics statistics{};
+  simulator_function<decltype(hexatile_sim_census)>("hexatile_sim_census")(&statistics);
+  return statistics;
 }
 
 void Npu::expect_nothing_open() {
-  const sim::Census left = census();
+  const sim::Statistics left = sim_statistics();
   EXPECT_EQ(left.handles, 0);
   EXPECT_EQ(left.processes, 0);
   EXPECT_EQ(left.queues, 0);
@@ -97,11 +97,11 @@ void Npu::expect_nothing_open() {
 }
 
 void Npu::expect_works(runtime::Engine& engine, const std::string& description) {
-  const Result<Logits> logits = converse(engine);
+  const Result<Logits> logits = run_prompt(engine);
   ASSERT_TRUE(logits.ok()) << logits.status().message();
-  EXPECT_TRUE(are_close(*logits, expected_conversation()));
+  EXPECT_TRUE(are_close(*logits, expected_logits()));
   EXPECT_THAT(engine.description(), testing::HasSubstr(description));
-  EXPECT_EQ(census().violations, 0);
+  EXPECT_EQ(sim_statistics().violations, 0);
 }
 
 }  // namespace hexatile::test

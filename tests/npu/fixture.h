@@ -21,9 +21,9 @@ T value_of(Result<T> result) {
 }
 
 // A prompt of 32 tokens, then two more, one at a time. All their logits.
-Result<Logits> converse(runtime::Engine& engine, const NetworkShape& shape = {});
+Result<Logits> run_prompt(runtime::Engine& engine, const NetworkShape& shape = {});
 // The same on the CPU engine.
-const Logits& expected_conversation();
+const Logits& expected_logits();
 
 // Whether the root mean square of the difference is as small as other roundings make it.
 testing::AssertionResult are_close(const Logits& actual, const Logits& expected);
@@ -39,9 +39,10 @@ class Npu : public testing::Test {
   std::unique_ptr<runtime::Engine> open(const std::string& faults, const std::string& chip = "sm8650");
   runtime::npu::Driver driver(const Settings& settings);
 
-  static sim::Census census();
+  static sim::Statistics sim_statistics();
   static void expect_nothing_open();
-  // It runs the conversation, rightly, and its description then holds these words.
+  // Checks that run_prompt() gives the right logits, and that the engine's description then contains the
+  // text.
   static void expect_works(runtime::Engine& engine, const std::string& description);
 
   std::vector<std::string> log_;

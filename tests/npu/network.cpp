@@ -210,7 +210,7 @@ Network::Network(runtime::Engine& engine, const NetworkShape& shape) : engine_(e
   }
   weights_.push_back(weights({{width, shape.vocabulary}}));
   state_ = allocate(shape.layers * 2 * cache_bytes(shape) + width * sizeof(float));
-  compute_ = allocate(Activations(shape, shape.most_tokens).arena.used);
+  compute_ = allocate(Activations(shape, shape.max_tokens).arena.used);
   reset();
 }
 

@@ -18,7 +18,7 @@ struct NetworkShape {
   uint32_t layers = 2;
   uint32_t vocabulary = 128;
   uint32_t cells = 64;
-  uint32_t most_tokens = 32;
+  uint32_t max_tokens = 32;
   bool recurrent = false;     // adds a state that each step overwrites
   bool zero_weights = false;  // for tests that only count
   Type cache = Type::kF16;

@@ -71,7 +71,7 @@ TEST_F(Opening, AnOldChipGetsOneMessageAndTheCpuEngine) {
     expect_works(*open("", chip), "CPU engine");
     EXPECT_THAT(log_,
                 ElementsAre(AllOf(HasSubstr("Hexagon v6"), HasSubstr("needs v73"), HasSubstr("CPU engine"))));
-    EXPECT_EQ(census().opens, 0);
+    EXPECT_EQ(sim_statistics().opens, 0);
   }
 }
 
@@ -108,7 +108,7 @@ TEST_F(Opening, AskingForTheCpuNeverTouchesTheDriver) {
   Settings settings = configure("");
   settings.compute = Compute::kCpu;
   EXPECT_THAT(value_of(runtime::open_engine(settings))->description(), StartsWith("CPU engine"));
-  EXPECT_EQ(census().opens, 0);
+  EXPECT_EQ(sim_statistics().opens, 0);
 }
 
 struct Case {
@@ -267,7 +267,7 @@ TEST_F(Opening, SeveralSessionsShareTheNpuAndKeepTheirBuffersApart) {
   settings.sessions = 2;
   const auto first = value_of(runtime::open_engine(settings));
   const auto second = value_of(runtime::open_engine(settings));
-  EXPECT_EQ(census().processes, 2);
+  EXPECT_EQ(sim_statistics().processes, 2);
   EXPECT_EQ(first->target({}), second->target({}));
   expect_works(*first, "HMX");
   expect_works(*second, "HMX");

@@ -53,26 +53,26 @@ constexpr int kConnectionReset = 104;
 constexpr int kHmxSelfTest = 2;  // the self-test's last graph
 
 TEST_F(Recovery, ACrashOrAHangGoesOnInANewSessionOnEveryTransport) {
-  const Logits unharmed = value_of(converse(*open("")));
+  const Logits unharmed = value_of(run_prompt(*open("")));
   for (const char* link : {"", "callbacks-only", "no-queue"}) {
     for (const auto& [fault, word] : {std::pair{"die-after=1", "crashed"}, {"hang-after=1", "hung"}}) {
       SCOPED_TRACE(fmt::format("{},{}", link, fault));
       const auto engine = open(fmt::format("{},{}", link, fault));
       log_.clear();
-      EXPECT_EQ(value_of(converse(*engine)), unharmed);
+      EXPECT_EQ(value_of(run_prompt(*engine)), unharmed);
       EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr(word), HasSubstr("new session"))));
-      EXPECT_EQ(census().processes, 1);
+      EXPECT_EQ(sim_statistics().processes, 1);
     }
   }
 }
 
 TEST_F(Recovery, DyingInsideEachCommandInTurnChangesNoBit) {
   const NetworkShape shape{.layers = 1};
-  const Logits unharmed = value_of(converse(*open(""), shape));
+  const Logits unharmed = value_of(run_prompt(*open(""), shape));
   const size_t commands = Network(*open(""), shape).plan(1).commands.size();
   for (size_t command = 0; command < 3 * commands; ++command) {
     SCOPED_TRACE(command);
-    EXPECT_EQ(value_of(converse(*open(fmt::format("die-in-command={}", command)), shape)), unharmed);
+    EXPECT_EQ(value_of(run_prompt(*open(fmt::format("die-in-command={}", command)), shape)), unharmed);
     EXPECT_THAT(log_, ElementsAre(HasSubstr("new session")));
   }
 }
@@ -80,8 +80,8 @@ TEST_F(Recovery, DyingInsideEachCommandInTurnChangesNoBit) {
 // With this address space the DSP flushes as it goes, so the overwritten input really is lost.
 TEST_F(Recovery, InputsThatReachedMemoryOverwrittenAreRestored) {
   const NetworkShape shape{.layers = 8};
-  const Logits unharmed = value_of(converse(*open(""), shape));
-  EXPECT_EQ(value_of(converse(*open("address-space=512K,die-in-command=70"), shape)), unharmed);
+  const Logits unharmed = value_of(run_prompt(*open(""), shape));
+  EXPECT_EQ(value_of(run_prompt(*open("address-space=512K,die-in-command=70"), shape)), unharmed);
   EXPECT_THAT(log_, ElementsAre(HasSubstr("new session")));
 }
 
@@ -106,15 +106,15 @@ TEST_F(Recovery, RepeatedRestartsAreLoggedOnceAndDoNotGoOnForEver) {
 
 TEST_F(Recovery, LostStateIsAnErrorAndTheNextRequestWorks) {
   const NetworkShape shape{.recurrent = true};
-  const Logits unharmed = value_of(converse(*open(""), shape));
+  const Logits unharmed = value_of(run_prompt(*open(""), shape));
   const uint32_t irreversible = Network(*open(""), shape).plan(32).first_irreversible;
   ASSERT_NE(irreversible, wire::kAbsent);
 
-  EXPECT_EQ(value_of(converse(*open(fmt::format("die-in-command={}", irreversible - 1)), shape)), unharmed);
+  EXPECT_EQ(value_of(run_prompt(*open(fmt::format("die-in-command={}", irreversible - 1)), shape)), unharmed);
   for (const char* fault : {"die", "hang"}) {
     const auto engine = open(fmt::format("{}-in-command={}", fault, irreversible));
-    EXPECT_THAT(converse(*engine, shape).status().message(), HasSubstr("overwrite lasting state"));
-    EXPECT_EQ(value_of(converse(*engine, shape)), unharmed);
+    EXPECT_THAT(run_prompt(*engine, shape).status().message(), HasSubstr("overwrite lasting state"));
+    EXPECT_EQ(value_of(run_prompt(*engine, shape)), unharmed);
   }
 }
 
@@ -128,7 +128,7 @@ TEST_F(Recovery, AFailedOpIsNamedAndCostsNoSession) {
   EXPECT_THAT(failure.message(), HasSubstr(fmt::format("{} failed", device::rules_of(wire::Op::kRope).name)));
   EXPECT_EQ(runtime::stats::value("commands"), commands);
   expect_works(*engine, "HMX");
-  EXPECT_EQ(census().opens, 1);
+  EXPECT_EQ(sim_statistics().opens, 1);
   EXPECT_THAT(log_, IsEmpty());
 }
 
@@ -167,7 +167,7 @@ TEST_F(Recovery, ADriverThatCanKillIsNotAskedToRaiseAnException) {
     return control(request == 6 ? 9 : request, data, bytes);
   };
   expect_works(*value_of(open_npu_engine(settings, altered)), "HMX");
-  EXPECT_EQ(census().opens, 2);
+  EXPECT_EQ(sim_statistics().opens, 2);
 }
 
 TEST_F(Recovery, ADriverThatCannotKillEndsAHungProcessByClosingItsSession) {
@@ -178,7 +178,7 @@ TEST_F(Recovery, ADriverThatCannotKillEndsAHungProcessByClosingItsSession) {
     return request == 6 || request == 9 ? 0x6C : control(request, data, bytes);
   };
   expect_works(*value_of(open_npu_engine(settings, altered)), "HMX");
-  EXPECT_EQ(census().opens, 2);
+  EXPECT_EQ(sim_statistics().opens, 2);
 }
 
 TEST_F(Recovery, AFailedMappingOnADeadDspIsNotTakenForAFullAddressSpace) {
@@ -190,14 +190,14 @@ TEST_F(Recovery, AFailedMappingOnADeadDspIsNotTakenForAFullAddressSpace) {
       npu_engine_for_session(settings, loaded, value_of(runtime::npu::Session::open(loaded, options)));
   int domain = runtime::npu::kComputeDomain;
   ASSERT_EQ(loaded.remote_session_control(9, &domain, sizeof(domain)), 0);
-  EXPECT_THAT(converse(*engine).status().message(), HasSubstr("the DSP crashed"));
+  EXPECT_THAT(run_prompt(*engine).status().message(), HasSubstr("the DSP crashed"));
 }
 
 TEST_F(Recovery, VtcmThatAnotherProgramKeepsCostsOneSession) {
-  const Logits unharmed = value_of(converse(*open("")));
+  const Logits unharmed = value_of(run_prompt(*open("")));
   Settings settings = configure("vtcm-reclaim=7,vtcm-kept");
   settings.timeout_ms = 400;
-  EXPECT_EQ(value_of(converse(*value_of(runtime::open_engine(settings)))), unharmed);
+  EXPECT_EQ(value_of(run_prompt(*value_of(runtime::open_engine(settings)))), unharmed);
   EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("holds VTCM"), HasSubstr("new session"))));
 }
 
@@ -208,7 +208,7 @@ TEST_F(Recovery, AWedgedDspFailsTheRequestAndLetsTheProcessExit) {
     const Settings settings = configure("hang-after=1,wedge");
     runtime::npu::Driver altered = driver(settings);
     altered.min_call_timeout = std::chrono::seconds(2);
-    const Status failure = converse(*value_of(open_npu_engine(settings, altered))).status();
+    const Status failure = run_prompt(*value_of(open_npu_engine(settings, altered))).status();
     fmt::print(stderr, "{}", failure.message());
     std::exit(7);
   };
@@ -249,7 +249,7 @@ TEST_F(Recovery, TwoHundredCyclesLeakNothing) {
   const auto files = count("/proc/self/fd");
   const auto threads = count("/proc/self/task");
   for (int i = 1; i < 200; ++i) ASSERT_EQ(cycle(), first);
-  EXPECT_EQ(census().opens, 200);
+  EXPECT_EQ(sim_statistics().opens, 200);
   EXPECT_EQ(count("/proc/self/fd"), files);
   // A joined thread may linger in /proc for a moment.
   EXPECT_LE(count("/proc/self/task"), threads + 2);

@@ -34,7 +34,7 @@ TEST_F(Running, LeavingOutAnyNeededStepIsCaughtAndNeverRecoveredFrom) {
        {"drop-flush", "drop-invalidate", "drop-host-flush", "drop-dma-wait", "drop-power"}) {
     SCOPED_TRACE(sabotage);
     const auto engine = runtime::open_engine(configure(sabotage));
-    const Status status = engine.ok() ? converse(**engine).status() : engine.status();
+    const Status status = engine.ok() ? run_prompt(**engine).status() : engine.status();
     EXPECT_THAT(status.message(), HasSubstr("the simulator caught a bug"));
   }
 }
@@ -92,12 +92,12 @@ TEST_F(Running, ACachedPlanCostsOnePacketAndNoCall) {
   Network network(*engine, {});
   for (const uint32_t tokens : {1, 2, 3}) value_of(network.step(tokens));
   const Growth uploads("npu.uploads");
-  const sim::Census before = census();
+  const sim::Statistics before = sim_statistics();
   for (const uint32_t tokens : {1, 2, 3, 1}) value_of(network.step(tokens));
   EXPECT_EQ(*uploads, 0);
-  EXPECT_EQ(census().packets - before.packets, 4);
-  EXPECT_EQ(census().invokes, before.invokes);
-  EXPECT_EQ(census().mapped_bytes, before.mapped_bytes);
+  EXPECT_EQ(sim_statistics().packets - before.packets, 4);
+  EXPECT_EQ(sim_statistics().invokes, before.invokes);
+  EXPECT_EQ(sim_statistics().mapped_bytes, before.mapped_bytes);
 }
 
 TEST_F(Running, MorePlansThanTheDeviceHoldsAndMoreBatchesThanFly) {
@@ -145,9 +145,9 @@ TEST_F(Running, MoreScatteredHostWritesThanARequestListsStillArrive) {
 }
 
 TEST_F(Running, VtcmIsGivenBackWhenAskedForAndNoBitChanges) {
-  const Logits undisturbed = value_of(converse(*open("")));
-  EXPECT_EQ(value_of(converse(*open("vtcm-reclaim=5"))), undisturbed);
-  EXPECT_GE(census().vtcm_releases, 3);
+  const Logits undisturbed = value_of(run_prompt(*open("")));
+  EXPECT_EQ(value_of(run_prompt(*open("vtcm-reclaim=5"))), undisturbed);
+  EXPECT_GE(sim_statistics().vtcm_releases, 3);
   EXPECT_THAT(log_, IsEmpty());
 }
 
@@ -162,10 +162,10 @@ TEST_F(Running, AnIdleSessionLeavesVtcmToAnother) {
 
 TEST_F(Running, BuffersAreRemappedInASmallAddressSpaceAndNoBitChanges) {
   const NetworkShape shape{.layers = 8};
-  const Logits roomy = value_of(converse(*open(""), shape));
+  const Logits roomy = value_of(run_prompt(*open(""), shape));
   constexpr uint64_t kSpace = 512 * kKiB;
   const auto engine = open("address-space=512K");
-  EXPECT_EQ(value_of(converse(*engine, shape)), roomy);
+  EXPECT_EQ(value_of(run_prompt(*engine, shape)), roomy);
 
   Network network(*engine, shape);
   uint64_t total = 0;
@@ -183,9 +183,9 @@ TEST_F(Running, BuffersAreRemappedInASmallAddressSpaceAndNoBitChanges) {
 
 TEST_F(Running, WithRoomForManyWindowsEachComesAheadOfNeed) {
   const NetworkShape shape{.layers = 24};
-  const Logits roomy = value_of(converse(*open(""), shape));
+  const Logits roomy = value_of(run_prompt(*open(""), shape));
   const auto engine = open("address-space=1280K");
-  EXPECT_EQ(value_of(converse(*engine, shape)), roomy);
+  EXPECT_EQ(value_of(run_prompt(*engine, shape)), roomy);
 
   Network network(*engine, shape);
   for (int warm_up = 0; warm_up < 2; ++warm_up) value_of(network.step(1));
@@ -201,9 +201,9 @@ TEST_F(Running, WithRoomForManyWindowsEachComesAheadOfNeed) {
 
 TEST_F(Running, WindowsTakeTurnsOnEveryLink) {
   const NetworkShape shape{.layers = 8};
-  const Logits roomy = value_of(converse(*open(""), shape));
+  const Logits roomy = value_of(run_prompt(*open(""), shape));
   for (const std::string link : {"no-queue", "callbacks-only"})
-    EXPECT_EQ(value_of(converse(*open("address-space=512K," + link), shape)), roomy) << link;
+    EXPECT_EQ(value_of(run_prompt(*open("address-space=512K," + link), shape)), roomy) << link;
 }
 
 TEST_F(Running, AnOpWhoseBuffersCannotAllBeMappedGoesToTheCpuEngine) {
@@ -220,12 +220,12 @@ TEST_F(Running, ABufferBeyondTheDriversLimitIsAClearError) {
 
 TEST_F(Running, SeveralThreadsShareOneEngine) {
   const auto engine = open("");
-  const Logits alone = value_of(converse(*engine));
+  const Logits alone = value_of(run_prompt(*engine));
   std::array<Logits, 3> results;
   {
     std::vector<std::jthread> threads;
     threads.reserve(results.size());
-    for (Logits& result : results) threads.emplace_back([&] { result = value_of(converse(*engine)); });
+    for (Logits& result : results) threads.emplace_back([&] { result = value_of(run_prompt(*engine)); });
   }
   EXPECT_THAT(results, testing::Each(alone));
 }
@@ -269,7 +269,7 @@ TEST_F(Running, FourAndEightBillionWeightShapesArePlannedWithinEveryVtcm) {
                              .layers = 1,
                              .vocabulary = 151936,
                              .cells = 4096,
-                             .most_tokens = 580,
+                             .max_tokens = 580,
                              .zero_weights = true});
       for (uint32_t tokens = 1; tokens <= 580; tokens = tokens == 70 ? 512 : tokens + 1) {
         const Result<runtime::Plan> plan = runtime::retarget(network.plan(tokens), target);
@@ -283,7 +283,7 @@ TEST_F(Running, FourAndEightBillionWeightShapesArePlannedWithinEveryVtcm) {
 // and every size, which needs hours.
 TEST_F(Running, EveryLengthOfLastBatchEndsWithinTheDeadline) {
   const bool full = std::getenv("HEXATILE_FULL_SWEEP") != nullptr;
-  NetworkShape shape{.width = 64, .hidden = 192, .layers = 1, .cells = 640, .most_tokens = 580};
+  NetworkShape shape{.width = 64, .hidden = 192, .layers = 1, .cells = 640, .max_tokens = 580};
   if (full) shape.width = 2560, shape.hidden = 9728;
   const auto engine = open(full ? "" : "vtcm=1M", "sm8550");
   const auto cpu = value_of(runtime::open_cpu_engine({}));

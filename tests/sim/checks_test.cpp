@@ -13,7 +13,7 @@ namespace {
 
 enum Engines : uint8_t { kNative = 1, kEmulator = 2, kBoth = 3 };
 
-struct Mistake {
+struct Case {
   const char* scenario;
   Engines caught_by;
   const char* message;
@@ -21,7 +21,7 @@ struct Mistake {
   const char* faults = "";
 };
 
-constexpr Mistake kMistakes[] = {
+constexpr Case kCases[] = {
     {"dma_after_store", kBoth, "DMA reads a line that is dirty"},
     {"dma_after_vector_store", kBoth, "DMA reads a line that is dirty"},
     {"dma_after_memcpy", kBoth, "DMA reads a line that is dirty"},
@@ -72,14 +72,14 @@ constexpr Mistake kMistakes[] = {
 };
 
 void expect_all_caught(Engines engine) {
-  for (const Mistake& mistake : kMistakes) {
-    if ((mistake.caught_by & engine) == 0) continue;
+  for (const Case& row : kCases) {
+    if ((row.caught_by & engine) == 0) continue;
     for (const bool broken : {false, true}) {
-      SCOPED_TRACE(std::string(mistake.scenario) + (broken ? ", broken" : ", correct"));
-      Device device({mistake.faults, engine == kEmulator});
+      SCOPED_TRACE(std::string(row.scenario) + (broken ? ", broken" : ", correct"));
+      Device device({row.faults, engine == kEmulator});
       ASSERT_EQ(device.open_error, 0) << violation();
-      EXPECT_EQ(device.play(mistake.scenario, broken, mistake.argument) != 0, broken) << violation();
-      if (broken) EXPECT_VIOLATION(mistake.message);
+      EXPECT_EQ(device.run(row.scenario, broken, row.argument) != 0, broken) << violation();
+      if (broken) EXPECT_VIOLATION(row.message);
     }
   }
 }
@@ -88,25 +88,25 @@ TEST(Checks, NativeCatchesEachMistake) { expect_all_caught(kNative); }
 
 TEST(Checks, TheEmulatorCatchesEachMistake) { expect_all_caught(kEmulator); }
 
-TEST(Checks, SabotageTripsCorrectCode) {
-  for (const Mistake& sabotage : {Mistake{"dma_after_store", kBoth, "dirty", 0, "drop-flush"},
-                                  {"load_after_dma", kBoth, "stale", 0, "drop-invalidate"},
-                                  {"load_during_dma", kBoth, "a wait is missing", 0, "drop-dma-wait"},
-                                  {"hmx_unpowered", kBoth, "without a power vote", 0, "drop-power"}}) {
+TEST(Checks, ADroppedStepFailsCorrectCode) {
+  for (const Case& row : {Case{"dma_after_store", kBoth, "dirty", 0, "drop-flush"},
+                          {"load_after_dma", kBoth, "stale", 0, "drop-invalidate"},
+                          {"load_during_dma", kBoth, "a wait is missing", 0, "drop-dma-wait"},
+                          {"hmx_unpowered", kBoth, "without a power vote", 0, "drop-power"}}) {
     for (const bool emulated : {false, true}) {
-      Device device({sabotage.faults, emulated});
-      EXPECT_NE(device.play(sabotage.scenario), 0) << sabotage.faults;
-      EXPECT_VIOLATION(sabotage.message);
+      Device device({row.faults, emulated});
+      EXPECT_NE(device.run(row.scenario), 0) << row.faults;
+      EXPECT_VIOLATION(row.message);
     }
   }
 }
 
 TEST(Checks, AViolationOutlivesItsSession) {
   Device device;
-  EXPECT_NE(device.play("released_vtcm", true), 0);
+  EXPECT_NE(device.run("released_vtcm", true), 0);
   device.close();
   ASSERT_EQ(device.open(), 0);
-  EXPECT_EQ(device.play("released_vtcm"), 0);
+  EXPECT_EQ(device.run("released_vtcm"), 0);
   EXPECT_VIOLATION("after it was released");
 }
 
@@ -115,26 +115,26 @@ TEST(HostCache, TheDspMustNotReadWhatTheHostHasNotFlushed) {
     Device device;
     device.words[0] = 42;
     device.flush();
-    ASSERT_EQ(device.play(scenario), 0);
+    ASSERT_EQ(device.run(scenario), 0);
     EXPECT_EQ(device.result, 42U);
     device.words[0] = 43;
-    EXPECT_NE(device.play(scenario), 0);
+    EXPECT_NE(device.run(scenario), 0);
     EXPECT_VIOLATION("the host wrote and has not flushed");
   }
 }
 
 TEST(HostCache, TheDspMustInvalidateWhatTheHostWrote) {
   Device device;
-  ASSERT_EQ(device.play("load"), 0);
+  ASSERT_EQ(device.run("load"), 0);
   device.words[0] = 43;
   device.flush();
-  EXPECT_NE(device.play("load", true), 0);
+  EXPECT_NE(device.run("load", true), 0);
   EXPECT_VIOLATION("stale cache line");
 }
 
 TEST(HostCache, ResultsShowOnlyOnceInvalidated) {
   Device device;
-  ASSERT_EQ(device.play("store", false, 42), 0);
+  ASSERT_EQ(device.run("store", false, 42), 0);
   EXPECT_NE(device.words[0], 42U);
   device.flush();  // of clean lines, which changes nothing
   device.invalidate();
@@ -145,23 +145,23 @@ TEST(HostCache, ResultsShowOnlyOnceInvalidated) {
 
 TEST(HostCache, TheHostMustNotReadWhatTheDspHasNotFlushed) {
   Device device;
-  ASSERT_EQ(device.play("store", true, 42), 0);
+  ASSERT_EQ(device.run("store", true, 42), 0);
   device.invalidate();
   EXPECT_VIOLATION("dirty in the DSP's cache");
 }
 
-TEST(HostCache, AWholeLineMayBeOverwrittenStale) {
+TEST(HostCache, AWholeStaleLineMayBeOverwritten) {
   Device device;
-  ASSERT_EQ(device.play("store", false, 42), 0);
+  ASSERT_EQ(device.run("store", false, 42), 0);
   std::fill_n(device.words, 16, 0);
   device.flush();
-  ASSERT_EQ(device.play("load"), 0);
+  ASSERT_EQ(device.run("load"), 0);
   EXPECT_EQ(device.result, 0U);
 }
 
-TEST(HostCache, PartOfALineMayNot) {
+TEST(HostCache, PartOfAStaleLineMayNotBeOverwritten) {
   Device device;
-  ASSERT_EQ(device.play("store", false, 42), 0);
+  ASSERT_EQ(device.run("store", false, 42), 0);
   device.words[1] = 1;
   device.flush();
   EXPECT_VIOLATION("wrote part of a line");
@@ -170,7 +170,7 @@ TEST(HostCache, PartOfALineMayNot) {
 TEST(DriverChecks, CallsMustComeInOrder) {
   {
     Device device;
-    ASSERT_EQ(device.play("load"), 0);
+    ASSERT_EQ(device.run("load"), 0);
     EXPECT_NE(fastrpc_munmap(kDomain, rpcmem_to_fd(device.words), device.words, kBufferBytes), 0);
     EXPECT_VIOLATION("the DSP still has mapped");
   }
@@ -181,13 +181,13 @@ TEST(DriverChecks, CallsMustComeInOrder) {
   }
   {
     Device device;
-    EXPECT_NE(device.play("map_another", false, 999), 0);
+    EXPECT_NE(device.run("map_another", false, 999), 0);
     EXPECT_VIOLATION("has not passed to fastrpc_mmap");
   }
   Device device;
   const uint64_t handle = device.handle;
   device.close();
-  EXPECT_NE(remote_handle64_invoke(handle, kOrderScalars, nullptr), 0);
+  EXPECT_NE(remote_handle64_invoke(handle, kRequestScalars, nullptr), 0);
   EXPECT_VIOLATION("not open");
 }
 

@@ -16,7 +16,7 @@ namespace {
 
 double cycles(const char* chip, const char* scenario, uint64_t argument = 0) {
   Device device({.emulated = true, .chip = chip});
-  EXPECT_EQ(device.play(scenario, false, argument), 0) << violation();
+  EXPECT_EQ(device.run(scenario, false, argument), 0) << violation();
   return device.result;
 }
 
@@ -101,7 +101,7 @@ TEST(Clock, Mapping) {
   void* buffer = rpcmem_alloc(25, 1, kBytes);
   ASSERT_EQ(fastrpc_mmap(kDomain, rpcmem_to_fd(buffer), buffer, 0, kBytes, 3), 0);
   for (const bool unmaps : {false, true}) {
-    ASSERT_EQ(device.play("time_mapping", unmaps, rpcmem_to_fd(buffer)), 0) << violation();
+    ASSERT_EQ(device.run("time_mapping", unmaps, rpcmem_to_fd(buffer)), 0) << violation();
     expect_near(unmaps ? "us to unmap a GiB" : "us to map a GiB",
                 1.0 * device.result / find_chip("sm8750")->clock_mhz.value, unmaps ? 35 : 17);
   }
@@ -117,11 +117,11 @@ TEST(Clock, ARoundTrip) {
     return static_cast<double>(counters[count - 1].value);
   };
   Device device({.emulated = true});
-  ASSERT_EQ(device.play("load"), 0);
+  ASSERT_EQ(device.run("load"), 0);
   EXPECT_EQ(microseconds(), 0) << "time before the first batch of model work is left out";
-  ASSERT_EQ(device.play("batch"), 0);
+  ASSERT_EQ(device.run("batch"), 0);
   const double before = microseconds();
-  for (int i = 0; i < 10; ++i) ASSERT_EQ(device.play("load"), 0);
+  for (int i = 0; i < 10; ++i) ASSERT_EQ(device.run("load"), 0);
   expect_near("us a round trip", (microseconds() - before) / 10, 83, 348);
 }
 

@@ -20,13 +20,13 @@ bool install_libraries() {
 
 }  // namespace
 
-Device::Device(Setting setting) : setting_(std::move(setting)) {
+Device::Device(DeviceOptions options) : options_(std::move(options)) {
   static const bool installed = install_libraries();
   EXPECT_TRUE(installed);
   hexatile_sim_reset();
-  const sim::Config config{setting_.chip.c_str(), setting_.faults.c_str(),
-                           setting_.emulated ? sim::Engine::kEmulator : sim::Engine::kNative,
-                           setting_.emulated ? nullptr : HEXATILE_SCENARIOS "/scenarios-native"};
+  const sim::Config config{options_.chip.c_str(), options_.faults.c_str(),
+                           options_.emulated ? sim::Engine::kEmulator : sim::Engine::kNative,
+                           options_.emulated ? nullptr : HEXATILE_SCENARIOS "/scenarios-native"};
   EXPECT_STREQ(hexatile_sim_configure(&config), nullptr);
   words = static_cast<uint32_t*>(rpcmem_alloc(25, 1, kBufferBytes));
   open_error = open();
@@ -38,10 +38,10 @@ Device::~Device() {
 }
 
 int Device::open() {
-  std::array<int, 2> allow{kDomain, setting_.allow_unsigned ? 1 : 0};
+  std::array<int, 2> allow{kDomain, options_.allow_unsigned ? 1 : 0};
   remote_session_control(2, allow.data(), sizeof(allow));
   const std::string uri =
-      "file:///" + setting_.library + "?hexatile_skel_handle_invoke&_modver=1.0&_dom=cdsp";
+      "file:///" + options_.library + "?hexatile_skel_handle_invoke&_modver=1.0&_dom=cdsp";
   const int error = remote_handle64_open(uri.c_str(), &handle);
   return error != 0 ? error : fastrpc_mmap(kDomain, rpcmem_to_fd(words), words, 0, kBufferBytes, 3);
 }
@@ -50,11 +50,11 @@ void Device::close() {
   if (handle != 0) EXPECT_EQ(remote_handle64_close(std::exchange(handle, 0)), 0);
 }
 
-int Device::play(const std::string& scenario, bool broken, uint64_t argument) {
-  Order order{.fd = rpcmem_to_fd(words), .broken = broken ? 1U : 0U, .argument = argument};
-  scenario.copy(order.scenario.data(), order.scenario.size() - 1);
-  std::array<RemoteArgument, 2> arguments{{{&order, sizeof(order)}, {&result, sizeof(result)}}};
-  return remote_handle64_invoke(handle, kOrderScalars, arguments.data());
+int Device::run(const std::string& scenario, bool broken, uint64_t argument) {
+  Request request{.fd = rpcmem_to_fd(words), .broken = broken ? 1U : 0U, .argument = argument};
+  scenario.copy(request.scenario.data(), request.scenario.size() - 1);
+  std::array<RemoteArgument, 2> arguments{{{&request, sizeof(request)}, {&result, sizeof(result)}}};
+  return remote_handle64_invoke(handle, kRequestScalars, arguments.data());
 }
 
 std::string violation() {
@@ -62,8 +62,8 @@ std::string violation() {
   return rule != nullptr ? rule : "";
 }
 
-sim::Census census() {
-  sim::Census counts{};
+sim::Statistics statistics() {
+  sim::Statistics counts{};
   hexatile_sim_census(&counts);
   return counts;
 }

@@ -36,7 +36,7 @@ namespace hexatile::test {
 inline constexpr int kDomain = 3;
 inline constexpr int kProcessDied = static_cast<int>(0x8000040D);
 
-struct Setting {
+struct DeviceOptions {
   std::string faults;
   bool emulated = false;
   std::string chip = "sm8550";
@@ -47,7 +47,7 @@ struct Setting {
 // A freshly configured simulator, with a session of the scenarios' program and one mapped buffer.
 class Device {
  public:
-  explicit Device(Setting setting = {});
+  explicit Device(DeviceOptions options = {});
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
@@ -55,7 +55,7 @@ class Device {
   int open();
   void close();
   // Returns the call's error. What the scenario returns goes to `result`.
-  int play(const std::string& scenario, bool broken = false, uint64_t argument = 0);
+  int run(const std::string& scenario, bool broken = false, uint64_t argument = 0);
 
   void flush() const { hexatile_sim_host_cache(words, kBufferBytes, sim::kHostFlush); }
   void invalidate() const { hexatile_sim_host_cache(words, kBufferBytes, sim::kHostInvalidate); }
@@ -66,11 +66,11 @@ class Device {
   uint32_t result = 0;
 
  private:
-  Setting setting_;
+  DeviceOptions options_;
 };
 
 // Empty if there is none.
 std::string violation();
-sim::Census census();
+sim::Statistics statistics();
 
 }  // namespace hexatile::test

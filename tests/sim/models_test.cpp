@@ -85,13 +85,13 @@ TEST(Driver, LimitsBuffersAndAddressSpace) {
     if (!fits) EXPECT_EQ(rpcmem_alloc(25, 1, kBufferBytes + 1), nullptr);
     void* other = rpcmem_alloc(25, 1, kBufferBytes);
     ASSERT_EQ(fastrpc_mmap(kDomain, rpcmem_to_fd(other), other, 0, kBufferBytes, 3), 0);
-    ASSERT_EQ(device.play("map_another", false, rpcmem_to_fd(other)), 0);
+    ASSERT_EQ(device.run("map_another", false, rpcmem_to_fd(other)), 0);
     EXPECT_EQ(device.result, fits ? 1U : 0U);
-    EXPECT_EQ(census().dsp_mappings, fits ? 2U : 1U);
+    EXPECT_EQ(statistics().dsp_mappings, fits ? 2U : 1U);
     device.close();
     rpcmem_free(other);
   }
-  const sim::Census left = census();
+  const sim::Statistics left = statistics();
   EXPECT_EQ(
       left.handles + left.processes + left.buffers + left.mappings + left.dsp_mappings + left.violations, 0U);
 }
@@ -114,7 +114,7 @@ uint32_t use_queue(Device& device) {
   uint32_t word = 2;
   std::array<uint32_t, 6> buffer{static_cast<uint32_t>(rpcmem_to_fd(device.words)), 4, 0, 0x90};
   EXPECT_EQ(dspqueue_write(queue, 0, 1, buffer.data(), 4, &word, 0), 0);
-  EXPECT_EQ(device.play("echo", false, id), 0) << violation();
+  EXPECT_EQ(device.run("echo", false, id), 0) << violation();
   EXPECT_EQ(dspqueue_read(queue, nullptr, 1, nullptr, buffer.data(), 4, nullptr, &word, 1000),
             device.result == 0 ? 0 : 0x0C);
   EXPECT_EQ(word, device.result == 0 ? 42U : 2U);
@@ -134,9 +134,9 @@ TEST(Driver, CarriesPacketsUnlessAFaultStopsThem) {
 }
 
 TEST(Power, RefusalsFollowTheChipAndTheFaults) {
-  const auto accepts = [](const Setting& setting, uint64_t type) {
-    Device device(setting);
-    return device.play("power_request", false, type) == 0 && device.result == 0;
+  const auto accepts = [](const DeviceOptions& options, uint64_t type) {
+    Device device(options);
+    return device.run("power_request", false, type) == 0 && device.result == 0;
   };
   EXPECT_FALSE(accepts({}, 14));
   EXPECT_TRUE(accepts({.chip = "sm8650"}, 14));
@@ -145,15 +145,15 @@ TEST(Power, RefusalsFollowTheChipAndTheFaults) {
   EXPECT_FALSE(accepts({"refuse-power"}, 2));
 }
 
-TEST(Crashes, LoseDirtyLinesAndStrikeOnce) {
+TEST(Crashes, LoseDirtyLinesAndHappenOnce) {
   Device device({"die-in-command=2"});
-  EXPECT_EQ(device.play("batch", false, 5), kProcessDied);
+  EXPECT_EQ(device.run("batch", false, 5), kProcessDied);
   device.invalidate();
   EXPECT_EQ(device.words[0], 3U);
   EXPECT_EQ(device.words[32], 0U);
   device.close();
   ASSERT_EQ(device.open(), 0);
-  EXPECT_EQ(device.play("batch", false, 5), 0);
+  EXPECT_EQ(device.run("batch", false, 5), 0);
   EXPECT_EQ(violation(), "");
 }
 
@@ -161,8 +161,8 @@ TEST(Crashes, CountBatchesAndMayRepeat) {
   for (const bool emulated : kEngines) {
     Device device({"die-after=1,repeat", emulated});
     for (int session = 0; session < 2; ++session) {
-      EXPECT_EQ(device.play("batch", false, 2), 0);
-      EXPECT_EQ(device.play("batch", false, 2), kProcessDied);
+      EXPECT_EQ(device.run("batch", false, 2), 0);
+      EXPECT_EQ(device.run("batch", false, 2), kProcessDied);
       device.close();
       ASSERT_EQ(device.open(), 0);
     }
@@ -172,14 +172,14 @@ TEST(Crashes, CountBatchesAndMayRepeat) {
 TEST(Crashes, AHangEndsOnlyWithAKill) {
   Device device({"hang-after=0"});
   std::thread killer([] {
-    while (census().flushed_bytes == 0) std::this_thread::yield();
+    while (statistics().flushed_bytes == 0) std::this_thread::yield();
     int domain = kDomain;
     EXPECT_EQ(remote_session_control(6, &domain, sizeof(domain)), 0x14);
     EXPECT_EQ(remote_session_control(9, &domain, sizeof(domain)), 0);
   });
-  EXPECT_EQ(device.play("batch", false, 1), kProcessDied);
+  EXPECT_EQ(device.run("batch", false, 1), kProcessDied);
   killer.join();
-  EXPECT_EQ(census().processes + census().violations, 0U);
+  EXPECT_EQ(statistics().processes + statistics().violations, 0U);
 }
 
 TEST(Process, DiesWithItsHost) {
@@ -195,21 +195,21 @@ TEST(Process, DiesWithItsHost) {
   }
 }
 
-TEST(Process, NapsWhileItsThreadsOnlySpin) {
-  const auto naps = [] {
+TEST(Process, SleepsWhileItsThreadsOnlySpin) {
+  const auto sleeps = [] {
     rusage usage{};
     getrusage(RUSAGE_CHILDREN, &usage);
     return usage.ru_nvcsw;
   };
-  const long before = naps();
-  EXPECT_EQ(Device().play("spin", false, 300'000), 0);
-  EXPECT_GT(naps() - before, 10);
+  const long before = sleeps();
+  EXPECT_EQ(Device().run("spin", false, 300'000), 0);
+  EXPECT_GT(sleeps() - before, 10);
 }
 
 TEST(Dma, SeedsGiveDifferentOrdersThatRepeat) {
   const auto order = [](int seed) {
     Device device({"seed=" + std::to_string(seed)});
-    EXPECT_EQ(device.play("completion_order"), 0);
+    EXPECT_EQ(device.run("completion_order"), 0);
     return device.result;
   };
   std::set<uint32_t> orders;
@@ -227,12 +227,12 @@ TEST(Dma, MovesRowsWithEitherDescriptor) {
       auto* bytes = reinterpret_cast<uint8_t*>(device.words);
       for (uint32_t i = 0; i < kBufferBytes / 2; ++i) bytes[i] = i % 251;
       device.flush();
-      ASSERT_EQ(device.play("gather_rows"), 0) << violation();
+      ASSERT_EQ(device.run("gather_rows"), 0) << violation();
       device.invalidate();
       for (uint32_t i = 0; i < 30000; ++i)
         ASSERT_EQ(bytes[kBufferBytes / 2 + i], (3 + i / 100 * 333 + i % 100) % 251);
-      EXPECT_EQ(census().dma_read_bytes, 30000U);
-      EXPECT_EQ(census().dma_written_bytes, 30000U);
+      EXPECT_EQ(statistics().dma_read_bytes, 30000U);
+      EXPECT_EQ(statistics().dma_written_bytes, 30000U);
     }
   }
 }
@@ -244,9 +244,9 @@ struct Column {
 };
 
 // Small integers, so that every sum is exact and the result must match to the bit.
-void expect_product(const Setting& setting, const Column& column, uint64_t control = 0) {
+void expect_product(const DeviceOptions& options, const Column& column, uint64_t control = 0) {
   constexpr uint32_t kDepth = kProductTiles * 32;
-  Device device(setting);
+  Device device(options);
   auto* halves = reinterpret_cast<uint16_t*>(device.words);
   std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::generate_n(halves, kBiasOffset / 2,
@@ -254,9 +254,9 @@ void expect_product(const Setting& setting, const Column& column, uint64_t contr
   std::fill_n(device.words + kBiasOffset / 4, 32, column.low);
   std::fill_n(device.words + kBiasOffset / 4 + 32, 32, column.high);
   device.flush();
-  ASSERT_EQ(device.play("hmx_product", false, control), 0) << violation();
+  ASSERT_EQ(device.run("hmx_product", false, control), 0) << violation();
   device.invalidate();
-  EXPECT_EQ(census().hmx_tile_operations, kProductTiles);
+  EXPECT_EQ(statistics().hmx_tile_operations, kProductTiles);
   for (uint32_t m = 0; m < 32; ++m) {
     for (uint32_t n = 0; n < 32; ++n) {
       double sum = 0;

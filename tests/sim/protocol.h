@@ -7,10 +7,10 @@
 namespace hexatile::test {
 
 inline constexpr uint32_t kBufferBytes = 256 * 1024;
-inline constexpr uint32_t kOrderScalars = 0x02010100;  // method 2: an Order in, a uint32_t out
-inline constexpr uint32_t kCopyScalars = 0x03010100;   // method 3: copies its input to its output
+inline constexpr uint32_t kRequestScalars = 0x02010100;  // method 2: a Request in, a uint32_t out
+inline constexpr uint32_t kCopyScalars = 0x03010100;     // method 3: copies its input to its output
 
-struct Order {
+struct Request {
   std::array<char, 40> scenario;
   int32_t fd;       // a buffer of kBufferBytes
   uint32_t broken;  // 1 to make the scenario's mistake, 0 to do it properly

@@ -16,7 +16,7 @@
 namespace hexatile::sim::emulator {
 namespace {
 
-using namespace platform::model;
+using namespace units;
 
 constexpr int kCannotRun = 125;
 constexpr uint32_t kStackBytes = 8 * kMiB;
@@ -25,7 +25,7 @@ enum SystemCall : uint32_t { kRead = 63, kWrite = 64, kExit = 93, kExitGroup = 9
 
 const Chip* chip = nullptr;
 
-[[noreturn]] void give_up(const std::string& reason) {
+[[noreturn]] void fatal(const std::string& reason) {
   std::fprintf(stderr, "hexatile-emulate: %s\n", reason.c_str());
   os::exit(kCannotRun);
 }
@@ -33,8 +33,8 @@ const Chip* chip = nullptr;
 // Linux's initial stack: argc, the arguments, no variables and no auxiliary values.
 void prepare_stack(const std::vector<std::string>& arguments) {
   std::byte* guard = os::reserve(os::kPageBytes + kStackBytes);
-  if (guard == nullptr || !os::back(guard + os::kPageBytes, kStackBytes))
-    give_up("there is no room for the stack");
+  if (guard == nullptr || !os::commit(guard + os::kPageBytes, kStackBytes))
+    fatal("there is no room for the stack");
   Cpu& cpu = running_cpu();
   use_stack(address_of(guard) + os::kPageBytes, kStackBytes);
   cpu.stack_limit = 0;  // the program may move to a stack of its own
@@ -53,17 +53,17 @@ void prepare_stack(const std::vector<std::string>& arguments) {
 [[noreturn]] void run(const std::vector<std::string>& arguments) {
   static Report last_report;
   report = &last_report;
-  on_failure = [] { give_up(report->violation.data()); };
+  on_failure = [] { fatal(report->violation.data()); };
   os::start(
       [](uintptr_t address) { fail("a load or store at {}, which is unmapped", {pointer_to(address)}); });
   if (const std::string problem = program().load_executable(arguments[0]); !problem.empty())
-    give_up("cannot load " + arguments[0] + ": " + problem);
+    fatal("cannot load " + arguments[0] + ": " + problem);
   setup.chip_version = chip->version;
   start(*chip);
   set_hvx_lock(true);
   prepare_stack(arguments);
   call(program().entry(), {});
-  give_up("the program returned from its entry point instead of calling exit");
+  fatal("the program returned from its entry point instead of calling exit");
 }
 
 }  // namespace
@@ -105,8 +105,8 @@ int main(int argc, char** argv) try {
   }
   sim::emulator::chip = find_chip(chip);
   if (sim::emulator::chip == nullptr)
-    sim::emulator::give_up("--chip is '" + chip + "', but must be one of " + chip_names());
+    sim::emulator::fatal("--chip is '" + chip + "', but must be one of " + chip_names());
   sim::emulator::run(arguments);
 } catch (const std::exception& error) {
-  hexatile::sim::emulator::give_up(error.what());
+  hexatile::sim::emulator::fatal(error.what());
 }

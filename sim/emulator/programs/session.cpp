@@ -1,5 +1,5 @@
-// hexatile-sim-emulator LIBRARY [TRACE]: a simulated session that runs a DSP library as it ships. It stands
-// between the library's 32-bit calling convention and the firmware stand-in's.
+// hexatile-sim-emulator LIBRARY [TRACE]: a simulated session that runs a DSP library as it ships. It
+// translates between the library's 32-bit calling convention and the firmware stand-in's.
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -15,7 +15,7 @@ namespace hexatile::sim::emulator {
 namespace {
 
 using namespace platform;
-using namespace platform::model;
+using namespace units;
 
 constexpr uint32_t kRegisterArguments = 6;
 constexpr const char* kEntryPoint = "hexatile_skel_handle_invoke";
@@ -67,13 +67,14 @@ uint32_t context_of(const void* closure) { return static_cast<uint32_t>(address_
 // The firmware's own threads get a guest stack when they first call the library.
 void use_firmware_stack() {
   static std::array<uint32_t, kMaxThreads> stacks;
-  constexpr uint32_t kLargest = 8 * kMiB;
+  constexpr uint32_t kMaxStackBytes = 8 * kMiB;
   uint32_t& stack = stacks[running().index];
   if (stack == 0) {
-    stack = address_of(os::reserve(kLargest));
-    if (stack == 0 || !os::back(pointer_to(stack), kLargest)) fail("the simulator has no room for a stack");
+    stack = address_of(os::reserve(kMaxStackBytes));
+    if (stack == 0 || !os::commit(pointer_to(stack), kMaxStackBytes))
+      fail("the simulator has no room for a stack");
   }
-  use_stack(stack, std::min(running().declared_stack_bytes, kLargest));
+  use_stack(stack, std::min(running().declared_stack_bytes, kMaxStackBytes));
 }
 
 int create_thread(uint32_t* id, uint32_t attributes, uint32_t entry, uint32_t context) {
@@ -116,7 +117,7 @@ int import_queue(uint32_t id_low, uint32_t id_high, uint32_t on_packet, uint32_t
 }
 
 void sleep_for(uint32_t low, uint32_t high) { qurt_sleep(uint64_t{high} << 32 | low); }
-void log_nothing() { HAP_debug_v2(0, "", 0, "%s", ""); }
+void discard_log() { HAP_debug_v2(0, "", 0, "%s", ""); }
 
 uint32_t resolve(const std::string& name) {
 #define HEXATILE_IMPORT(function) \
@@ -129,7 +130,7 @@ uint32_t resolve(const std::string& name) {
       {"compute_resource_attr_get_vtcm_ptr_v2", thunk<get_vtcm>},
       {"compute_resource_attr_set_release_callback", thunk<set_release_callback>},
       {"dspqueue_import", thunk<import_queue>},
-      {"HAP_debug_v2", thunk<log_nothing>},
+      {"HAP_debug_v2", thunk<discard_log>},
       HEXATILE_IMPORT(qurt_thread_join),
       HEXATILE_IMPORT(qurt_thread_exit),
       HEXATILE_IMPORT(qurt_futex_wait),

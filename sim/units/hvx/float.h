@@ -7,8 +7,6 @@
 // platform/hexagon/hvx_float.h in software. That file documents these functions.
 namespace hexatile::hvx {
 
-namespace model {
-
 // A register that holds qfloats of `LaneBits` bits.
 template <uint32_t LaneBits>
 struct Qfloats {
@@ -16,10 +14,8 @@ struct Qfloats {
   Vector hidden;  // v79's extra bits of each lane: see Qfloat::hidden_bits()
 };
 
-}  // namespace model
-
-using Qf32 = model::Qfloats<32>;
-using Qf16 = model::Qfloats<16>;
+using Qf32 = Qfloats<32>;
+using Qf16 = Qfloats<16>;
 struct Qf32Pair {
   Qf32 even;
   Qf32 odd;

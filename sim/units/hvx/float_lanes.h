@@ -8,7 +8,7 @@
 #include "sim/units/hvx/qfloat.h"
 
 // Loops that apply qfloat.h to every lane of a register.
-namespace hexatile::hvx::model {
+namespace hexatile::sim::hvx {
 
 template <class Format>
 inline constexpr uint32_t kLanes = kVectorBytes / sizeof(typename Format::Bits);
@@ -52,7 +52,7 @@ Number number_at(const Operand& operand, uint32_t lane) {
 }
 
 template <class Body>
-[[gnu::flatten]] auto in_this_generation(Body body) {
+[[gnu::flatten]] auto dispatch_on_version(Body body) {
   return version() >= 79 ? body.template operator()<true>() : body.template operator()<false>();
 }
 
@@ -60,7 +60,7 @@ enum class Operation : uint8_t { kAdd, kSubtract, kMultiply };
 
 template <class Format, Operation Op, class A, class B>
 Register<Format> calculate(const A& a, const B& b) {
-  return in_this_generation([&]<bool Exact>() {
+  return dispatch_on_version([&]<bool Exact>() {
     return make_register<Format, Exact>([&](uint32_t i) {
       const Number x = number_at<Format, Exact>(a, i);
       const Number y = number_at<Format, Exact>(b, i);
@@ -73,7 +73,7 @@ Register<Format> calculate(const A& a, const B& b) {
 
 template <class Format>
 Vector convert(const Register<Format>& value) {
-  return in_this_generation([&]<bool Exact>() {
+  return dispatch_on_version([&]<bool Exact>() {
     return make_vector<Format>(
         [&](uint32_t i) { return Qfloat<Format, Exact>::to_ieee(number_at<Format, Exact>(value, i)); });
   });
@@ -81,18 +81,17 @@ Vector convert(const Register<Format>& value) {
 
 // An integer that orders as the float does.
 template <class Format>
-int32_t rank(uint32_t bits) {
+int32_t sort_key(uint32_t bits) {
   const auto word = static_cast<int32_t>(bits << (32 - 8 * sizeof(typename Format::Bits)));
   return word < 0 ? word ^ INT32_MAX : word;
 }
 
 template <class Format, class Choose>
-Vector by_order(const Vector& a, const Vector& b, Choose choose) {
-  count(Resource::kAlu);
+Vector compare_and_choose(const Vector& a, const Vector& b, Choose choose) {
   return make_vector<Format>([&](uint32_t i) {
     const uint32_t x = bits_at<Format>(a, i);
     const uint32_t y = bits_at<Format>(b, i);
-    return choose(rank<Format>(x) > rank<Format>(y), x, y);
+    return choose(sort_key<Format>(x) > sort_key<Format>(y), x, y);
   });
 }
 inline constexpr auto kLarger = [](bool greater, uint32_t x, uint32_t y) { return greater ? x : y; };
@@ -104,7 +103,7 @@ inline constexpr auto kMask = [](bool greater, uint32_t /*x*/, uint32_t /*y*/) {
 // The products of the even and of the odd lanes of two registers of halves or qf16.
 template <class A, class B>
 Qf32Pair widening_product(const A& a, const B& b) {
-  return in_this_generation([&]<bool Exact>() {
+  return dispatch_on_version([&]<bool Exact>() {
     const auto products = [&](uint32_t shift) {
       const auto half_at = [&]<class Operand>(const Operand& operand, uint32_t lane) {
         const auto field = [&](const Vector& vector) {
@@ -123,4 +122,4 @@ Qf32Pair widening_product(const A& a, const B& b) {
   });
 }
 
-}  // namespace hexatile::hvx::model
+}  // namespace hexatile::sim::hvx

@@ -2,11 +2,11 @@
 
 #include "sim/units/hvx/lanes.h"
 
-namespace hexatile::hvx::model {
+namespace hexatile::sim::hvx {
 
-Interval next_run(const Predicate& chosen, uint32_t from) {
+Interval next_run(const Predicate& mask, uint32_t from) {
   const auto find = [&](uint32_t start, int wanted) {
-    const u8* bytes = chosen.mask.bytes.data();
+    const u8* bytes = mask.mask.bytes.data();
     const void* found = std::memchr(bytes + start, wanted, kVectorBytes - start);
     return found != nullptr ? static_cast<uint32_t>(static_cast<const u8*>(found) - bytes) : kVectorBytes;
   };
@@ -16,13 +16,10 @@ Interval next_run(const Predicate& chosen, uint32_t from) {
 
 inline namespace intrinsics {
 
-#define HEXATILE_HVX(Result, name, shape, resource, ...)   \
-  [[gnu::flatten]] Result Q6_##name HEXATILE_HVX_##shape { \
-    count(Resource::resource);                             \
-    return __VA_ARGS__;                                    \
-  }
+#define HEXATILE_HVX(Result, name, shape, resource, ...) \
+  [[gnu::flatten]] Result Q6_##name HEXATILE_HVX_##shape { return __VA_ARGS__; }
 #include "sim/units/hvx/integer.inc"
 #undef HEXATILE_HVX
 
 }  // namespace intrinsics
-}  // namespace hexatile::hvx::model
+}  // namespace hexatile::sim::hvx

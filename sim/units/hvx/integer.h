@@ -20,27 +20,26 @@ struct Predicate {
   Vector mask;  // each byte is 0 or 255
 };
 
-namespace model {
+}  // namespace hexatile::hvx
+
+namespace hexatile::sim::hvx {
+
+using namespace hexatile::hvx;
 
 // Memory accesses are inline, so that the simulator and the sanitizers see them.
-inline Vector read(const void* from, Resource resource) {
-  count(resource);
+inline Vector read(const void* from) {
   Vector value;
   __builtin_memcpy(&value, from, sizeof(value));
   return value;
 }
 
-inline void write(void* to, const Vector& value, Resource resource) {
-  count(resource);
-  __builtin_memcpy(to, &value, sizeof(value));
-}
+inline void write(void* to, const Vector& value) { __builtin_memcpy(to, &value, sizeof(value)); }
 
-// The next run of chosen bytes, at or after `from`. It is empty when there is none.
-Interval next_run(const Predicate& chosen, uint32_t from);
+// The next run of bytes that the mask selects, at or after `from`. It is empty when there is none.
+Interval next_run(const Predicate& mask, uint32_t from);
 
-inline void write_if(const Predicate& chosen, void* to, const Vector& value) {
-  count(Resource::kStore);
-  for (Interval run = next_run(chosen, 0); run.size() != 0; run = next_run(chosen, run.end)) {
+inline void write_if(const Predicate& mask, void* to, const Vector& value) {
+  for (Interval run = next_run(mask, 0); run.size() != 0; run = next_run(mask, run.end)) {
     __builtin_memcpy(static_cast<uint8_t*>(to) + run.begin, &value.bytes[run.begin], run.size());
   }
 }
@@ -49,8 +48,7 @@ using V = const Vector&;
 using W = const Pair&;
 using Q = const Predicate&;
 
-}  // namespace model
-}  // namespace hexatile::hvx
+}  // namespace hexatile::sim::hvx
 
 // Parameter lists, named as the intrinsics' suffixes are.
 #define HEXATILE_HVX_NONE ()
@@ -83,7 +81,7 @@ using Q = const Predicate&;
 #define HEXATILE_HVX_QVV (Q q, V a, V b)
 #define HEXATILE_HVX_VQR (V a, Q q, int32_t r)
 
-namespace hexatile::hvx::model {
+namespace hexatile::sim::hvx {
 inline namespace intrinsics {
 
 #define HEXATILE_HVX(Result, name, shape, resource, ...) Result Q6_##name HEXATILE_HVX_##shape
@@ -95,7 +93,7 @@ inline Vector Q6_V_hi_W(W w) { return w.high; }
 inline Pair Q6_W_vcombine_VV(V high, V low) { return {low, high}; }
 
 }  // namespace intrinsics
-}  // namespace hexatile::hvx::model
+}  // namespace hexatile::sim::hvx
 
 // On Hexagon the intrinsics are macros, which every namespace sees.
-using namespace hexatile::hvx::model::intrinsics;
+using namespace hexatile::sim::hvx::intrinsics;

@@ -3,7 +3,7 @@
 // derives an accumulating form that has no row; a kernel that uses one needs the row for the native engine.
 // clang-format off
 
-// Constants. Compilers hoist them out of loops, so they are not counted.
+// Constants.
 HEXATILE_HVX(Vector, V_vzero, NONE, kNone, Vector{});
 HEXATILE_HVX(Vector, V_vsplat_R, R, kNone, splat<i32>(r));
 HEXATILE_HVX(Vector, Vh_vsplat_R, R, kNone, splat<i16>(r));

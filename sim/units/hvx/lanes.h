@@ -16,7 +16,7 @@
 #endif
 
 // The arithmetic that integer.inc is written in: loops over lanes, which the compiler vectorises.
-namespace hexatile::hvx::model {
+namespace hexatile::sim::hvx {
 
 using i8 = int8_t;
 using u8 = uint8_t;
@@ -507,4 +507,4 @@ inline Pair multiply6(W values, W factors, int phase, bool vertical) {
   return {filter(start, phase % 2 - 1), filter(start, phase % 2)};
 }
 
-}  // namespace hexatile::hvx::model
+}  // namespace hexatile::sim::hvx

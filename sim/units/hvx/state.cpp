@@ -2,22 +2,20 @@
 
 #include <cstdio>
 
-namespace hexatile::hvx::model {
+namespace hexatile::sim::hvx {
 namespace {
 
 uint32_t modelled_version = 73;
 
 }  // namespace
 
-constinit Work work_done{};
-
 void set_version(uint32_t version) { modelled_version = version; }
 uint32_t version() { return modelled_version; }
 
-}  // namespace hexatile::hvx::model
+}  // namespace hexatile::sim::hvx
 
 // For programs that run kernels without the simulator, whose own definitions replace these.
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 
 [[gnu::weak]] bool vector_unit_held = true;
 
@@ -26,4 +24,4 @@ namespace hexatile::platform::model {
   __builtin_trap();
 }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

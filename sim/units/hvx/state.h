@@ -1,18 +1,17 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
-// The controls and counters of the HVX model.
-namespace hexatile::hvx::model {
+// The settings of the HVX model.
+namespace hexatile::sim::hvx {
 
-// Whose qfloat to follow: 73 (the default), 75, 79 or 81. For the whole process.
+// The Hexagon version whose qfloat arithmetic the whole process models: 73 (the default), 75, 79 or 81.
 void set_version(uint32_t version);
 uint32_t version();
 
-// What an instruction occupies in its packet.
+// The HVX units that an instruction occupies. The clock derives its stalls from this.
 enum class Resource : uint8_t {
-  kNone,  // names a register, and is no instruction
+  kNone,  // makes a constant
   kAlu,   // any one of the four compute units
   kDoubleAlu,
   kMultiply,
@@ -20,26 +19,12 @@ enum class Resource : uint8_t {
   kShift,
   kPermute,
   kPermuteShift,
-  kLoad,
-  kStore,
-  kUnalignedLoad,
-  kUnalignedStore,
-  kWholePacket,  // part of an asm statement
-  kCount,
+  kWholePacket,
 };
 
-// The vector instructions that have run. Not thread-local: the simulator's threads take turns on one of the
-// host's, and its checks cover only low addresses.
-using Work = std::array<uint64_t, static_cast<uint8_t>(Resource::kCount)>;
-extern constinit Work work_done;
+}  // namespace hexatile::sim::hvx
 
-inline void count(Resource resource, uint32_t instructions = 1) {
-  work_done[static_cast<uint8_t>(resource)] += instructions;
-}
-
-}  // namespace hexatile::hvx::model
-
-namespace hexatile::platform::model {
+namespace hexatile::sim::units {
 
 // Ends the simulated DSP with a message that reaches the host.
 [[noreturn]] void violation(const char* rule);
@@ -51,4 +36,4 @@ inline void require_vector_unit() {
   if (!vector_unit_held) violation("HVX was used by a thread that does not hold the HVX lock");
 }
 
-}  // namespace hexatile::platform::model
+}  // namespace hexatile::sim::units

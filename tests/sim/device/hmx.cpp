@@ -21,60 +21,60 @@ struct Product {
   const std::byte* activations = nullptr;
 };
 
-uint32_t multiply(Stage& s, const Product& product) {
-  std::byte* output = s.vtcm + kOutputOffset;
+uint32_t multiply(Context& c, const Product& product) {
+  std::byte* output = c.vtcm + kOutputOffset;
   if (product.powered) vote(kHmxPower);
-  if (product.locked) compute_resource_hmx_lock(s.context);
-  if (product.biased) hmx::load_bias(s.vtcm + kBiasOffset);
+  if (product.locked) compute_resource_hmx_lock(c.resources);
+  if (product.biased) hmx::load_bias(c.vtcm + kBiasOffset);
   if (product.cleared) hmx::clear();
   const uint32_t range = product.tiles * kTileBytes - 1;
-  hmx::instructions::multiply(product.activations != nullptr ? product.activations : s.vtcm, range,
-                              s.vtcm + kWeightsOffset, range);
+  hmx::instructions::multiply(product.activations != nullptr ? product.activations : c.vtcm, range,
+                              c.vtcm + kWeightsOffset, range);
   hmx::store(output);
   if (product.waited) instructions::syncht();
-  copy({s.buffer, output, kTileBytes});
+  copy({c.buffer, output, kTileBytes});
   return 0;
 }
 
-uint32_t hmx_unpowered(Stage& s) { return multiply(s, {.powered = !s.broken}); }
-uint32_t hmx_unlocked(Stage& s) { return multiply(s, {.locked = !s.broken}); }
-uint32_t hmx_uncleared(Stage& s) { return multiply(s, {.cleared = !s.broken}); }
-uint32_t hmx_unbiased(Stage& s) { return multiply(s, {.biased = !s.broken}); }
-uint32_t hmx_unwaited(Stage& s) { return multiply(s, {.waited = !s.broken}); }
-uint32_t hmx_too_deep(Stage& s) { return multiply(s, {.tiles = 32 + s.broken}); }
-uint32_t hmx_from_dram(Stage& s) { return multiply(s, {.activations = s.broken ? s.buffer : s.vtcm}); }
-uint32_t hmx_misaligned(Stage& s) { return multiply(s, {.activations = s.vtcm + 128 * s.broken}); }
+uint32_t hmx_unpowered(Context& c) { return multiply(c, {.powered = !c.broken}); }
+uint32_t hmx_unlocked(Context& c) { return multiply(c, {.locked = !c.broken}); }
+uint32_t hmx_uncleared(Context& c) { return multiply(c, {.cleared = !c.broken}); }
+uint32_t hmx_unbiased(Context& c) { return multiply(c, {.biased = !c.broken}); }
+uint32_t hmx_unwaited(Context& c) { return multiply(c, {.waited = !c.broken}); }
+uint32_t hmx_too_deep(Context& c) { return multiply(c, {.tiles = 32 + c.broken}); }
+uint32_t hmx_from_dram(Context& c) { return multiply(c, {.activations = c.broken ? c.buffer : c.vtcm}); }
+uint32_t hmx_misaligned(Context& c) { return multiply(c, {.activations = c.vtcm + 128 * c.broken}); }
 
-uint32_t hmx_across_pages(Stage& s) {
-  return multiply(s, {.activations = s.vtcm + 256 * 1024 - (s.broken ? 1 : 2) * kTileBytes});
+uint32_t hmx_across_pages(Context& c) {
+  return multiply(c, {.activations = c.vtcm + 256 * 1024 - (c.broken ? 1 : 2) * kTileBytes});
 }
 
-uint32_t hmx_operand_overwritten(Stage& s) {
-  multiply(s, {});
-  hmx::multiply(s.vtcm, s.vtcm + kWeightsOffset, 1);
-  if (!s.broken) instructions::syncht();
-  poke(s.vtcm, 0);
+uint32_t hmx_operand_overwritten(Context& c) {
+  multiply(c, {});
+  hmx::multiply(c.vtcm, c.vtcm + kWeightsOffset, 1);
+  if (!c.broken) instructions::syncht();
+  poke(c.vtcm, 0);
   return 0;
 }
 
 // The argument is the convert's control word, or 0 for the plain store.
-uint32_t hmx_product(Stage& s) {
-  copy({s.vtcm, s.buffer, kOutputOffset});
+uint32_t hmx_product(Context& c) {
+  copy({c.vtcm, c.buffer, kOutputOffset});
   vote(kHmxPower);
-  compute_resource_hmx_lock(s.context);
-  hmx::load_bias(s.vtcm + kBiasOffset);
+  compute_resource_hmx_lock(c.resources);
+  hmx::load_bias(c.vtcm + kBiasOffset);
   hmx::clear();
-  hmx::multiply(s.vtcm, s.vtcm + kWeightsOffset, kProductTiles);
-  if (s.argument != 0) {
+  hmx::multiply(c.vtcm, c.vtcm + kWeightsOffset, kProductTiles);
+  if (c.argument != 0) {
     hmx::instructions::convert(1);  // keeps the accumulator
-    hmx::instructions::convert(static_cast<uint32_t>(s.argument));
-    hmx::instructions::store_converted(s.vtcm + kOutputOffset, 0);
+    hmx::instructions::convert(static_cast<uint32_t>(c.argument));
+    hmx::instructions::store_converted(c.vtcm + kOutputOffset, 0);
   } else {
-    hmx::store(s.vtcm + kOutputOffset);
+    hmx::store(c.vtcm + kOutputOffset);
   }
   instructions::syncht();
-  compute_resource_hmx_unlock(s.context);
-  copy({s.buffer + kOutputOffset, s.vtcm + kOutputOffset, kTileBytes});
+  compute_resource_hmx_unlock(c.resources);
+  copy({c.buffer + kOutputOffset, c.vtcm + kOutputOffset, kTileBytes});
   return 0;
 }
 

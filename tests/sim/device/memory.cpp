@@ -9,96 +9,96 @@ using namespace platform;
 constexpr uint32_t kBytes = 1024;
 constexpr uint32_t kDone = 1U << 31;
 
-uint32_t load(Stage& s) {
-  if (!s.broken) invalidate(s.buffer, 4);
-  return peek(s.buffer);
+uint32_t load(Context& c) {
+  if (!c.broken) invalidate(c.buffer, 4);
+  return peek(c.buffer);
 }
 
-uint32_t store(Stage& s) {
-  poke(s.buffer, static_cast<uint32_t>(s.argument));
-  if (!s.broken) flush(s.buffer, 4);
+uint32_t store(Context& c) {
+  poke(c.buffer, static_cast<uint32_t>(c.argument));
+  if (!c.broken) flush(c.buffer, 4);
   return 0;
 }
 
-uint32_t dma_after_store(Stage& s) {
-  store(s);
-  copy({s.vtcm, s.buffer, kBytes});
-  return peek(s.vtcm);
+uint32_t dma_after_store(Context& c) {
+  store(c);
+  copy({c.vtcm, c.buffer, kBytes});
+  return peek(c.vtcm);
 }
 
-uint32_t dma_after_vector_store(Stage& s) {
+uint32_t dma_after_vector_store(Context& c) {
   acquire_vector_unit();
-  hvx::store_unaligned(s.buffer + 64, hvx::load(s.vtcm));
+  hvx::store_unaligned(c.buffer + 64, hvx::load(c.vtcm));
   release_vector_unit();
-  flush(s.buffer, s.broken ? 128 : 256);
-  copy({s.vtcm, s.buffer, kBytes});
+  flush(c.buffer, c.broken ? 128 : 256);
+  copy({c.vtcm, c.buffer, kBytes});
   return 0;
 }
 
-uint32_t dma_after_memcpy(Stage& s) {
-  __builtin_memcpy(s.buffer, s.vtcm, kBytes);
-  if (!s.broken) flush_all();
-  copy({s.vtcm, s.buffer + kBytes / 2, 4});
+uint32_t dma_after_memcpy(Context& c) {
+  __builtin_memcpy(c.buffer, c.vtcm, kBytes);
+  if (!c.broken) flush_all();
+  copy({c.vtcm, c.buffer + kBytes / 2, 4});
   return 0;
 }
 
-uint32_t dma_over_store(Stage& s) {
-  store(s);
-  copy({s.buffer, s.vtcm, kBytes});
+uint32_t dma_over_store(Context& c) {
+  store(c);
+  copy({c.buffer, c.vtcm, kBytes});
   return 0;
 }
 
-uint32_t cached_dma_after_store(Stage& s) {
-  poke(s.buffer, 7);
-  copy({.destination = s.vtcm, .source = s.buffer, .row_bytes = kBytes, .cached_source = !s.broken});
-  return peek(s.vtcm);
+uint32_t cached_dma_after_store(Context& c) {
+  poke(c.buffer, 7);
+  copy({.destination = c.vtcm, .source = c.buffer, .row_bytes = kBytes, .cached_source = !c.broken});
+  return peek(c.vtcm);
 }
 
-uint32_t load_after_dma(Stage& s) {
-  s.argument != 0 ? prefetch(s.buffer, kBytes) : static_cast<void>(peek(s.buffer));
-  copy({s.buffer, s.vtcm, kBytes});
-  return load(s);
+uint32_t load_after_dma(Context& c) {
+  c.argument != 0 ? prefetch(c.buffer, kBytes) : static_cast<void>(peek(c.buffer));
+  copy({c.buffer, c.vtcm, kBytes});
+  return load(c);
 }
 
 // Runs `meanwhile` before the transfer is waited for, if the scenario is broken, and otherwise after.
 template <class Action>
-uint32_t race(Stage& s, const Transfer& transfer, Action&& meanwhile) {
+uint32_t race(Context& c, const Transfer& transfer, Action&& meanwhile) {
   Descriptor descriptor{};
   start(descriptor, transfer);
-  if (!s.broken) dma_wait(descriptor);
+  if (!c.broken) dma_wait(descriptor);
   const uint32_t result = meanwhile(descriptor);
   dma_wait(descriptor);
   return result;
 }
 
-uint32_t load_during_dma(Stage& s) {
-  poke(s.vtcm, 1);
-  return race(s, {s.vtcm, s.buffer, kBytes}, [&](Descriptor&) { return peek(s.vtcm); });
+uint32_t load_during_dma(Context& c) {
+  poke(c.vtcm, 1);
+  return race(c, {c.vtcm, c.buffer, kBytes}, [&](Descriptor&) { return peek(c.vtcm); });
 }
 
-uint32_t load_from_dram_during_dma(Stage& s) {
-  return race(s, {s.buffer, s.vtcm, kBytes}, [&](Descriptor&) { return peek(s.buffer); });
+uint32_t load_from_dram_during_dma(Context& c) {
+  return race(c, {c.buffer, c.vtcm, kBytes}, [&](Descriptor&) { return peek(c.buffer); });
 }
 
-uint32_t store_during_dma(Stage& s) {
-  return race(s, {s.buffer, s.vtcm, kBytes}, [&](Descriptor&) { return poke(s.vtcm, 1), 0U; });
+uint32_t store_during_dma(Context& c) {
+  return race(c, {c.buffer, c.vtcm, kBytes}, [&](Descriptor&) { return poke(c.vtcm, 1), 0U; });
 }
 
-uint32_t release_during_dma(Stage& s) {
-  return race(s, {s.vtcm, s.buffer, kBytes},
-              [&](Descriptor&) { return compute_resource_release(s.context); });
+uint32_t release_during_dma(Context& c) {
+  return race(c, {c.vtcm, c.buffer, kBytes},
+              [&](Descriptor&) { return compute_resource_release(c.resources); });
 }
 
-uint32_t unmap_during_dma(Stage& s) {
-  return race(s, {s.vtcm, s.buffer, kBytes}, [&](Descriptor&) { return HAP_munmap(s.buffer, kBufferBytes); });
+uint32_t unmap_during_dma(Context& c) {
+  return race(c, {c.vtcm, c.buffer, kBytes}, [&](Descriptor&) { return HAP_munmap(c.buffer, kBufferBytes); });
 }
 
-uint32_t edit_during_dma(Stage& s) {
-  return race(s, {s.vtcm, s.buffer, kBytes}, [](Descriptor& descriptor) { return ++descriptor.words[2]; });
+uint32_t edit_during_dma(Context& c) {
+  return race(c, {c.vtcm, c.buffer, kBytes}, [](Descriptor& descriptor) { return ++descriptor.words[2]; });
 }
 
-uint32_t start_during_dma(Stage& s) {
-  return race(s, {s.vtcm, s.buffer, kBytes}, [](Descriptor& descriptor) {
+uint32_t start_during_dma(Context& c) {
+  return race(c, {c.vtcm, c.buffer, kBytes}, [](Descriptor& descriptor) {
     Descriptor again = descriptor;
     again.words[1] &= ~kDone;
     instructions::release(&again);
@@ -107,12 +107,13 @@ uint32_t start_during_dma(Stage& s) {
   });
 }
 
-uint32_t two_engines(Stage& s) {
-  return race(s, {s.vtcm, s.buffer, kBytes}, [&](Descriptor&) {
-    Thread other{[](void* stage) {
-                   copy({static_cast<Stage*>(stage)->buffer + kBytes, static_cast<Stage*>(stage)->vtcm, 4});
-                 },
-                 &s};
+uint32_t two_engines(Context& c) {
+  return race(c, {c.vtcm, c.buffer, kBytes}, [&](Descriptor&) {
+    Thread other{
+        [](void* context) {
+          copy({static_cast<Context*>(context)->buffer + kBytes, static_cast<Context*>(context)->vtcm, 4});
+        },
+        &c};
     start_thread(other, "other");
     join_thread(other);
     return 0U;
@@ -120,17 +121,17 @@ uint32_t two_engines(Stage& s) {
 }
 
 // The gaps between a transfer's rows are free to use.
-uint32_t load_between_rows(Stage& s) {
+uint32_t load_between_rows(Context& c) {
   Descriptor descriptor{};
-  start(descriptor, {s.vtcm, s.buffer, 32, 4, 64, 32});
-  peek(s.vtcm + (s.broken ? 64 : 96));
+  start(descriptor, {c.vtcm, c.buffer, 32, 4, 64, 32});
+  peek(c.vtcm + (c.broken ? 64 : 96));
   return dma_wait(descriptor) ? 0 : 1;
 }
 
 // 300 rows of 100 bytes, so that each field of either 2D form matters.
-uint32_t gather_rows(Stage& s) {
-  copy({s.vtcm, s.buffer + 3, 100, 300, 128, 333});
-  copy({s.buffer + kBufferBytes / 2, s.vtcm, 100, 300, 100, 128});
+uint32_t gather_rows(Context& c) {
+  copy({c.vtcm, c.buffer + 3, 100, 300, 128, 333});
+  copy({c.buffer + kBufferBytes / 2, c.vtcm, 100, 300, 100, 128});
   return 0;
 }
 
@@ -149,52 +150,52 @@ std::array<uint32_t, 8> describe(Transfer transfer) {
   return descriptor.words;
 }
 
-uint32_t misaligned_descriptor(Stage& s) {
-  return run_descriptor(describe({s.vtcm, s.buffer, 4}), s.broken, true);
+uint32_t misaligned_descriptor(Context& c) {
+  return run_descriptor(describe({c.vtcm, c.buffer, 4}), c.broken, true);
 }
-uint32_t unpublished_descriptor(Stage& s) {
-  return run_descriptor(describe({s.vtcm, s.buffer, 4}), 0, !s.broken);
+uint32_t unpublished_descriptor(Context& c) {
+  return run_descriptor(describe({c.vtcm, c.buffer, 4}), 0, !c.broken);
 }
 
-uint32_t wide_descriptor(Stage& s) {
-  auto words = describe({s.vtcm, s.buffer, 32, 2, 64, 64});
-  if (s.broken) words[4] = 9;
+uint32_t wide_descriptor(Context& c) {
+  auto words = describe({c.vtcm, c.buffer, 32, 2, 64, 64});
+  if (c.broken) words[4] = 9;
   return run_descriptor(words, 0, true);
 }
 
 // Five rows at the largest stride run off the buffer.
-uint32_t zero_stride(Stage& s) {
-  auto words = describe({s.vtcm, s.buffer, 32, 5, 64, 64});
-  if (s.broken) words[6] &= 0xFFFF0000;
+uint32_t zero_stride(Context& c) {
+  auto words = describe({c.vtcm, c.buffer, 32, 5, 64, 64});
+  if (c.broken) words[6] &= 0xFFFF0000;
   return run_descriptor(words, 0, true);
 }
 
-uint32_t dma_from_static(Stage& s) {
+uint32_t dma_from_static(Context& c) {
   static std::array<std::byte, 128> table;
-  copy({.destination = s.vtcm, .source = table.data(), .row_bytes = 128, .cached_source = !s.broken});
+  copy({.destination = c.vtcm, .source = table.data(), .row_bytes = 128, .cached_source = !c.broken});
   return 0;
 }
 
-uint32_t dma_past_buffer(Stage& s) { return copy({s.vtcm, s.buffer + kBufferBytes - 4, 4 + s.broken}), 0; }
-uint32_t dma_past_vtcm(Stage& s) { return copy({s.vtcm + kVtcmBytes - 4, s.buffer, 4 + s.broken}), 0; }
-uint32_t load_past_buffer(Stage& s) { return peek(s.buffer + kBufferBytes - (s.broken ? 0 : 4)); }
-uint32_t load_past_vtcm(Stage& s) { return peek(s.vtcm + kVtcmBytes - (s.broken ? 0 : 4)); }
-uint32_t misaligned_load(Stage& s) { return peek(s.buffer + s.broken); }
+uint32_t dma_past_buffer(Context& c) { return copy({c.vtcm, c.buffer + kBufferBytes - 4, 4 + c.broken}), 0; }
+uint32_t dma_past_vtcm(Context& c) { return copy({c.vtcm + kVtcmBytes - 4, c.buffer, 4 + c.broken}), 0; }
+uint32_t load_past_buffer(Context& c) { return peek(c.buffer + kBufferBytes - (c.broken ? 0 : 4)); }
+uint32_t load_past_vtcm(Context& c) { return peek(c.vtcm + kVtcmBytes - (c.broken ? 0 : 4)); }
+uint32_t misaligned_load(Context& c) { return peek(c.buffer + c.broken); }
 
-uint32_t released_vtcm(Stage& s) {
-  if (s.broken) compute_resource_release(s.context);
-  return peek(s.vtcm);
+uint32_t released_vtcm(Context& c) {
+  if (c.broken) compute_resource_release(c.resources);
+  return peek(c.vtcm);
 }
 
-uint32_t unmapped_buffer(Stage& s) {
-  if (s.broken) HAP_munmap(s.buffer, kBufferBytes);
-  return peek(s.buffer);
+uint32_t unmapped_buffer(Context& c) {
+  if (c.broken) HAP_munmap(c.buffer, kBufferBytes);
+  return peek(c.buffer);
 }
 
-uint32_t unmap_after_store(Stage& s) { return store(s) + HAP_munmap(s.buffer, kBufferBytes); }
+uint32_t unmap_after_store(Context& c) { return store(c) + HAP_munmap(c.buffer, kBufferBytes); }
 
-uint32_t map_another(Stage& s) {
-  return HAP_mmap(nullptr, kBufferBytes, kMapRead, 0, static_cast<int>(s.argument), 0) !=
+uint32_t map_another(Context& c) {
+  return HAP_mmap(nullptr, kBufferBytes, kMapRead, 0, static_cast<int>(c.argument), 0) !=
          reinterpret_cast<void*>(-1);
 }
 

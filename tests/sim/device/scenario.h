@@ -14,15 +14,15 @@ namespace hexatile::test {
 
 inline constexpr uint32_t kVtcmBytes = 1024 * 1024;
 
-struct Stage : Order {
+struct Context : Request {
   std::byte* buffer;
   std::byte* vtcm;
-  uint32_t context;
+  uint32_t resources;  // from compute_resource_acquire
 };
 
 struct Scenario {
   const char* name;
-  uint32_t (*play)(Stage& stage);
+  uint32_t (*run)(Context& context);
 };
 
 #define SCENARIO(name) \

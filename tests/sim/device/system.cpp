@@ -7,24 +7,24 @@ namespace {
 
 using namespace platform;
 
-uint32_t vector_unlocked(Stage& s) {
-  if (!s.broken) acquire_vector_unit();
-  hvx::store(s.vtcm, hvx::load(s.vtcm + 128));
+uint32_t vector_unlocked(Context& c) {
+  if (!c.broken) acquire_vector_unit();
+  hvx::store(c.vtcm, hvx::load(c.vtcm + 128));
   return 0;
 }
 
-uint32_t vector_misaligned(Stage& s) {
+uint32_t vector_misaligned(Context& c) {
   acquire_vector_unit();
-  hvx::store(s.vtcm, hvx::load(s.vtcm + (s.broken ? 64 : 128)));
+  hvx::store(c.vtcm, hvx::load(c.vtcm + (c.broken ? 64 : 128)));
   return 0;
 }
 
-uint32_t exit_with_vector_lock(Stage& s) {
-  Thread thread{[](void* stage) {
+uint32_t exit_with_vector_lock(Context& c) {
+  Thread thread{[](void* context) {
                   acquire_vector_unit();
-                  if (!static_cast<Stage*>(stage)->broken) release_vector_unit();
+                  if (!static_cast<Context*>(context)->broken) release_vector_unit();
                 },
-                &s};
+                &c};
   start_thread(thread, "worker");
   join_thread(thread);
   return 0;
@@ -37,29 +37,29 @@ uint32_t exit_with_vector_lock(Stage& s) {
 }
 
 // The argument is a depth in KiB.
-uint32_t deep_stack(Stage& s) { return descend(s.broken ? static_cast<uint32_t>(s.argument) : 8); }
+uint32_t deep_stack(Context& c) { return descend(c.broken ? static_cast<uint32_t>(c.argument) : 8); }
 
-uint32_t second_power_client(Stage& s) { return vote(2) + vote(3, s.broken); }
+uint32_t second_power_client(Context& c) { return vote(2) + vote(3, c.broken); }
 
-uint32_t no_clock_vote(Stage& s) {
-  if (s.broken) vote(2);
+uint32_t no_clock_vote(Context& c) {
+  if (c.broken) vote(2);
   hexatile_probe_batch();
   return 0;
 }
 
-uint32_t missing_import(Stage& s) {
-  return s.broken || HEXATILE_HAS_IMPORT(qurt_hvx_get_units) ? qurt_hvx_get_units() : 0;
+uint32_t missing_import(Context& c) {
+  return c.broken || HEXATILE_HAS_IMPORT(qurt_hvx_get_units) ? qurt_hvx_get_units() : 0;
 }
 
-uint32_t power_request(Stage& s) { return vote(static_cast<uint8_t>(s.argument)); }
+uint32_t power_request(Context& c) { return vote(static_cast<uint8_t>(c.argument)); }
 
 // Word 0 of the buffer is flushed, and word 0 of its next line is left dirty, before each command ends.
-uint32_t batch(Stage& s) {
+uint32_t batch(Context& c) {
   hexatile_probe_batch();
-  for (uint32_t command = 1; command <= s.argument; ++command) {
-    poke(s.buffer, command);
-    flush(s.buffer, 4);
-    poke(s.buffer + 128, command);
+  for (uint32_t command = 1; command <= c.argument; ++command) {
+    poke(c.buffer, command);
+    flush(c.buffer, 4);
+    poke(c.buffer + 128, command);
     hexatile_probe_command();
   }
   flush_all();
@@ -67,16 +67,16 @@ uint32_t batch(Stage& s) {
 }
 
 // Returns the order in which four threads' transfers complete, a hexadecimal digit for each.
-uint32_t completion_order(Stage& s) {
+uint32_t completion_order(Context& c) {
   static uint32_t order;
-  static Stage* stage;
-  stage = &s;
+  static Context* context;
+  context = &c;
   std::array<Thread, 4> threads;
   for (uintptr_t i = 0; i < threads.size(); ++i) {
     threads[i] = {[](void* number) {
                     const auto index = reinterpret_cast<uintptr_t>(number);
                     for (int turn = 0; turn < 2; ++turn) {
-                      copy({stage->vtcm + 128 * index, stage->buffer, 128});
+                      copy({context->vtcm + 128 * index, context->buffer, 128});
                       order = order << 4 | index;
                       relax();
                     }
@@ -88,22 +88,22 @@ uint32_t completion_order(Stage& s) {
   return order;
 }
 
-uint32_t spin(Stage& s) {
-  for (const uint64_t end = now_us() + s.argument; now_us() < end;) relax();
+uint32_t spin(Context& c) {
+  for (const uint64_t end = now_us() + c.argument; now_us() < end;) relax();
   return 0;
 }
 
 // Imports the queue that the argument names, and adds one packet's word to the buffer's first.
-uint32_t echo(Stage& s) {
+uint32_t echo(Context& c) {
   void* queue = nullptr;
-  if (const int error = dspqueue_import(s.argument, nullptr, nullptr, nullptr, &queue)) return error;
+  if (const int error = dspqueue_import(c.argument, nullptr, nullptr, nullptr, &queue)) return error;
   QueueBuffer buffer{};
   uint32_t flags = 0, buffers = 0, bytes = 0, word = 0;
   auto* message = reinterpret_cast<uint8_t*>(&word);
   if (const int error = dspqueue_read(queue, &flags, 1, &buffers, &buffer, 4, &bytes, message, 20'000))
     return error + dspqueue_close(queue);
-  word += peek(s.buffer);
-  poke(s.buffer, word);
+  word += peek(c.buffer);
+  poke(c.buffer, word);
   return dspqueue_write(queue, 0, 1, &buffer, 4, message, 0) + dspqueue_close(queue);
 }
 

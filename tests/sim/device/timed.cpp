@@ -29,33 +29,33 @@ uint32_t cycles_of(Work work) {
 }
 
 // Multiplies 64 tiles along K for each of kTimedBlocks blocks of output.
-uint32_t time_hmx(Stage& s) {
-  const auto form = static_cast<HmxForm>(s.argument & ~uint64_t{kWithOutput | kWithWait});
-  std::byte* weights = s.vtcm + kPage;
-  std::byte* bias = s.vtcm + 2 * kPage;
+uint32_t time_hmx(Context& c) {
+  const auto form = static_cast<HmxForm>(c.argument & ~uint64_t{kWithOutput | kWithWait});
+  std::byte* weights = c.vtcm + kPage;
+  std::byte* bias = c.vtcm + 2 * kPage;
   std::byte* output = bias + hmx::kTileBytes;
   __builtin_memset(bias, 0, hmx::kBiasBytes);
   vote(13);
-  compute_resource_hmx_lock(s.context);
+  compute_resource_hmx_lock(c.resources);
   hmx::load_bias(bias);
   hmx::clear();
   mx::clear_integer();
   const uint32_t cycles = cycles_of([&] {
     for (uint32_t block = 0; block < kTimedBlocks; ++block) {
       for (int half = 0; half < 2; ++half) {
-        if (form == kFp16) hmx::multiply(s.vtcm, weights, 32);
-        if (form == kInt8) mx::multiply_integer<false>(s.vtcm, 65535, weights, 32767);
-        if (form == kInt8Deep) mx::multiply_integer<true>(s.vtcm, 65535, weights, 65535);
+        if (form == kFp16) hmx::multiply(c.vtcm, weights, 32);
+        if (form == kInt8) mx::multiply_integer<false>(c.vtcm, 65535, weights, 32767);
+        if (form == kInt8Deep) mx::multiply_integer<true>(c.vtcm, 65535, weights, 65535);
       }
-      if ((s.argument & kWithOutput) != 0 && form == kFp16) hmx::store(output);
+      if ((c.argument & kWithOutput) != 0 && form == kFp16) hmx::store(output);
       // Two bytes of each integer accumulator.
-      for (uint32_t i = 0; (s.argument & kWithOutput) != 0 && i < 2 * form; ++i)
+      for (uint32_t i = 0; (c.argument & kWithOutput) != 0 && i < 2 * form; ++i)
         mx::store_bytes(output, 3 - i % 2);
-      if ((s.argument & kWithWait) != 0) instructions::syncht();
+      if ((c.argument & kWithWait) != 0) instructions::syncht();
     }
     instructions::syncht();
   });
-  compute_resource_hmx_unlock(s.context);
+  compute_resource_hmx_unlock(c.resources);
   return cycles;
 }
 
@@ -76,38 +76,38 @@ uint32_t time_hmx(Stage& s) {
 }
 
 // Reads one tile of int32 sums a byte at a time, waiting for each, and interleaves the bytes.
-uint32_t time_exact_read_out(Stage& s) {
-  std::byte* planes = s.vtcm + hmx::kTileBytes;
-  __builtin_memset(s.vtcm, 0, hmx::kBiasBytes);
+uint32_t time_exact_read_out(Context& c) {
+  std::byte* planes = c.vtcm + hmx::kTileBytes;
+  __builtin_memset(c.vtcm, 0, hmx::kBiasBytes);
   acquire_vector_unit();
   vote(13);
-  compute_resource_hmx_lock(s.context);
+  compute_resource_hmx_lock(c.resources);
   mx::clear_integer();
   return cycles_of([&] {
     for (uint32_t byte = 0; byte < 4; ++byte) {
-      hmx::load_bias(s.vtcm);
+      hmx::load_bias(c.vtcm);
       mx::store_bytes(planes + byte * hmx::kTileBytes, byte < 3 ? 3 : 2);
       instructions::syncht();
     }
-    join_planes(planes, s.vtcm + kPage);
+    join_planes(planes, c.vtcm + kPage);
   });
 }
 
 // Each queue reads the buffer's rows kTimedBlocks times, keeping two descriptors in flight.
-uint32_t time_dma(Stage& s) {
-  static Stage* stage;
+uint32_t time_dma(Context& c) {
+  static Context* context;
   static uint32_t started;
-  stage = &s;
+  context = &c;
   started = 0;
   const auto stream = [](void* /*unused*/) {
-    const auto shape = std::bit_cast<DmaShape>(stage->argument);
-    std::byte* destination = stage->vtcm + __atomic_fetch_add(&started, 1, __ATOMIC_RELAXED) * kPage;
+    const auto shape = std::bit_cast<DmaShape>(context->argument);
+    std::byte* destination = context->vtcm + __atomic_fetch_add(&started, 1, __ATOMIC_RELAXED) * kPage;
     std::array<Descriptor, 3> ring{};
     for (uint32_t i = 0; i < kTimedBlocks; ++i) {
       if (i >= 2) dma_wait(ring[(i - 2) % 3]);
       Transfer transfer{
-          destination + i % 2 * kPage / 2,          stage->buffer, shape.row_bytes,      shape.rows(),
-          round_up<uint32_t>(shape.row_bytes, 128), shape.stride,  shape.through_l2 != 0};
+          destination + i % 2 * kPage / 2,          context->buffer, shape.row_bytes,      shape.rows(),
+          round_up<uint32_t>(shape.row_bytes, 128), shape.stride,    shape.through_l2 != 0};
       dma_encode(transfer, ring[i % 3]);
       dma_link(i == 0 ? nullptr : &ring[(i - 1) % 3], ring[i % 3]);
     }
@@ -115,7 +115,7 @@ uint32_t time_dma(Stage& s) {
   };
   std::array<Thread, 4> threads;
   return cycles_of([&] {
-    for (uint32_t i = 0; i < std::bit_cast<DmaShape>(s.argument).queues; ++i)
+    for (uint32_t i = 0; i < std::bit_cast<DmaShape>(c.argument).queues; ++i)
       start_thread(threads[i] = {stream}, "dma");
     for (Thread& thread : threads) join_thread(thread);
   });
@@ -129,20 +129,20 @@ uint32_t time_dma(Stage& s) {
 }
 
 // Reads kBufferBytes with HVX.
-uint32_t time_vector_loads(Stage& s) {
+uint32_t time_vector_loads(Context& c) {
   acquire_vector_unit();
-  const std::byte* from = s.argument == kFromVtcm ? s.vtcm : s.buffer;
-  if (s.argument == kFromL2) read_vectors(from, kBufferBytes, s.vtcm);
+  const std::byte* from = c.argument == kFromVtcm ? c.vtcm : c.buffer;
+  if (c.argument == kFromL2) read_vectors(from, kBufferBytes, c.vtcm);
   return cycles_of([&] {
-    if (s.argument == kFromDram) prefetch(from, kBufferBytes);
-    read_vectors(from, kBufferBytes, s.vtcm);
+    if (c.argument == kFromDram) prefetch(from, kBufferBytes);
+    read_vectors(from, kBufferBytes, c.vtcm);
   });
 }
 
 // Copies kBufferBytes out of VTCM with scalar loads.
-uint32_t time_scalar_copy(Stage& s) {
-  auto* from = reinterpret_cast<const volatile uint64_t*>(s.vtcm);
-  auto* to = reinterpret_cast<uint64_t*>(s.buffer);
+uint32_t time_scalar_copy(Context& c) {
+  auto* from = reinterpret_cast<const volatile uint64_t*>(c.vtcm);
+  auto* to = reinterpret_cast<uint64_t*>(c.buffer);
   return cycles_of([&] {
 #pragma unroll 4
     for (uint32_t i = 0; i < kBufferBytes / 8; ++i) to[i] = from[i];
@@ -150,7 +150,7 @@ uint32_t time_scalar_copy(Stage& s) {
 }
 
 // One empty parallel section over sleeping workers.
-uint32_t time_parallel_section(Stage& /*stage*/) {
+uint32_t time_parallel_section(Context& /*context*/) {
   static uint32_t go;
   static uint32_t done;
   std::array<Thread, 4> threads;
@@ -173,13 +173,13 @@ uint32_t time_parallel_section(Stage& /*stage*/) {
 }
 
 // Maps the 1 GiB buffer that the argument names. Times that, or with `broken` its unmapping.
-uint32_t time_mapping(Stage& s) {
+uint32_t time_mapping(Context& c) {
   constexpr int kBytes = 1 << 30;
   void* data = nullptr;
   const uint32_t mapping =
-      cycles_of([&] { data = HAP_mmap(nullptr, kBytes, kMapRead, 0, static_cast<int>(s.argument), 0); });
+      cycles_of([&] { data = HAP_mmap(nullptr, kBytes, kMapRead, 0, static_cast<int>(c.argument), 0); });
   const uint32_t unmapping = cycles_of([&] { HAP_munmap(data, kBytes); });
-  return s.broken ? unmapping : mapping;
+  return c.broken ? unmapping : mapping;
 }
 
 constexpr std::array kScenarios{SCENARIO(time_hmx),         SCENARIO(time_exact_read_out),

@@ -5,7 +5,7 @@
 // Replaces the header of this name in src/, for device code that is compiled for the host.
 namespace hexatile::hmx::instructions {
 
-namespace unit = platform::model::hmx;
+namespace unit = sim::units::hmx;
 
 inline uint32_t address_of(const void* data) {
   return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(data));

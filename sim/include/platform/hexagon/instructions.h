@@ -7,7 +7,7 @@ namespace hexatile::platform::instructions {
 
 enum DmaStatus : uint32_t { kDmaIdle, kDmaRunning, kDmaError };
 
-inline constexpr uint32_t kPausesBeforeSleep = 16;  // the simulated threads share one of the host's
+inline constexpr uint32_t kPausesBeforeSleep = 16;  // all simulated threads share one host thread
 
 uint32_t hexagon_version();
 void release(const void* descriptor);

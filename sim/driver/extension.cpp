@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "sim/driver/counter_table.h"
 #include "sim/driver/driver.h"
 #include "sim/settings/settings.h"
 
@@ -52,15 +53,15 @@ const char* fatal_error() {
 size_t read_counters(fastrpc::Counter* counters, size_t capacity) {
   Statistics statistics{};
   hexatile_sim_census(&statistics);
-  std::vector<fastrpc::Counter> all = {
-      {"sim.dma_read_bytes", statistics.dma_read_bytes},
-      {"sim.cache_read_bytes", statistics.cache_read_bytes},
-      {"sim.hmx_tile_operations", statistics.hmx_tile_operations},
-      {"sim.flushed_bytes", statistics.flushed_bytes},
-      {"sim.mapped_bytes", statistics.mapped_bytes},
-  };
+  std::vector<fastrpc::Counter> all;
   const std::scoped_lock lock(driver().mutex);
-  if (driver().engine != Engine::kNative) all.push_back({"clock.microseconds", driver().host_ns / 1000});
+  for (const CounterInfo& counter : kCounterTable) {
+    if (counter.field != nullptr) {
+      all.push_back({counter.name, statistics.*counter.field});
+    } else if (driver().engine != Engine::kNative) {
+      all.push_back({counter.name, driver().host_ns / 1000});
+    }
+  }
   return std::copy_n(all.begin(), std::min(all.size(), capacity), counters) - counters;
 }
 

@@ -8,14 +8,20 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "runtime/counter_table.h"
+
 namespace hexatile::runtime::stats {
 namespace {
 
 struct Table {
   std::mutex mutex;
-  // These counters are written even when they are 0.
-  std::map<std::string, uint64_t, std::less<>> values{
-      {"matmuls.hvx", 0}, {"matmuls.hmx", 0}, {"matmuls.cpu", 0}, {"npu.faults", 0}};
+  std::map<std::string, uint64_t, std::less<>> values;
+
+  Table() {
+    for (const CounterInfo& counter : kCounterTable) {
+      if (counter.always_written) add(counter.name, 0);
+    }
+  }
 
   void add(std::string_view name, uint64_t amount) {
     const auto found = values.find(name);

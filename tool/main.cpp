@@ -59,7 +59,7 @@ void add_command(CLI::App& app, const Command& command) {
   for (const Option& option : command.options) {
     CLI::Option* added =
         std::visit([&](auto target) { return add_target(*parser, option, target); }, option.target);
-    added->type_name(option.value_name)->required(option.is_positional());
+    added->type_name(option.takes_value() ? option.value_name : "")->required(option.is_positional());
     if (std::holds_alternative<std::vector<std::string>*>(option.target)) added->delimiter(',');
     if (option.hidden) added->group("");
   }

@@ -14,6 +14,9 @@ namespace {
 
 constexpr const char* kFooter =
     "Other arguments go to llama-bench, such as -t THREADS, -d DEPTH and -ctk q8_0, with one value each.\n\n"
+    "The backends alternate, and the table has their medians. One that this device lacks gets a row\n"
+    "that says why. --json prints {\"results\": [...]}, each with name, engine, simulated, and either\n"
+    "prefill_tokens_per_second and decode_tokens_per_second, or error.\n\n"
     "Examples:\n"
     "  hexatile bench model.gguf\n"
     "  hexatile bench model.gguf -p 128 -n 16 --json\n";

@@ -11,6 +11,14 @@ namespace hexatile::tool {
 namespace {
 
 constexpr const char* kExamples =
+    "It opens no session, and exits with 0 whatever it finds. The driver's answer overrides the chip\n"
+    "table, so an unlisted chip works. docs/detect.schema.json describes the JSON, which with --model\n"
+    "also satisfies npu-optimize's schema v3.\n\n"
+    "A sysroot holds a device's files at their usual paths, and for Windows `reg export` files at the\n"
+    "top. Nothing is loaded from it, links stay inside it, and letter case is ignored.\n\n"
+    "A catalog is in npu-optimize's format, with at most 4 MiB and 16 levels. The order of preference\n"
+    "is Hexagon, Vulkan (except on ARM64 Linux), CPU. The built-in catalog has llama.cpp's addresses\n"
+    "from npu-optimize's, and none for Hexatile's own builds.\n\n"
     "Examples:\n"
     "  hexatile detect\n"
     "  hexatile detect --json --model model.gguf\n"

@@ -12,6 +12,13 @@ namespace {
 
 constexpr const char* kFooter =
     "Other arguments go to llama.cpp, such as -n TOKENS (default 16).\n\n"
+    "There is a row for each kind of op on each unit, with fused ops joined by +. The trace has each\n"
+    "single op, and goes to hexatile-trace.json unless --profile is given.\n\n"
+    "Columns:\n"
+    "  ms, share      by the engine's own clock; under --simulate that is not a chip's time\n"
+    "  operand MiB    the size of the op's tensors, of which it may touch less (a KV cache, experts)\n"
+    "  DMA MiB        moved by DMA; prefetched weights count for the op during which the fetch began\n"
+    "  flushed MiB    flushed from or invalidated in the NPU's L2 cache\n\n"
     "Examples:\n"
     "  hexatile profile model.gguf\n"
     "  hexatile profile model.gguf --profile trace.json    the trace opens in Perfetto\n";

@@ -1,4 +1,4 @@
-# A thin front for CMakePresets.json and scripts/. See docs/development.md.
+# A thin front for CMakePresets.json and scripts/. See CONTRIBUTING.md.
 
 BUILD ?= build-plugin
 JOBS ?= $(shell nproc)
@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test test-demo test-driver test-peer test-windows peer-plugin asan tsan fuzz lint format plugin dist bench bench-cpu bench-npu clean
+.PHONY: all demo test-build test test-demo test-driver test-peer test-windows peer-plugin asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -62,6 +62,11 @@ lint: test-build
 	@scripts/setup.sh linters
 	scripts/lint.sh
 
+docs:
+	@scripts/setup.sh compiler llama emulator testing python
+	@$(call build-preset,test) --target hexatile support-page
+	python3 scripts/reference.py
+
 format:
 	@scripts/setup.sh python linters
 	scripts/lint.sh --fix
@@ -72,7 +77,7 @@ plugin:
 	cmake --preset plugin -B "$(BUILD)" -DGGML_PREFIX="$$(realpath "$$GGML_PREFIX")"
 	cmake --build "$(BUILD)"
 
-# Takes TARGETS, LLAMA_SOURCE, LLAMA_OPTIONS and BASE_URL: see docs/install.md.
+# packaging/dist.py --help lists the variables that this takes.
 dist:
 	@scripts/setup.sh compiler
 	python3 -B packaging/dist.py $(TARGETS)

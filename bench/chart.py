@@ -1,4 +1,4 @@
-"""Draws the README's chart: a pair of bars for each model and phase, as SVG."""
+"""Draws the chart of docs/speed.md: a pair of bars for each model and phase, as SVG."""
 
 from dataclasses import dataclass
 from html import escape

@@ -1,4 +1,4 @@
-"""The NPU's figures: llama.cpp's own graphs, run through the shipped DSP libraries under the emulator's clock."""
+"""The NPU's figures: llama.cpp's own graphs, on the shipped DSP libraries, under the emulator's clock."""
 
 import argparse
 import json
@@ -40,7 +40,7 @@ PUBLISHED = {
     ("Gemma 4 E2B", "sm8750"): ("1686 / 28.9", ""),
     ("Gemma 4 E2B", "sm8850"): ("1894 / 33.7", ""),
     ("Gemma 4 E2B", "x1e80100"): ("902 / 22.0", ""),
-    ("LFM2-1.2B", "sm8750"): ("3200 / 37.0", ""),
+    ("LFM2-1.2B", "sm8750"): ("3175 / 35.6", ""),
 }
 
 Times = dict[
@@ -124,9 +124,7 @@ def main() -> None:
         for name, layers, _ in MODELS[model]:
             bench.model(name, layers)
 
-    print(
-        "Tokens a second for each step, TOKENS@DEPTH: modelled by the clock, not measured. Limits are in brackets."
-    )
+    print("Tokens a second at TOKENS@DEPTH: modelled by the clock, not measured. Limits are in brackets.")
     print("The last two columns are others' measurements of silicon, as prefill / decode.\n")
     header = ["Model", "Chip", *options.steps, "ggml-hexagon", "QAIRT"]
     print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")

@@ -77,7 +77,7 @@ class Graph {
 
 struct Row {
   std::string name;
-  double published;  // microseconds; docs/clock.md lists the sources under RATES
+  double published;  // microseconds; sim/clock/costs.h lists the sources under RATES
   std::function<ggml_tensor*(Graph&)> build;
 };
 

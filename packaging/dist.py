@@ -1,4 +1,19 @@
-"""Build the release archives in dist/, and a catalog of them. See docs/install.md."""
+"""Build the release archives in dist/, with SHA256SUMS and a runtime catalog. It runs on Debian 12.
+
+`make dist` takes these variables:
+  TARGETS            the targets below
+  LLAMA_SOURCE       a llama.cpp tree whose ggml the plugin knows; by default a clone of upstream's b9222
+  LLAMA_OPTIONS      CMake options for llama.cpp; -DLLAMA_FLAGS=-O0 leaves all but ggml unoptimised
+  BASE_URL           where the archives will be published; without it the catalog gives no URL
+  ANDROID_NDK_HOME   the NDK
+  SOURCE_DATE_EPOCH  the date of the files; by default the last commit's
+
+An archive is packed only if it is complete, each binary is for its processor and finds its libraries, and no
+file holds a path of this machine.
+
+The archives have been built only with LLAMA_SOURCE (ggml 0.13.1), and the ARM64 ones only with
+-DLLAMA_FLAGS=-O0. Cloning upstream has not been tried.
+"""
 
 import argparse
 import os
@@ -145,7 +160,7 @@ def obstacle(name: str) -> str | None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("targets", nargs="*", help=f"{', '.join(TARGETS)}; by default all that can be built")
     asked = " ".join(parser.parse_args().targets).replace(",", " ").lower().split()
     for reason in filter(None, map(obstacle, asked or TARGETS)):

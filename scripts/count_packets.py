@@ -1,5 +1,11 @@
 #!/usr/bin/env python3
-"""Counts the packets in the hot loop of each HVX matmul kernel, as compiled into DSP libraries."""
+"""Counts the packets in the hot loop of each HVX matmul kernel, as compiled into DSP libraries.
+
+These are counts of code, not cycles on a chip. Packets are those of one trip round the kernel's longest loop,
+scale unpacking included, divided by the tiles that its multiplies cover. Quantising the activations, and each
+call's entry and exit, are left out. A stall is a packet whose multiply, shift or permute reads a vector that
+the packet just before wrote. The floor is what the loop's instructions would need in perfect order.
+"""
 
 import argparse
 import json
@@ -66,7 +72,7 @@ def table(kernels: list[Kernel]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("libraries", nargs="+", type=Path, help="DSP libraries or object files")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--objdump", default=disassembly.OBJDUMP)

@@ -3,6 +3,9 @@
 #
 # Installs what each part needs, says what it installs, and skips what is there. Downloads go to a cache that
 # outlives the checkout, and .deps/ links to them.
+#
+# llama.cpp is the first of: GGML_PREFIX; conda-forge's build on x86-64, given micromamba, mamba or conda; one on
+# PATH that has its headers; upstream's tag, built by CMake. The speed peer is Debian's, or the folder HEXATILE_PEER.
 set -euo pipefail
 
 readonly LLAMA_BUILD=9222

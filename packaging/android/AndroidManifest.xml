@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<!-- What an app adds to its own manifest to use the NPU. See docs/android.md. -->
+<!-- What an app adds to its own manifest to use the NPU. See docs/install.md. -->
 <manifest xmlns:android="http://schemas.android.com/apk/res/android">
   <!-- The DSP reads its library from a real file, not from inside the APK. -->
   <application android:extractNativeLibs="true">

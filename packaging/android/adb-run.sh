@@ -3,6 +3,7 @@
 #
 # Pushes the unpacked Android archive that holds this script to a phone, and runs hexatile there. Each argument
 # that is a .gguf file here is pushed too. ANDROID_SERIAL chooses among phones; HEXATILE_* variables are passed on.
+# Files go to ADB_RUN_FOLDER, and those that the phone already has are skipped. The exit code is the tool's.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)

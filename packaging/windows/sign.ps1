@@ -7,6 +7,12 @@ Needs Inf2Cat from the Windows Driver Kit and SignTool from the Windows SDK. It 
 A code-signing certificate in your personal store.
 .PARAMETER SelfSigned
 Makes a test certificate, or reuses it, and tells this machine to trust it. Needs an administrator's prompt.
+.PARAMETER Folder
+Where the libraries and the INF are. The default is the archive's lib.
+.PARAMETER Kits
+The bin folder of the Windows Kits.
+.PARAMETER Os
+Inf2Cat's name for the system. Older kits do not know the default.
 .EXAMPLE
 .\sign.ps1 -SelfSigned
 #>

@@ -1,4 +1,8 @@
-"""What the DSP's loader demands of a library. It answers a breach with a bare error number."""
+"""What the DSP's loader demands of a library. It answers a breach with a bare error number.
+
+It gives 0x80000406 for lld's default layout or a missing strong import, and 0x80000442 for a missing entry
+point. The ABI asks for the version tag, and some v81 firmware for the CRC.
+"""
 
 import re
 import struct

@@ -2,6 +2,8 @@
 
 From v79 a qfloat lane has hidden bits, which any other instruction loses, and clang 22 spills and copies such
 registers as plain vectors. This is a forward data-flow analysis of what each vector register may hold.
+It takes every branch to be possible, and applies to every version, since an older library may run on a newer
+chip. To check single objects: scripts/check_dsp.py code FILE.o
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Bounds the stack that any chain of calls needs."""
+"""Bounds the stack that any chain of calls needs, because the DSP's thread stacks have no guard page."""
 
 import re
 from typing import NamedTuple

@@ -4,7 +4,14 @@
 #include <cstdint>
 
 // The costs that are the same for every chip; chips/chips.h has the rest. Each is either assumed, or follows
-// from a published measurement, whose source docs/clock.md lists under the key in brackets.
+// from a published measurement, whose source is in brackets:
+//
+//   RATES   the notes of GrigoryEvko/qwen-mobile (SM8750), xwhzz/tilelang-hexagon and dlwlzzero/nntrainer;
+//           also the source of all HMX and DMA rates of v73, v79 and v81
+//   KOK     the docs of MansfieldPlumbing/Kokoro-Hexagon (SM8550, SM8635)
+//   LF      cdsp-spike.md in LibreStatic/lightforge-hvx (SM8845)
+//   PAPER   arXiv:2509.23324 (v75)
+//   HVXPRM  Qualcomm's HVX programmer's reference, 80-N2040-61
 namespace hexatile::sim::clock {
 
 // A thread issues an HVX packet every second cycle [KOK], and a stall costs one more packet [HVXPRM].

@@ -106,7 +106,7 @@ std::vector<Setting> make_table() {
       keyword("cpu-kernels", "The CPU engine's kernels",
               "a kernel set's name (default: the best for this CPU)", &Settings::cpu_kernels, any_word),
       keyword("decline", "Ops to leave to llama.cpp's CPU backend, to find one that goes wrong",
-              "a comma list of the ops in docs/support.md", &Settings::decline, any_word),
+              "a comma list of the ops in docs/reference/support.md", &Settings::decline, any_word),
       file("stats", "Write counters to this file as JSON, at exit", &Settings::stats),
       file("profile", "Write each op's time and traffic to this file, at exit", &Settings::profile),
       file("dump-plan", "Write each graph to this file as text, after each pass of the compiler",

@@ -62,7 +62,7 @@ constexpr HmxCycles guess(HmxCycles cycles, double slowdown = 1) {
           Basis::kAssumed};
 }
 
-// docs/clock.md names the source of each published rate.
+// The clock's costs.h names the source of each published rate.
 inline constexpr HmxCycles kHmxV73{15.60, 2.90, 1.96, 17, Basis::kPublished};
 inline constexpr HmxCycles kHmxV79{7.79, 3.34, 2.07, 13.4, Basis::kPublished};
 

@@ -1,4 +1,8 @@
 // libFuzzer's entry points: whatever bytes arrive, parsing, validating and running them is safe.
+//
+// Programs run on the CPU's kernels, with DMA as a copy. HMX plans, and tensors above 1 MiB or 2^18 values,
+// are validated but not run: the HVX and HMX kernels are left to the simulator. `make asan` runs 10,000
+// seeded inputs. `make fuzz` keeps its corpus and any crash in build-asan/tests/fuzz.
 #include <fmt/ranges.h>
 
 #include <algorithm>

@@ -1,14 +1,19 @@
-// Prints docs/support.md from the tables and planners that the plugin itself uses.
+// usage: support-page [support | counters | chips]
+//
+// Prints a page of docs/reference from the tables and planners that the plugin itself uses.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "chips/chips.h"
 #include "compiler/kernels.h"
 #include "ggml/translate.h"
 #include "models/architectures.h"
+#include "runtime/counter_table.h"
 #include "runtime/plan.h"
+#include "sim/driver/counter_table.h"
 
 namespace hexatile {
 namespace {
@@ -42,13 +47,11 @@ void print_kernels() {
     fmt::print("| `{}` | `{}` |\n", fmt::join(names, "`, `"), fmt::join(ops, "`, `"));
 }
 
-void print_page() {
+void print_support() {
   fmt::print(
-      "# What runs on the device\n\n"
-      "`build/bin/support-page` writes this page from the code. All engines accept the same graphs, so that "
-      "the CPU\n"
-      "engine can take over from the NPU. Anything else runs on llama.cpp's CPU backend, and `hexatile "
-      "profile` says why.\n\n"
+      "# Formats, ops and architectures\n\n"
+      "All engines accept the same graphs, so that the CPU engine can take over from the NPU.\n"
+      "Anything else runs on llama.cpp's CPU backend, and `hexatile profile` says why.\n\n"
       "## Formats\n\n"
       "| Type | Bits a weight | CPU engine | HVX | HMX | KV cache |\n|---|---|---|---|---|---|\n");
   for (size_t index = 0; index < kTypes.size(); ++index) {
@@ -73,9 +76,44 @@ void print_page() {
       fmt::join(architectures, "`, `"));
 }
 
+void print_counters() {
+  fmt::print(
+      "# Counters\n\n"
+      "`--stats FILE` writes these as JSON at exit, and whenever a buffer is freed. A dot in a name nests "
+      "it.\n"
+      "The start-up self-test is not counted, and a counter that never grew may be absent.\n\n"
+      "| Counter | Counts |\n|---|---|\n");
+  for (const auto& counter : runtime::stats::kCounterTable)
+    fmt::print("| `{}` | {}{} |\n", counter.name, counter.meaning,
+               counter.always_written ? "; always present" : "");
+  for (const auto& counter : sim::kCounterTable) fmt::print("| `{}` | {} |\n", counter.name, counter.meaning);
+}
+
+std::string cell(Figure figure, double unit = 1) {
+  return fmt::format("{:g}{}", figure.value / unit, figure.known() ? "" : " (?)");
+}
+
+void print_chips() {
+  fmt::print(
+      "# Chips\n\n"
+      "`--simulate` takes these profiles. A figure with (?) is assumed from the nearest relative.\n"
+      "On a real device the units are queried, so a chip need not be listed.\n\n"
+      "| Name | Chip | Hexagon | HVX contexts | VTCM, MiB | MHz | DMA, GB/s | Sessions | MiB in a session "
+      "| MiB in a buffer |\n|---|---|---|---|---|---|---|---|---|---|\n");
+  for (const Chip& chip : kChips) {
+    fmt::print("| `{}` | {} | v{} | {} | {} | {} | {} | {} | {} | {} |\n", chip.name, chip.title,
+               chip.version, cell(chip.hvx_units), cell(chip.vtcm_mib), cell(chip.clock_mhz),
+               cell(chip.dma_mb_per_s, 1000), chip.sessions, chip.address_space_mib, chip.buffer_limit_mib);
+  }
+}
+
 }  // namespace
 }  // namespace hexatile
 
-int main() {  // NOLINT(bugprone-exception-escape): a failure to print may end the program
-  hexatile::print_page();
+// NOLINTNEXTLINE(bugprone-exception-escape): an unknown page, or a failure to print, may end the program
+int main(int argc, char** argv) {
+  const std::map<std::string_view, void (*)()> pages = {{"support", hexatile::print_support},
+                                                        {"counters", hexatile::print_counters},
+                                                        {"chips", hexatile::print_chips}};
+  pages.at(argc > 1 ? argv[1] : "support")();
 }

@@ -4,6 +4,9 @@ usage: measure_memory.py MODEL [ARGUMENTS OF BOTH COMMANDS]
 
 What counts is what the system cannot reclaim: the process's anonymous pages, and the whole of each driver
 buffer, which a real driver pins. The simulator's DSP process and its planes of cache state do not.
+
+The bound is 128 MiB plus 1.05 times the weights, cache and compute buffers that llama.cpp logs. Under
+--simulate, `--prefill cpu --decode cpu` saves time and computes in the same buffers.
 """
 
 import random

@@ -54,7 +54,8 @@ def test_a_sound_chip_passes(whole: DoctorRun) -> None:
 
 
 def test_every_format_and_cache_type_has_its_probes(whole: DoctorRun) -> None:
-    rows = re.findall(r"^\| `(\w+)` \|.* (yes|no) \|$", (ROOT / "docs/support.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs/reference/support.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \|.* (yes|no) \|$", page, re.MULTILINE)
     assert len(rows) >= 16
     wanted = {f"matmul-{unit}-{name.lower()}" for name, _ in rows for unit in ("hvx", "hmx")}
     wanted |= {f"attention-hvx-{name}" for name, is_cache in rows if is_cache == "yes"}
@@ -62,8 +63,8 @@ def test_every_format_and_cache_type_has_its_probes(whole: DoctorRun) -> None:
 
 
 def test_every_assumption_has_a_probe_of_its_own(whole: DoctorRun) -> None:
-    section = (ROOT / "docs/npu-runtime.md").read_text().split("## Assumptions that")[1].split("\n## ")[0]
-    names = [row.split("|")[1].strip(" `") for row in section.splitlines() if row.startswith("| ")][1:]
+    section = (ROOT / "docs/architecture.md").read_text().split("## Assumptions that")[1].split("\n## ")[0]
+    names = re.findall(r"`([\w-]+)`", section)
     assert len(set(names)) == len(names) > 20
     assert set(names) <= set(whole.probes)
 

@@ -1,8 +1,8 @@
-"""The plugin in hosts that are not the one it was built for, and the page that lists what it supports."""
+"""The plugin in hosts that are not the one it was built for."""
 
 import re
 
-from harness import ROOT, Build, Finished, Variables, run, succeeded
+from harness import Build, Finished, Variables, run, succeeded
 
 
 def list_devices(build: Build, variables: Variables) -> Finished:
@@ -20,7 +20,3 @@ def test_a_taken_name_gives_way(build: Build) -> None:
     finished = list_devices(build, {})
     assert "HXT0: Hexatile" in finished.stdout
     assert "--device HXT0" in finished.stderr
-
-
-def test_the_support_page_is_current(build: Build) -> None:
-    assert (ROOT / "docs/support.md").read_text() == succeeded(run(build.folder / "bin/support-page")).stdout

@@ -40,7 +40,7 @@ def test_a_12b_model_fits_a_12_gb_phone_in_one_session(build: Build, big: Path) 
 
 def test_the_manual_shows_that_plan(build: Build, big: Path) -> None:
     text = succeeded(run(build.tool, "plan", big, *PHONE)).stdout
-    assert text[: text.index("Command")] in (ROOT / "docs/plan.md").read_text()
+    assert text[: text.index("Command")] in (ROOT / "docs/fit.md").read_text()
 
 
 def test_the_largest_context_is_the_limit(build: Build, big: Path) -> None:

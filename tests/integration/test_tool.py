@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import ROOT, Build, Finished, Variables, assert_refused, run, succeeded, values
+from harness import Build, Finished, Variables, assert_refused, run, succeeded, values
 
 STAND_IN = """#!{python} -IS
 import json, os, sys
@@ -58,14 +58,6 @@ def test_version_and_help(tool: Tool) -> None:
     assert all(part in text for part in ("Examples:", "Exit codes:", "--simulate", "sm8650"))
     assert run(tool.program).returncode == 2
     assert_refused(run(tool.program, "walk"), 2, "walk")
-
-
-def test_the_manual_has_the_settings_and_exit_codes_of_the_code(tool: Tool) -> None:
-    manual = (ROOT / "docs/usage.md").read_text()
-    assert f"\n\n{succeeded(run(tool.program, 'settings')).stdout}\n" in manual
-    codes = re.findall(r"^  (\d)  (.+)$", run(tool.program, "--help").stdout, re.MULTILINE)
-    assert codes
-    assert codes == re.findall(r"^\| (\d) \| (.+) \|$", manual, re.MULTILINE)
 
 
 def test_only_our_devices_are_selected_and_named(tool: Tool) -> None:

@@ -1,34 +1,51 @@
-"""The DSP libraries' matmul loops cost no more than docs/tiles.md says."""
+"""The DSP libraries' matmul loops cost no more than their budgets, by scripts/count_packets.py."""
 
 import os
-import re
 import unittest
 from pathlib import Path
 
 from count_packets import measure
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "tiles.md"
-
-# The most packets that one token may take for a tile, whatever the page says.
-LIMITS = {"Q4_0": 9, "Q8_0": 12} | {
-    name: 0.8 * incumbent
-    for name, incumbent in {"Q4_1": 18, "Q4_K": 18, "Q5_K": 19, "Q6_K": 27, "MXFP4": 16, "IQ4_NL": 16}.items()
+# Packets and stalls for one 32x32 tile, by the number of tokens that share it, as clang 22.1.8 compiles them.
+BUDGETS: dict[str, dict[int, tuple[float, float]]] = {
+    "Q4_0": {1: (7, 0), 2: (14.5, 0.5), 4: (28, 0)},
+    "Q8_0": {1: (8.5, 0), 2: (13, 0.5), 4: (29.5, 0)},
+    "Q4_1": {1: (9.5, 0.5), 2: (16, 1), 4: (33, 0.5)},
+    "Q5_0": {1: (13.5, 1), 2: (19.5, 0.5)},
+    "Q5_1": {1: (14.5, 3.5), 2: (22, 1.5)},
+    "IQ4_NL": {1: (11, 1), 2: (15.5, 1.5)},
+    "MXFP4": {1: (11.25, 1.25), 2: (16.25, 0.5)},
+    "Q2_K": {1: (8.94, 0.12), 2: (15.44, 0.31)},
+    "Q3_K": {1: (12.94, 0.44), 2: (18.81, 1)},
+    "Q4_K": {1: (7.25, 0.12), 2: (12.69, 0)},
+    "Q5_K": {1: (12.19, 1.19), 2: (18.31, 1.62)},
+    "Q6_K": {1: (13.81, 0.31), 2: (19.56, 0.31)},
+    "IQ4_XS": {1: (10.62, 1.44), 2: (15.19, 2.06)},
+    "F16": {1: (37, 15), 2: (74, 6), 4: (156, 0)},
+    "BF16": {1: (46, 0), 2: (96, 0), 4: (184, 0)},
+    "F32": {1: (49, 11), 2: (92, 0), 4: (188, 0)},
 }
 
+# Packets for one token on v73 and v79 in ggml-hexagon: the tiled_vec_dot_*_32x1 loops of ggml 1.1.1, built by
+# the same clang at -O2 without unrolling. Qualcomm's compiler may do better.
+GGML_HEXAGON = {
+    "Q4_0": (14, 17),
+    "Q8_0": (18, 19),
+    "Q4_1": (21, 18),
+    "Q4_K": (21, 18),
+    "Q5_K": (19, 20),
+    "Q6_K": (35, 27),
+    "MXFP4": (19, 16),
+    "IQ4_NL": (16, 17),
+}
 
-def published() -> dict[tuple[str, int], tuple[float, float]]:
-    """Packets and stalls by format and tokens, from rows whose first cells are for 1, 2 and 4 tokens."""
-    figures = {}
-    for name, cells in re.findall(r"^\| (\w+) \|(.* \+ .*)$", PAGE.read_text(), re.MULTILINE):
-        for tokens, cell in zip((1, 2, 4), cells.split("|"), strict=False):
-            if match := re.fullmatch(r" ([\d.]+) \+ ([\d.]+) ", cell):
-                figures[name, tokens] = float(match[1]), float(match[2])
-    return figures
+# The most packets that one token may take for a tile, whatever its budget.
+LIMITS = {name: 0.8 * min(packets) for name, packets in GGML_HEXAGON.items()} | {"Q4_0": 9, "Q8_0": 12}
 
 
 class BudgetTest(unittest.TestCase):
     def test_no_count_grows(self) -> None:
-        budgets = published()
+        budgets = {(name, tokens): cost for name, row in BUDGETS.items() for tokens, cost in row.items()}
         for version in os.environ["DSP_VERSIONS"].split():
             library = Path(os.environ["DSP_FOLDER"]) / f"libhexatile-htp-v{version}.so"
             kernels = {
@@ -40,7 +57,6 @@ class BudgetTest(unittest.TestCase):
                     self.assertLessEqual(kernels[key].packets, packets)
                     self.assertLessEqual(kernels[key].packets + kernels[key].stalls, packets + stalls)
 
-    def test_published_counts_are_within_the_limits(self) -> None:
-        budgets = published()
+    def test_budgets_are_within_the_limits(self) -> None:
         for name, limit in LIMITS.items():
-            self.assertLessEqual(budgets[name, 1][0], limit, name)
+            self.assertLessEqual(BUDGETS[name][1][0], limit, name)

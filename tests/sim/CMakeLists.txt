@@ -11,8 +11,6 @@ hexatile_hexagon_objects(scenario_objects SOURCES ${scenarios})
 
 hexatile_test(sim SOURCES *.cpp LINKS hexatile-sim hexatile_sim_settings LABELS threads)
 target_compile_definitions(test_sim PRIVATE HEXATILE_SCENARIOS="${programs}")
-set_source_files_properties(models_test.cpp PROPERTIES COMPILE_DEFINITIONS
-                            HEXATILE_MANUAL="${PROJECT_SOURCE_DIR}/docs/simulator.md")
 add_dependencies(test_sim scenarios-native hexatile-sim-emulator)
 
 foreach(version 73 75)

@@ -1,6 +1,6 @@
 // Small programs under the clock against published measurements of silicon, whose sources are in
-// docs/clock.md. The clock's rates were taken from the same measurements, so this is calibration, and proves
-// nothing of a chip.
+// sim/clock/costs.h. The clock's rates were taken from the same measurements, so this is calibration, and
+// proves nothing of a chip.
 #include <gtest/gtest.h>
 
 #include <bit>
@@ -24,7 +24,7 @@ double gb_per_s(const char* chip, double bytes, double cycles) {
   return bytes / cycles * find_chip(chip)->clock_mhz.value / 1000;
 }
 
-// Within 15% of a figure, or of a range. Prints the row, for docs/clock.md.
+// Within 15% of a figure, or of a range. Prints both.
 void expect_near(const std::string& what, double modelled, double low, double high = 0) {
   std::printf("calibration: %s: %.2f (published: %g%s)\n", what.c_str(), modelled, low,
               high != 0 ? (" to " + std::to_string(static_cast<int>(high))).c_str() : "");

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <random>
 #include <set>
 #include <thread>
@@ -41,16 +40,6 @@ TEST(Faults, ErrorsSayWhatWasExpected) {
        {"die-after", "die-after=-1", "no-queue=1", "vtcm=8", "vtcm=1G", "vtcm-page=3M", "hvx-units=0"}) {
     EXPECT_NE(parse_faults(wrong).status().message().find("expected"), std::string::npos) << wrong;
   }
-}
-
-TEST(Faults, AreAllInTheManual) {
-  std::string manual;
-  std::getline(std::ifstream(HEXATILE_MANUAL), manual, '\0');
-  for (const FaultKind& kind : fault_kinds()) {
-    EXPECT_NE(manual.find("| `" + kind.usage() + "` | " + std::string(kind.help)), std::string::npos)
-        << kind.name;
-  }
-  for (const Chip& chip : kChips) EXPECT_NE(manual.find(chip.name), std::string::npos) << chip.name;
 }
 
 TEST(Driver, ReportsEachChip) {

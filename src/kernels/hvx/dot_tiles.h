@@ -23,7 +23,8 @@ class TileDot {
     if (blocks % kStepBlocks != 0) dot.template add_blocks<1>();
     if (kOverlapped) dot.add_pending();
     unrolled<kTokens>([&](uint32_t token) {
-      // An exponent's bits, read as a float's, are twice its scale.
+      // An exponent's bits, read as a float's, are twice its scale. So MXFP4's exponent 0 (weights below
+      // 2^-124) counts as zero. Exponent 255, which the MX specification makes NaN, is not supported.
       const int32_t token_scale =
           kLayout.has_exponent ? std::bit_cast<int32_t>(0.5F) : quantised_token_scale(product, token);
       add_sums(product, token, converted(dot.sums_[token]), token_scale, kHighShift<Format>);

@@ -42,7 +42,8 @@ Floats load_padded(const float* values, uint32_t inputs, uint32_t first) {
 }
 
 // The power of two that divides the token's largest magnitude to between 2^bits and 2^(bits + 1). Its
-// limits keep every later scale, and its reciprocal, a normal float.
+// limits keep every later scale, and its reciprocal, a normal float. A block's scale is a half, relative to
+// this, so the block keeps all 8 bits down to 2^-28 of the token's largest value.
 Ints token_scale_for(const float* values, uint32_t inputs, int32_t bits) {
   Ints largest = splat_int(kOne - 80 * kExponentOne);
   const uint32_t whole = round_down(inputs, kLanes);

@@ -21,7 +21,7 @@ constexpr double kCyclesPerReadout = 110;  // of one HMX output tile
 constexpr double kCyclesPerParallelSection = 500;
 
 // Costs in HVX packets.
-constexpr double kPerSlice = 400;          // its DMA, its HMX job and its row scales
+constexpr double kPerSlice = 700;  // its DMA, its HMX job and its row scales; fitted to the emulator's clock
 constexpr double kReadoutPerToken = 10;    // of one slice
 constexpr double kGluPerToken = 50;        // of one panel
 constexpr double kConvertPerTileRow = 3;   // 32 inputs of one token to FP16

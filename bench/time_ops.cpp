@@ -12,7 +12,7 @@
 
 #include "base/half.h"
 #include "bench/simulated.h"
-#include "sim/clock/costs.h"
+#include "chips/chips.h"
 
 namespace hexatile::bench {
 namespace {
@@ -65,7 +65,7 @@ class Graph {
       if (ggml_backend_graph_compute(backend_, graph) != GGML_STATUS_SUCCESS)
         return Status::error("the graph failed");
     }
-    return static_cast<double>(clock_microseconds() - before) - sim::clock::kRoundTripMicroseconds;
+    return static_cast<double>(clock_microseconds() - before) - kRoundTripMicroseconds;
   }
 
  private:

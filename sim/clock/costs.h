@@ -64,6 +64,5 @@ inline constexpr uint32_t kFirmwareCallCycles = 40;  // assumed
 
 inline constexpr double kMapMicrosecondsPerGib = 17;    // [RATES]
 inline constexpr double kUnmapMicrosecondsPerGib = 35;  // [RATES]
-inline constexpr double kRoundTripMicroseconds = 215;   // the middle of 83 to 348 [RATES]
 
 }  // namespace hexatile::sim::clock

@@ -32,7 +32,7 @@ uint64_t last_sent_ns = 0;
 std::optional<double> host_epoch;  // this session's cycles at the host's time 0
 
 double cycles_to_arrival() {
-  return clock::cycles_in(static_cast<double>(last_sent_ns) / 1000 + clock::kRoundTripMicroseconds);
+  return clock::cycles_in(static_cast<double>(last_sent_ns) / 1000 + kRoundTripMicroseconds);
 }
 
 // Native stack frames are larger than Hexagon's, so only the emulator enforces a stack's declared size.
@@ -176,7 +176,7 @@ void receive_from_host(uint64_t sent_ns) {
   if (!clock::is_running()) return;
   last_sent_ns = sent_ns;
   clock::wait_until(host_epoch ? *host_epoch + cycles_to_arrival()
-                               : clock::now + clock::cycles_in(clock::kRoundTripMicroseconds));
+                               : clock::now + clock::cycles_in(kRoundTripMicroseconds));
   // Rewind the threads that kept spinning while the real host was busy.
   for (Thread& thread : threads) {
     if (thread.state == State::kReady) thread.cycles = std::min(thread.cycles, clock::now);

@@ -31,6 +31,10 @@ struct HmxCycles {
 
 inline constexpr uint32_t kMacsPerHmxProduct = 32 * 32 * 32;
 
+// From the host to the DSP and back, on any chip: the middle of the published 83 to 348. Its source is
+// RATES in sim/clock/costs.h.
+inline constexpr double kRoundTripMicroseconds = 215;
+
 struct Chip {
   std::string_view name;
   std::string_view title;

@@ -9,8 +9,6 @@
 namespace hexatile::runtime::hybrid {
 namespace {
 
-// The middle of the published range for FastRPC.
-constexpr double kTypicalRoundTripSeconds = 200e-6;
 // The fraction of its peak bandwidth that DRAM is assumed to sustain.
 constexpr double kSustainedShare = 0.8;
 // No figure is published. This assumes 200 ns for each page.
@@ -117,7 +115,7 @@ Speeds speeds_of(const Chip& chip) {
   return {.npu = compiler::npu_rates(chip),
           .cpu = compiler::cpu_rates(chip),
           .joint_bytes_per_second = chip.dram_mb_per_s.value * 1e6 * kSustainedShare,
-          .round_trip_seconds = kTypicalRoundTripSeconds,
+          .round_trip_seconds = kRoundTripMicroseconds * 1e-6,
           .remap_bytes_per_second = kAssumedRemapBytesPerSecond};
 }
 

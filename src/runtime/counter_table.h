@@ -31,6 +31,11 @@ inline constexpr auto kCounterTable = std::to_array<CounterInfo>({
     {"npu.uploads", "plans sent to the NPU"},
     {"npu.mapped_bytes", "memory mapped into the NPU's sessions"},
     {"npu.mapped_ahead_bytes", "the part of that which was made ready while the NPU worked"},
+    {"npu.polled_replies", "the NPU's replies that came while the host polled"},
+    {"npu.slept_replies", "those for which it had to sleep"},
+    {"hybrid.measurements", "times that hybrid measured the engines' speeds"},
+    {"hybrid.splits", "matmuls that the NPU and the CPU engine shared"},
+    {"threads.started", "the CPU engine's workers, and the threads that call the driver"},
     {"tiles.packed_bytes", "weights put into tiles"},
 });
 

@@ -62,7 +62,9 @@ class CpuEngine final : public Engine {
   void use_threads(uint32_t wanted) {
     if (workers_.size() == wanted) return;
     if (queue_.threads() > wanted) queue_.stop();
+    const uint32_t running = queue_.threads();
     const uint32_t threads = queue_.start(wanted);
+    stats::add("threads.started", threads - running);
     if (threads < wanted) max_threads_ = threads;
     workers_.assign(threads, {});
     context_.attach({.target = target({threads}),

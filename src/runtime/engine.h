@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -13,6 +14,16 @@ namespace hexatile::runtime {
 
 struct RunOptions {
   uint32_t cpu_threads = 1;
+
+  // The rest are hints for an NPU, which another engine ignores.
+
+  // A longer plan that has the plan's commands from `first_command` on. The NPU loads it once for all its
+  // parts.
+  const Plan* whole = nullptr;
+  uint32_t first_command = 0;
+  // Called on the caller's thread once the NPU has been given the plan: again if it runs again after a fault,
+  // and never if it does not start. It must not throw or use the engine.
+  std::function<void()> while_waiting{};
 };
 
 // Where plans run: one ggml device. Thread-safe, and runs one plan at a time. It must outlive its buffers.

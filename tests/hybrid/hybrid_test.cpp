@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <deque>
+#include <thread>
 
 #include "npu/network.h"
 #include "runtime/cpu_engine.h"
@@ -9,11 +10,14 @@
 #include "runtime/hybrid/policy.h"
 #include "runtime/stats.h"
 #include "sim/settings/settings.h"
+#include "wire/rpc.h"
 
 namespace hexatile::runtime::hybrid {
 namespace {
 
 using Kind = Placement::Kind;
+using testing::ElementsAre;
+using testing::Gt;
 
 // The matmuls of a 1B model, in buffers with no memory behind them.
 Plan billion_weights(uint32_t tokens, uint32_t output_rows = 128256) {
@@ -145,6 +149,91 @@ TEST(HybridEngine, EveryPairOfPlacementsAgreesWithTheCpuEngine) {
       const auto engine = opened(add_cpu_engine(opened(open_engine(settings)), settings));
       EXPECT_THAT(converse(*engine), testing::Pointwise(testing::FloatNear(0.03F * largest), expected));
     }
+  }
+}
+
+struct Quirks {
+  const char* faults = "";
+  std::chrono::milliseconds delay{};  // added to every run
+  bool ignores_hints = false;         // those of RunOptions
+};
+
+// An NPU that has no profile, as on a device. It must be used from one thread only.
+class Unprofiled final : public Engine {
+ public:
+  Unprofiled(const Settings& settings, Quirks quirks)
+      : npu_(opened(open_engine(settings))), quirks_(quirks) {}
+
+  std::string description() const override { return npu_->description(); }
+  device::Target target(const RunOptions& options) const override { return npu_->target(options); }
+  size_t max_buffer_bytes() const override { return npu_->max_buffer_bytes(); }
+  Result<std::unique_ptr<Buffer>> allocate(size_t bytes) override { return npu_->allocate(bytes); }
+  Status run(const Plan& plan, const RunOptions& options) override {
+    EXPECT_EQ(std::this_thread::get_id(), owner_);
+    std::this_thread::sleep_for(quirks_.delay);
+    return npu_->run(plan, quirks_.ignores_hints ? RunOptions{} : options);
+  }
+
+ private:
+  std::unique_ptr<Engine> npu_;
+  Quirks quirks_;
+  std::thread::id owner_ = std::this_thread::get_id();
+};
+
+std::unique_ptr<Engine> measuring_engine(Placement decode, Quirks quirks = {}) {
+  const Settings settings{.compute = Compute::kNpu,
+                          .driver_options = sim::driver_options({"sm8650", quirks.faults}),
+                          .prefill = {Kind::kNpu},
+                          .decode = decode};
+  return opened(add_cpu_engine(std::make_unique<Unprofiled>(settings, quirks), settings, 256 * kKiB));
+}
+
+struct Step {
+  std::vector<float> logits;
+  std::vector<uint64_t> growth;  // of each counter
+};
+
+Step decode_one(test::Network& network, const std::vector<const char*>& counters = {}) {
+  std::vector<uint64_t> growth(counters.size());
+  std::ranges::transform(counters, growth.begin(), stats::value);
+  const Result<std::vector<float>> logits = network.step(1);
+  if (!logits.ok()) throw std::runtime_error(logits.status().message());
+  for (size_t i = 0; i < counters.size(); ++i) growth[i] = stats::value(counters[i]) - growth[i];
+  return {*logits, growth};
+}
+
+// By sm8650's profile, `auto` would leave all to the NPU.
+TEST(HybridEngine, OneMeasurementPicksTheEngineAndTheSplit) {
+  const auto cpu = opened(open_cpu_engine({}));
+  for (const Kind decode : {Kind::kAuto, Kind::kBoth}) {
+    const auto hybrid =
+        measuring_engine({decode}, {.delay = std::chrono::milliseconds(decode == Kind::kAuto ? 20 : 0)});
+    test::Network ours(*hybrid, {});
+    test::Network reference(*cpu, {});
+    for (const uint64_t measurements : {1, 0}) {
+      const Step step = decode_one(ours, {"hybrid.measurements", "matmuls.cpu", "matmuls.hvx"});
+      EXPECT_THAT(step.growth,
+                  ElementsAre(measurements, Gt(0), testing::Conditional(decode == Kind::kAuto, 0, Gt(0))));
+      const std::vector<float> expected = decode_one(reference).logits;
+      EXPECT_THAT(step.logits,
+                  testing::Pointwise(testing::FloatNear(0.03F * std::ranges::max(expected)), expected));
+    }
+  }
+}
+
+TEST(HybridEngine, ASteadySplitTokenUploadsNoPlanAndStartsNoThread) {
+  const auto second_token = [](Quirks quirks) {
+    const auto hybrid = measuring_engine({Kind::kBoth, 50}, quirks);
+    test::Network network(*hybrid, {.layers = 22});
+    decode_one(network);
+    return decode_one(network, {"hybrid.splits", "npu.uploads", "npu.mapped_bytes", "threads.started"});
+  };
+  const Step separate = second_token({.ignores_hints = true});
+  EXPECT_GT(separate.growth[1], wire::rpc::kProgramSlots);
+  for (const char* link : {"", "no-queue"}) {
+    const Step step = second_token({.faults = link});
+    EXPECT_THAT(step.growth, ElementsAre(Gt(wire::rpc::kProgramSlots), 0, 0, 0));
+    EXPECT_EQ(step.logits, separate.logits);
   }
 }
 

@@ -1,6 +1,5 @@
 #include "runtime/hybrid/hybrid_engine.h"
 
-#include <future>
 #include <list>
 #include <mutex>
 #include <set>
@@ -10,6 +9,7 @@
 #include "runtime/hybrid/cache_sync.h"
 #include "runtime/hybrid/policy.h"
 #include "runtime/hybrid/stages.h"
+#include "runtime/stats.h"
 
 namespace hexatile::runtime::hybrid {
 namespace {
@@ -26,8 +26,12 @@ const char* name_of(Kind kind) {
 
 class HybridEngine final : public Engine {
  public:
-  HybridEngine(std::unique_ptr<Engine> npu, std::unique_ptr<Engine> cpu, Settings settings)
-      : npu_(std::move(npu)), cpu_(std::move(cpu)), settings_(std::move(settings)) {}
+  HybridEngine(std::unique_ptr<Engine> npu, std::unique_ptr<Engine> cpu, Settings settings,
+               uint32_t benchmark_bytes)
+      : npu_(std::move(npu)),
+        cpu_(std::move(cpu)),
+        settings_(std::move(settings)),
+        benchmark_bytes_(benchmark_bytes) {}
 
   std::string description() const override {
     return npu_->description() + (has_npu() ? ", hybrid with the " + cpu_->description() : "");
@@ -42,10 +46,11 @@ class HybridEngine final : public Engine {
     const Result<const Schedule*> schedule = schedule_for(plan, options);
     if (!schedule.ok()) return schedule.status();
     if ((*schedule)->stages.empty()) return run_stage(&plan, nullptr, options);
+    RunOptions part{.cpu_threads = options.cpu_threads, .whole = &(*schedule)->npu_stages};
     for (const Stage& stage : (*schedule)->stages) {
-      Status status =
-          run_stage(stage.npu ? &*stage.npu : nullptr, stage.cpu ? &*stage.cpu : nullptr, options);
+      Status status = run_stage(stage.npu ? &*stage.npu : nullptr, stage.cpu ? &*stage.cpu : nullptr, part);
       if (!status.ok()) return status;
+      if (stage.npu) part.first_command += stage.npu->commands.size();
     }
     return {};
   }
@@ -56,6 +61,7 @@ class HybridEngine final : public Engine {
     uint32_t cpu_threads;
     uint64_t address_space_bytes;
     std::vector<Stage> stages;  // none when the NPU runs the plan as it is
+    Plan npu_stages;            // see join_npu_plans()
   };
 
   bool has_npu() const { return npu_->target({}).is_npu(); }
@@ -65,7 +71,9 @@ class HybridEngine final : public Engine {
     if (const auto known = speeds_.find(options.cpu_threads); known != speeds_.end())
       return known->second ? &*known->second : nullptr;
     const Chip* chip = find_chip(npu_->chip_profile());
-    const Result<Speeds> found = chip != nullptr ? speeds_of(*chip) : measure_speeds(*npu_, *cpu_, options);
+    const Result<Speeds> found =
+        chip != nullptr ? speeds_of(*chip) : measure_speeds(*npu_, *cpu_, options, benchmark_bytes_);
+    if (chip == nullptr) stats::add("hybrid.measurements");
     if (!found.ok())
       warn("cannot measure the engines' speeds, so the NPU does all: {}", found.status().message());
     std::optional<Speeds>& entry = speeds_[options.cpu_threads];
@@ -106,7 +114,10 @@ class HybridEngine final : public Engine {
     } else if (choice.kind == Kind::kBoth) {
       Result<std::vector<Stage>> stages = split(plan, choice.npu_shares, cpu_->target(options));
       if (!stages.ok()) return stages.status();
+      Result<Plan> joined = join_npu_plans(*stages, plan.target);
+      if (!joined.ok()) return joined.status();
       schedule.stages = std::move(*stages);
+      schedule.npu_stages = std::move(*joined);
     }
     if (schedules_.size() == kMaxSchedules) schedules_.pop_back();
     return &schedules_.emplace_front(std::move(schedule));
@@ -116,18 +127,17 @@ class HybridEngine final : public Engine {
     if (on_npu != nullptr) cache_sync_.before_npu(*on_npu);
     if (on_cpu != nullptr) cache_sync_.before_cpu(*on_cpu);
     if (on_npu == nullptr) return cpu_->run(*on_cpu, options);
-    // Waiting for the NPU takes a thread but no core.
-    std::future<Status> npu = std::async(on_cpu != nullptr ? std::launch::async : std::launch::deferred,
-                                         [&] { return npu_->run(*on_npu, options); });
-    const Status cpu = on_cpu != nullptr ? cpu_->run(*on_cpu, options) : Status{};
-    const Status status = npu.get();
+    if (on_cpu != nullptr) stats::add("hybrid.splits");
+    Status status = on_cpu != nullptr ? run_together(*npu_, *on_npu, *cpu_, *on_cpu, options)
+                                      : npu_->run(*on_npu, options);
     cache_sync_.after_npu();
-    return status.ok() ? cpu : status;
+    return status;
   }
 
   const std::unique_ptr<Engine> npu_;
   const std::unique_ptr<Engine> cpu_;
   const Settings settings_;
+  const uint32_t benchmark_bytes_;
 
   std::mutex mutex_;
   CacheSync cache_sync_;
@@ -138,10 +148,11 @@ class HybridEngine final : public Engine {
 
 }  // namespace
 
-Result<std::unique_ptr<Engine>> add_cpu_engine(std::unique_ptr<Engine> npu, const Settings& settings) {
+Result<std::unique_ptr<Engine>> add_cpu_engine(std::unique_ptr<Engine> npu, const Settings& settings,
+                                               uint32_t benchmark_bytes) {
   Result<std::unique_ptr<Engine>> cpu = open_cpu_engine(settings);
   if (!cpu.ok()) return cpu.status();
-  return std::make_unique<HybridEngine>(std::move(npu), std::move(*cpu), settings);
+  return std::make_unique<HybridEngine>(std::move(npu), std::move(*cpu), settings, benchmark_bytes);
 }
 
 }  // namespace hexatile::runtime::hybrid

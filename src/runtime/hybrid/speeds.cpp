@@ -2,8 +2,8 @@
 
 #include <chrono>
 #include <cstring>
-#include <future>
 
+#include "runtime/hybrid/stages.h"
 #include "runtime/stats.h"
 
 namespace hexatile::runtime::hybrid {
@@ -49,6 +49,12 @@ class Benchmark {
   Status run() const {
     const stats::Pause pause;
     return engine_.run(plan_, options_);
+  }
+
+  // This one must be the NPU's.
+  Status run_with(const Benchmark& on_cpu) const {
+    const stats::Pause pause;
+    return run_together(engine_, plan_, on_cpu.engine_, on_cpu.plan_, options_);
   }
 
   // Unmaps and frees the buffers.
@@ -127,11 +133,8 @@ Result<Speeds> measure_speeds(Engine& npu, Engine& cpu, const RunOptions& option
   Speeds speeds{.round_trip_seconds = watch.time(on_npu, tiles::kPanelRows, 1, 0)};
   speeds.npu = watch.rates(on_npu, rows, speeds.round_trip_seconds);
   speeds.cpu = watch.rates(on_cpu, rows, 0);
-  speeds.joint_bytes_per_second = 2 * on_npu.work.bytes / watch.best_of_rounds([&] {
-    std::future<Status> other = std::async(std::launch::async, [&] { return on_npu.run(); });
-    const Status own = on_cpu.run();
-    return own.ok() ? other.get() : own;
-  });
+  speeds.joint_bytes_per_second =
+      2 * on_npu.work.bytes / watch.best_of_rounds([&] { return on_npu.run_with(on_cpu); });
   speeds.remap_bytes_per_second = on_npu.work.bytes / watch.time_mapping(on_npu, rows);
   if (!watch.status.ok()) return watch.status;
   return speeds;

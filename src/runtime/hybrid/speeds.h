@@ -13,11 +13,13 @@ struct Speeds {
   double remap_bytes_per_second = 0;  // to map one buffer and unmap another
 };
 
+// More than any cache holds.
+inline constexpr uint32_t kBenchmarkBytes = 48 * kMiB;
+
 // From a chip's profile, for an engine that cannot be timed.
 Speeds speeds_of(const Chip& chip);
 
-// Times matmuls on both engines. `weight_bytes` must be more than any cache holds.
-Result<Speeds> measure_speeds(Engine& npu, Engine& cpu, const RunOptions& options,
-                              uint32_t weight_bytes = 48 * kMiB);
+// Times matmuls of `weight_bytes` on both engines.
+Result<Speeds> measure_speeds(Engine& npu, Engine& cpu, const RunOptions& options, uint32_t weight_bytes);
 
 }  // namespace hexatile::runtime::hybrid

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 
 #include "device/executor.h"
 #include "device/matmul/operands.h"
@@ -34,10 +35,9 @@ device::Operands part_of(device::Operands operands, double npu_share, bool for_n
   return operands;
 }
 
-// Some commands of a plan as a plan of their own. `change` may alter each one's operands.
+// Copies some commands of a plan. `change` may alter each one's operands.
 template <class Change>
-Result<Plan> subplan(const Plan& plan, Interval commands, const device::Target& target, Change change) {
-  PlanBuilder builder(target);
+Status append(PlanBuilder& builder, const Plan& plan, Interval commands, Change change) {
   for (uint32_t index = commands.begin; index < commands.end; ++index) {
     device::Operands operands = change(device::operands_of(plan.commands[index], plan.tensors));
     for (device::View& view : operands.views) {
@@ -49,6 +49,13 @@ Result<Plan> subplan(const Plan& plan, Interval commands, const device::Target& 
     outcome.command = index;
     if (!outcome.ok()) return plan.status_of(outcome);
   }
+  return {};
+}
+
+template <class Change>
+Result<Plan> subplan(const Plan& plan, Interval commands, const device::Target& target, Change change) {
+  PlanBuilder builder(target);
+  if (Status added = append(builder, plan, commands, change); !added.ok()) return added;
   return std::move(builder).finish();
 }
 
@@ -65,6 +72,16 @@ void narrow_overwritten_inputs(Plan& matmul) {
 }
 
 }  // namespace
+
+Result<Plan> join_npu_plans(std::span<const Stage> stages, const device::Target& npu) {
+  PlanBuilder builder(npu);
+  for (const Stage& stage : stages) {
+    if (!stage.npu) continue;
+    const Interval all{0, static_cast<uint32_t>(stage.npu->commands.size())};
+    if (Status added = append(builder, *stage.npu, all, std::identity{}); !added.ok()) return added;
+  }
+  return std::move(builder).finish();
+}
 
 bool can_split(wire::Op op, const device::Operands& operands) {
   if (op != wire::Op::kMatmul) return false;
@@ -106,6 +123,14 @@ Result<std::vector<Stage>> split(const Plan& plan, std::span<const double> npu_s
     stages.push_back({std::move(*first), std::move(*second)});
   }
   return stages;
+}
+
+Status run_together(Engine& npu, const Plan& on_npu, Engine& cpu, const Plan& on_cpu, RunOptions options) {
+  // A deferred task runs exactly once, at the first wait() or get(), and keeps an exception for get().
+  std::future<Status> cpu_task = std::async(std::launch::deferred, [&] { return cpu.run(on_cpu, options); });
+  options.while_waiting = [&] { cpu_task.wait(); };
+  const Status status = npu.run(on_npu, options);
+  return status.ok() ? cpu_task.get() : status;
 }
 
 }  // namespace hexatile::runtime::hybrid

@@ -19,22 +19,29 @@ uint32_t samples_offset(uint32_t image_bytes) { return round_up(image_bytes, kVe
 
 }  // namespace
 
-Result<wire::Counters> Dispatcher::run(const Plan& plan, uint32_t flags) {
+Result<wire::Counters> Dispatcher::run(const Plan& plan, uint32_t flags, const RunOptions& options) {
   // Run numbers skip 0, which a fresh heartbeat holds, and kAbsent, which the DSP reserves.
   run_ = run_ % (wire::kAbsent - 1) + 1;
   const bool profiled = (flags & rpc::kProfiled) != 0;
-  const Result<Program*> found = find_or_upload(plan, profiled);
+  const bool is_part = options.whole != nullptr && options.whole->target == plan.target;
+  const Plan& whole = is_part ? *options.whole : plan;
+  const Result<Program*> found = find_or_upload(whole, profiled);
   if (!found.ok()) return found.status();
   Program& program = **found;
-  if (Status loaded = load(plan, program); !loaded.ok()) return loaded;
+  if (Status loaded = load(whole, program); !loaded.ok()) return loaded;
 
-  if (Status sent = send_commands(plan, program, flags); !sent.ok()) return sent;
+  const uint32_t first = is_part ? options.first_command : 0;
+  const auto count = static_cast<uint32_t>(plan.commands.size());
+  const Run run{{first, first + count},
+                plan.first_irreversible == wire::kAbsent ? wire::kAbsent : first + plan.first_irreversible,
+                flags};
+  if (Status sent = send_commands(whole, program, run); !sent.ok()) return sent;
+  if (options.while_waiting) options.while_waiting();
   wire::Counters counters;
-  const size_t count = plan.commands.size();
-  if (Status done = collect(plan, counters); !done.ok()) return done;
+  if (Status done = collect(whole, counters); !done.ok()) return done;
 
   if (profiled) {
-    const uint32_t offset = samples_offset(program.image_bytes);
+    const size_t offset = samples_offset(program.image_bytes) + first * sizeof(rpc::Sample);
     program.image->invalidate(offset, count * sizeof(rpc::Sample));
     profile::record(plan, {reinterpret_cast<const rpc::Sample*>(program.image->data() + offset), count});
   }
@@ -48,22 +55,21 @@ Status Dispatcher::collect(const Plan& plan, wire::Counters& counters) {
   return reply->outcome.ok() ? Status() : plan.status_of(reply->outcome);
 }
 
-Status Dispatcher::send_commands(const Plan& plan, const Program& program, uint32_t flags) {
+Status Dispatcher::send_commands(const Plan& plan, const Program& program, const Run& run) {
   space_.mark_used(program.buffers);
   space_.mark_used(std::array<const SharedMemory*, 1>{program.image.get()});
   const MappingSchedule schedule(plan, program.buffers, *program.image, space_);
-  const auto count = static_cast<uint32_t>(plan.commands.size());
-  for (uint32_t begin = 0; begin < count;) {
+  for (uint32_t begin = run.commands.begin; begin < run.commands.end;) {
     for (const SharedMemory* buffer : schedule.missing_for(begin)) {
       if (Status mapped = space_.map(*buffer, schedule.distances({begin, begin + 1})); !mapped.ok())
         return mapped;
     }
     // The next unmapped buffer is shared while the DSP runs the batch before it.
-    const uint32_t stop = schedule.first_with_missing(begin);
-    const uint32_t lead = stop == count ? count : schedule.prefetch_start({begin, stop});
+    const uint32_t stop = std::min(schedule.first_with_missing(begin), run.commands.end);
+    const uint32_t lead = stop == run.commands.end ? stop : schedule.prefetch_start({begin, stop});
     uint32_t end = std::min(begin + kBatchCommands, begin < lead ? lead : stop);
-    if (begin < plan.first_irreversible) end = std::min(end, plan.first_irreversible);
-    const rpc::Request request = batch(plan, program, {begin, end}, flags);
+    if (begin < run.first_irreversible) end = std::min(end, run.first_irreversible);
+    const rpc::Request request = batch(program, run, {begin, end});
     Status sent = begin < lead ? session_->send(request)
                                : space_.send_and_prepare(request, schedule.missing_for(stop),
                                                          schedule.distances({begin, stop + 1}));
@@ -73,16 +79,16 @@ Status Dispatcher::send_commands(const Plan& plan, const Program& program, uint3
   return {};
 }
 
-rpc::Request Dispatcher::batch(const Plan& plan, const Program& program, Interval commands, uint32_t flags) {
+rpc::Request Dispatcher::batch(const Program& program, const Run& run, Interval commands) {
   rpc::Request request{.kind = rpc::Kind::kRun,
                        .program = program.image->slot(),
                        .run = run_,
-                       .flags = flags,
+                       .flags = run.flags,
                        .begin = commands.begin,
                        .end = commands.end};
-  if (commands.begin == 0) pool_.take_writes(request);
-  if (commands.begin == plan.first_irreversible) request.flags |= rpc::kIrreversible;
-  if (commands.end == plan.commands.size()) request.flags |= rpc::kEndsGraph;
+  if (commands.begin == run.commands.begin) pool_.take_writes(request);
+  if (commands.begin == run.first_irreversible) request.flags |= rpc::kIrreversible;
+  if (commands.end == run.commands.end) request.flags |= rpc::kEndsGraph;
   return request;
 }
 

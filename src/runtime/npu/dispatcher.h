@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/engine.h"
 #include "runtime/npu/address_space.h"
 #include "runtime/npu/buffers.h"
 #include "runtime/npu/session.h"
-#include "runtime/plan.h"
 
 namespace hexatile::runtime::npu {
 
@@ -26,7 +26,7 @@ class Dispatcher {
   uint64_t address_space_bytes() const { return space_.budget(); }
 
   // The plan must be for the session's target. `flags` are wire::rpc::RunFlags for every batch.
-  Result<wire::Counters> run(const Plan& plan, uint32_t flags);
+  Result<wire::Counters> run(const Plan& plan, uint32_t flags, const RunOptions& options = {});
   // Whether the last run got as far as Plan::first_irreversible. Valid once the session is closed.
   bool has_begun_irreversible_work() const {
     return run_ != 0 && session_->heartbeat().irreversible_run == run_;
@@ -45,11 +45,18 @@ class Dispatcher {
     bool is_loaded = false;
   };
 
+  // One run of some of a program's commands.
+  struct Run {
+    Interval commands;
+    uint32_t first_irreversible;  // or wire::kAbsent
+    uint32_t flags;
+  };
+
   Result<Program*> find_or_upload(const Plan& plan, bool profiled);
   Status upload(const Plan& plan, bool profiled, Program& program);
   Status load(const Plan& plan, Program& program);
-  Status send_commands(const Plan& plan, const Program& program, uint32_t flags);
-  wire::rpc::Request batch(const Plan& plan, const Program& program, Interval commands, uint32_t flags);
+  Status send_commands(const Plan& plan, const Program& program, const Run& run);
+  wire::rpc::Request batch(const Program& program, const Run& run, Interval commands);
   Status collect(const Plan& plan, wire::Counters& counters);
 
   const Driver& driver_;

@@ -90,7 +90,7 @@ class NpuEngine final : public Engine {
   Status identify_chip();
   Status open_session();
   Status open_tested_session();
-  Status run_on_npu(const Plan& plan);
+  Status run_on_npu(const Plan& plan, const RunOptions& options);
   Result<const Plan*> tuned_for_session(const Plan& plan);
   Status recover(const Plan& plan, const Status& fault, bool is_second_fault);
 
@@ -189,10 +189,10 @@ std::string NpuEngine::description() const {
 Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
   const std::scoped_lock lock(mutex_);
   if (!unusable_.ok()) return unusable_;
-  if (is_self_testing_ || cpu_ == nullptr) return run_on_npu(plan);
+  if (is_self_testing_ || cpu_ == nullptr) return run_on_npu(plan, options);
   if (npu_ != nullptr) inputs_.save(plan);
   for (bool is_second_try = false; npu_ != nullptr; is_second_try = true) {
-    Status status = run_on_npu(plan);
+    Status status = run_on_npu(plan, options);
     if (Status fatal = driver_.fatal_status(); !fatal.ok()) return fatal;
     if (!npu_->session().has_failed()) {
       if (++graphs_since_fault_ == kFaultWindowGraphs) recent_faults_ = 0;
@@ -203,7 +203,7 @@ Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
   return cpu_->run(plan, options);
 }
 
-Status NpuEngine::run_on_npu(const Plan& plan) {
+Status NpuEngine::run_on_npu(const Plan& plan, const RunOptions& options) {
   const Result<const Plan*> tuned = tuned_for_session(plan);
   if (!tuned.ok()) return tuned.status();
   uint32_t flags = 0;
@@ -211,7 +211,7 @@ Status NpuEngine::run_on_npu(const Plan& plan) {
   if (is_self_testing_) flags = wire::rpc::kSelfTest;
 
   const DriverCounterScope counter_scope(driver_);
-  const Result<wire::Counters> counters = npu_->run(**tuned, flags);
+  const Result<wire::Counters> counters = npu_->run(**tuned, flags, options);
   if (!counters.ok()) return counters.status();
   last_counters_ = *counters;
   stats::add(*counters, true);

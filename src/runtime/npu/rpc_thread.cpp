@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "fastrpc/error_codes.h"
+#include "runtime/stats.h"
 
 namespace hexatile::runtime::npu {
 
@@ -60,6 +61,7 @@ Worker* acquire_worker() try {
   Worker& worker = is_new ? workers.emplace_back() : *idle;
   worker.is_owned = true;  // stays set if the thread cannot be created
   if (is_new) std::thread(serve, std::ref(worker)).detach();
+  stats::add("threads.started", is_new ? 1 : 0);
   return &worker;
 } catch (const std::exception&) {
   return nullptr;

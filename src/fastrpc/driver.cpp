@@ -71,6 +71,7 @@ Result<Driver> bind(const std::function<void*(const char*)>& find, const fs::pat
   optional(driver.dspqueue_close, "dspqueue_close");
   optional(driver.dspqueue_write, "dspqueue_write");
   optional(driver.dspqueue_read, "dspqueue_read");
+  optional(driver.dspqueue_read_noblock, "dspqueue_read_noblock");
   if (missing != nullptr) {
     return Status::error("{} has no {}: it is too old, or not the FastRPC driver", path.string(), missing);
   }

@@ -50,6 +50,9 @@ struct Driver {
   int (*dspqueue_read)(void* queue, uint32_t* flags, uint32_t max_buffers, uint32_t* buffer_count,
                        void* buffers, uint32_t max_bytes, uint32_t* bytes, uint8_t* message,
                        uint32_t timeout_us) = nullptr;
+  int (*dspqueue_read_noblock)(void* queue, uint32_t* flags, uint32_t max_buffers, uint32_t* buffer_count,
+                               void* buffers, uint32_t max_bytes, uint32_t* bytes,
+                               uint8_t* message) = nullptr;
 
   void (*maintain_cache)(const void* data, size_t bytes, uint32_t operations) = nullptr;
 

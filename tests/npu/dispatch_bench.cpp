@@ -36,12 +36,11 @@ runtime::npu::Driver with_instant_batches(runtime::npu::Driver driver) {
     replies.push_back({.sequence = request.sequence});
     return 0;
   };
-  driver.dspqueue_read = [](void* queue, uint32_t* flags, uint32_t max_buffers, uint32_t* count,
-                            void* buffers, uint32_t max_bytes, uint32_t* bytes, uint8_t* message,
-                            uint32_t timeout) {
+  driver.dspqueue_read_noblock = [](void* queue, uint32_t* flags, uint32_t max_buffers, uint32_t* count,
+                                    void* buffers, uint32_t max_bytes, uint32_t* bytes, uint8_t* message) {
     if (replies.empty())
-      return simulator.dspqueue_read(queue, flags, max_buffers, count, buffers, max_bytes, bytes, message,
-                                     timeout);
+      return simulator.dspqueue_read_noblock(queue, flags, max_buffers, count, buffers, max_bytes, bytes,
+                                             message);
     *bytes = sizeof(rpc::Reply);
     std::memcpy(message, &replies.front(), *bytes);
     replies.pop_front();

@@ -5,8 +5,11 @@
 #include <thread>
 
 #include "device/executor.h"
+#include "fastrpc/error_codes.h"
 #include "npu/fixture.h"
 #include "runtime/cpu_engine.h"
+#include "runtime/npu/npu_engine.h"
+#include "runtime/npu/session.h"
 #include "runtime/profile.h"
 #include "runtime/stats.h"
 
@@ -98,6 +101,39 @@ TEST_F(Running, ACachedPlanCostsOnePacketAndNoCall) {
   EXPECT_EQ(sim_statistics().packets - before.packets, 4);
   EXPECT_EQ(sim_statistics().invokes, before.invokes);
   EXPECT_EQ(sim_statistics().mapped_bytes, before.mapped_bytes);
+}
+
+TEST_F(Running, TheHostPollsBrieflyAndThenSleeps) {
+  static constexpr auto kPollDuration = std::chrono::microseconds(100);
+  static runtime::npu::Driver real;
+  static bool is_prompt = false;
+  static int polls = 0;
+  const Settings settings = configure("");
+  runtime::npu::Driver polled = real = driver(settings);
+  polled.dspqueue_read_noblock = [](void* queue, uint32_t* flags, uint32_t max_buffers, uint32_t* count,
+                                    void* buffers, uint32_t max_bytes, uint32_t* bytes, uint8_t* message) {
+    ++polls;
+    int error = runtime::npu::kWouldBlock;
+    while (is_prompt && error == runtime::npu::kWouldBlock)
+      error = real.dspqueue_read(queue, flags, max_buffers, count, buffers, max_bytes, bytes, message,
+                                 UINT32_MAX);
+    std::this_thread::sleep_for(kPollDuration);
+    return error;
+  };
+  const auto engine = value_of(runtime::npu::open_npu_engine(settings, polled));
+  Network network(*engine, {});
+  value_of(network.step(1));
+  for (const bool prompt : {true, false}) {
+    is_prompt = prompt;
+    polls = 0;
+    const Growth polled_replies("npu.polled_replies");
+    const Growth slept_replies("npu.slept_replies");
+    value_of(network.step(1));
+    EXPECT_EQ(*polled_replies, prompt ? 1 : 0);
+    EXPECT_EQ(*slept_replies, prompt ? 0 : 1);
+    EXPECT_GE(polls, 1);
+    EXPECT_LE(polls, runtime::npu::Session::kPollTime / kPollDuration);
+  }
 }
 
 TEST_F(Running, MorePlansThanTheDeviceHoldsAndMoreBatchesThanFly) {

@@ -1,9 +1,11 @@
 #include "runtime/npu/session.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "fastrpc/error_codes.h"
+#include "runtime/stats.h"
 
 namespace hexatile::runtime::npu {
 namespace {
@@ -121,12 +123,21 @@ Status Session::send(rpc::Request request) {
   return error == 0 ? Status() : fail(Status::error("the DSP crashed: {}", describe_error(error)));
 }
 
+// Returns kExpired if no reply comes within kPollTime.
+int Session::poll(rpc::Reply& reply) {
+  if (!transport_->can_poll()) return kExpired;
+  for (const Clock::time_point end = Clock::now() + kPollTime;; std::this_thread::yield()) {
+    const int error = transport_->receive(reply, {});
+    if (error != kExpired || Clock::now() >= end) return error;
+  }
+}
+
 Status Session::receive(std::chrono::milliseconds timeout) {
   rpc::Reply reply;
   uint32_t ticks = 0;
-  for (Clock::time_point deadline = Clock::now() + timeout;;) {
-    const int error = transport_->receive(reply, std::min(timeout, kHeartbeatInterval));
-    if (error == 0) break;
+  int error = poll(reply);
+  stats::add(error == 0 ? "npu.polled_replies" : "npu.slept_replies");
+  for (Clock::time_point deadline = Clock::now() + timeout; error != 0;) {
     if (plain_code(error) != kExpired)
       return fail(Status::error("the DSP crashed: {}", describe_error(error)));
     if (const uint32_t now = heartbeat().ticks; now != ticks) {
@@ -135,6 +146,7 @@ Status Session::receive(std::chrono::milliseconds timeout) {
     } else if (Clock::now() >= deadline) {
       return fail(Status::error("the DSP hung: it made no progress for {} ms", timeout.count()));
     }
+    error = transport_->receive(reply, std::min(timeout, kHeartbeatInterval));
   }
   if (reply.sequence != received_++) return fail(Status::error("the DSP's replies are out of order"));
   reply.outcome.reason.back() = 0;

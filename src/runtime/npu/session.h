@@ -23,6 +23,10 @@ struct SessionOptions {
 // A started DSP process and the requests in flight to it. For one thread at a time.
 class Session {
  public:
+  // A wait for a reply polls for this long before it sleeps, which spares a short request the wake-up. It
+  // outlasts the published round trips, and is a negligible part of a prefill.
+  static constexpr std::chrono::microseconds kPollTime{500};
+
   // If the queue proves silent, this clears options.use_queue and opens again.
   static Result<std::unique_ptr<Session>> open(const Driver& driver, SessionOptions& options);
 
@@ -60,6 +64,7 @@ class Session {
 
  private:
   Status start(const SessionOptions& options);
+  int poll(wire::rpc::Reply& reply);
   Status receive(std::chrono::milliseconds timeout);
 
   const Driver& driver_;

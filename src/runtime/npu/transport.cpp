@@ -25,12 +25,17 @@ class QueueTransport final : public Transport {
     uint32_t flags = 0;
     uint32_t buffers = 0;
     uint32_t bytes = 0;
-    const int error =
-        driver_.dspqueue_read(queue_, &flags, 0, &buffers, nullptr, sizeof(reply), &bytes,
-                              reinterpret_cast<uint8_t*>(&reply), static_cast<uint32_t>(timeout.count()));
+    auto* message = reinterpret_cast<uint8_t*>(&reply);
+    const int error = timeout.count() == 0
+                          ? driver_.dspqueue_read_noblock(queue_, &flags, 0, &buffers, nullptr, sizeof(reply),
+                                                          &bytes, message)
+                          : driver_.dspqueue_read(queue_, &flags, 0, &buffers, nullptr, sizeof(reply), &bytes,
+                                                  message, static_cast<uint32_t>(timeout.count()));
     if (error == kWouldBlock) return kExpired;  // even a blocking read can return this
     return error == 0 && bytes != sizeof(reply) ? kBadParameter : error;
   }
+
+  bool can_poll() const override { return driver_.dspqueue_read_noblock != nullptr; }
 
  private:
   const Driver& driver_;

@@ -18,8 +18,9 @@ class Transport {
 
   // Does not wait for the DSP while fewer than kMaxInFlight requests are unanswered.
   virtual int send(const wire::rpc::Request& request) = 0;
-  // kExpired means that no reply has come yet.
+  // kExpired means that no reply has come yet. A time-out of 0 polls, and needs can_poll().
   virtual int receive(wire::rpc::Reply& reply, std::chrono::microseconds timeout) = 0;
+  virtual bool can_poll() const { return true; }
 };
 
 inline constexpr uint32_t kQueueBytes = 16 * 1024;  // each way

@@ -2,8 +2,8 @@ string(REPLACE "." ";" ggml_version_parts ${GGML_VERSION})
 list(GET ggml_version_parts 0 ggml_major)
 list(GET ggml_version_parts 1 ggml_minor)
 
-hexatile_library(plugin SOURCES backend.cpp buffer.cpp device.cpp import.cpp reorder.cpp spanning_buffer.cpp translate.cpp
-                 LINKS hexatile_runtime ggml::base)
+hexatile_library(plugin SOURCES backend.cpp buffer.cpp device.cpp import.cpp logits.cpp reorder.cpp spanning_buffer.cpp
+                 translate.cpp LINKS hexatile_runtime ggml::base)
 target_compile_definitions(hexatile_plugin PUBLIC HEXATILE_GGML_MAJOR=${ggml_major} HEXATILE_GGML_MINOR=${ggml_minor})
 
 add_library(ggml-hexatile MODULE registry.cpp)

@@ -1,3 +1,5 @@
+#include <ggml-cpp.h>
+
 #include <algorithm>
 #include <chrono>
 #include <fstream>
@@ -17,6 +19,7 @@ struct Backend {
   ggml_backend handle;
   runtime::RunOptions options;
   runtime::PlanCache::Key key;  // kept from graph to graph, to reuse its memory
+  ggml_backend_buffer_ptr logits;
 
   static Backend& of(ggml_backend_t backend) { return *static_cast<Backend*>(backend->context); }
 };
@@ -66,6 +69,7 @@ Result<const runtime::Plan*> plan_for(Device& device, const ggml_cgraph& graph, 
 }
 
 Status compute(Device& device, const ggml_cgraph& graph, Backend& backend) {
+  if (Status allocated = allocate_logits(graph, backend.logits.get()); !allocated.ok()) return allocated;
   const std::scoped_lock lock(device.mutex);
   if (device.has_failed())
     return Status::error("an earlier call failed, so the buffers' contents are unknown");
@@ -114,6 +118,8 @@ ggml_backend_t open_backend(ggml_backend_dev_t handle, const char* /*params*/) {
       std::clamp<uint32_t>(std::thread::hardware_concurrency(), 1, GGML_DEFAULT_N_THREADS);
   auto* backend = new Backend{.handle = {&guid, kTable, handle, nullptr}, .options = {threads}};
   backend->handle.context = backend;
+  backend->logits.reset(make_spanning_buffer(device, UINT32_MAX));
+  backend->logits->usage = GGML_BACKEND_BUFFER_USAGE_COMPUTE;
   const std::scoped_lock lock(device.mutex);
   ++device.users;
   return &backend->handle;
@@ -121,6 +127,7 @@ ggml_backend_t open_backend(ggml_backend_dev_t handle, const char* /*params*/) {
 
 void optimise(ggml_backend_t backend, ggml_cgraph* graph) {
   group_sibling_matmuls(graph->node_span());
+  place_logits(*graph, Backend::of(backend).logits.get());
   Device& device = Device::of(backend->device);
   device.run_or_fail([&] { device.note_declined_nodes(*graph); });
 }

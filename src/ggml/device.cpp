@@ -135,6 +135,7 @@ Status Device::check_node(const ggml_tensor& node) const {
       operands.views[slot].buffer = slot;
       if (const Result<wire::Tensor> root = describe(*root_of(tensor)); !root.ok()) return root.status();
       if (places_weight || root_of(tensor)->buffer != nullptr || can_shard(translated, slot)) continue;
+      if (is_logits(*tensor)) continue;
       if (!fits_one_buffer(ggml_nbytes(tensor))) {
         return Status::error("a tensor of {} MiB does not fit one of the driver's buffers",
                              ceil_div<size_t>(ggml_nbytes(tensor), kMiB));

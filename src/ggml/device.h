@@ -118,6 +118,17 @@ Result<ggml_backend_buffer_t> allocate_whole(Device& device, size_t size);
 // spanning_buffer.cpp
 ggml_backend_buffer_t make_spanning_buffer(Device& device, size_t size);
 std::span<const ggml_tensor> shards_in(ggml_backend_buffer_t buffer);  // none if it is of another kind
+// Gives memory to the tensor of a spanning buffer, in multiples of `row_step` rows. It keeps the memory of
+// the buffer's previous tensor where that is enough.
+Status split_into_shards(const ggml_tensor& tensor, size_t row_step);
+
+// logits.cpp
+// Whether this is the output layer's product, or an elementwise op on it.
+bool is_logits(const ggml_tensor& tensor);
+// Before ggml allocates a graph: puts its logits in this spanning buffer, where that is safe.
+void place_logits(const ggml_cgraph& split, ggml_backend_buffer_t logits);
+// Before the graph runs, without the device's mutex.
+Status allocate_logits(const ggml_cgraph& split, ggml_backend_buffer_t logits);
 
 // backend.cpp
 ggml_backend_t open_backend(ggml_backend_dev_t device, const char* params);

@@ -43,7 +43,7 @@ class Importer {
     for (Translated& translated : *nodes) {
       translated.node.source_ops = ggml_op_desc(&tensor);
       translated.node.result_name = tensor.name;
-      if (Status added = add_by_shards(translated); !added.ok()) return added;
+      if (Status added = add_by_tokens(translated); !added.ok()) return added;
     }
     return {};
   }
@@ -58,6 +58,28 @@ class Importer {
   }
 
  private:
+  // Logits are in shards of tokens, and each shard takes a node.
+  Status add_by_tokens(const Translated& whole) {
+    const ggml_tensor& result = *whole.tensors[0];
+    const std::span<const ggml_tensor> shards = device_.allocation_of(&result).shards;
+    if (shards.empty() || !is_logits(result)) return add_by_shards(whole);
+    uint32_t first_token = 0;
+    for (const ggml_tensor& shard : shards) {
+      Translated part = whole;
+      for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
+        Operand& operand = part.node.operands[slot];
+        if (!operand || compiler::is_weight_slot(part.node.op, slot) || operand.shape[1] != result.ne[1])
+          continue;
+        const bool is_in_shard = whole.tensors[slot]->buffer == result.buffer;
+        operand = operand.sliced(1, is_in_shard ? 0 : first_token, shard.ne[1]);
+        if (is_in_shard) part.tensors[slot] = &shard;
+      }
+      if (Status added = add_by_shards(part); !added.ok()) return added;
+      first_token += shard.ne[1];
+    }
+    return {};
+  }
+
   // Adds the node, or a node for each shard of its weights.
   Status add_by_shards(const Translated& whole) {
     for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {

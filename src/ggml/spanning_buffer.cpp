@@ -1,5 +1,5 @@
-// The buffer of one tensor that is too large for the driver to allocate. Once the tensor's shape is known,
-// its rows are split into shards, each in an ordinary buffer.
+// The buffer of one tensor that is too large for the driver to allocate, or whose size is not yet known. Once
+// its shape is known, its rows are split into shards, each in an ordinary buffer.
 #include <ggml-cpp.h>
 
 #include <algorithm>
@@ -23,44 +23,23 @@ struct ShardedTensor {
 // ggml needs a base address for its offsets, and never dereferences that of a device's buffer.
 constexpr uintptr_t kBase = 4096;
 
-Result<ShardedTensor> split_into_shards(Device& device, const ggml_tensor& tensor) {
+Status split_weights(const ggml_tensor& tensor) {
+  if (!ShardedTensor::of(tensor.buffer).shards.empty() ||
+      tensor.buffer->usage == GGML_BACKEND_BUFFER_USAGE_COMPUTE)
+    return Status::error("use a smaller batch");
   if (std::string_view(tensor.name).starts_with("cache_")) return Status::error("use a shorter context");
   if (!ggml_is_contiguous(&tensor) || reinterpret_cast<uintptr_t>(tensor.data) != kBase)
     return Status::error("it is not a whole matrix");
-  const size_t row_bytes = ggml_nbytes(&tensor) / tensor.ne[1];
-  const size_t max_panels =
-      std::max<size_t>(device.engine()->max_buffer_bytes() / row_bytes / tiles::kPanelRows, 1);
-  const size_t panels = ceil_div<size_t>(tensor.ne[1], tiles::kPanelRows);
-  const auto rows = static_cast<int64_t>(ceil_div(panels, ceil_div(panels, max_panels)) * tiles::kPanelRows);
-
-  ShardedTensor sharded;
-  for (int64_t first = 0; first < tensor.ne[1]; first += rows) {
-    ggml_tensor& shard = sharded.shards.emplace_back(tensor);
-    shard.ne[1] = std::min(rows, tensor.ne[1] - first);
-    for (size_t axis = 2; axis < GGML_MAX_DIMS; ++axis)
-      shard.nb[axis] = shard.nb[axis - 1] * shard.ne[axis - 1];
-    const Result<ggml_backend_buffer_t> buffer = allocate_whole(device, ggml_nbytes(&shard));
-    if (!buffer.ok()) return buffer.status();
-    shard.buffer = sharded.buffers.emplace_back(*buffer).get();
-    shard.data = ggml_backend_buffer_get_base(shard.buffer);
-  }
-  return sharded;
+  return split_into_shards(tensor, tiles::kPanelRows);
 }
 
 ggml_status init_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor) {
   if (tensor->view_src != nullptr) return GGML_STATUS_SUCCESS;
-  Device& device = Device::of(buffer->type->device);
-  const bool is_unused =
-      ShardedTensor::of(buffer).shards.empty() && buffer->usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE;
-  Result<ShardedTensor> sharded =
-      is_unused ? split_into_shards(device, *tensor) : Status::error("use a smaller batch");
-  if (!sharded.ok()) {
-    warn("{}: cannot allocate {} MiB for {}: {}", device.name(), ceil_div<size_t>(buffer->size, kMiB),
-         tensor->name, sharded.status().message());
-    return GGML_STATUS_ALLOC_FAILED;
-  }
-  ShardedTensor::of(buffer) = std::move(*sharded);
-  return GGML_STATUS_SUCCESS;
+  const Status status = split_weights(*tensor);
+  if (status.ok()) return GGML_STATUS_SUCCESS;
+  warn("{}: cannot allocate {} MiB for {}: {}", Device::of(buffer->type->device).name(),
+       ceil_div<size_t>(buffer->size, kMiB), tensor->name, status.message());
+  return GGML_STATUS_ALLOC_FAILED;
 }
 
 // Calls visit(shard, offset in it, offset in the range, bytes) for each part of a range of the tensor.
@@ -124,6 +103,40 @@ constexpr BufferTable kTable = {
 
 ggml_backend_buffer_t make_spanning_buffer(Device& device, size_t size) {
   return ggml_backend_buffer_init(device.buffer_type(), kTable, new ShardedTensor, size);
+}
+
+Status split_into_shards(const ggml_tensor& tensor, size_t row_step) {
+  Device& device = Device::of(tensor.buffer->type->device);
+  const size_t row_bytes = ggml_nbytes(&tensor) / tensor.ne[1];
+  const size_t max_steps = std::max<size_t>(device.engine()->max_buffer_bytes() / row_bytes / row_step, 1);
+  const size_t steps = ceil_div<size_t>(tensor.ne[1], row_step);
+  const auto rows = static_cast<int64_t>(ceil_div(steps, ceil_div(steps, max_steps)) * row_step);
+
+  auto& [buffers, shards] = ShardedTensor::of(tensor.buffer);
+  shards.clear();
+  for (int64_t first = 0; first < tensor.ne[1]; first += rows) {
+    ggml_tensor shard = tensor;
+    shard.ne[1] = std::min(rows, tensor.ne[1] - first);
+    for (size_t axis = 2; axis < GGML_MAX_DIMS; ++axis)
+      shard.nb[axis] = shard.nb[axis - 1] * shard.ne[axis - 1];
+    ggml_backend_buffer_ptr& memory =
+        shards.size() < buffers.size() ? buffers[shards.size()] : buffers.emplace_back();
+    if (memory == nullptr || memory->size < ggml_nbytes(&shard)) {
+      memory.reset();
+      const Result<ggml_backend_buffer_t> buffer =
+          allocate_whole(device, round_up<size_t>(shard.ne[1], row_step) * row_bytes);
+      if (!buffer.ok()) {
+        ShardedTensor::of(tensor.buffer) = {};
+        return buffer.status();
+      }
+      memory.reset(*buffer);
+      memory->usage = tensor.buffer->usage;
+    }
+    shard.buffer = memory.get();
+    shard.data = ggml_backend_buffer_get_base(shard.buffer);
+    shards.push_back(shard);
+  }
+  return {};
 }
 
 std::span<const ggml_tensor> shards_in(ggml_backend_buffer_t buffer) {

@@ -128,8 +128,8 @@ void GgmlGraph::prepare(const std::vector<ggml_tensor*>& results) {
       const ggml_tensor* node = ggml_graph_node(graph_, i);
       EXPECT_TRUE(ggml_backend_supports_op(backend_, node)) << ggml_op_desc(node);
     }
-    plugin::optimise(backend_, graph_);
   }
+  if (backend_ != reference_backend()) plugin::optimise(backend_, graph_);
   allocator_.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_)));
   ggml_gallocr_alloc_graph(allocator_.get(), graph_);
 }

@@ -102,6 +102,57 @@ TEST(Spanning, ATiedEmbeddingIsLookedUpAcrossShards) {
             }));
 }
 
+// An output layer with a bias and soft-capping, named as llama.cpp names it or not.
+ggml_tensor* output_layer(GgmlGraph& s, int64_t vocabulary, int64_t tokens, const char* name) {
+  ggml_tensor* weights = ggml_set_name(s.weights(GGML_TYPE_Q8_0, {256, vocabulary, 1, 1}), "output.weight");
+  ggml_tensor* product = ggml_mul_mat(s, weights, s.input({256, tokens, 1, 1}));
+  ggml_tensor* biased = ggml_add(s, product, s.weights(GGML_TYPE_F32, {vocabulary, 1, 1, 1}));
+  return ggml_set_name(ggml_scale(s, ggml_tanh(s, ggml_scale(s, biased, 1.0F / 30)), 30), name);
+}
+
+TEST(Logits, TakeMemoryOnlyForTheGraphsThatRun) {
+  const ggml_backend_ptr backend(ggml_backend_dev_init(our_backend()->device, nullptr));
+  const auto allocated_after = [&](int64_t tokens, bool runs) {
+    GgmlGraph s(backend.get());
+    ggml_tensor* logits = output_layer(s, 320, tokens, "result_output");
+    s.prepare({logits});
+    if (runs) {
+      EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
+    }
+    size_t bytes = 0;
+    for (const ggml_tensor& shard : plugin::shards_in(logits->buffer)) bytes += shard.buffer->size;
+    return bytes / logits->nb[1];
+  };
+  EXPECT_EQ(allocated_after(512, false), 0);
+  EXPECT_EQ(allocated_after(1, true), 8);
+  EXPECT_EQ(allocated_after(8, true), 8);
+  EXPECT_EQ(allocated_after(20, true), 24);
+  EXPECT_EQ(allocated_after(1, true), 24);
+}
+
+// The weights are in shards too, and 100 tokens' logits are twice the driver's limit.
+TEST(Logits, SpanBuffersAsTheBatchGrowsAndShrinks) {
+  for (const int64_t tokens : {1, 100, 3, 57}) {
+    const auto result_on = [&](ggml_backend_t backend, const char* name) {
+      GgmlGraph s(backend);
+      ggml_tensor* logits = output_layer(s, 1301, tokens, name);
+      s.prepare({logits});
+      EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
+      return values_of(logits);
+    };
+    const Values whole = result_on(our_backend(), "other");
+    EXPECT_THAT(result_on(capped_backend(), "result_output"),
+                ::testing::Pointwise(::testing::FloatNear(0.01F * std::ranges::max(whole)), whole));
+  }
+}
+
+TEST(Logits, StayInTheComputeBufferIfAnotherOpReadsThem) {
+  EXPECT_TRUE(matches_reference(0.01, Single([](GgmlGraph& s) {
+                                  ggml_tensor* logits = output_layer(s, 320, 3, "result_output");
+                                  return ggml_sqr(s, ggml_view_1d(s, logits, 320, logits->nb[1]));
+                                })));
+}
+
 TEST(Spanning, AnyWriteReadsBackAsWritten) {
   GgmlGraph s(capped_backend());
   ggml_tensor* tensor = s.weights(GGML_TYPE_Q4_0, {256, 700, 3, 1});

@@ -41,6 +41,17 @@ def test_remapping_changes_no_bit(build: Build, deep: Path, tmp_path: Path) -> N
     assert (often["matmuls"]["cpu"], often["npu"]["faults"]) == (0, 0)
 
 
+def test_logits_larger_than_a_window_change_no_bit(build: Build, tmp_path: Path) -> None:
+    """Gemma soft-caps them. Eight tokens' logits fill a window, and llama-perplexity asks for ten."""
+    model = build.model("gemma4")
+    on_hvx: Variables = {"HEXATILE_SIM_FAULT": "bad-hmx"}
+    ten = ("-dev", "HTP0", "-ub", 20)
+    whole, few, _ = logits(build, model, tmp_path, on_hvx, *ten)
+    split, more, _ = logits(build, model, tmp_path, {**on_hvx, "HEXATILE_WINDOW_KIB": "16"}, *ten)
+    assert split == whole
+    assert more["matmuls"]["hvx"] > few["matmuls"]["hvx"]
+
+
 def test_sessions_share_the_layers_and_change_no_bit(build: Build, deep: Path, tmp_path: Path) -> None:
     alone, _, _ = logits(build, deep, tmp_path, {})
     split, _, log = logits(build, deep, tmp_path, {"HEXATILE_SESSIONS": "3"}, "-dev", "HTP0,HTP1,HTP2", "-v")

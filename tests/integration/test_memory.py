@@ -1,11 +1,15 @@
 """The plan's memory against what llama.cpp allocates and the process holds."""
 
+import re
+
 import pytest
 from harness import Build
 from measure_memory import MIB, Measurement, measure
 
 # A small batch keeps the prompts that fill it short.
 SMALL = ("--ctx", 2048, "-ub", 16)
+# The CPU engine computes in the same buffers, and far faster than the simulator.
+NPU_BUFFERS = ("--simulate", "sm8650", "--prefill", "cpu", "--decode", "cpu")
 
 
 def assert_as_planned(result: Measurement) -> None:
@@ -38,10 +42,20 @@ def test_loading_holds_one_copy_of_the_file(build: Build) -> None:
     assert result.allocated("model", r"\S+") == pytest.approx(model.stat().st_size, rel=0.005)
 
 
+def test_the_npu_holds_the_logits_of_a_few_tokens_and_not_of_a_batch(build: Build) -> None:
+    """Those of a batch of 512 would take 485 MiB."""
+    model = build.sparse_model("qwen35-4b", 4, "q4_0")
+    result = measure(build, model, *NPU_BUFFERS, "--ctx", 2048, "--no-warmup", requests=4, longest=8)
+    assert_as_planned(result)
+    assert result.plan["memory"]["logits"] == 8 * 248320 * 4
+    assert result.allocated("compute", "HTP0") < 128 * MIB
+    assert set(re.findall(r"graph splits = (.*)", result.log)) == {"1"}
+
+
 def test_a_draft_model_allocates_what_was_planned_on_the_npu(build: Build) -> None:
     target, draft = (build.sparse_model("llama-3.2-1b", layers, "q4_0") for layers in (2, 1))
     options = ("-md", draft, "--spec-type", "draft-simple", "--ctx", 2048, "--no-warmup")
-    result = measure(build, target, "--simulate", "sm8650", *options, requests=0)
+    result = measure(build, target, *NPU_BUFFERS, *options, requests=4, longest=8)
     assert result.log.count("HTP0 KV buffer size") == 2
     assert_as_planned(result)
     assert result.plan["memory"]["compute"] == pytest.approx(result.allocated("compute"), rel=0.05)

@@ -27,6 +27,7 @@ constexpr uint64_t kMemoryLimit = 2 * uint64_t{kGiB};  // llama.cpp does allocat
 constexpr std::chrono::seconds kTimeout{60};
 
 // The bytes that ggml's allocator needs for the nodes before the logits, whose rows have `logits` values.
+// The graph's inputs are left out, because the plan counts them itself.
 uint64_t activation_bytes(ggml_cgraph* graph, int64_t logits) {
   const int count = ggml_graph_n_nodes(graph);
   const size_t capacity = ggml_graph_size(graph);
@@ -38,6 +39,13 @@ uint64_t activation_bytes(ggml_cgraph* graph, int64_t logits) {
   const ggml_gallocr_ptr allocator(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
   size_t bytes = 0;
   ggml_gallocr_reserve_n_size(allocator.get(), layers, nullptr, nullptr, &bytes);
+  std::set<const ggml_tensor*> inputs;
+  for (const ggml_tensor* node : std::span(ggml_graph_nodes(layers), ggml_graph_n_nodes(layers))) {
+    for (const ggml_tensor* source : node->src) {
+      if (source != nullptr && (source->flags & GGML_TENSOR_FLAG_INPUT) != 0 && inputs.insert(source).second)
+        bytes -= std::min(bytes, ggml_nbytes(source));
+    }
+  }
   return bytes;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/device_description.h"
 #include "base/sizes.h"
 
 namespace hexatile::tool::plan {
@@ -80,16 +81,28 @@ Footprint footprint_of(const Model& model, const Setup& setup, Engine engine) {
   const uint64_t batch = std::min(setup.batch, setup.context);
   const uint64_t mask_values =
       model.head_sizes.empty() ? 0 : batch * (full.per_stream + (model.window != 0 ? windows.per_stream : 0));
-  const uint64_t inputs = (batch * model.input_width + mask_values) * kFloat;
-  const uint64_t scores =
-      setup.flash_attention ? mask_values * kHalf : batch * full.per_stream * model.heads * kFloat;
-  footprint.session_bytes = batch * model.activation_width * kFloat + mask_values * kFloat + scores;
-  // llama.cpp reserves room for the logits of a whole batch. A driver pins all of it, but the CPU engine's
-  // pages cost nothing until they are used.
-  const uint64_t with_logits = batch * (model.vocabulary + model.width) * kFloat;
-  const uint64_t reserved = std::max(footprint.session_bytes, with_logits);
-  memory.compute = inputs + (engine == Engine::kCpu ? footprint.session_bytes : reserved);
-  footprint.stage_bytes.push_back(model.output_bytes + reserved - footprint.session_bytes);
+  // The host holds a batch's embeddings, unless the device looks them up.
+  const uint64_t looked_up = setup.shares_embeddings && model.tied_bytes > 0 ? model.width : 0;
+  const uint64_t inputs = (batch * (model.input_width - looked_up) + mask_values) * kFloat;
+  const uint64_t activations = batch * model.activation_width * kFloat;
+  // Flash attention converts the masks to F16, and the activations then reuse part of their memory.
+  footprint.session_bytes =
+      mask_values * kFloat + (setup.flash_attention
+                                  ? std::max(activations, mask_values * kHalf)
+                                  : activations + batch * full.per_stream * model.heads * kFloat);
+  memory.compute = inputs + footprint.session_bytes;
+
+  const uint64_t logits_row = model.vocabulary * kFloat;
+  const uint64_t outputs = std::min(batch, setup.slots * setup.outputs);
+  if (engine == Engine::kGpu) {
+    // llama.cpp reserves the logits of a whole batch in the compute buffer.
+    memory.compute = std::max(memory.compute, inputs + batch * (logits_row + model.width * kFloat));
+  } else {
+    memory.logits = round_up<uint64_t>(outputs, device_description::kLogitsRowStep) * logits_row;
+  }
+  footprint.stage_bytes.push_back(model.output_bytes + memory.logits);
+  memory.logits +=
+      (outputs - std::min(outputs, setup.slots)) * logits_row;  // llama.cpp's copy, beyond one a slot
 
   const uint64_t slot_checkpoints = saturating_mul(setup.checkpoints, footprint.checkpoint_bytes);
   memory.checkpoints = saturating_mul(setup.slots, slot_checkpoints);

@@ -19,6 +19,7 @@ struct Setup {
   uint64_t batch = 0;    // --ubatch-size
   uint64_t slots = 1;
   uint64_t checkpoints = 0;  // for each slot
+  uint64_t outputs = 1;      // tokens of a slot whose logits one batch gives
   uint64_t prompt_cache_bytes = 0;
   ggml_type key_type = GGML_TYPE_F16;
   ggml_type value_type = GGML_TYPE_F16;
@@ -35,6 +36,7 @@ struct Memory {
   uint64_t kv_cache = 0;
   uint64_t recurrent_state = 0;
   uint64_t compute = 0;
+  uint64_t logits = 0;
   uint64_t checkpoints = 0;
   uint64_t prompt_cache = 0;
   uint64_t program = 0;
@@ -54,6 +56,7 @@ inline constexpr auto kMemoryKinds = std::to_array<MemoryKind>({
     {&Memory::kv_cache, "kv_cache", "KV cache"},
     {&Memory::recurrent_state, "recurrent_state", "recurrent state"},
     {&Memory::compute, "compute", "compute buffers"},
+    {&Memory::logits, "logits", "logits"},
     {&Memory::checkpoints, "checkpoints", "checkpoints"},
     {&Memory::prompt_cache, "prompt_cache", "prompt cache"},
     {&Memory::program, "program", "llama.cpp itself"},

@@ -75,6 +75,9 @@ class OptionReader {
         !arguments_.find_switch({{"--direct-io", "-dio"}, "LLAMA_ARG_DIO"}, {{"--no-direct-io", "-ndio"}})
              .value_or(false) &&
         !arguments_.find_switch({{"--mlock"}, "LLAMA_ARG_MLOCK"}).value_or(false);
+    if (arguments_.find_switch({{"--embedding", "--embeddings"}, "LLAMA_ARG_EMBEDDINGS"}).value_or(false) ||
+        arguments_.find_switch({{"--rerank", "--reranking"}, "LLAMA_ARG_RERANKING"}).value_or(false))
+      setup.outputs = kMaxBatch;
     setup.shares_embeddings = engine_ != Engine::kGpu && !arguments_.find(options.placement);
     return setup;
   }

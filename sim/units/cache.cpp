@@ -16,6 +16,8 @@ constexpr uint32_t kLinesPerPage = os::kPageBytes / kVectorBytes;
 // Past this many pages, emptying the cache also gives its memory back to the host.
 constexpr uint32_t kMinPagesToFree = 512;
 
+constexpr uint32_t kHostPrefetchBytes = 2048;
+
 enum class State : uint8_t { kAbsent, kClean, kDirty };
 struct Tag {
   State state;
@@ -177,6 +179,9 @@ void read_bypassing(const Mapping& mapping, uintptr_t address, uint32_t bytes, s
     if (is_occupied((address + done) / os::kPageBytes) && line.state() == State::kDirty) {
       line.fail_with("unflushed cache line: bypassing DMA reads a line that is dirty in the DSP's cache");
     }
+    // The host's own prefetcher stops at the end of each of its pages.
+    __builtin_prefetch(line.dram() + kHostPrefetchBytes);
+    __builtin_prefetch(line.dram() + kHostPrefetchBytes + kVectorBytes / 2);
     line.require_host_flushed();
     if (chunk == kVectorBytes) {
       __builtin_memcpy(destination + done, line.dram(), kVectorBytes);

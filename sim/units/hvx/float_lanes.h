@@ -51,8 +51,19 @@ Number number_at(const Operand& operand, uint32_t lane) {
   }
 }
 
+#if defined(__AVX2__) && defined(__clang__)
 template <class Body>
-[[gnu::flatten]] auto dispatch_on_version(Body body) {
+[[gnu::target("arch=x86-64-v4")]] auto dispatch_with_avx512(Body body) {
+  return version() >= 79 ? body.template operator()<true>() : body.template operator()<false>();
+}
+#endif
+
+// Calls body<Exact>() for the modelled Hexagon version.
+template <class Body>
+auto dispatch_on_version(Body body) {
+#if defined(__AVX2__) && defined(__clang__)
+  if (__builtin_cpu_supports("avx512vl")) return dispatch_with_avx512(body);
+#endif
   return version() >= 79 ? body.template operator()<true>() : body.template operator()<false>();
 }
 

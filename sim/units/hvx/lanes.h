@@ -126,6 +126,9 @@ Vector shift_left(V a, int bits) {
 }
 template <class T>
 Vector shift_right(V a, int bits) {
+  if constexpr (std::is_same_v<T, u8>) {  // x86 has no shift of bytes
+    return each<u32>([&](u32 x) { return x >> (bits & 7) & 0x01010101U * (255 >> (bits & 7)); }, a);
+  }
   return each<T>([&](T x) { return x >> (bits & (kBits<T> - 1)); }, a);
 }
 // Each amount is a signed field one bit wider than a shift needs. `direction` is 1 where positive is right.
@@ -234,10 +237,11 @@ Vector butterfly(Vector a, V control) {
   return a;
 }
 
-// Each byte's low nibble chooses among 16 bytes of `table`, `step` apart.
-inline Vector look_up_nibbles(V indices, const u8* table, int step) {
+// Each byte's low nibble chooses among 16 entries: byte `byte` of the lanes of `table` from `first` on.
+template <class Lane>
+Vector look_up_nibbles(V indices, V table, int first, int byte) {
   std::array<u8, 16> entries;
-  for (int i = 0; i < 16; ++i) entries[i] = table[i * step];
+  for (int i = 0; i < 16; ++i) entries[i] = static_cast<u8>(lanes<Lane>(table)[first + i] >> 8 * byte);
 #ifdef __AVX2__
   const __m256i repeated = _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(entries));
   Vector result;
@@ -256,15 +260,15 @@ inline Vector keep_matches(V found, V indices, int bits, int wanted) {
       found, indices);
 }
 inline Vector look_up_bytes(V indices, V table, int control, bool match) {
-  const u8* start = &table.bytes[(control & 1) * 64 + (control >> 1 & 1)];
-  const Vector found =
-      mux(has_bit<4>(indices), look_up_nibbles(indices, start + 32, 2), look_up_nibbles(indices, start, 2));
+  const auto from = [&](int first) {
+    return look_up_nibbles<u16>(indices, table, (control & 1) * 32 + first, control >> 1 & 1);
+  };
+  const Vector found = mux(has_bit<4>(indices), from(16), from(0));
   return match ? keep_matches(found, indices, 5, control & 7) : found;
 }
 inline Pair look_up_halves(V indices, V table, int control, bool match) {
-  const u8* start = &table.bytes[(control & 1) * 64 + (control & 2)];
-  Vector low = look_up_nibbles(indices, start, 4);
-  Vector high = look_up_nibbles(indices, start + 1, 4);
+  Vector low = look_up_nibbles<u32>(indices, table, (control & 1) * 16, control & 2);
+  Vector high = look_up_nibbles<u32>(indices, table, (control & 1) * 16, (control & 2) + 1);
   if (match) {
     low = keep_matches(low, indices, 4, control & 15);
     high = keep_matches(high, indices, 4, control & 15);

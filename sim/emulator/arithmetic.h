@@ -24,6 +24,20 @@ T saturate(i128 value) {
       std::clamp<i128>(value, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
 }
 
+template <class T>
+i64 lane(u64 word, int index) {
+  return static_cast<T>(word >> (index * 8 * sizeof(T)));  // NOLINT(bugprone-signed-char-misuse)
+}
+
+// A register (u32) or a pair (u64) whose lanes of type T are value(0), value(1), ...
+template <class T, class Word = u64, class Value>
+Word pack(Value value) {
+  Word word = 0;
+  for (size_t i = 0; i < sizeof(Word) / sizeof(T); ++i)
+    word |= Word{static_cast<std::make_unsigned_t<T>>(value(i))} << (i * 8 * sizeof(T));
+  return word;
+}
+
 // A shift by a register takes its low 7 bits as a signed count, and a negative one shifts the other way.
 inline int shift_count(u32 amount) { return static_cast<i32>(amount << 25) >> 25; }
 

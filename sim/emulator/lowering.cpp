@@ -145,7 +145,9 @@ std::optional<Instruction> Lowering::lower(const Statement& statement) {
 
 void Lowering::assign(const Statement& statement, const Term* mask) {
   const Term& written = statement.targets[0];
-  const Term& value = statement.value;
+  Term value = statement.value;
+  // Both results of vacsh depend on the old value of its first target.
+  if (value.name == "vacsh") value.arguments.insert(value.arguments.begin(), written);
   const Operand named = register_of(written);
   const bool is_indirect = written.reversed || (!written.is_vector() && named.slot == kAllPredicates);
   const Operand target = is_indirect ? temporary(written.kind) : named;
@@ -193,7 +195,8 @@ void Lowering::scalar(const Operand& target, const Term& value, char accumulatio
     sources.push_back(argument.is_call() ? temporary(argument.name == "clb" ? Kind::kRegister : target.kind)
                                          : source(argument));
     if (argument.is_call()) scalar(sources.back(), argument, 0);
-    list += (list.empty() ? "" : ",") + letter(sources.back().kind) + (argument.type.empty() ? "" : ".l");
+    list += (list.empty() ? "" : ",") + letter(sources.back().kind) + (argument.type.empty() ? "" : ".l") +
+            (argument.is_conjugate ? "*" : "");
   }
   const auto try_form = [&](const std::string& assignment, const Operand& to, bool reads_target) {
     Operands all = sources;

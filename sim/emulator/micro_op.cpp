@@ -13,9 +13,9 @@ void define(const std::string& form, Semantics semantics) { forms[form] = semant
 
 const Semantics* find_semantics(const std::string& form) {
   if (forms.empty()) {
-    for (const auto add :
-         {define_scalar_forms, define_packed_forms, define_scalar_float_forms, define_memory_forms,
-          define_control_forms, define_vector_forms, define_vector_float_forms, define_hmx_forms})
+    for (const auto add : {define_scalar_forms, define_packed_forms, define_fixed_point_forms,
+                           define_scalar_float_forms, define_memory_forms, define_control_forms,
+                           define_vector_forms, define_vector_float_forms, define_hmx_forms})
       add();
   }
   const auto found = forms.find(form);

@@ -160,6 +160,7 @@ void define(const char* form, Result (*function)(Sources...), uint8_t timing = 0
 // Each of these defines the forms of one file.
 void define_scalar_forms();
 void define_packed_forms();
+void define_fixed_point_forms();
 void define_scalar_float_forms();
 void define_memory_forms();
 void define_control_forms();

@@ -8,20 +8,6 @@ namespace hexatile::sim::emulator {
 namespace {
 
 template <class T>
-i64 lane(u64 word, int index) {
-  return static_cast<T>(word >> (index * 8 * sizeof(T)));  // NOLINT(bugprone-signed-char-misuse)
-}
-
-// A register (u32) or a pair (u64) whose lanes of type T are value(0), value(1), ...
-template <class T, class Word = u64, class Value>
-Word pack(Value value) {
-  Word word = 0;
-  for (size_t i = 0; i < sizeof(Word) / sizeof(T); ++i)
-    word |= Word{static_cast<std::make_unsigned_t<T>>(value(i))} << (i * 8 * sizeof(T));
-  return word;
-}
-
-template <class T>
 constexpr auto kSaturatingAdd = [](i64 a, i64 b) { return saturate<T>(a + b); };
 template <class T>
 constexpr auto kSaturatingSubtract = [](i64 a, i64 b) { return saturate<T>(a - b); };
@@ -30,6 +16,13 @@ constexpr auto kSubtract = [](i64 a, i64 b) { return a - b; };
 constexpr auto kAverage = [](i64 a, i64 b) { return (a + b) >> 1; };
 constexpr auto kRoundedAverage = [](i64 a, i64 b) { return (a + b + 1) >> 1; };
 constexpr auto kHalfDifference = [](i64 a, i64 b) { return (a - b) >> 1; };
+// Halves `sum`, rounding a tie to even.
+constexpr i64 convergent_half(i64 sum) { return (sum + (sum >> 1 & sum & 1)) >> 1; }
+constexpr auto kConvergentAverage = [](i64 a, i64 b) { return convergent_half(a + b); };
+template <class T>
+constexpr auto kConvergentHalfDifference = [](i64 a, i64 b) { return saturate<T>(convergent_half(a - b)); };
+template <class T>
+constexpr auto kRoundedHalfDifference = [](i64 a, i64 b) { return saturate<T>((a - b + 1) >> 1); };
 constexpr auto kDistance = [](i64 a, i64 b) { return std::abs(a - b); };
 constexpr auto kMax = [](i64 a, i64 b) { return std::max(a, b); };
 constexpr auto kMin = [](i64 a, i64 b) { return std::min(a, b); };
@@ -56,6 +49,10 @@ template <class T, int kDirection>
 u64 shift(u64 a, u32 amount) {
   return pack<T>(
       [&](int i) { return shift_left(static_cast<T>(lane<T>(a, i)), kDirection * shift_count(amount)); });
+}
+
+u64 rounding_shift_halves(u64 a, u32 count) {
+  return pack<i16>([&](int i) { return ((lane<i16>(a, i) >> count) + 1) >> 1; });
 }
 
 template <class T, class Result>
@@ -108,21 +105,6 @@ u64 accumulate(u64 sum, Source a, Source b) {
   return lanewise<Lane, kAdd>(sum, kFunction(a, b));
 }
 
-// Saturating products of halves: kStep apart, kTerms to a sum, doubled if kShift is 1.
-template <int kShift, int kStep, int kTerms, class Source>
-u64 fractional(u64 sum, Source a, Source b) {
-  return pack<i32>([&](int i) {
-    i64 total = lane<i32>(sum, i);
-    for (int j = i * kStep; j < i * kStep + kTerms; ++j)
-      total += lane<i16>(a, j) * lane<i16>(b, j) * (1 << kShift);
-    return saturate<i32>(total);
-  });
-}
-template <int kShift, int kStep, int kTerms, class Source>
-u64 first_fractional(Source a, Source b) {
-  return fractional<kShift, kStep, kTerms>(0, a, b);
-}
-
 u64 byte_mask(u32 predicate) {
   return pack<u8>([&](int i) { return (predicate >> i & 1) != 0 ? 0xFF : 0; });
 }
@@ -171,6 +153,13 @@ void define_packed_forms() {
   define("P=vnavgh(P,P)", lanewise<i16, kHalfDifference>);
   define("P=vnavgw(P,P)", lanewise<i32, kHalfDifference>);
   define("R=vnavgh(R,R)", lanewise<i16, kHalfDifference, u32>);
+  define("P=vavgh(P,P):crnd", lanewise<i16, kConvergentAverage>);
+  define("P=vavgw(P,P):crnd", lanewise<i32, kConvergentAverage>);
+  define("P=vnavgh(P,P):crnd:sat", lanewise<i16, kConvergentHalfDifference<i16>>);
+  define("P=vnavgw(P,P):crnd:sat", lanewise<i32, kConvergentHalfDifference<i32>>);
+  define("P=vnavgh(P,P):rnd:sat", lanewise<i16, kRoundedHalfDifference<i16>>);
+  define("P=vnavgw(P,P):rnd:sat", lanewise<i32, kRoundedHalfDifference<i32>>);
+  define("R=vaddhub(P,P):sat", [](u64 a, u64 b) { return narrow<i16, u8, u8, u32>(lanewise<i16, kSaturatingAdd<i16>>(a, b)); });
   define("P=vabsdiffb(P,P)", lanewise<i8, kDistance>);
   define("P=vabsdiffub(P,P)", lanewise<u8, kDistance>);
   define("P=vabsdiffh(P,P)", lanewise<i16, kDistance>);
@@ -210,6 +199,7 @@ void define_packed_forms() {
   define("p=vcmpw.eq(P,R)", compare<u32, kEqual, u32>);
   define("p=vcmpw.gt(P,R)", compare<i32, kGreater, u32>);
   define("p=vcmpw.gtu(P,R)", compare<u32, kGreater, u32>);
+  define("p=vminub(P,P)", compare<u8, kGreater>);
   define("P=mask(p)", byte_mask);
   define("P=vmux(p,P,P)", [](u32 p, u64 a, u64 b) { return (a & byte_mask(p)) | (b & ~byte_mask(p)); });
 
@@ -221,6 +211,9 @@ void define_packed_forms() {
   define("P=vasrw(P,R)", shift<i32, -1>);
   define("P=vlslw(P,R)", shift<u32, 1>);
   define("P=vlsrw(P,R)", shift<u32, -1>);
+  define("P=vasrh(P,R):raw", rounding_shift_halves);
+  define("R=vasrhub(P,R):raw", [](u64 a, u32 b) { return narrow<i16, u8, u8, u32>(rounding_shift_halves(a, b)); });
+  define("R=vasrhub(P,R):sat", [](u64 a, u32 b) { return narrow<i16, u8, u8, u32>(shift<i16, -1>(a, b)); });
   define("R=vasrw(P,R)", [](u64 a, u32 b) { return static_cast<u32>(truncate<u16, 0>(0, shift<i32, -1>(a, b))); });
 
   define("R=vsplatb(R)", [](u8 a) { return a * 0x01010101U; });
@@ -268,24 +261,11 @@ void define_packed_forms() {
   define("P+=vmpybu(R,R)", accumulate<products<u16, u8, u8>, u16, u32>, kLateResult);
   define("P+=vmpybsu(R,R)", accumulate<products<u16, i8, u8>, u16, u32>, kLateResult);
   define("P+=vmpyh(R,R)", accumulate<products<u32, i16, i16>, u32, u32>, kLateResult);
-  define("P+=vmpyeh(P,P)", accumulate<first_fractional<0, 2, 1, u64>, u32, u64>, kLateResult);
   define("P+=vrmpybu(P,P)", accumulate<reduce<u32, u8, u8, kProduct>, u32, u64>, kLateResult);
   define("P+=vrmpybsu(P,P)", accumulate<reduce<u32, i8, u8, kProduct>, u32, u64>, kLateResult);
   define("P+=vrmpyh(P,P)", accumulate<reduce<u64, i16, i16, kProduct>, u64, u64>, kLateResult);
   define("P+=vraddub(P,P)", accumulate<reduce<u32, u8, u8, kAdd>, u32, u64>, kLateResult);
   define("P+=vrsadub(P,P)", accumulate<reduce<u32, u8, u8, kDistance>, u32, u64>, kLateResult);
-  define("P=vmpyh(R,R):sat", first_fractional<0, 1, 1, u32>, kLateResult);
-  define("P=vmpyh(R,R):<<1:sat", first_fractional<1, 1, 1, u32>, kLateResult);
-  define("P=vmpyeh(P,P):sat", first_fractional<0, 2, 1, u64>, kLateResult);
-  define("P=vmpyeh(P,P):<<1:sat", first_fractional<1, 2, 1, u64>, kLateResult);
-  define("P=vdmpy(P,P):sat", first_fractional<0, 2, 2, u64>, kLateResult);
-  define("P=vdmpy(P,P):<<1:sat", first_fractional<1, 2, 2, u64>, kLateResult);
-  define("P+=vmpyh(R,R):sat", fractional<0, 1, 1, u32>, kLateResult);
-  define("P+=vmpyh(R,R):<<1:sat", fractional<1, 1, 1, u32>, kLateResult);
-  define("P+=vmpyeh(P,P):sat", fractional<0, 2, 1, u64>, kLateResult);
-  define("P+=vmpyeh(P,P):<<1:sat", fractional<1, 2, 1, u64>, kLateResult);
-  define("P+=vdmpy(P,P):sat", fractional<0, 2, 2, u64>, kLateResult);
-  define("P+=vdmpy(P,P):<<1:sat", fractional<1, 2, 2, u64>, kLateResult);
 }
 // clang-format on
 

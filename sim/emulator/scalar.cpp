@@ -59,6 +59,35 @@ u64 carryless_product(u64 a, u32 b) {
   return result;
 }
 
+// The carry-less products of the low halves and of the high halves, with their halves interleaved.
+u64 carryless_halves(u32 a, u32 b) {
+  return pack<u16>(
+      [&](int i) { return carryless_product(lane<u16>(a, i % 2), lane<u16>(b, i % 2)) >> i / 2 * 16; });
+}
+
+// Copies a field of `a` into the address of a table whose entries have 2^kScale bytes.
+template <int kScale>
+u32 table_index(u32 address, u32 a, u32 width, i32 offset) {
+  return insert(address, extract(a, width, offset + kScale), width, kScale);
+}
+
+// Whether the ring of 16 bits has 9 ones in a row.
+bool has_fast_corner(u8 high, u8 low) {
+  u32 bits = (high << 8 | low) * 0x10001U;
+  for (int i = 0; i < 8; ++i) bits &= bits >> 1;
+  return bits != 0;
+}
+
+bool matches_tlb_entry(u64 entry, u32 page) {
+  const u32 mask = 0x07FFFFFF & ~0U << 2 * std::min(std::countr_zero(static_cast<u32>(entry)), 6);
+  return entry >> 63 != 0 && ((entry >> 32 ^ page) & mask) == 0;
+}
+
+template <int kWord>
+bool is_in_bounds(u64 values, u64 bounds) {
+  return lane<u32>(values, kWord) >= lane<u32>(bounds, 0) && lane<u32>(values, kWord) < lane<u32>(bounds, 1);
+}
+
 // clang-format off
 void define_moves_and_logic() {
   define("R=R", [](u32 a) { return a; });
@@ -115,6 +144,10 @@ void define_comparisons() {
   define("R=cmp.eq(R,R)", [](u32 a, u32 b) { return a == b ? 1 : 0; });
   define("R=!cmp.eq(R,R)", [](u32 a, u32 b) { return a != b ? 1 : 0; });
   define("p=tstbit(R,R)", [](u32 a, u32 b) { return (a & shift_left(1U, shift_count(b))) != 0; });
+  define("p=boundscheck(P,P):raw:lo", is_in_bounds<0>);
+  define("p=boundscheck(P,P):raw:hi", is_in_bounds<1>);
+  define("p=fastcorner9(p,p)", has_fast_corner);
+  define("p=tlbmatch(P,R)", matches_tlb_entry);
   define("p=bitsset(R,R)", [](u32 a, u32 b) { return (a & b) == b; });
   define("p=bitsclr(R,R)", [](u32 a, u32 b) { return (a & b) == 0; });
 }
@@ -206,6 +239,11 @@ void define_shifts_and_bits() {
   define("P=insert(P,P,R,R)", [](u64 x, u64 a, u32 width, i32 offset) { return insert(x, a, width, offset); });
   define("R=insert(R,R,P)", [](u32 x, u32 a, u64 f) { return static_cast<u32>(insert(x, a, width_in(f), shift_count(f))); });
   define("P=insert(P,P,P)", [](u64 x, u64 a, u64 f) { return insert(x, a, width_in(f), shift_count(f)); });
+  define("R=tableidxb(R,R,R,R):raw", table_index<0>);
+  define("R=tableidxh(R,R,R,R):raw", table_index<1>);
+  define("R=tableidxw(R,R,R,R):raw", table_index<2>);
+  define("R=tableidxd(R,R,R,R):raw", table_index<3>);
+  define("P=lfs(P,P)", [](u64 a, u64 b) { return a >> 1 | static_cast<u64>(std::popcount(a & b)) << 63; });
   define("R=cl0(R)", [](u32 a) { return std::countl_zero(a); });
   define("R=cl0(P)", [](u64 a) { return std::countl_zero(a); });
   define("R=cl1(R)", [](u32 a) { return std::countl_one(a); });
@@ -264,6 +302,8 @@ void define_products() {
   late("P=mpyu(R.l,R.l)", [](u16 a, u16 b) { return u64{a} * b; });
   late("P=mpyu(R.l,R.l):<<1", [](u16 a, u16 b) { return u64{2} * a * b; });
   late("P=pmpyw(R,R)", [](u32 a, u32 b) { return carryless_product(a, b); });
+  late("P=vpmpyh(R,R)", carryless_halves);
+  late("P^=vpmpyh(R,R)", [](u64 x, u32 a, u32 b) { return x ^ carryless_halves(a, b); });
 }
 // clang-format on
 

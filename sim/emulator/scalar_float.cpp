@@ -104,6 +104,27 @@ Division prepare_division(float n, float d) {
   return result;
 }
 
+// A square root starts likewise, from a rescaled radicand and an estimate of its reciprocal root.
+struct SquareRoot {
+  float radicand;
+  float reciprocal_root;
+  u32 scale = 0;
+};
+
+SquareRoot prepare_square_root(float x) {
+  if (std::isnan(x) || x < 0) return {NAN, NAN};
+  if (std::isinf(x)) return {-INFINITY, -INFINITY};
+  if (x == 0) return {x, 1};
+  SquareRoot result = biased_exponent(x) <= 24 ? SquareRoot{x * 0x1p64F, 0, 0xE0} : SquareRoot{x, 0};
+  // Eight bits for the middle of one of 128 intervals, which cover an odd and an even exponent.
+  const u32 interval = std::bit_cast<u32>(result.radicand) >> 17 & 127;
+  const u32 estimate =
+      std::lround(512 / std::sqrt((1 + (interval % 64 + 0.5) / 64) * (interval < 64 ? 2 : 1))) - 256;
+  const u32 exponent = 126 - ((biased_exponent(result.radicand) - 127) >> 1);
+  result.reciprocal_root = std::bit_cast<float>(exponent << 23 | estimate << 15);
+  return result;
+}
+
 // The :lib multiply-add never overflows, gives 0 for inf - inf, and keeps a zero addend's sign if the product
 // is 0.
 float library_multiply_add(float x, float a, float b) {
@@ -164,6 +185,9 @@ void define_scalar_float_forms() {
   define("R=sffixupd(R,R)", [](float n, float d) { return prepare_division(n, d).denominator; }, kLateResult);
   define("R=sfrecipa(R,R)", [](float n, float d) { return prepare_division(n, d).reciprocal; }, kLateResult);
   define("p=sfrecipa(R,R)", [](float n, float d) { return prepare_division(n, d).scale; }, kLateResult);
+  define("R=sffixupr(R)", [](float x) { return prepare_square_root(x).radicand; }, kLateResult);
+  define("R=sfinvsqrta(R)", [](float x) { return prepare_square_root(x).reciprocal_root; }, kLateResult);
+  define("p=sfinvsqrta(R)", [](float x) { return prepare_square_root(x).scale; }, kLateResult);
   define("R=sfmake(R):pos", [](u32 a) { return ((127 - 6) << 23) + (a << 17); });
   define("R=sfmake(R):neg", [](u32 a) { return ((127 - 6) << 23) + (a << 17) + 0x80000000; });
   define("P=dfmake(R):pos", [](u32 a) { return (u64{1023 - 6} << 52) + (u64{a} << 46); });

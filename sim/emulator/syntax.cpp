@@ -130,6 +130,7 @@ class Parser {
         (suffix == "cur" || suffix == "tmp" ? result.name : result.type) = suffix;
       }
     }
+    result.is_conjugate = peek() == '*' && accept("*");
     if (peek() == ':') result.modifiers = span_of(":<>_");
     return result;
   }

@@ -28,12 +28,13 @@ inline bool is_vector_kind(Kind kind) {
 
 struct Term {
   Kind kind = Kind::kCall;
-  char prefix = 0;        // '!', '~' or '-'
-  uint32_t value = 0;     // an immediate, or a register's slot in Cpu
-  bool reversed = false;  // a vector pair such as v0:1
-  bool is_new = false;    // r0.new
-  std::string name;       // of a call; "cur" or "tmp" for a vector that its own packet reads
-  std::string type;       // of the lanes: the `h` of v0.h
+  char prefix = 0;            // '!', '~' or '-'
+  uint32_t value = 0;         // an immediate, or a register's slot in Cpu
+  bool reversed = false;      // a vector pair such as v0:1
+  bool is_new = false;        // r0.new
+  bool is_conjugate = false;  // r0*
+  std::string name;           // of a call; "cur" or "tmp" for a vector that its own packet reads
+  std::string type;           // of the lanes: the `h` of v0.h
   std::vector<Term> arguments;
   std::string separators;  // between the arguments: ",," or, in an address, "+<<"
   std::string modifiers;   // ":<<1:sat"

@@ -123,6 +123,17 @@ auto& recent_store(ThreadState& thread, uint32_t address) {
   return thread.recent_stores[address / kVectorBytes % thread.recent_stores.size()];
 }
 
+void wait_for_vector_store(ThreadState& thread, uint32_t address) {
+  if (const auto& store = recent_store(thread, address); store.line == address / kVectorBytes)
+    now = std::max(now, store.done);
+}
+
+// Maintenance can be long, so the other threads run meanwhile.
+void begin_line_maintenance() {
+  yield_if_ahead();
+  now += kMaintenanceCyclesPerLine;
+}
+
 template <class Line>
 void maintain_line(Line& line, bool writes_back, bool drops) {
   if (std::exchange(line.dirty, false) && writes_back) write_back();
@@ -132,6 +143,7 @@ void maintain_line(Line& line, bool writes_back, bool drops) {
 }  // namespace
 
 void scalar_load(uint32_t address) {
+  wait_for_vector_store(own(), address);
   now = vtcm::in_window(address) ? now + kVtcmScalarLoadCycles : std::max(now, l1_line(address).arrives);
 }
 
@@ -141,18 +153,17 @@ void scalar_store(uint32_t address) {
 
 void vector_load(uint32_t address) {
   ThreadState& thread = own();
-  if (const auto& store = recent_store(thread, address); store.line == address / kVectorBytes)
-    now = std::max(now, store.done);
+  wait_for_vector_store(thread, address);
   if (vtcm::in_window(address)) return;
   now = std::max(now, l2_line(address, true).arrives);
   pace_l2(thread);
 }
 
-void vector_store(uint32_t address) {
+void vector_store(uint32_t address, bool is_whole_line) {
   ThreadState& thread = own();
   recent_store(thread, address) = {address / kVectorBytes, now + kStoreToLoadCycles};
   if (vtcm::in_window(address)) return;
-  l2_line(address, false).dirty = true;
+  l2_line(address, !is_whole_line).dirty = true;
   drop_from_l1(address);
   pace_l2(thread);
 }
@@ -173,7 +184,7 @@ void prefetch_to_l2(const Region& region) {
 void maintain(uint32_t address, uint32_t bytes, bool writes_back, bool drops) {
   if (!is_running()) return;
   for (uint64_t at = address & -kVectorBytes; at < uint64_t{address} + bytes; at += kVectorBytes) {
-    now += kMaintenanceCyclesPerLine;
+    begin_line_maintenance();
     if (auto* line = l2.find(at)) maintain_line(*line, writes_back, drops);
     if (drops) drop_from_l1(at);
   }
@@ -183,7 +194,7 @@ void maintain_all(bool drops) {
   if (!is_running()) return;
   for (auto& set : l2.sets) {
     for (auto& line : set) {
-      now += kMaintenanceCyclesPerLine;
+      begin_line_maintenance();
       maintain_line(line, true, drops);
     }
   }

@@ -12,7 +12,7 @@ namespace hexatile::sim::clock {
 void scalar_load(uint32_t address);
 void scalar_store(uint32_t address);
 void vector_load(uint32_t address);
-void vector_store(uint32_t address);
+void vector_store(uint32_t address, bool is_whole_line);
 
 void prefetch_to_l1(uint32_t address);
 void prefetch_to_l2(const units::Region& region);

@@ -29,6 +29,8 @@ inline constexpr uint32_t kL2Bytes = 1024 * 1024;  // v75's [PAPER]
 inline constexpr uint32_t kL2VectorCycles = 4;
 inline constexpr uint32_t kStoreToLoadCycles = 30;    // assumed: until a stored vector can be loaded again
 inline constexpr double kL2MissMicroseconds = 0.128;  // assumed
+// Assumed: vextract, the other way from a vector to a scalar register, is no faster than a store and a load.
+inline constexpr uint32_t kVectorExtractCycles = kStoreToLoadCycles;
 // Scalar memcpy moves 0.24 GB/s out of VTCM [KOK], which is this for each 8 bytes.
 inline constexpr uint32_t kVtcmScalarLoadCycles = 44;
 // DRAM through L2 with 1, 2, 3 and 4 or more streams: 25, 31 and 32 GB/s [RATES]. It is assumed that HVX

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <deque>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct Job {
 };
 struct Engine {
   std::deque<Job> jobs;
+  // When finished transfers ended, until their own thread gets there: another thread may be ahead of it.
+  std::deque<double> finishes;
   double busy_since = 0;
 };
 
@@ -76,6 +79,7 @@ void advance() {
       }
       if (job.delay > kEpsilon || job.bytes > kEpsilon) return false;
       engine.jobs.pop_front();
+      engine.finishes.push_back(time);
       if (engine.jobs.empty()) trace::busy(trace::kFirstDmaTrack + index, engine.busy_since, time);
       return engine.jobs.empty();
     });
@@ -92,7 +96,8 @@ void start_transfer(uint32_t index, const DmaTransfer& transfer) {
   Job job{0, cost_of(transfer.source) + cost_of(transfer.destination), transfer.is_cached};
   // An unordered descriptor is fetched, and its first reads are sent, while the one before it runs.
   if (engine.jobs.empty() || transfer.is_ordered) job.delay = cycles_in(kDmaLatencyMicroseconds);
-  if (job.bytes == 0) job.delay += transfer.source.rows * (transfer.source.row_bytes / kVtcmDmaBytesPerCycle);
+  if (job.bytes == 0)
+    job.delay += transfer.source.rows * std::ceil(transfer.source.row_bytes / kVtcmDmaBytesPerCycle);
   job.bytes = job.bytes == 0 ? 0 : std::max(job.bytes, kDmaDescriptorCycles * best_rate());
   if (engine.jobs.empty()) {
     busy.push_back(index);
@@ -103,10 +108,13 @@ void start_transfer(uint32_t index, const DmaTransfer& transfer) {
 
 uint32_t unfinished_transfers(uint32_t engine) {
   if (!busy.empty()) advance();
-  return engines[engine].jobs.size();
+  std::deque<double>& finishes = engines[engine].finishes;
+  while (!finishes.empty() && finishes.front() <= static_cast<double>(now)) finishes.pop_front();
+  return engines[engine].jobs.size() + finishes.size();
 }
 
 double earliest_finish(uint32_t engine) {
+  if (!engines[engine].finishes.empty()) return engines[engine].finishes.front();
   const Job& job = engines[engine].jobs.front();
   return time + job.delay + job.bytes / share(job, 1);
 }
@@ -114,6 +122,7 @@ double earliest_finish(uint32_t engine) {
 void cancel_transfers(uint32_t engine) {
   if (!is_running()) return;
   engines[engine].jobs.clear();
+  engines[engine].finishes.clear();
   std::erase(busy, engine);
 }
 

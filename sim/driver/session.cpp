@@ -9,6 +9,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <future>
 #include <system_error>
 
@@ -29,9 +30,12 @@ pid_t spawn(std::vector<std::string>& command, int channel_file) {
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
   pid_t process = 0;
-  std::array<char*, 1> no_variables{};
+  // Its one variable lets the emulator find LLVM.
+  const char* library_path = std::getenv("LD_LIBRARY_PATH");
+  std::string variable = fmt::format("LD_LIBRARY_PATH={}", library_path != nullptr ? library_path : "");
+  std::array<char*, 2> variables{library_path != nullptr ? variable.data() : nullptr};
   const int error =
-      posix_spawnp(&process, arguments[0], &actions, &attributes, arguments.data(), no_variables.data());
+      posix_spawnp(&process, arguments[0], &actions, &attributes, arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return -error;

@@ -27,9 +27,9 @@ Function* llvm_function(const char* name) {
 }
 
 // A chip newer than LLVM knows gets the newest version.
-void* context_for(uint32_t chip_version) {
-  static std::map<uint32_t, void*> contexts;
-  void*& context = contexts[chip_version];
+void* context_for(uint32_t chip_version, const std::string& more_features) {
+  static std::map<std::pair<uint32_t, std::string>, void*> contexts;
+  void*& context = contexts[{chip_version, more_features}];
   if (context != nullptr) return context;
   for (const std::string part : {"TargetInfo", "TargetMC", "Disassembler"})
     llvm_function<void()>(("LLVMInitializeHexagon" + part).c_str())();
@@ -37,7 +37,7 @@ void* context_for(uint32_t chip_version) {
   for (const uint32_t known : kVersions) version = known <= chip_version ? known : version;
   const std::string number = std::to_string(version);
   const std::string features = "+hvxv" + number + ",+hvx-length128b,+hvx-qfloat" +
-                               (version < kFirstWithoutIeeeHvx ? ",+hvx-ieee-fp" : "");
+                               (version < kFirstWithoutIeeeHvx ? ",+hvx-ieee-fp" : "") + more_features;
   using Create = void*(const char* triple, const char* cpu, const char* features, void*, int, void*, void*);
   context = llvm_function<Create>("LLVMCreateDisasmCPUFeatures")(
       "hexagon", ("hexagonv" + number).c_str(), features.c_str(), nullptr, 0, nullptr, nullptr);
@@ -55,9 +55,8 @@ void split(std::string_view text, std::vector<std::string>& instructions) {
   }
 }
 
-}  // namespace
-
-std::vector<std::string> disassemble(std::span<const uint32_t> packet, uint32_t address, uint32_t version) {
+std::vector<std::string> decode(std::span<const uint32_t> packet, uint32_t address, uint32_t version,
+                                const std::string& more_features) {
   using Disassemble =
       size_t(void* context, uint32_t* bytes, uint64_t size, uint64_t address, char* text, size_t);
   static auto* const next_word = llvm_function<Disassemble>("LLVMDisasmInstruction");
@@ -72,22 +71,26 @@ std::vector<std::string> disassemble(std::span<const uint32_t> packet, uint32_t 
   // LLVM decodes the whole packet at its first word, and then hands out a word at a time.
   for (size_t i = 0; i < words.size(); ++i) {
     std::array<char, 256> text{};
-    if (next_word(context_for(version), &words[i], 4 * (words.size() - i), address + 4 * i, text.data(),
-                  text.size()) == 0)
+    if (next_word(context_for(version, more_features), &words[i], 4 * (words.size() - i), address + 4 * i,
+                  text.data(), text.size()) == 0)
       return {};
-    split(text.data(), instructions);
+    if (words[i] == packet[i]) split(text.data(), instructions);
   }
   return instructions;
 }
 
+}  // namespace
+
+std::vector<std::string> disassemble(std::span<const uint32_t> packet, uint32_t address, uint32_t version) {
+  return decode(packet, address, version, "");
+}
+
 std::string describe_packet(std::span<const uint32_t> packet, uint32_t address) {
-  std::vector<std::string> instructions = disassemble(packet, address, kVersions.back());
-  if (instructions.empty()) instructions = disassemble(packet, address, kFirstWithoutIeeeHvx - 1);
-  for (size_t i = 0; i < packet.size() && instructions.size() == i; ++i) {
-    if (i != 0 && !instructions[0].starts_with(".word")) break;
-    std::array<char, 20> word{};
-    std::snprintf(word.data(), word.size(), ".word 0x%08x", packet[i]);
-    instructions.emplace_back(word.data());
+  std::vector<std::string> instructions = decode(packet, address, kVersions.back(), ",+hvx-ieee-fp,+audio");
+  for (const uint32_t word : instructions.empty() ? packet : packet.first(0)) {
+    std::array<char, 20> text{};
+    std::snprintf(text.data(), text.size(), ".word 0x%08x", word);
+    instructions.emplace_back(text.data());
   }
   std::string text;
   for (const std::string& instruction : instructions) text += (text.empty() ? "{ " : "; ") + instruction;

@@ -1,5 +1,6 @@
 #include "sim/emulator/interpreter.h"
 
+#include <cstdio>
 #include <deque>
 #include <map>
 #include <memory>
@@ -17,9 +18,7 @@ namespace {
 
 using namespace units;
 
-// Host functions get addresses in the last page, where nothing is mapped. A jump to the first of them returns
-// from call().
-constexpr uint32_t kReturnAddress = 0xFFFF0000;
+constexpr uint32_t kReturnAddress = kHostFunctions;  // a jump here returns from call()
 constexpr uint32_t kPageShift = 16;
 constexpr uint32_t kFirstCalleeSaved = 16;
 constexpr uint32_t kClobbered = 0xDEADBEEF;
@@ -29,6 +28,7 @@ std::array<std::unique_ptr<Page>, 1U << (32 - kPageShift)> pages;
 std::deque<Packet> packets;
 std::array<Cpu, kMaxThreads + 1> cpus;
 uint32_t hexagon_version = 0;
+uint64_t cycle_limit = UINT64_MAX;
 uint32_t last_bound = kReturnAddress;
 
 Packet*& entry_for(uint32_t address) {
@@ -40,7 +40,8 @@ Packet*& entry_for(uint32_t address) {
 
 // A message about a wild jump names the function that made it.
 [[gnu::noinline]] Packet* translate_at(uint32_t address) {
-  if (address == 0) fail("a jump to address 0, as when an import is called although this firmware lacks it");
+  if (address == 0 && program().is_library())
+    fail("a jump to address 0, as when an import is called although this firmware lacks it");
   if (program().is_code(address)) running_cpu().address = address;
   return &packets.emplace_back(translate(address, hexagon_version));
 }
@@ -66,7 +67,19 @@ void return_from_host(Cpu& cpu) {
   cpu.next_address = cpu.scalars[kLinkRegister];
 }
 
+// The running function and its packet's address in the file. In the firmware, the caller's.
+const char* location() {
+  static std::array<char, 256> text;
+  const Cpu& cpu = running_cpu();
+  const bool is_in_firmware = cpu.address >= kHostFunctions;
+  const uint32_t address = is_in_firmware ? cpu.scalars[kLinkRegister] - 4 : cpu.address;
+  std::snprintf(text.data(), text.size(), "%s%.200s at 0x%x", is_in_firmware ? "a call from " : "",
+                program().function_at(address).c_str(), address - program().base());
+  return program().is_code(address) ? text.data() : "the firmware";
+}
+
 void switch_threads(const Cpu& cpu) {
+  if (clock::now > cycle_limit) fail("the program is still running after {} cycles", {cycle_limit});
   if (clock::trace::is_recording())
     clock::trace::sample(running().index, running().name.data(), program().function_at(cpu.address));
   yield();
@@ -74,9 +87,9 @@ void switch_threads(const Cpu& cpu) {
 
 void run(Cpu& cpu, uint32_t address) {
   uint64_t late_writes = 0;
-  while (address != kReturnAddress) {
-    Packet& packet = packet_at(address);
-    cpu.address = address;
+  for (Packet* next = &packet_at(address);;) {
+    Packet& packet = *next;
+    cpu.address = packet.address;
     if (packet.uses_hvx) require_vector_unit();
     const uint64_t began = clock::now;
     clock::now += (packet.early_reads & late_writes) != 0 ? 2 * clock::kPacketCycles : clock::kPacketCycles;
@@ -90,6 +103,11 @@ void run(Cpu& cpu, uint32_t address) {
     packet.cycles += clock::now - began;
     if (clock::now > clock::slice_end) [[unlikely]]
       switch_threads(cpu);
+    next = packet.successor;
+    if (next == nullptr || next->address != address) [[unlikely]] {
+      if (address == kReturnAddress) return;
+      next = packet.successor = &packet_at(address);
+    }
   }
 }
 
@@ -99,12 +117,10 @@ void start(const Chip& chip) {
   hexagon_version = chip.version;
   hvx::set_version(chip.version);
   clock::start(chip);
-  describe_location = [] {
-    static std::string name;
-    name = program().function_at(running_cpu().address);
-    return name.c_str();
-  };
+  describe_location = location;
 }
+
+void limit_cycles(uint64_t cycles) { clock::slice_end = cycle_limit = cycles; }
 
 Cpu& running_cpu() { return cpus[running().index]; }
 

@@ -15,6 +15,9 @@ using HostFunction = void (*)(Cpu&);
 // Call it once, after loading the program and before running any of it.
 void start(const Chip& chip);
 
+// For a program with one thread: stops it with an error once the clock passes this.
+void limit_cycles(uint64_t cycles);
+
 // The registers of the running thread.
 Cpu& running_cpu();
 

@@ -93,8 +93,8 @@ Vector load_vector(u32 address) {
 
 void store_vector(u32 address, V value) {
   std::memcpy(checked_vector(address, kVectorBytes, Access::kWrite), &value, kVectorBytes);
-  clock::vector_store(address);
-  if (address % kVectorBytes != 0) clock::vector_store(address + kVectorBytes);
+  clock::vector_store(address, address % kVectorBytes == 0);
+  if (address % kVectorBytes != 0) clock::vector_store(address + kVectorBytes, false);
 }
 
 void store_masked(u32 address, V value, Q mask) {
@@ -102,7 +102,7 @@ void store_masked(u32 address, V value, Q mask) {
   for (Interval run = next_run(mask, 0); run.size() != 0; run = next_run(mask, run.end))
     std::memcpy(checked_vector(address + run.begin, run.size(), Access::kWrite), &value.bytes[run.begin],
                 run.size());
-  clock::vector_store(address);
+  clock::vector_store(address, next_run(mask, 0).size() == kVectorBytes);
 }
 
 // Calls visit(index of a byte in the vector, its address) for each selected element inside the region.

@@ -17,6 +17,7 @@ struct Packet {
   uint64_t early_reads = 0;
   uint64_t late_writes = 0;
   bool uses_hvx = false;
+  Packet* successor = nullptr;  // the one that ran next last time, which saves most look-ups
 
   // For the profile.
   uint64_t runs = 0;

@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 #include <elf.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -21,7 +22,7 @@ using namespace units;
 enum Relocation : uint32_t { kAbsolute = 6, kGlobalData = 33, kJumpSlot = 34, kRelative = 35 };
 constexpr uint32_t kCrcSection = 0xD3574956;
 constexpr uint32_t kMaxLibraryBytes = 256 * kMiB;
-constexpr uint64_t kMaxFileBytes = 1024 * kMiB;
+constexpr off_t kMaxFileBytes = 1024 * kMiB;
 
 uint32_t crc32(uint32_t crc, const std::byte* data, size_t bytes) {
   static const auto kTable = [] {
@@ -82,28 +83,38 @@ std::string Program::load_library(const std::string& path, const Resolver& resol
 }
 
 std::string Program::load(const std::string& path, bool is_library, const Resolver& resolve) {
-  std::ifstream stream(path, std::ios::binary | std::ios::ate);
-  if (!stream) return std::strerror(errno);
-  if (static_cast<uint64_t>(stream.tellg()) > kMaxFileBytes)
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::strerror(errno);
+  if (!S_ISREG(status.st_mode) || status.st_size > kMaxFileBytes)
     return "it is not a regular file of at most 1 GiB";
+  const std::ifstream stream(path, std::ios::binary);
+  if (!stream) return std::strerror(errno);
   std::ostringstream content;
-  content << stream.seekg(0).rdbuf();
+  content << stream.rdbuf();
   const File file(std::move(content).str());
   const Elf32_Ehdr& header = file.header;
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return "it is not an ELF file";
+  if (!std::string_view(file.data(0)).starts_with(ELFMAG)) return "it is not an ELF file";
+  if (!file.holds(0, sizeof(header))) return "it is cut short";
   if (header.e_machine != EM_QDSP6 || header.e_ident[EI_CLASS] != ELFCLASS32) return "it is not for Hexagon";
-  if (is_library ? header.e_type != ET_DYN : header.e_type != ET_EXEC || !file.segments(PT_INTERP).empty())
-    return is_library ? "it is not a shared library" : "it is not a static executable";
+  if (!file.holds(header.e_phoff, header.e_phnum * sizeof(Elf32_Phdr))) return "it is cut short";
+  if (is_library && header.e_type != ET_DYN) return "it is not a shared library";
+  if (!is_library && !file.segments(PT_DYNAMIC).empty())
+    return "it is dynamically linked or position-independent: link it with -static and without -pie";
+  if (!is_library && header.e_type != ET_EXEC) return "it is not a static executable";
   is_library_ = is_library;
-  hexagon_version_ = (header.e_flags >> 4 & 15) * 10 + (header.e_flags & 15);
 
   std::string problem = map_segments(file);
   if (problem.empty() && is_library) problem = relocate(file, resolve);
   if (!problem.empty()) return problem;
-  for (const Range& code : code_) {
-    if (is_library) os::make_read_only(pointer_to(code.begin), code.bytes);
+  // The writable segments go last, because they may share a page with the others.
+  for (const bool writable : {false, true}) {
+    for (const Elf32_Phdr& segment : file.segments(PT_LOAD)) {
+      if (segment.p_memsz != 0 && ((segment.p_flags & PF_W) != 0) == writable)
+        os::set_writable(pointer_to(base_ + segment.p_vaddr), segment.p_memsz, writable);
+    }
   }
   entry_ = base_ + header.e_entry;
+  if (!is_library && !is_code(entry_)) return "its entry point is not in its code: does it define _start?";
   read_functions(file);
   return {};
 }
@@ -119,7 +130,7 @@ std::string Program::map_segments(const File& file) {
     begin = std::min<uint64_t>(begin, segment.p_vaddr);
     end = std::max(end, uint64_t{segment.p_vaddr} + segment.p_memsz);
   }
-  if (segments.empty() || end > (is_library_ ? kMaxLibraryBytes : UINT32_MAX))
+  if (segments.empty() || end > (is_library_ ? kMaxLibraryBytes : kHostFunctions))
     return "its segments are malformed";
   if (!is_library_ && begin < os::kPageBytes) return "it is linked below address 0x10000";
   base_ = is_library_ ? units::address_of(os::reserve(end)) : 0;
@@ -181,9 +192,11 @@ void Program::read_functions(const File& file) {
         section.sh_link >= sections.size())
       continue;
     for (const Elf32_Sym& symbol : file.table<Elf32_Sym>(section.sh_offset, section.sh_size)) {
-      const bool may_be_code =
-          ELF32_ST_TYPE(symbol.st_info) == STT_FUNC || ELF32_ST_TYPE(symbol.st_info) == STT_NOTYPE;
-      if (may_be_code && symbol.st_shndx != SHN_UNDEF && is_code(base_ + symbol.st_value))
+      // Assembly may leave a function untyped, but a local untyped symbol is only a label inside one.
+      const bool is_function =
+          ELF32_ST_TYPE(symbol.st_info) == STT_FUNC ||
+          (ELF32_ST_TYPE(symbol.st_info) == STT_NOTYPE && ELF32_ST_BIND(symbol.st_info) != STB_LOCAL);
+      if (is_function && symbol.st_shndx != SHN_UNDEF && is_code(base_ + symbol.st_value))
         functions_.push_back({{base_ + symbol.st_value, symbol.st_size},
                               file.data(sections[section.sh_link].sh_offset + symbol.st_name)});
     }
@@ -203,7 +216,8 @@ uint32_t Program::address_of(const std::string& function) const {
 std::string Program::function_at(uint32_t address) const {
   auto after = std::ranges::upper_bound(functions_, address, {},
                                         [](const Function& function) { return function.range.begin; });
-  if (after == functions_.begin() || !is_code(address)) return "the firmware";
+  if (!is_code(address)) return "the firmware";
+  if (after == functions_.begin()) return "code without a symbol";
   const Function& function = *--after;
   if (function.range.bytes != 0 && address - function.range.begin >= function.range.bytes)
     return "code without a symbol";

@@ -2,13 +2,15 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "sim/emulator/cpu.h"
 
 namespace hexatile::sim::emulator {
+
+// Host functions get guest addresses from here up, where nothing is mapped.
+inline constexpr uint32_t kHostFunctions = 0xFFFF0000;
 
 // A Hexagon ELF file in guest memory, which is the low 4 GiB of this process.
 class Program {
@@ -34,7 +36,6 @@ class Program {
   bool is_library() const { return is_library_; }
   uint32_t base() const { return base_; }
   uint32_t entry() const { return entry_; }
-  uint32_t hexagon_version() const { return hexagon_version_; }
   bool is_code(uint32_t address) const;
 
   const std::vector<Function>& functions() const { return functions_; }
@@ -54,7 +55,6 @@ class Program {
   bool is_library_ = false;
   uint32_t base_ = 0;
   uint32_t entry_ = 0;
-  uint32_t hexagon_version_ = 0;
   std::vector<Range> code_;
   std::vector<Function> functions_;  // by address
 };

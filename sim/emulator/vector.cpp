@@ -1,4 +1,5 @@
 // HVX's integer instructions: the rows of the HVX model, and the forms that have no intrinsic of that kind.
+#include "sim/clock/clock.h"
 #include "sim/emulator/micro_op.h"
 #include "sim/units/hvx/lanes.h"
 
@@ -22,10 +23,13 @@ Predicate carry_of_sum(V a, V b, Q carry) {
 
 // clang-format off
 void define_vector_forms() {
-#define HEXATILE_HVX(Result, name, shape, resource, ...) define(#name, Q6_##name, timing_of(Resource::resource))
+  // Each row is compiled into its step. A call of the Q6_ function would cost as much as most rows do.
+#define HEXATILE_HVX(Result, name, shape, resource, ...) \
+  define(#name, [] HEXATILE_HVX_##shape __attribute__((flatten)) -> Result { return __VA_ARGS__; }, timing_of(Resource::resource))
 #include "sim/units/hvx/integer.inc"
 #undef HEXATILE_HVX
 
+  define("R_vextract_VR", [](V a, int32_t r) { clock::now += clock::kVectorExtractCycles; return Q6_R_vextract_VR(a, r); }, kEarlySources);
   define("V_equals_V", [](V a) { return a; });
   define("W_equals_W", [](W w) { return w; });
   define("Q_equals_Q", [](Q q) { return q; });

@@ -18,7 +18,7 @@ void on_fault(uintptr_t address) {
     fail("stack overflow: the stack has {} bytes", {thread->declared_stack_bytes});
   }
   vtcm::reject_overrun("code", address, 1);
-  fail("a load or store at {}, which is unmapped", {pointer_to(address)});
+  fail_access(address);
 }
 
 // The driver maps an argument that lies in one of its buffers, and maintains the cache around the call.
@@ -75,7 +75,7 @@ void serve_calls(void* slot) {
     while (load(call.state) != Call::kPosted) await_host();
     receive_from_host(call.time_ns);
     call.result = invoke(call);
-    call.time_ns = host_time_ns();
+    call.time_ns = answer_host();
     before_answer();
     store(call.state, Call::kAnswered);
     ring_doorbell(channel->host_doorbell);

@@ -128,7 +128,7 @@ int dspqueue_read_noblock(void* handle, uint32_t* flags, uint32_t max_buffers, u
 int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer_count, QueueBuffer* buffers, uint32_t bytes,
                    const uint8_t* message, uint32_t timeout_us) {
   const Import& import = import_at(handle, __func__);
-  const Packet packet{flags, buffer_count, bytes, host_time_ns()};
+  Packet packet{flags, buffer_count, bytes};
   PacketRing& ring = import.queue->responses;
   if (!ring.can_ever_hold(packet)) return kOnDsp + kBadParameter;
   for (const uint64_t deadline = deadline_after(timeout_us); !import.cancelled() && !ring.has_room(packet);) {
@@ -136,6 +136,7 @@ int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer_count, QueueBuf
   }
   if (import.cancelled()) return kInterrupted;
   for (uint32_t i = 0; i < buffer_count; ++i) maintain(buffers[i], kFlushSender, kInvalidateSender);
+  packet.time_ns = answer_host();
   before_answer();
   ring.push(packet, buffers, message);
   ring_doorbell(channel->host_doorbell);

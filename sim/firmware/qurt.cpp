@@ -91,12 +91,16 @@ int qurt_futex_wake(void* word, int count) {
   require_import(__func__);
   clock::now += clock::kSystemCallCycles;
   const uint32_t woken = wake(word, count);
-  if (random_below(2) == 0) yield();
+  if (!clock::is_running() && random_below(2) == 0) yield();
   return static_cast<int>(woken);
 }
 
 void qurt_sleep(uint64_t microseconds) {
   require_import(__func__);
+  if (clock::is_running()) {
+    clock::now += static_cast<uint64_t>(clock::cycles_in(static_cast<double>(microseconds)));
+    return spin();
+  }
   block_on(&running().deadline_us, os::now_us() + microseconds);
 }
 

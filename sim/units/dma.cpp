@@ -45,7 +45,7 @@ struct Engine {
   bool idle() const { return linked == completed; }
 };
 
-std::array<Engine, kMaxThreads> engines;
+std::array<Engine, kMaxThreads + 1> engines;
 
 Engine& own_engine() { return engines[running().index]; }
 
@@ -182,7 +182,11 @@ void complete_oldest(Engine& engine) {
 void enqueue(Engine& engine, uint32_t* descriptor) {
   if (address_of(descriptor) % 16 != 0)
     fail("misaligned DMA descriptor at {}: it needs 16 bytes", {descriptor});
-  if (engine.linked - engine.completed == kDepth) complete_oldest(engine);
+  // The model's queue is finite. A thread that overfills it waits, so that no transfer is free.
+  while (engine.linked - engine.completed == kDepth) {
+    platform::instructions::dmpoll();
+    yield_if_ahead();
+  }
   Job& job = engine.jobs[engine.linked % kDepth];
   job = {.descriptor = descriptor,
          .source = {.access = Access::kRead, .engine = &engine, .unit = "DMA"},

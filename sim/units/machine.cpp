@@ -24,6 +24,10 @@ class Message {
     add_digits(arg.number, arg.base);
   }
 
+  void add(std::initializer_list<const char*> texts) {
+    for (const char* text : texts) add(FormatArg(text));
+  }
+
  private:
   void add_digits(uint64_t number, uint32_t base) {
     if (number >= base) add_digits(number / base, base);
@@ -58,15 +62,20 @@ void fail(const char* format, std::initializer_list<FormatArg> args) {
       message.add(*format);
     }
   }
-  message.add(FormatArg(" ("));
-  if (describe_location != nullptr) {
-    for (const FormatArg& part : {FormatArg("in "), FormatArg(describe_location()), FormatArg(", ")})
-      message.add(part);
-  }
-  for (const FormatArg& part : {FormatArg("on thread "), FormatArg(running().name.data()), FormatArg(")")})
-    message.add(part);
+  // A static program runs on the boot thread, and has no other.
+  const bool has_thread = running().index != kBootThread;
+  if (describe_location != nullptr) message.add({" (in ", describe_location(), has_thread ? ", " : ")"});
+  if (has_thread)
+    message.add({describe_location != nullptr ? "" : " (", "on thread ", running().name.data(), ")"});
+
   if (on_failure != nullptr) on_failure();
   os::exit(1);
+}
+
+void fail_access(uintptr_t address) {
+  const bool is_in_program = address >= program_memory.begin && address < program_memory.end;
+  fail("a load or store at {}, which is {}",
+       {pointer_to(address), is_in_program ? "read-only or unmapped" : "unmapped"});
 }
 
 void violation(const char* rule) { fail("{}", {rule}); }

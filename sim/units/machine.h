@@ -61,6 +61,9 @@ inline void (*on_failure)() = nullptr;
 // Reports a broken rule and ends the process. Each {} is replaced by the next argument.
 [[noreturn]] void fail(const char* format, std::initializer_list<FormatArg> args = {});
 
+// Reports a load or store that has faulted.
+[[noreturn]] void fail_access(uintptr_t address);
+
 inline uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 inline std::byte* pointer_to(uintptr_t address) { return reinterpret_cast<std::byte*>(address); }
 

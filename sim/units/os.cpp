@@ -76,9 +76,9 @@ void protect(std::byte* address, uint32_t bytes, bool accessible) {
   mprotect(address, bytes, accessible ? kReadWrite : PROT_NONE);
 }
 
-// A last partial page stays writable.
-void make_read_only(std::byte* address, uint32_t bytes) {
-  mprotect(address, round_down<uint32_t>(bytes, getpagesize()), PROT_READ);
+void set_writable(std::byte* address, uint32_t bytes, bool writable) {
+  const size_t offset = address_of(address) % getpagesize();
+  mprotect(address - offset, offset + bytes, writable ? kReadWrite : PROT_READ);
 }
 
 void prefer_huge_pages(std::byte* address, uint32_t bytes) { madvise(address, bytes, MADV_HUGEPAGE); }

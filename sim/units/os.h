@@ -25,7 +25,8 @@ std::byte* reserve(uint32_t bytes);
 bool commit(std::byte* address, uint32_t bytes, int fd = -1);
 void decommit(std::byte* address, uint32_t bytes);
 void protect(std::byte* address, uint32_t bytes, bool accessible);
-void make_read_only(std::byte* address, uint32_t bytes);
+// Covers every page of the host's that the range touches.
+void set_writable(std::byte* address, uint32_t bytes, bool writable);
 void prefer_huge_pages(std::byte* address, uint32_t bytes);
 
 // A whole file, wherever there is room.

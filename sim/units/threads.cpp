@@ -21,13 +21,14 @@ constexpr uint32_t kSleepMicroseconds = 500;
 
 std::array<Thread, kMaxThreads> threads;
 uint32_t thread_count = 0;  // slots ever used
-Thread boot{.index = kMaxThreads, .name = {"boot"}};
+Thread boot{.index = kBootThread, .name = {"boot"}};
 Thread* current = &boot;
 
 uint32_t* host_doorbell = nullptr;
 uint32_t last_doorbell = 0;
 uint32_t idle_spins = 0;
 
+uint32_t unanswered = 0;  // of the host's messages
 uint64_t last_sent_ns = 0;
 std::optional<double> host_epoch;  // this session's cycles at the host's time 0
 
@@ -38,7 +39,8 @@ double cycles_to_arrival() {
 // Native stack frames are larger than Hexagon's, so only the emulator enforces a stack's declared size.
 uint32_t real_stack_bytes(uint32_t declared) { return kMiB + round_up(declared, os::kPageBytes); }
 
-// Readies the threads whose wait is over. Returns the time until the next deadline.
+// Readies the threads whose wait is over. Deadlines are in the host's real time, so a wait costs no cycles.
+// Returns the time until the next deadline.
 uint64_t wake_due_threads() {
   const uint32_t ring = __atomic_load_n(host_doorbell, __ATOMIC_ACQUIRE);
   const bool rang = std::exchange(last_doorbell, ring) != ring;
@@ -58,7 +60,6 @@ uint64_t wake_due_threads() {
     if (thread.deadline_us <= now) {
       thread.state = State::kReady;
       thread.urgent = true;
-      thread.cycles = std::max(thread.cycles, clock::now);
     } else if (thread.deadline_us - now < soonest) {
       soonest = thread.deadline_us - now;
     }
@@ -177,7 +178,8 @@ void receive_from_host(uint64_t sent_ns) {
   last_sent_ns = sent_ns;
   clock::wait_until(host_epoch ? *host_epoch + cycles_to_arrival()
                                : clock::now + clock::cycles_in(kRoundTripMicroseconds));
-  // Rewind the threads that kept spinning while the real host was busy.
+  // If the DSP was idle, rewind the threads that kept spinning while the real host was busy.
+  if (unanswered++ != 0) return;
   for (Thread& thread : threads) {
     if (thread.state == State::kReady) thread.cycles = std::min(thread.cycles, clock::now);
   }
@@ -187,7 +189,8 @@ void start_host_time() {
   if (clock::is_running() && !host_epoch) host_epoch = static_cast<double>(clock::now) - cycles_to_arrival();
 }
 
-uint64_t host_time_ns() {
+uint64_t answer_host() {
+  if (unanswered != 0) --unanswered;
   return host_epoch ? static_cast<uint64_t>(
                           1000 * clock::microseconds(static_cast<double>(clock::now) - *host_epoch))
                     : last_sent_ns;

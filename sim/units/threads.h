@@ -13,6 +13,7 @@
 namespace hexatile::sim::units {
 
 inline constexpr uint32_t kMaxThreads = os::kStacks - 1;
+inline constexpr uint32_t kBootThread = kMaxThreads;  // the index of the thread on which the process begins
 
 struct Thread {
   enum class State : uint8_t { kFree, kReady, kBlocked, kExited };
@@ -52,9 +53,9 @@ void yield();
 void yield_if_ahead();
 // Advances the running thread's clock to the time at which a message from the host arrives.
 void receive_from_host(uint64_t sent_ns);
-// The timestamp for an answer to the host. It does not advance before start_host_time(), which leaves the
-// self-test and loading out.
-uint64_t host_time_ns();
+// Call it once for each answer to the host. It returns the timestamp, which does not advance before
+// start_host_time(), which leaves the self-test and loading out.
+uint64_t answer_host();
 void start_host_time();
 // Yields from a spin loop. If all threads only spin, the process sleeps.
 void spin();

@@ -50,7 +50,7 @@ bool holds(uintptr_t address, uint64_t bytes) {
 }
 
 void reject_overrun(const char* who, uintptr_t address, uint64_t bytes) {
-  if (address - address_of(window) >= kWindowBytes || holds(address, bytes)) return;
+  if (window == nullptr || address - address_of(window) >= kWindowBytes || holds(address, bytes)) return;
   if (granted == 0) fail("{} uses VTCM at {} after it was released", {who, pointer_to(address)});
   fail("VTCM overrun: {} uses {} bytes at {}, but the grant is {} bytes at {}",
        {who, bytes, pointer_to(address), granted, start});

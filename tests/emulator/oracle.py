@@ -203,6 +203,11 @@ class Runner:
             [self.emulator, "--chip", CHIPS[version], program], capture_output=True, check=False
         )
 
+    def unsupported(self, file: Path, version: int) -> list[str]:
+        """The emulator's message for each packet of a program or library that it cannot run."""
+        command = [str(self.build / "bin/list-unsupported"), str(version), str(file)]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
     def differences(self, snippets: list[str], states: int, vectors: bool = False) -> str:
         """A line for each snippet after which the two disagree."""
         program = self.program(snippets, states, vectors, 73)

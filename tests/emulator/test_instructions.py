@@ -8,12 +8,8 @@ import pytest
 from intrinsics import Intrinsic, listed_in
 from oracle import CHIPS, Runner, qemu_version
 
-# Scalar instructions that only their own intrinsics produce: complex and fixed-point filters, and the like.
-SCALAR_UNSUPPORTED = re.compile(
-    r"cmpy|vconj|vr?crotate|vr?cnegh|vx(addsub|subadd)|vr?mpyw[eo]|vdmpy(w|bsu)|vmpyhsu|vpmpyh|vr(max|min)|vrndwh"
-    r"|vasrhub|vaddhub|:crnd|vnavg.*:sat|vasrh.*:rnd|^Rd32=v(mpyh|dmpy)|clip|^Rdd32=cround|lfs|tableidx"
-    r"|fastcorner|tlbmatch|boundscheck|sffixupr"
-)
+# The audio extension, which the compute DSP is assumed to lack.
+AUDIO = re.compile(r"cmpy[ir]w\(|vdmpyw|clip|^Rdd32=cround")
 HAS_OWN_TEST = re.compile(r"mem|vscatter|vgather|^dc|^l2fetch|dm(link|start|resume|pause|poll|wait)")
 FLOAT_LANES = re.compile(r"\.(sf|hf|qf16|qf32|bf|f8|x)\b|vfmv")
 # No public text says what these compute: FP8, the hidden bits of qfloat as data, and vilog2.
@@ -37,8 +33,8 @@ def instances(intrinsics: list[Intrinsic]) -> list[str]:
 
 
 def test_scalar_arithmetic(runner: Runner) -> None:
-    covered = [i for i in scalar_intrinsics() if not SCALAR_UNSUPPORTED.search(i.syntax)]
-    assert len(covered) > 680
+    covered = [i for i in scalar_intrinsics() if not AUDIO.search(i.syntax)]
+    assert len(covered) > 820
     if qemu_version() < 73:  # QEMU 7 scales a subnormal addend wrongly
         covered = [i for i in covered if ":scale" not in i.syntax]
     more = [
@@ -46,6 +42,12 @@ def test_scalar_arithmetic(runner: Runner) -> None:
         "r1:0=sub(r3:2,r5:4,p0):carry",
         "r0=usr|usr=r0|r0=#0",
         "r0,p0=sfrecipa(r2,r4)",
+        "r0,p0=sfinvsqrta(r2)",
+        "r1:0,p0=vacsh(r3:2,r5:4)",
+        "r3:2,p0=vacsh(r3:2,r3:2)",
+        "r3:2,p0=vminub(r3:2,r5:4)",
+        "p0=any8(vcmpb.eq(r3:2,r5:4))",
+        "p0=!any8(vcmpb.eq(r3:2,r5:4))",
     ]
     more += [
         f"p0={c}(r2,##{n})" for c in ("cmpb.gtu", "cmph.eq", "cmph.gt", "cmph.gtu") for n in (0x8000, 0x10001)
@@ -53,6 +55,7 @@ def test_scalar_arithmetic(runner: Runner) -> None:
     more += [f"if ({p}) r0={op}(r2)" for p in ("p0", "!p1") for op in ("aslh", "asrh", "sxtb", "zxth")]
     more += ["r0=add(pc,#8)", "r0=pc", "m0=r2|r0=m0", "c7:6=r3:2|r1:0=c7:6", "r1:0=combine(##-99999,#-3)"]
     more += [f"r4=##{0x3F800000 + (i << 16)}|r0,p0=sfrecipa(r4,r4)" for i in range(128)]
+    more += [f"r4=##{0x3F000000 + (i << 17)}|r0,p0=sfinvsqrta(r4)" for i in range(128)]
     # A whole product of doubles, as the compiler writes it.
     more += [
         "r7:6=dfmpyfix(r3:2,r5:4)|r9:8=dfmpyfix(r5:4,r3:2)|r1:0=dfmpyll(r7:6,r9:8)|r1:0+=dfmpylh(r7:6,r9:8)"
@@ -77,7 +80,7 @@ def test_integer_hvx(runner: Runner) -> None:
 
 @pytest.mark.parametrize("version", CHIPS)
 def test_every_hvx_intrinsic_of_a_version_runs(runner: Runner, version: int) -> None:
-    """QEMU has no HVX floats: tests/hvx and test_floats.py check what they compute."""
+    """QEMU has no HVX floats: tests/hvx and test_programs.py check what they compute."""
     ieee = re.compile(r"^V\w+\.(sf|hf|bf)\+?=v(add|sub|mpy|dmpy|abs|f\w+)\(|vcvt|vfmv|\.bf=vm(ax|in)")
     wanted = [
         i.fill(min, 0)
@@ -90,6 +93,23 @@ def test_every_hvx_intrinsic_of_a_version_runs(runner: Runner, version: int) -> 
     wanted = [".word 0x1e06e2c0" if text == "v0.h=v2.hf:rnd" else text for text in wanted]
     finished = runner.emulate(runner.program(wanted, 1, True, version), version)
     assert finished.returncode == 0, finished.stderr.decode()
+
+
+def test_what_a_version_lacks_is_named(runner: Runner) -> None:
+    """Each HVX intrinsic on the version before its first, and the audio extension on any."""
+    lacking = {
+        old: [i for i in vector_intrinsics() if old < i.version <= new and ":rnd" not in i.syntax]
+        for old, new in itertools.pairwise(CHIPS)
+    }
+    lacking[81] = [i for i in scalar_intrinsics() if AUDIO.search(i.syntax)]
+    assert sum(map(len, lacking.values())) > 80
+    for version, intrinsics in lacking.items():
+        body = "\n".join(i.fill(min, 0) for i in intrinsics)
+        program = runner.link(f".globl _start\n_start:\n{body}\nnop\n.size _start,.-_start\n", 81)
+        messages = runner.unsupported(program, version)
+        assert len(messages) == len(intrinsics), messages
+        for message in messages:
+            assert re.fullmatch(rf"Hexagon v{version} has no instruction {{ [qrv]\d.*= .* }}", message)
 
 
 SIZES = {"b": 1, "ub": 1, "h": 2, "uh": 2, "w": 4, "d": 8}

@@ -1,12 +1,13 @@
 """hexatile-emulate on compiled programs, and what it says about those that it cannot run."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
-from oracle import Runner
+from oracle import CHIPS, Runner
 
 HERE = Path(__file__).parent
 EXIT = "r0=#7\nr6=#93\ntrap0(#1)\n"
@@ -54,8 +55,7 @@ def test_every_packet_of_a_shipped_library_is_supported(runner: Runner) -> None:
     libraries = list(runner.build.glob("lib/libhexatile-htp-v*.so"))
     assert libraries
     for library in libraries:
-        command = [runner.build / "bin/list-unsupported", library.stem[-2:], library]
-        assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == ""
+        assert runner.unsupported(library, int(library.stem[-2:])) == []
 
 
 def program_of(runner: Runner, body: str, version: int = 73) -> Path:
@@ -65,63 +65,122 @@ def program_of(runner: Runner, body: str, version: int = 73) -> Path:
     )
 
 
-def test_it_returns_the_exit_code_and_prints_modelled_cycles(runner: Runner) -> None:
-    def cycles(iterations: int) -> int:
-        finished = runner.emulate(
-            program_of(runner, f"loop0(top,#{iterations})\ntop: {{ r1=add(r1,#1) }}:endloop0")
-        )
-        assert (finished.returncode, finished.stdout) == (7, b"")
-        printed = re.fullmatch(
-            rb"hexatile-emulate: (\d+) cycles \(modelled, not measured\).* on sm8550\n", finished.stderr
-        )
-        assert printed, finished.stderr
-        return int(printed[1])
+def cycles_of(runner: Runner, body: str) -> int:
+    finished = runner.emulate(program_of(runner, body))
+    assert (finished.returncode, finished.stdout) == (7, b"")
+    printed = re.fullmatch(
+        rb"hexatile-emulate: (\d+) cycles \(modelled, not measured\).* on sm8550\n", finished.stderr
+    )
+    assert printed, finished.stderr
+    return int(printed[1])
 
-    assert cycles(1001) - cycles(1) == 2000
+
+def test_it_returns_the_exit_code_and_prints_modelled_cycles(runner: Runner) -> None:
+    loop = "loop0(top,#{})\ntop: {{ r1=add(r1,#1) }}:endloop0"
+    assert cycles_of(runner, loop.format(1001)) - cycles_of(runner, loop.format(1)) == 2000
+
+
+def test_moving_a_vectors_lane_to_a_scalar_takes_time(runner: Runner) -> None:
+    assert cycles_of(runner, "r0=vextract(v0,r1)") - cycles_of(runner, "nop") == 30
+    # The load misses L1, but not before the store has reached L2.
+    store = "r1=add(r29,#-128)\nvmem(r1+#0)=v0\n"
+    assert cycles_of(runner, store + "r0=memw(r1+#0)") - cycles_of(runner, store) == 30 + 20
+
+
+def test_a_store_of_part_of_a_line_reads_the_rest_from_dram(runner: Runner) -> None:
+    def store_and_load(mask: str) -> int:
+        return cycles_of(
+            runner, f"r1=add(r29,#-128)\nr2=#{mask}\nq0=vsetq2(r2)\nif (q0) vmem(r1+#0)=v0\nv1=vmem(r1+#0)"
+        )
+
+    assert store_and_load("127") > store_and_load("128") + 50
+
+
+def error_of(runner: Runner, *arguments: str | Path, **options) -> str:
+    """The one line with which the emulator refuses or stops."""
+    command = [runner.emulator, *arguments]
+    finished = subprocess.run(command, stderr=subprocess.PIPE, text=True, timeout=60, check=False, **options)
+    assert finished.returncode == 125, finished.stderr
+    assert re.fullmatch(r"hexatile-emulate: .*\n", finished.stderr)
+    return finished.stderr
 
 
 @pytest.mark.parametrize(
     ("body", "built_for", "run_on", "message"),
     [
-        (
-            "r1:0=vconj(r3:2):sat",
-            73,
-            73,
-            "the emulator lacks the instruction `r1:0 = vconj(r3:2):sat` (in worker",
-        ),
+        ("brkpt", 73, 73, "the emulator lacks the instruction `brkpt` (in worker at 0x"),
         ("v0.sf=v1.w", 73, 69, "Hexagon v69 has no instruction { v0.sf = v1.w } (in worker"),
         (
-            "v0.sf=vadd(v1.sf,v2.sf)",
+            "label: v0.sf=vadd(v1.sf,v2.sf)",
             75,
             79,
-            "Hexagon v79 has no instruction { v0.sf = vadd(v1.sf,v2.sf) } (in worker",
+            "v79 has no instruction { v0.sf = vadd(v1.sf,v2.sf) } (in worker",
         ),
+        (".word 0xa6e0da10", 73, 69, "Hexagon v69 has no instruction { mxconvert(r0):hf } (in worker"),
         (".word 0x00c0c000", 73, 73, "has no instruction { .word 0x00c0c000 } (in worker"),
         ("r1=#64\nr0=memw(r1+#0)", 73, 73, "a load or store at 0x40, which is unmapped (in worker"),
+        ("r1=#-4\nv0=vmemu(r1+#0)", 73, 73, "which is unmapped (in worker"),
+        ("memw(r31+#0)=r0", 73, 73, "which is read-only or unmapped (in worker"),
         ("r1=add(r29,#2)\nr0=memw(r1+#0)", 73, 73, "misaligned access"),
-        ("jumpr r29", 73, 73, "which is not code"),
+        ("nop\nlabel: jumpr r29", 73, 73, "which is not code (in worker"),
+        ("r0=#0\ncallr r0", 73, 73, "a jump to 0x0, which is not code (in worker"),
+        ("allocframe(#1024)\ncall worker", 73, 73, "stack overflow"),
         ("r6=#220\ntrap0(#1)", 73, 73, "lacks system call 220"),
+        ("dmstart(r29)", 73, 73, "was not published"),
     ],
 )
 def test_what_cannot_run_is_named(
     runner: Runner, body: str, built_for: int, run_on: int, message: str
 ) -> None:
-    finished = runner.emulate(program_of(runner, body, built_for), run_on)
-    assert finished.returncode == 125
-    assert message in finished.stderr.decode()
+    assert message in error_of(runner, "--chip", CHIPS[run_on], program_of(runner, body, built_for))
+
+
+def test_cache_and_dma_instructions_work_on_a_programs_own_memory(runner: Runner) -> None:
+    body = """r0=##descriptor\ndccleana(r0)\ndccleaninva(r0)\nrelease(r0):at\ndmstart(r0)\nr1=dmwait
+        r0=memw(##to)\nr6=#93\ntrap0(#1)
+        .data\n.p2align 4\ndescriptor: .word 0, 4, from, to\nfrom: .word 33\nto: .word 0\n.text"""
+    finished = runner.emulate(program_of(runner, body))
+    assert finished.returncode == 33, finished.stderr
 
 
 def test_a_file_that_is_no_program_is_refused(runner: Runner) -> None:
-    program = program_of(runner, "nop")
-    short = runner.folder / "short"
-    short.write_bytes(program.read_bytes()[:200])
-    for path, reason in {
-        runner.folder / "absent": "No such file",
-        runner.folder: "not a regular file",
-        HERE / "ordinary.cpp": "not an ELF file",
-        runner.emulator: "not for Hexagon",
-        runner.folder / "program.o": "not a static executable",
-        short: "cut short",
+    whole = program_of(runner, "nop").read_bytes()
+    folder = runner.folder
+    for length in (0, 20, 70, 200):
+        (folder / str(length)).write_bytes(whole[:length])
+    for name, option in {"pie": "-pie", "shared": "-shared", "no-entry": "--entry=0"}.items():
+        subprocess.run(["ld.lld-22", option, "program.o", "-o", name], cwd=folder, check=True)
+    os.mkfifo(folder / "fifo")
+    for reason, paths in {
+        "No such file": ["absent"],
+        "not a regular file": [".", "fifo", "/dev/zero"],
+        "not an ELF file": ["0", "program.s"],
+        "cut short": ["20", "70", "200"],
+        "not for Hexagon": [str(runner.emulator)],
+        "not a static executable": ["program.o"],
+        "link it with -static": ["pie", "shared"],
+        "does it define _start?": ["no-entry"],
     }.items():
-        finished = runner.emulate(path)
-        assert (finished.returncode, reason in finished.stderr.decode()) == (125, True), finished.stderr
+        for path in paths:
+            assert reason in error_of(runner, folder / path), path
+
+
+def test_a_wrong_command_line_or_a_missing_llvm_is_refused(runner: Runner) -> None:
+    program = program_of(runner, "nop")
+    assert "PROGRAM is required" in error_of(runner)
+    assert "--chip is 'z80', but must be one of" in error_of(runner, "--chip", "z80", program)
+    assert "--max-cycles" in error_of(runner, "--max-cycles", "-1", program)
+    (runner.folder / "libLLVM.so.22.1").touch()
+    assert "needs LLVM 22" in error_of(runner, program, env={"LD_LIBRARY_PATH": str(runner.folder)})
+
+
+def test_an_endless_program_can_be_stopped(runner: Runner) -> None:
+    program = program_of(runner, "r0=#1\nr1=r31\nr2=#4\nr6=#64\ntrap0(#1)\njump worker")
+    assert "still running after 999 cycles (in worker" in error_of(
+        runner, "--max-cycles=999", program, stdout=subprocess.DEVNULL
+    )
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed_pipe, open("/dev/full", "wb") as full_disk:
+        assert "output: Broken pipe" in error_of(runner, program, stdout=closed_pipe)
+        assert "output: No space left" in error_of(runner, program, stdout=full_disk)

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <thread>
 
 #include "chips/chips.h"
 #include "device.h"
@@ -107,6 +108,44 @@ TEST(Clock, Mapping) {
   }
   device.close();
   rpcmem_free(buffer);
+}
+
+TEST(ClockLogic, AnotherThreadsLongFlushNeitherFinishesNorStopsATransfer) {
+  const double alone = cycles("sm8550", "time_dma_beside_flush");
+  EXPECT_NEAR(cycles("sm8550", "time_dma_beside_flush", 1), 1.05 * alone, 0.07 * alone);
+}
+
+TEST(ClockLogic, NoTransferIsFree) {
+  EXPECT_LE(gb_per_s("sm8750", 30 * 65536, cycles("sm8750", "time_long_chain", 29)), 63);
+  EXPECT_GE(cycles("sm8750", "time_short_rows"), 1000);
+}
+
+TEST(ClockLogic, ASleepTakesModelledTime) {
+  EXPECT_NEAR(cycles("sm8750", "time_sleep", 100) / find_chip("sm8750")->clock_mhz.value, 100, 1);
+}
+
+TEST(ClockLogic, WaitingForASlowHostTakesNoModelledTime) {
+  Device device({.emulated = true});
+  void* queue = nullptr;
+  uint64_t id = 0;
+  ASSERT_EQ(dspqueue_create(kDomain, 0, 0, 0, nullptr, nullptr, nullptr, &queue), 0);
+  ASSERT_EQ(dspqueue_export(queue, &id), 0);
+  EXPECT_EQ(device.run("time_expired_read", false, id), 0) << violation();
+  EXPECT_LT(device.result, 1000);
+  EXPECT_EQ(dspqueue_close(queue), 0);
+}
+
+TEST(ClockLogic, ACallDoesNotRewindWorkInProgress) {
+  Device device({.emulated = true});
+  std::thread second([&] {
+    while (statistics().flushed_bytes == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    uint32_t unused = 0;
+    EXPECT_EQ(device.invoke("time_pause_across_call", false, 0, unused), 0);
+  });
+  EXPECT_EQ(device.run("time_pause_across_call"), 0) << violation();
+  second.join();
+  EXPECT_GE(device.result, 32);
+  EXPECT_LE(device.result, 64);
 }
 
 TEST(Clock, ARoundTrip) {

@@ -50,10 +50,10 @@ void Device::close() {
   if (handle != 0) EXPECT_EQ(remote_handle64_close(std::exchange(handle, 0)), 0);
 }
 
-int Device::run(const std::string& scenario, bool broken, uint64_t argument) {
+int Device::invoke(const std::string& scenario, bool broken, uint64_t argument, uint32_t& output) const {
   Request request{.fd = rpcmem_to_fd(words), .broken = broken ? 1U : 0U, .argument = argument};
   scenario.copy(request.scenario.data(), request.scenario.size() - 1);
-  std::array<RemoteArgument, 2> arguments{{{&request, sizeof(request)}, {&result, sizeof(result)}}};
+  std::array<RemoteArgument, 2> arguments{{{&request, sizeof(request)}, {&output, sizeof(output)}}};
   return remote_handle64_invoke(handle, kRequestScalars, arguments.data());
 }
 

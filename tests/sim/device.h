@@ -55,7 +55,10 @@ class Device {
   int open();
   void close();
   // Returns the call's error. What the scenario returns goes to `result`.
-  int run(const std::string& scenario, bool broken = false, uint64_t argument = 0);
+  int run(const std::string& scenario, bool broken = false, uint64_t argument = 0) {
+    return invoke(scenario, broken, argument, result);
+  }
+  int invoke(const std::string& scenario, bool broken, uint64_t argument, uint32_t& output) const;
 
   void flush() const { hexatile_sim_host_cache(words, kBufferBytes, sim::kHostFlush); }
   void invalidate() const { hexatile_sim_host_cache(words, kBufferBytes, sim::kHostInvalidate); }

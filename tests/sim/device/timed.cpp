@@ -1,4 +1,4 @@
-// Small programs like those that others have timed on silicon. Each returns its cycles.
+// Small programs to time, most of them like those that others have timed on silicon. Each returns its cycles.
 #include <bit>
 
 #include "platform/hexagon/hmx.h"
@@ -182,9 +182,86 @@ uint32_t time_mapping(Context& c) {
   return c.broken ? unmapping : mapping;
 }
 
-constexpr std::array kScenarios{SCENARIO(time_hmx),         SCENARIO(time_exact_read_out),
-                                SCENARIO(time_dma),         SCENARIO(time_vector_loads),
-                                SCENARIO(time_scalar_copy), SCENARIO(time_parallel_section),
+// Times one transfer of the buffer's first half. With an argument, another thread flushes the whole cache
+// meanwhile, which takes longer.
+uint32_t time_dma_beside_flush(Context& c) {
+  Thread flusher{[](void* /*unused*/) { flush_all(); }};
+  for (uint32_t at = kBufferBytes / 2; at < kBufferBytes; at += 8 * kVectorBytes + 4) poke(c.buffer + at, 0);
+  const uint32_t cycles = cycles_of([&] {
+    Descriptor descriptor{};
+    start(descriptor, {c.vtcm, c.buffer, kBufferBytes / 2});
+    if (c.argument != 0) start_thread(flusher, "flusher");
+    dma_wait(descriptor);
+  });
+  join_thread(flusher);
+  return cycles;
+}
+
+// Links 100 transfers of 64 KiB at once, and waits for the one that the argument names.
+uint32_t time_long_chain(Context& c) {
+  static std::array<Descriptor, 100> chain;
+  const uint32_t cycles = cycles_of([&] {
+    for (uint32_t i = 0; i < chain.size(); ++i) {
+      Transfer transfer{c.vtcm, c.buffer, 64 * kKiB};
+      dma_encode(transfer, chain[i]);
+      chain[i].words[1] |= 1U << 30;  // the order bit
+      dma_link(i == 0 ? nullptr : &chain[i - 1], chain[i]);
+    }
+    dma_wait(chain[c.argument]);
+  });
+  dma_wait(chain.back());
+  return cycles;
+}
+
+// Moves 1,000 rows of 4 bytes within VTCM.
+uint32_t time_short_rows(Context& c) {
+  return cycles_of([&] { copy({c.vtcm + kPage, c.vtcm, 4, 1000, 4, 128}); });
+}
+
+uint32_t time_sleep(Context& c) {
+  return cycles_of([&] { qurt_sleep(c.argument); });
+}
+
+// Times a read of an empty queue that expires, while another thread spins.
+uint32_t time_expired_read(Context& c) {
+  void* queue = nullptr;
+  dspqueue_import(c.argument, nullptr, nullptr, nullptr, &queue);
+  Thread spinner{[](void* /*unused*/) {
+    for (int i = 0; i < 10'000; ++i) relax();
+  }};
+  start_thread(spinner, "spinner");
+  const uint32_t cycles =
+      cycles_of([&] { dspqueue_read(queue, nullptr, 0, nullptr, nullptr, 0, nullptr, nullptr, 50'000); });
+  join_thread(spinner);
+  dspqueue_close(queue);
+  return cycles;
+}
+
+// The first call spins until a second one arrives, and returns the average cycles of a pause.
+uint32_t time_pause_across_call(Context& c) {
+  static uint32_t calls;
+  uint32_t pauses = 0;
+  if (__atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED) == 2) return 0;
+  const uint32_t cycles = cycles_of([&] {
+    for (; pauses < 100'000; ++pauses) relax();
+    flush(c.buffer, 4);  // the host waits for this
+    for (; __atomic_load_n(&calls, __ATOMIC_RELAXED) < 2; ++pauses) relax();
+  });
+  return cycles / pauses;
+}
+
+constexpr std::array kScenarios{SCENARIO(time_dma_beside_flush),
+                                SCENARIO(time_long_chain),
+                                SCENARIO(time_short_rows),
+                                SCENARIO(time_sleep),
+                                SCENARIO(time_expired_read),
+                                SCENARIO(time_pause_across_call),
+                                SCENARIO(time_hmx),
+                                SCENARIO(time_exact_read_out),
+                                SCENARIO(time_dma),
+                                SCENARIO(time_vector_loads),
+                                SCENARIO(time_scalar_copy),
+                                SCENARIO(time_parallel_section),
                                 SCENARIO(time_mapping)};
 
 }  // namespace

@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test test-demo test-driver test-peer test-windows peer-plugin asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
+.PHONY: all demo test-build test test-demo test-driver test-peer test-hub test-windows peer-plugin asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -40,6 +40,9 @@ test-driver:
 
 test-peer: peer-plugin
 	.deps/python/bin/pytest tests/integration/peer_*.py $(ARGS)
+
+test-hub: test-build
+	.deps/python/bin/pytest tests/integration/real_hub.py $(ARGS)
 
 test-windows:
 	@scripts/setup.sh compiler python wine

@@ -59,7 +59,13 @@ def missing_files(tree: Path, target: Target) -> Iterator[str]:
     wanted = [f"bin/{name}{'.exe' if target.is_windows else ''}" for name in PROGRAMS]
     wanted += [f"lib/{name}" for name in DSP_LIBRARIES] + ["bin/*ggml-cpu*", "licenses/llama.cpp.txt"]
     if target.is_windows:
-        wanted += ["bin/ggml-hexatile.dll", "bin/llama.dll", "lib/libhexatile-htp.inf", "sign.ps1"]
+        wanted += [
+            "bin/ggml-hexatile.dll",
+            "bin/llama.dll",
+            "bin/libcurl.dll",
+            "lib/libhexatile-htp.inf",
+            "sign.ps1",
+        ]
     else:
         wanted += ["lib/libggml-hexatile.so"]
     return (f"{name} is missing" for name in wanted if not any(tree.glob(name)))

@@ -88,6 +88,23 @@ def build_llama(target: Target, source: Path, options: list[str], prefix: Path) 
     run("cmake", "--install", build, "--prefix", prefix, quiet=True)
 
 
+def curl_source() -> Path:
+    if given := os.environ.get("CURL_SOURCE"):
+        return Path(given).expanduser().resolve()
+    run(SETUP, "curl")
+    return (ROOT / ".deps/curl").resolve()
+
+
+def build_curl(target: Target, prefix: Path) -> None:
+    """Linux and Android have a libcurl of their own, which the tool loads. Windows has none."""
+    build = CACHE / "dist" / f"curl-{target.name}"
+    options = ["-C", "packaging/curl.cmake", "-DCMAKE_BUILD_TYPE=Release", "-GNinja", "--fresh"]
+    options += [f"--toolchain={ROOT}/cmake/toolchains/{target.name}.cmake"]
+    run("cmake", "-S", curl_source(), "-B", build, *options, quiet=True)
+    run("cmake", "--build", build)
+    shutil.copy(build / "lib/libcurl.dll", prefix / "bin")
+
+
 def licences(target: Target, source: Path) -> dict[str, Path]:
     def debian(package: str) -> Path:
         return Path("/usr/share/doc") / package / "copyright"
@@ -105,6 +122,7 @@ def licences(target: Target, source: Path) -> dict[str, Path]:
     }
     if target.is_windows:
         return found | {
+            "curl": curl_source() / "COPYING",
             "zig": ROOT / ".deps/zig/LICENSE",
             "mingw-w64": ROOT / ".deps/zig/lib/libc/mingw/COPYING",
         }
@@ -136,6 +154,8 @@ def make_archive(target: Target, source: Path, options: list[str], folder: Path)
         run(SETUP, part)
     build = ROOT / f"build-{target.name}"
     build_llama(target, source, options, build / "llama")
+    if target.is_windows:
+        build_curl(target, build / "llama")
     run("cmake", "--preset", target.name, f"-DGGML_VERSION={ggml}", quiet=True)
     run("cmake", "--build", build)
     tree = assemble(target, source, build)

@@ -9,6 +9,7 @@
 set -euo pipefail
 
 readonly LLAMA_BUILD=9222
+readonly CURL_TAG=curl-8_14_1
 readonly ZIG_VERSION=0.15.2
 root=$(realpath "$(dirname "$0")/..")
 cache=${HEXATILE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hexatile}
@@ -140,6 +141,16 @@ setup_upstream() {
   link llama-upstream "$cache/llama-upstream-$LLAMA_BUILD"
 }
 
+clone_curl() {
+  packages git ca-certificates
+  git -c advice.detachedHead=false clone --depth 1 --branch "$CURL_TAG" https://github.com/curl/curl "$1"
+}
+
+setup_curl() {
+  once "$cache/$CURL_TAG" clone_curl
+  link curl "$cache/$CURL_TAG"
+}
+
 install_zig() {
   packages python3-venv
   say "installing with pip in $1: ziglang==$ZIG_VERSION"
@@ -156,7 +167,7 @@ for part; do
   case $part in
     compiler)
       packages cmake ninja-build ccache g++ python3 clang-22 lld-22 llvm-22 libc++-22-dev libcli11-dev libfmt-dev \
-        nlohmann-json3-dev libvulkan-dev
+        nlohmann-json3-dev libvulkan-dev libcurl4-openssl-dev
       ;;
     emulator) packages libllvm22 ;;
     testing)
@@ -167,7 +178,7 @@ for part; do
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;
     wine) packages g++-mingw-w64-x86-64-posix wine wine64 ;;
     arm64) [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu ;;
-    llama | python | model | peer | peer_arm64 | upstream | zig) "setup_$part" ;;
-    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model, peer, peer_arm64, wine, arm64, upstream or zig" ;;
+    llama | python | model | peer | peer_arm64 | upstream | curl | zig) "setup_$part" ;;
+    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model, peer, peer_arm64, wine, arm64, upstream, curl or zig" ;;
   esac
 done

@@ -43,7 +43,7 @@ struct Command {
   std::string footer;
   Options options;
   ExitCode (*run)(const os::Arguments& llama_arguments);
-  bool forwards_to_llama = false;  // unknown arguments go to `run` instead of being an error
+  std::vector<const char*> llama_programs{};  // their options are passed to `run`
 
   // The option with this name, such as "-p", or null.
   const Option* find(std::string_view option_name) const;
@@ -52,6 +52,9 @@ struct Command {
 Command run_command();
 Command serve_command();
 Command plan_command();
+Command pull_command();
+Command list_command();
+Command remove_command();
 Command detect_command();
 Command doctor_command();
 Command bench_command();

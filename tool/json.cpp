@@ -52,6 +52,12 @@ std::string json_text(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
+bool is_utf8(const std::string& text) try {
+  return !Json(text).dump().empty();
+} catch (const Json::type_error&) {
+  return false;
+}
+
 Result<json> parse_json(std::string_view text) {
   if (trimmed(text).empty()) return Status::error("it is empty");
   // The parser would stop at a NUL and ignore the rest.

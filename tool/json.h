@@ -11,6 +11,8 @@ using Json = nlohmann::ordered_json;
 // Ends with a newline. Invalid UTF-8, which files and drivers may supply, becomes U+FFFD.
 std::string json_text(const Json& value, int indent = 2);
 
+bool is_utf8(const std::string& text);
+
 // Parses untrusted text. It may have comments, but no duplicate keys and at most 16 levels.
 Result<nlohmann::json> parse_json(std::string_view text);
 

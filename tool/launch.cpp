@@ -22,39 +22,46 @@ Status check_bypasses(const LlamaArguments& arguments) {
   return {};
 }
 
-Result<plan::Machine> find_machine(const ModelOptions& options, const Settings& settings, bool gpu) {
-  Result<plan::Machine> machine = plan::Machine{};
-  if (options.chip) {
-    machine = plan::named_machine(*options.chip, settings);
-    if (!machine.ok()) return machine;
-  } else {
-    const Result<detect::Hardware> hardware = detect::detect_hardware({.wants_vulkan = gpu});
-    if (!hardware.ok()) return hardware.status();
-    machine = plan::machine_of(*hardware, settings);
-    machine->budget_bytes += hardware->vulkan.memory_bytes;
-  }
-  if (gpu) {
-    machine->engine = Engine::kGpu;
-    machine->why_no_npu = "--compute gpu was given";
-  }
-  if (options.ram) {
-    const Result<uint64_t> ram = plan::parse_ram(*options.ram);
-    if (!ram.ok()) return ram.status();
-    machine->assume_ram(*ram);
-  }
-  return machine;
+// For a model that is not cached, only the header is fetched, because the model may not fit.
+Result<plan::Model> find_model(const std::string& name, const plan::Planner& planner, hub::Purpose purpose,
+                               std::optional<hub::HubModel>& to_download) {
+  std::error_code ignored;
+  const Result<hub::Address> address = hub::parse_address(name);
+  if (std::filesystem::exists(name, ignored) || address.status().code() == Status::Code::kNotFound)
+    return plan::read_model(name);
+  const Result<hub::HubModel> found =
+      address.ok() ? hub::HubModel::find(*address, purpose, planner) : address.status();
+  if (!found.ok()) return found.status();
+  to_download = *found;
+  return found->model();
 }
 
-// For a model that is not cached, only the header is fetched, because the model may not fit.
-Result<plan::Model> find_model(const std::string& name, std::optional<HubModel>& to_download) {
-  if (!HubModel::is_repository(name)) return plan::read_model(name);
-  const Result<HubModel> found = HubModel::find(name);
-  if (!found.ok()) return found.status();
-  if (found->is_cached()) return plan::read_model(found->path());
-  Result<plan::Model> model = found->read_header();
-  if (model.ok()) model->path = found->path();
-  to_download = *found;
-  return model;
+// llama-completion ends its output with " [end of text]" and blank lines, and has no option to leave them
+// out. So whatever may be the start of that ending is held back until more text follows.
+ExitCode print_answer(const std::filesystem::path& program, const os::Arguments& arguments) {
+  constexpr std::string_view kEnding = " [end of text]\n\n\n";
+  std::string held;
+  bool is_line_open = false;
+  const auto print = [&](size_t count) {
+    if (count != 0) is_line_open = held[count - 1] != '\n';
+    std::fwrite(held.data(), 1, count, stdout);
+    std::fflush(stdout);
+    held.erase(0, count);
+  };
+  const Result<int> code = os::run_filtered(program, arguments, [&](std::string_view text) {
+    held += text;
+    size_t count = 0;
+    for (std::string_view rest = held; !kEnding.starts_with(rest) && rest != "\n" && rest != "\n\n";
+         rest.remove_prefix(1))
+      ++count;
+    print(count);
+  });
+  if (!code.ok()) return fail(kNotInstalled, code.status());
+  if (held.ends_with('\n')) held = is_line_open ? "\n" : "";
+  print(held.size());
+  if (std::ferror(stdout) != 0)
+    return fail(kLlamaFailed, Status::error("cannot write the answer to standard output"));
+  return static_cast<ExitCode>(*code);
 }
 
 // Keeps the GPUs of one backend, because OpenCL and Vulkan both list the same GPU.
@@ -135,7 +142,7 @@ Options model_options(ModelOptions& options, const Options& own) {
   Options all = {
       {"MODEL,-m,--model",
        &options.model,
-       "A GGUF file, the first part of a split one, or a Hugging Face repository: OWNER/NAME[:Q4_0]",
+       "A GGUF file, the first part of a split one, or a Hugging Face model: OWNER/NAME[:Q4_0] or its URL",
        "MODEL",
        {.is_path = true}},
       {"--ctx", &options.context, "The context in tokens, or 0 for all that the model was trained on", "N"},
@@ -145,26 +152,48 @@ Options model_options(ModelOptions& options, const Options& own) {
   return with_settings(all);
 }
 
-ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArguments& arguments,
-                 Preparation& prepared) {
+Result<plan::Machine> find_machine(const ModelOptions& options) {
   const bool gpu = take_gpu_setting();
   const Result<Settings> settings = sim::full_settings_from_environment();
-  if (!settings.ok()) return fail(kBadUsage, settings.status());
-  if (const Status direct = check_bypasses(arguments); !direct.ok()) return fail(kBadUsage, direct);
-  const Result<plan::Machine> machine = find_machine(options, *settings, gpu);
-  if (!machine.ok()) return fail(kBadUsage, machine.status());
-
-  const Result<plan::Model> model = find_model(options.model, prepared.to_download);
-  if (!model.ok()) return fail(kBadModel, model.status());
-  std::optional<plan::Model> draft;
-  if (const std::optional<std::string> path = arguments.find(plan::kDraftOption)) {
-    const Result<plan::Model> read = plan::read_model(*path);
-    if (!read.ok()) return fail(kBadModel, read.status());
-    draft = *read;
+  if (!settings.ok()) return settings.status();
+  Result<plan::Machine> machine = plan::Machine{};
+  if (options.chip) {
+    machine = plan::named_machine(*options.chip, *settings);
+    if (!machine.ok()) return machine;
+  } else {
+    const Result<detect::Hardware> hardware = detect::detect_hardware({.wants_vulkan = gpu});
+    if (!hardware.ok()) return hardware.status();
+    machine = plan::machine_of(*hardware, *settings);
+    machine->budget_bytes += hardware->vulkan.memory_bytes;
   }
+  if (gpu) {
+    machine->engine = Engine::kGpu;
+    machine->why_no_npu = "--compute gpu was given";
+  }
+  if (options.ram) {
+    const Result<uint64_t> ram = plan::parse_ram(*options.ram);
+    if (!ram.ok()) return ram.status();
+    machine->assume_ram(*ram);
+  }
+  return machine;
+}
+
+ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArguments& arguments,
+                 Preparation& prepared, hub::Purpose purpose) {
+  const Result<plan::Machine> machine = find_machine(options);
+  if (!machine.ok()) return fail(kBadUsage, machine.status());
+  if (const Status direct = check_bypasses(arguments); !direct.ok()) return fail(kBadUsage, direct);
   if (options.context) arguments.set(plan::kContextOption, *options.context);
+  plan::Planner planner{*machine, program, arguments};
+  if (const std::optional<std::string> path = arguments.find(plan::kDraftOption)) {
+    const Result<plan::Model> draft = plan::read_model(*path);
+    if (!draft.ok()) return fail(kBadModel, draft.status());
+    planner.draft = *draft;
+  }
+  const Result<plan::Model> model = find_model(options.model, planner, purpose, prepared.to_download);
+  if (!model.ok()) return fail(kBadModel, model.status());
   const Result<plan::Request> request =
-      plan::read_request(*model, draft, machine->engine, program, arguments);
+      plan::read_request(*model, planner.draft, machine->engine, program, arguments);
   if (!request.ok()) return fail(kBadUsage, request.status());
   prepared.plan = plan::make_plan(*model, *machine, *request);
   return kSuccess;
@@ -172,7 +201,9 @@ ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArgume
 
 ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArguments arguments) {
   Preparation prepared;
-  if (const ExitCode code = prepare(program, options, arguments, prepared); code != kSuccess) return code;
+  if (const ExitCode code = prepare(program, options, arguments, prepared, hub::Purpose::kRun);
+      code != kSuccess)
+    return code;
   plan::Plan& plan = prepared.plan;
   if (!plan.fits && !options.force) return refuse(plan);
 
@@ -181,10 +212,14 @@ ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArgumen
   std::vector<Device> devices;
   if (const ExitCode code = open_devices(*path, plan, devices); code != kSuccess) return code;
   if (!plan.fits && !options.force) return refuse(plan);
-  if (prepared.to_download) {
-    Status status = prepared.to_download->download();
-    if (status.ok()) status = ModelFile::open(plan.model.path).status();
-    if (!status.ok()) return fail(kBadModel, status);
+  if (std::optional<hub::HubModel>& remote = prepared.to_download) {
+    const bool was_cached = remote->is_cached();
+    if (const Status status = remote->download(); !status.ok()) return fail(kBadModel, status);
+    // The file may be a newer version than the one whose header was planned for.
+    const Result<plan::Model> model = was_cached ? plan.model : plan::read_model(remote->model().path);
+    if (!model.ok()) return fail(kBadModel, model.status());
+    plan = plan::make_plan(*model, plan.machine, plan.request);
+    if (!plan.fits && !options.force) return refuse(plan);
   }
 
   std::vector<std::string> names(devices.size());
@@ -193,6 +228,7 @@ ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArgumen
   add_plan_arguments(plan, names, arguments);
   // Otherwise a multimodal projector would take the first device of any backend.
   if (os::get_env("MTMD_BACKEND_DEVICE").empty()) os::set_env("MTMD_BACKEND_DEVICE", names.front());
+  if (program == plan::Program::kAnswer) return print_answer(*path, arguments.all());
   return fail(kNotInstalled, os::exec(*path, arguments.all()));
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "tool/command.h"
-#include "tool/hub/hub.h"
+#include "tool/hub/store.h"
 #include "tool/llama_arguments.h"
 #include "tool/plan/plan.h"
 
@@ -31,15 +31,18 @@ inline Option force_option(ModelOptions& options) {
 
 struct Preparation {
   plan::Plan plan;
-  std::optional<HubModel> to_download;
+  std::optional<hub::HubModel> to_download;
 };
+
+// Checks the settings, and describes this device or the one that the options name.
+Result<plan::Machine> find_machine(const ModelOptions& options);
 
 // Checks the settings and the model, and makes the plan. It prints any error.
 ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArguments& arguments,
-                 Preparation& prepared);
+                 Preparation& prepared, hub::Purpose purpose);
 
-// Prepares, says which engine will run the model, and replaces this process with one of llama.cpp's programs.
-// It returns only on an error, which it has printed.
+// Prepares, says which engine will run the model, and runs one of llama.cpp's programs. A server or a chat
+// replaces this process. It prints any error.
 ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArguments arguments);
 
 }  // namespace hexatile::tool

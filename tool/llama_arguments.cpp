@@ -58,6 +58,12 @@ void LlamaArguments::set(const LlamaOption& option, const std::string& value) {
   given_.insert(given_.end(), {std::string(option.names.front()), value});
 }
 
+void LlamaArguments::replace(const LlamaOption& option, const std::string& value) {
+  const size_t index = index_after(given_, option);
+  if (index == 0 || index == given_.size()) return set(option, value);
+  given_[index] = value;
+}
+
 std::vector<std::string> LlamaArguments::all() const {
   std::vector<std::string> arguments = defaults_;
   arguments.insert(arguments.end(), given_.begin(), given_.end());

@@ -34,6 +34,9 @@ class LlamaArguments {
   // Adds the option as if the user had given it last.
   void set(const LlamaOption& option, const std::string& value);
 
+  // Changes the user's value where it stands, or adds the option if the value came from a variable.
+  void replace(const LlamaOption& option, const std::string& value);
+
   // A flag that `on` sets and `off` clears; the variable is that of `on`. Empty if the user gave neither.
   std::optional<bool> find_switch(const LlamaOption& on, const LlamaOption& off = {}) const;
 

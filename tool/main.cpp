@@ -3,8 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
+#include <csignal>
 
-#include "tool/command.h"
+#include "tool/command_line.h"
 #include "tool/text.h"
 
 namespace hexatile::tool {
@@ -13,7 +14,8 @@ namespace {
 constexpr const char* kExamples =
     "Examples:\n"
     "  hexatile doctor                                      see whether the NPU works\n"
-    "  hexatile run model.gguf -p \"Why is the sky blue?\"    answer once\n"
+    "  hexatile run model.gguf \"Why is the sky blue?\"       answer once\n"
+    "  hexatile pull OWNER/NAME-GGUF                        download from Hugging Face\n"
     "  hexatile serve model.gguf                            serve OpenAI's API\n"
     "  hexatile help run                                    a command's options\n"
     "  hexatile help simulator                              run without a Snapdragon\n";
@@ -27,7 +29,13 @@ CLI::Option* add_target(CLI::App& app, const Option& option, bool* flag) {
 }
 
 CLI::Option* add_target(CLI::App& app, const Option& option, Count count) {
-  return add_target(app, option, count.value)->check(CLI::Range(1U, count.max))->capture_default_str();
+  const auto expand = [](const std::string& text) {
+    return parse_size(text) ? fmt::format("{}", *parse_size(text)) : text;
+  };
+  return add_target(app, option, count.value)
+      ->transform(expand)
+      ->check(CLI::Range(1U, count.max))
+      ->capture_default_str();
 }
 
 CLI::Option* add_target(CLI::App& app, const Option& option, std::string* text) {
@@ -69,40 +77,14 @@ void add_command(CLI::App& app, const Command& command) {
   parser->footer(fmt::format("{}{}\n{}", topic, command.footer, kExitCodeHelp));
 }
 
-bool is_option(const std::string& argument) { return argument.size() > 1 && argument[0] == '-'; }
-
-// Removes llama.cpp's arguments from `arguments`, which start with the command's name, and returns them.
-// CLI11 cannot separate them: it would read "-ptc 8" as "-p tc" and a model named 8.
-os::Arguments take_llama_arguments(const Command& command, os::Arguments& arguments) {
-  os::Arguments ours = {arguments[0]};
-  os::Arguments theirs;
-  bool has_model = false;
-  bool after_their_option = false;
-  for (auto next = arguments.begin() + 1; next != arguments.end(); ++next) {
-    const std::string& argument = *next;
-    if (argument == "--") {
-      theirs.insert(theirs.end(), next + 1, arguments.end());
-      break;
-    }
-    const std::string name = argument.starts_with("--") ? argument.substr(0, argument.find('=')) : argument;
-    const Option* option = command.find(name);
-    const bool is_model = !has_model && !is_option(argument) && !after_their_option;
-    const bool is_ours = option != nullptr || is_model || name == "-h" || name == "--help";
-    has_model |= is_model || name == "-m" || name == "--model";
-    after_their_option = !is_ours && is_option(argument);
-    (is_ours ? ours : theirs).push_back(argument);
-    if (option != nullptr && option->takes_value() && name == argument && next + 1 != arguments.end())
-      ours.push_back(*++next);
-  }
-  arguments = ours;
-  return theirs;
-}
-
 int run(os::Arguments arguments) {
   os::ChildJob::initialize(arguments);
-  const std::array commands = {run_command(),     serve_command(),    plan_command(),
-                               detect_command(),  doctor_command(),   bench_command(),
-                               profile_command(), settings_command(), completion_command()};
+#ifdef SIGXFSZ
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size becomes a write error, like a full disk
+#endif
+  const std::array commands = {run_command(),   serve_command(),   plan_command(),     pull_command(),
+                               list_command(),  remove_command(),  detect_command(),   doctor_command(),
+                               bench_command(), profile_command(), settings_command(), completion_command()};
   const std::string first = arguments.empty() ? "" : arguments[0];
   if (first == "__complete") return complete(commands, {arguments.begin() + 1, arguments.end()});
   if (first == "help")
@@ -122,21 +104,24 @@ int run(os::Arguments arguments) {
     if (!arguments.empty() && command.name == arguments[0]) chosen = &command;
   }
   app.require_subcommand(0, 1)->footer(fmt::format("{}\n{}", kExamples, kExitCodeHelp));
-  if (chosen == nullptr && !arguments.empty() && !is_option(arguments[0]))
-    return fail(kBadUsage,
-                Status::error("'{}' is not a command: use {}", arguments[0], fmt::join(names, ", ")));
+  if (chosen == nullptr && !arguments.empty() && !arguments[0].starts_with('-')) {
+    const std::string nearest = nearest_name(arguments[0], names);
+    return fail(kBadUsage, Status::error("'{}' is not a command: {}", arguments[0],
+                                         nearest.empty() ? fmt::format("use {}", fmt::join(names, ", "))
+                                                         : "did you mean " + nearest + "?"));
+  }
 
-  os::Arguments llama_arguments;
-  if (chosen != nullptr && chosen->forwards_to_llama)
-    llama_arguments = take_llama_arguments(*chosen, arguments);
+  const Result<CommandLine> line =
+      chosen != nullptr ? split_command_line(*chosen, arguments) : CommandLine{arguments};
+  if (!line.ok()) return fail(kBadUsage, line.status());
   try {
-    app.parse(os::Arguments(arguments.rbegin(), arguments.rend()));
+    app.parse(os::Arguments(line->ours.rbegin(), line->ours.rend()));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     return fail(kBadUsage, Status::error("{} (see --help)", error.what()));
   }
-  if (chosen != nullptr) return chosen->run(llama_arguments);
+  if (chosen != nullptr) return chosen->run(line->theirs);
   fmt::print(stderr, "{}", app.help());
   return kBadUsage;
 }

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "os/process.h"
 
 namespace hexatile::tool {
@@ -26,6 +27,43 @@ struct Preamble {
   uint64_t keys;
 };
 
+// Says what a file is that people mistake for a model, and how to get the model. Empty if it is unknown.
+std::string identify(const std::string& path) {
+  constexpr const char* kPull =
+      "download the model with `hexatile pull OWNER/NAME`, or give its page's URL in place of the file";
+  constexpr const char* kConvert =
+      "look for a repository whose name ends in -GGUF, or convert it with llama.cpp";
+  std::string start(256, '\0');
+  start.resize(std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  if (start.empty()) return fmt::format(" but an empty one: {}", kPull);
+  if (start.size() > 10 && start.substr(6, 4) == std::string_view("\0\0{\"", 4))
+    return fmt::format(" but safetensors: {}", kConvert);
+  if (start.starts_with("\x1F\x8B")) return " but a gzip archive: unpack it";
+  // This drops byte-order marks, and makes UTF-16 readable.
+  std::erase_if(start, [](unsigned char letter) { return letter == 0 || letter > '~'; });
+  const std::string text = lower_case(trimmed(start));
+  for (const auto& [prefix, kind, remedy] : std::initializer_list<std::array<const char*, 3>>{
+           {"version https://", "a Git LFS pointer",
+            "run `git lfs pull` in the clone, or `hexatile pull OWNER/NAME`"},
+           {"# xet version", "a Xet pointer", kPull},
+           {"<", "a saved web page", kPull},
+           {"from: <saved by", "a saved web page", kPull},
+           {"{", "JSON, probably a server's error message", kPull},
+           {"entry not found", "the hub's error message", kPull},
+           {"repository not found", "the hub's error message", kPull},
+           {"invalid username", "the hub's error message", kPull},
+           {"access to model", "the hub's error message", kPull},
+           {"found. redirecting", "a redirect that was not followed", kPull},
+           {"temporary redirect", "a redirect that was not followed", kPull},
+           {"gguf", "one that PowerShell's > has re-encoded as text", kPull},
+           {"pk\x03\x04", "a zip archive or a PyTorch checkpoint", kConvert},
+           {"lmgg", "the older GGML format", kConvert},
+           {"tjgg", "the older GGML format", kConvert}}) {
+    if (text.starts_with(prefix)) return fmt::format(" but {}: {}", kind, remedy);
+  }
+  return {};
+}
+
 Result<uint64_t> check_preamble(const std::string& path) {
   std::error_code error;
   const auto status = std::filesystem::status(path, error);
@@ -36,7 +74,7 @@ Result<uint64_t> check_preamble(const std::string& path) {
   Preamble preamble{};
   file.read(reinterpret_cast<char*>(&preamble), sizeof preamble);
   if (std::string_view(preamble.magic.data(), preamble.magic.size()) != GGUF_MAGIC) {
-    return Status::error("not a GGUF file");
+    return Status::error("not a GGUF file{}", identify(path));
   }
   if (!file) return Status::error("truncated: the file ends inside its header");
   if (preamble.tensors > kMaxEntries || preamble.keys > kMaxEntries) {
@@ -170,7 +208,7 @@ Result<ModelFile> ModelFile::open(const std::string& path) {
   if (Status status = read_other_parts(header->get(), path, model.tensors_); !status.ok()) return status;
   const int64_t id = gguf_find_key(header->get(), "general.architecture");
   if (id < 0 || gguf_get_kv_type(header->get(), id) != GGUF_TYPE_STRING) {
-    return Status::error("{}: not a model: it names no architecture", path);
+    return Status::error(Status::Code::kUnsupported, "{}: not a model: it names no architecture", path);
   }
   model.architecture_ = gguf_get_val_str(header->get(), id);
   model.header_ = std::move(*header);

@@ -54,6 +54,24 @@ inline std::pair<std::string_view, std::string_view> split_once(std::string_view
   return {trimmed(line.substr(0, at)), at == std::string_view::npos ? "" : trimmed(line.substr(at + 1))};
 }
 
+// The first of these variables that is not empty.
+inline std::string first_env(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (std::string value = os::get_env(name); !value.empty()) return value;
+  }
+  return {};
+}
+
+// As huggingface_hub reads a switch.
+inline bool is_env_true(const char* name) {
+  const std::string value = lower_case(trimmed(os::get_env(name)));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+// Parses a number with an optional binary unit: "512", "4k", "1.5 GiB", "32,768". A bare number counts in
+// `bare_unit`.
+std::optional<double> parse_size(std::string_view text, double bare_unit = 1);
+
 // The folders of the PATH variable.
 inline std::vector<std::filesystem::path> search_path() {
   const std::string list = os::get_env("PATH");

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "chips/chips.h"
+#include "chips/names.h"
 #include "sim/settings/fault_list.h"
 
 namespace hexatile::sim {
@@ -29,7 +29,7 @@ std::string engine_names() {
 }
 
 Status parse_chip(std::string_view text, Settings& settings) {
-  const Chip* chip = find_chip(trimmed(text));
+  const Chip* chip = find_chip_by_any_name(text);
   if (chip == nullptr) return wrong_value(text, chip_names());
   settings.driver_options[kChipVariable] = chip->name;
   return {};

@@ -21,6 +21,7 @@ class [[nodiscard]] Status {
     kBusy,         // another program or session holds the resource
     kTimedOut,     // there was no answer in time
     kCrashed,      // a child process ended without answering
+    kChanged,      // the data changed during the operation, which can start again
     kFatal,        // must be reported as it is: no retry and no fall-back
   };
 

@@ -65,4 +65,11 @@ std::filesystem::path module_folder() {
 
 #endif
 
+Result<void*> load_first_library(std::initializer_list<std::filesystem::path> paths) {
+  for (const std::filesystem::path& path : paths) {
+    if (Result<void*> library = load_library(path); library.ok()) return library;
+  }
+  return load_library(*paths.begin());
+}
+
 }  // namespace hexatile::os

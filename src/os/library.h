@@ -9,6 +9,8 @@ namespace hexatile::os {
 // Libraries stay loaded, because their threads may outlive any user. The code is kNotFound if the library
 // itself is absent, and kFailed if it is damaged or lacks a dependency.
 Result<void*> load_library(const std::filesystem::path& path);
+// The first of these that loads, or the error of the first.
+Result<void*> load_first_library(std::initializer_list<std::filesystem::path> paths);
 
 // Null if the library has no such symbol.
 void* find_symbol(void* library, const char* name);

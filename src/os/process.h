@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,8 +22,9 @@ using Environment = std::vector<std::pair<std::string, std::string>>;
 enum class Stream { kInput, kOutput, kError };
 bool is_terminal(Stream stream);
 
-// A file name under which a program started by exec() can read our standard input.
-Result<std::string> standard_input_file();
+// A file name under which a program that this process starts can read `text`. With `as_input`, the text
+// replaces our standard input, where the system has a name for that.
+Result<std::string> text_as_file(std::string_view text, bool as_input);
 
 struct ChildResult {
   int exit_code = 0;   // 128 + N after signal N; on Windows, 255 after a crash
@@ -60,6 +62,11 @@ class ChildJob {
 
 // Replaces this process with a program. It returns only on an error.
 Status exec(const std::filesystem::path& program, const Arguments& arguments);
+
+// Runs a program in the foreground, passes its standard output to `on_output`, and returns its exit code. The
+// program gets the signals that this process gets, and cannot outlive it.
+Result<int> run_filtered(const std::filesystem::path& program, const Arguments& arguments,
+                         const std::function<void(std::string_view)>& on_output);
 
 // Makes this process's allocations fail beyond `bytes`.
 void limit_memory(uint64_t bytes);

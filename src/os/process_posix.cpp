@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -79,7 +81,13 @@ Result<ChildResult> run_in_child(const std::function<int()>& work, std::chrono::
 
 bool is_terminal(Stream stream) { return isatty(static_cast<int>(stream)) != 0; }
 
-Result<std::string> standard_input_file() { return "/dev/stdin"; }
+Result<std::string> text_as_file(std::string_view text, bool as_input) {
+  const int file = memfd_create("text", 0);
+  if (file < 0 || pwrite(file, text.data(), text.size(), 0) != std::ssize(text) ||
+      (as_input && dup2(file, STDIN_FILENO) < 0))
+    return Status::error("cannot make a file in memory: {}", std::strerror(errno));
+  return as_input ? "/dev/stdin" : fmt::format("/proc/self/fd/{}", file);
+}
 
 Result<ChildResult> run_program(const std::filesystem::path& program, const Arguments& arguments,
                                 std::chrono::milliseconds timeout, const Environment& overrides) {
@@ -109,6 +117,41 @@ Status exec(const std::filesystem::path& program, const Arguments& arguments) {
   std::fflush(nullptr);
   execv(program.c_str(), const_cast<char* const*>(pointers.data()));
   return Status::error("cannot start {}: {}", program.string(), std::strerror(errno));
+}
+
+Result<int> run_filtered(const std::filesystem::path& program, const Arguments& arguments,
+                         const std::function<void(std::string_view)>& on_output) {
+  std::fflush(nullptr);
+  std::array<int, 2> ends{};
+  static pid_t child = 0;
+  const pid_t parent = getpid();
+  child = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (child < 0) return Status::error("cannot start a process: {}", std::strerror(errno));
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(ends[1], STDOUT_FILENO);
+    if (getppid() == parent) std::fprintf(stderr, "%s\n", exec(program, arguments).message().c_str());
+    _exit(1);
+  }
+  close(ends[1]);
+  // The terminal signals both processes, so only signals from other processes are passed on.
+  struct sigaction forward{};
+  forward.sa_flags = SA_SIGINFO | SA_RESTART;
+  forward.sa_sigaction = [](int number, siginfo_t* info, void*) {
+    if (info->si_code <= 0) kill(child, number);
+  };
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &forward, nullptr);
+  std::array<char, 4096> chunk{};
+  for (ssize_t count = 0; (count = read(ends[0], chunk.data(), chunk.size())) > 0;)
+    on_output({chunk.data(), static_cast<size_t>(count)});
+  close(ends[0]);
+  int status = 0;
+  waitpid(child, &status, 0);
+  if (WIFEXITED(status)) return WEXITSTATUS(status);
+  limit(RLIMIT_CORE, 0);
+  signal(WTERMSIG(status), SIG_DFL);
+  raise(WTERMSIG(status));
+  return 128 + WTERMSIG(status);
 }
 
 std::optional<std::filesystem::path> find_program(const std::filesystem::path& folder,

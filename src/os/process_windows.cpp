@@ -1,14 +1,12 @@
 // The program's manifest makes the narrow functions of Windows take UTF-8.
 #ifdef _WIN32
 
-#include <fcntl.h>
-#include <io.h>
 #include <windows.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <fstream>
-#include <iostream>
 #include <memory>
 #include <thread>
 
@@ -81,12 +79,10 @@ int exit_code(const Child& child) {
   return static_cast<int>(code < kCrashed ? code : kCrashed);
 }
 
-void read_to_end(HANDLE pipe, std::string& text) {
+void read_to_end(HANDLE pipe, const std::function<void(std::string_view)>& on_output) {
   std::array<char, 4096> chunk{};
-  for (DWORD count = 0; ReadFile(pipe, chunk.data(), chunk.size(), &count, nullptr) != 0;) {
-    text.append(chunk.data(), count);
-  }
-  std::erase(text, '\r');
+  for (DWORD count = 0; ReadFile(pipe, chunk.data(), chunk.size(), &count, nullptr) != 0;)
+    on_output({chunk.data(), std::remove(chunk.data(), chunk.data() + count, '\r')});
 }
 
 void prepare_console() {
@@ -108,18 +104,18 @@ bool is_terminal(Stream stream) {
   return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE - static_cast<DWORD>(stream)), &mode) != 0;
 }
 
-// Windows has no /dev/stdin, so this copies the input to a file that is deleted at exit.
-Result<std::string> standard_input_file() {
-  static std::array<char, MAX_PATH> name{};
-  if (GetTempFileNameA(fs::temp_directory_path().string().c_str(), "hxt", 0, name.data()) == 0) {
-    return Status::error("cannot make a file in {}", fs::temp_directory_path().string());
+// Windows has no /dev/stdin, so this is always a temporary file, which is deleted at exit.
+Result<std::string> text_as_file(std::string_view text, bool /*as_input*/) {
+  static std::vector<std::string> names;
+  std::array<char, MAX_PATH> name{};
+  if (GetTempFileNameA(fs::temp_directory_path().string().c_str(), "hxt", 0, name.data()) == 0 ||
+      !(std::ofstream(name.data(), std::ios::binary) << text << std::flush)) {
+    return Status::error("cannot write a file in {}", fs::temp_directory_path().string());
   }
-  std::atexit([] { DeleteFileA(name.data()); });
-  _setmode(_fileno(stdin), _O_BINARY);
-  std::ofstream copy(name.data(), std::ios::binary);
-  if (std::cin.peek() != EOF) copy << std::cin.rdbuf();
-  if (!copy.flush()) return Status::error("cannot write {}", name.data());
-  return name.data();
+  std::atexit([] {
+    for (const std::string& each : names) DeleteFileA(each.c_str());
+  });
+  return names.emplace_back(name.data());
 }
 
 Result<ChildResult> run_program(const fs::path& program, const Arguments& arguments,
@@ -139,7 +135,7 @@ Result<ChildResult> run_program(const fs::path& program, const Arguments& argume
   if (!child.ok()) return child.status();
 
   ChildResult result;
-  std::thread reader(read_to_end, from, std::ref(result.output));
+  std::thread reader(read_to_end, from, [&](std::string_view text) { result.output += text; });
   const DWORD waited = WaitForSingleObject(child->process.get(), timeout.count());
   result.exit_code = exit_code(*child);
   TerminateJobObject(child->job.get(), kCrashed);
@@ -176,6 +172,22 @@ Status exec(const fs::path& program, const Arguments& arguments) {
   SetConsoleCtrlHandler(nullptr, TRUE);  // Ctrl-C is for the child
   WaitForSingleObject(child->process.get(), INFINITE);
   std::exit(exit_code(*child));
+}
+
+Result<int> run_filtered(const fs::path& program, const Arguments& arguments,
+                         const std::function<void(std::string_view)>& on_output) {
+  HANDLE from = nullptr;
+  HANDLE to = nullptr;
+  if (CreatePipe(&from, &to, nullptr, 0) == 0) return cannot_start(program);
+  const Handle reading(from);
+  SetHandleInformation(to, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
+  const Result<Child> child = start(program, arguments, to, GetStdHandle(STD_ERROR_HANDLE));
+  CloseHandle(to);
+  if (!child.ok()) return child.status();
+  SetConsoleCtrlHandler(nullptr, TRUE);  // Ctrl-C is for the child
+  read_to_end(from, on_output);
+  WaitForSingleObject(child->process.get(), INFINITE);
+  return exit_code(*child);
 }
 
 void limit_memory(uint64_t bytes) {

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, Build
+from mock_hub import Hub, serving_hub
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,3 +19,9 @@ def build(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory)
     models = tmp_path_factory.mktemp("models")
     yield Build(pytestconfig.getoption("build").resolve(), pytestconfig.getoption("llama").resolve(), models)
     shutil.rmtree(models)
+
+
+@pytest.fixture
+def hub(build: Build, tmp_path: Path) -> Iterator[Hub]:
+    with serving_hub(build, tmp_path) as mock:
+        yield mock

@@ -26,9 +26,11 @@ ENGINES: dict[str, Variables] = {
 
 
 def clean_environment(variables: Variables | None = None) -> dict[str, str]:
-    foreign = ("HEXATILE_", "LLAMA_", "GGML_", "HF_")
+    foreign = ("HEXATILE_", "LLAMA_", "GGML_", "HF_", "HUGGING")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     environment["OMP_WAIT_POLICY"] = "passive"  # suites run side by side, so llama.cpp must not spin
+    # No test reaches the real hub, or the user's token, unless it sets these itself.
+    environment |= {"HF_HUB_OFFLINE": "1", "HF_HOME": os.devnull}
     return environment | {name: str(value) for name, value in (variables or {}).items()}
 
 

@@ -1,95 +1,12 @@
 """Repository names, against a stand-in for the Hugging Face hub on the loopback interface."""
 
-import hashlib
-import json
-import re
-import threading
-from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote
 
 import pytest
-from harness import Build, Finished, assert_refused, run, succeeded
+from harness import Build, assert_refused, run, succeeded
+from mock_hub import HEADER_BYTES, REPOSITORY, Hub
 
-REPOSITORY = "owner/Tiny-GGUF"
 GENERATE = ("--compute", "cpu", "-p", "Hi", "-n", 4, "--temp", 0, "--ignore-eos")
-HEADER_BYTES = 32 << 20
-
-
-class Hub(ThreadingHTTPServer):
-    def __init__(self, build: Build, cache: Path) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.build = build
-        self.cache = cache
-        self.files: dict[str, bytes] = {}
-        self.listing: bytes | None = None
-        self.token = ""
-        self.allowance = 1 << 40  # after so many bytes of files, connections break
-        self.sent = 0
-
-    def tool(self, *arguments: object, token: str = "") -> Finished:
-        variables = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
-            "HF_TOKEN": token,
-            "no_proxy": "*",
-        }
-        return run(self.build.tool, *arguments, variables={**variables, "HEXATILE_CACHE": self.cache})
-
-    def chosen(self, name: str) -> str:
-        return Path(json.loads(succeeded(self.tool("plan", name, "--json")).stdout)["model"]["path"]).name
-
-
-class Handler(BaseHTTPRequestHandler):
-    server: Hub
-
-    def answer(self, status: int, body: bytes = b"", **headers: object) -> None:
-        self.send_response(status)
-        for name, value in {"Content_Length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def send_file(self, content: bytes) -> None:
-        hub = self.server
-        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "bytes=0-"))
-        assert wanted
-        first, last = int(wanted[1]), int(wanted[2] or len(content) - 1)
-        body = content[first : last + 1][: hub.allowance - hub.sent]
-        hub.sent += len(body)
-        span = f"bytes {first}-{last}/{len(content)}"
-        self.answer(
-            206 if "Range" in self.headers else 200, body, Content_Length=last + 1 - first, Content_Range=span
-        )
-
-    def do_GET(self) -> None:
-        hub = self.server
-        if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
-            self.answer(401)
-        elif self.path == f"/api/models/{REPOSITORY}/tree/main?recursive=true":
-            entries = [
-                {"type": "file", "path": name, "size": len(content), "oid": hashlib.sha1(content).hexdigest()}
-                for name, content in hub.files.items()
-            ]
-            self.answer(200, hub.listing or json.dumps(entries).encode())
-        elif self.path.startswith(prefix := f"/{REPOSITORY}/resolve/main/"):
-            self.answer(302, Location="/storage/" + self.path.removeprefix(prefix))
-        elif self.path.startswith("/storage/"):
-            self.send_file(hub.files[unquote(self.path.removeprefix("/storage/"))])
-        else:
-            self.answer(404)
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
-@pytest.fixture
-def hub(build: Build, tmp_path: Path) -> Iterator[Hub]:
-    with Hub(build, tmp_path / "a cache") as server:
-        server.files = {"README.md": b"Tiny", "tiny #1.Q4_0.gguf": build.model().read_bytes()}
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server
-        server.shutdown()
 
 
 def test_a_repository_runs_as_its_file_does_and_then_needs_no_hub(build: Build, hub: Hub) -> None:

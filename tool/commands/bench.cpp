@@ -222,7 +222,7 @@ Command bench_command() {
                        {"--json", &options.json, "Print JSON instead of a table"}};
   return {"bench", "Compare npu, hybrid, cpu and llama.cpp's own backends on this device",
           kFooter, with_settings(own),
-          bench,   true};
+          bench,   {"llama-bench"}};
 }
 
 }  // namespace hexatile::tool

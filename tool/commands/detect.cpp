@@ -38,11 +38,7 @@ struct DetectOptions {
 Result<plan::Plan> plan_server(const plan::Machine& machine) {
   const Result<plan::Model> model = plan::read_model(options.model);
   if (!model.ok()) return model.status();
-  LlamaArguments arguments({});
-  const auto request =
-      plan::read_request(*model, std::nullopt, machine.engine, plan::Program::kServer, arguments);
-  if (!request.ok()) return request.status();
-  return plan::make_plan(*model, machine, *request);
+  return plan::Planner{machine, plan::Program::kServer, LlamaArguments({})}.plan(*model);
 }
 
 // Adds the fields that make the report a complete document of npu-optimize's schema v3.

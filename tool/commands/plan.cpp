@@ -60,7 +60,9 @@ ExitCode print_plan(const os::Arguments& llama_arguments) {
   LlamaArguments arguments(llama_arguments);
   Preparation prepared;
   const plan::Program program = options.command == "run" ? plan::Program::kChat : plan::Program::kServer;
-  if (const ExitCode code = prepare(program, options, arguments, prepared); code != kSuccess) return code;
+  if (const ExitCode code = prepare(program, options, arguments, prepared, hub::Purpose::kPlan);
+      code != kSuccess)
+    return code;
   const plan::Plan& plan = prepared.plan;
   fmt::print("{}",
              (options.json ? plan::json_report : plan::text_report)(plan, command_line(plan, arguments)));
@@ -70,13 +72,14 @@ ExitCode print_plan(const os::Arguments& llama_arguments) {
 }  // namespace
 
 Command plan_command() {
-  const Options own = {{"--chip", &options.chip,
-                        "Plan for this chip, such as sm8550, with 12G unless --ram says otherwise", "NAME"},
-                       {"--for", &options.command, "The command to plan for", "COMMAND", {{"serve", "run"}}},
-                       {"--json", &options.json, "Print JSON"}};
+  const Options own = {
+      {"--chip", &options.chip,
+       "Plan for this chip, such as sm8550 or \"8 Gen 2\", with 12G unless --ram says otherwise", "NAME"},
+      {"--for", &options.command, "The command to plan for", "COMMAND", {{"serve", "run"}}},
+      {"--json", &options.json, "Print JSON"}};
   return {"plan",     "Say whether a model will fit, and how fast it can be",
           kFooter,    model_options(options, own),
-          print_plan, true};
+          print_plan, {"llama-server", "llama-cli", "llama-completion"}};
 }
 
 }  // namespace hexatile::tool

@@ -80,7 +80,7 @@ Command profile_command() {
                        force_option(options)};
   return {"profile", "Show each op's time, unit and traffic, and what fell back",
           kFooter,   with_settings(own),
-          profile,   true};
+          profile,   {"llama-completion"}};
 }
 
 }  // namespace hexatile::tool

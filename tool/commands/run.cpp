@@ -1,6 +1,8 @@
 // `hexatile run`: answers a prompt, or chats.
-#include "tool/command.h"
+#include "os/file.h"
+#include "tool/json.h"
 #include "tool/launch.h"
+#include "tool/text.h"
 
 namespace hexatile::tool {
 namespace {
@@ -9,13 +11,33 @@ constexpr const char* kFooter =
     "Other arguments go to llama.cpp, such as -n TOKENS, -t THREADS and --temp 0.\n\n"
     "Examples:\n"
     "  hexatile run model.gguf                             chat\n"
-    "  hexatile run model.gguf -p \"Name a fruit.\" -n 32    answer once\n"
+    "  hexatile run model.gguf \"Name a fruit.\" -n 32       answer once\n"
     "  hexatile run model.gguf < question.txt              the same, from a file\n"
     "  hexatile run OWNER/NAME-GGUF                        from Hugging Face\n"
     "  hexatile run model.gguf --simulate sm8650           on a simulated NPU\n";
 
 ModelOptions options;
 std::optional<std::string> prompt;
+
+constexpr uint32_t kMaxPromptMib = 64;
+const LlamaOption kPromptFile{{"-f", "--file"}};
+
+// Returns the name of a copy in UTF-8, with LF line ends and no blank lines at either end, so that the answer
+// does not depend on the editor that saved the prompt. An empty path is standard input.
+Result<std::string> clean_prompt_file(const std::string& path) {
+  const Result<std::string> text = os::read_text(path, kMaxPromptMib);
+  if (!text.ok()) return text.status();
+  if (text->find('\0') != std::string::npos || !is_utf8(*text))
+    return Status::error("{} is not UTF-8 text: save it as UTF-8", path.empty() ? "standard input" : path);
+  std::string clean;
+  for (size_t at = 0; at < text->size(); ++at) {
+    if (text->compare(at, 2, "\r\n") != 0) clean += (*text)[at] == '\r' ? '\n' : (*text)[at];
+  }
+  constexpr const char* kBlank = " \t\n\x1A";  // the last ends a DOS text file
+  clean.erase(std::min(clean.find_first_of("\n\x1A", clean.find_last_not_of(kBlank) + 1), clean.size()));
+  clean.erase(0, clean.rfind('\n', clean.find_first_not_of(kBlank)) + 1);
+  return os::text_as_file(clean, path.empty());
+}
 
 ExitCode run(const os::Arguments& llama_arguments) {
   if (prompt && prompt->empty()) return fail(kBadUsage, Status::error("the prompt is empty"));
@@ -25,15 +47,22 @@ ExitCode run(const os::Arguments& llama_arguments) {
       "1");  // errors only
   arguments.set_default({{"--no-escape", "-e", "--escape"}});
 
-  const LlamaOption prompt_file{{"-f", "--file", "-bf", "--binary-file"}};
+  for (const LlamaOption& option : {kPromptFile, LlamaOption{{"-sysf", "--system-prompt-file"}}}) {
+    const std::optional<std::string> path = arguments.find(option);
+    if (!path || path->empty()) continue;
+    const Result<std::string> clean = clean_prompt_file(*path == "-" ? "" : *path);
+    if (!clean.ok()) return fail(kBadUsage, clean.status());
+    arguments.replace(option, *clean);
+  }
+  const bool has_file = arguments.find(kPromptFile) || arguments.find({{"-bf", "--binary-file"}});
   if (prompt) {
     arguments.set_default({{"-p"}}, prompt);
-  } else if (!os::is_terminal(os::Stream::kInput)) {
-    const Result<std::string> input = os::standard_input_file();
-    if (!input.ok()) return fail(kBadUsage, input.status());
-    arguments.set_default(prompt_file, *input);
-  } else if (!arguments.find(prompt_file)) {
+  } else if (!has_file && os::is_terminal(os::Stream::kInput)) {
     return launch(plan::Program::kChat, options, arguments);
+  } else if (!has_file) {
+    const Result<std::string> input = clean_prompt_file({});
+    if (!input.ok()) return fail(kBadUsage, input.status());
+    arguments.set_default(kPromptFile, *input);
   }
   arguments.set_default({{"--single-turn", "-st"}});
   arguments.set_default({{"--jinja", "--no-jinja"}, "LLAMA_ARG_JINJA"});
@@ -47,9 +76,11 @@ Command run_command() {
   return {"run",
           "Answer a prompt with a model, or chat with it",
           kFooter,
-          model_options(options, {{"-p,--prompt", &prompt, "Answer this and exit"}, force_option(options)}),
+          model_options(options, {{"-p,--prompt", &prompt,
+                                   "Answer this and exit. Plain words after the model mean the same"},
+                                  force_option(options)}),
           run,
-          true};
+          {"llama-completion", "llama-cli"}};
 }
 
 }  // namespace hexatile::tool

@@ -25,7 +25,7 @@ ExitCode serve(const os::Arguments& llama_arguments) {
 Command serve_command() {
   return {"serve", "Serve a model over an OpenAI-compatible API",
           kFooter, model_options(options, {force_option(options)}),
-          serve,   true};
+          serve,   {"llama-server"}};
 }
 
 }  // namespace hexatile::tool

@@ -1,13 +1,13 @@
 #include "tool/plan/machine.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/sizes.h"
-#include "base/text.h"
+#include "chips/names.h"
 #include "fastrpc/driver.h"
 #include "sim/settings/fault_list.h"
 #include "sim/settings/settings.h"
+#include "tool/text.h"
 
 namespace hexatile::tool::plan {
 namespace {
@@ -44,6 +44,15 @@ void describe_npu(Machine& machine, const Chip* profile, uint32_t version, const
         fmt::format("this NPU is a Hexagon v{}, and Hexatile needs v{} or later", version, kOldestVersion);
   if (settings.compute == Compute::kCpu) machine.why_no_npu = "--compute cpu was given";
   if (!machine.why_no_npu.empty()) machine.engine = Engine::kCpu;
+}
+
+const detect::Soc* find_soc_by_any_name(std::string_view name) {
+  for (const detect::Soc& soc : detect::soc_table()) {
+    if (names_chip(name, soc.title, soc.part())) return &soc;
+  }
+  // As in "Snapdragon 8 Elite (SM8750-AC)" or "Snapdragon X Elite X1E-78-100".
+  const std::vector<std::string_view> words = split(name, " ()");
+  return words.empty() ? nullptr : detect::find_soc(words.back());
 }
 
 void describe_soc(Machine& machine, const detect::Soc& soc) {
@@ -84,13 +93,15 @@ Machine machine_of(const detect::Hardware& hardware, const Settings& settings) {
 Result<Machine> named_machine(std::string_view chip, const Settings& settings) {
   Machine machine;
   machine.assume_ram(kDefaultRam);
-  if (const Chip* profile = find_chip(trimmed(chip))) {
+  if (const Chip* profile = find_chip_by_any_name(chip)) {
     describe_npu(machine, profile, profile->version, settings);
-  } else if (const detect::Soc* soc = detect::find_soc(trimmed(chip))) {
+  } else if (const detect::Soc* soc = find_soc_by_any_name(chip)) {
     describe_npu(machine, soc->profile, soc->version.value, settings);
     describe_soc(machine, *soc);
   } else {
-    return Status::error("--chip: '{}' is not known: use a part number, such as {}", chip, chip_names());
+    return Status::error(
+        "--chip: '{}' is not known: use its name, such as \"8 Gen 3\", or a part number, such as {}", chip,
+        chip_names());
   }
   return machine;
 }
@@ -102,16 +113,8 @@ uint64_t ram_for(uint64_t budget_bytes) {
 }
 
 Result<uint64_t> parse_ram(std::string_view text) {
-  const std::string lower = lower_case(trimmed(text));
-  const std::string digits = lower.substr(0, lower.find_first_not_of("0123456789."));
-  const std::string_view unit = trimmed(std::string_view(lower).substr(digits.size()));
-  char* end = nullptr;
-  double bytes = std::strtod(digits.c_str(), &end);
-  const size_t power = unit.empty() ? 1 : std::string_view("mgt").find(unit[0]);
-  const bool has_unit =
-      power != std::string::npos && (unit.size() <= 1 || unit.substr(1) == "b" || unit.substr(1) == "ib");
-  if (has_unit) bytes *= static_cast<double>(uint64_t{kMiB} << (10 * power));
-  if (!has_unit || *end != '\0' || bytes < kMiB || bytes > 4096.0 * kGiB)
+  const double bytes = parse_size(text, kGiB).value_or(0);
+  if (bytes < kMiB || bytes > 4096.0 * kGiB)
     return Status::error("--ram: '{}' is not valid: use a size from 1M to 4T, such as 12G", text);
   return static_cast<uint64_t>(bytes);
 }

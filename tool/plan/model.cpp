@@ -1,6 +1,7 @@
 #include "tool/plan/model.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/log.h"
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "tiles/type.h"
 #include "tool/plan/llama_graph.h"
+#include "tool/text.h"
 
 namespace hexatile::tool::plan {
 namespace {
@@ -31,7 +33,8 @@ class Reader {
 
   Status read() {
     const uint64_t layers = number("block_count");
-    if (layers == 0 && absurd_key_.empty()) return Status::error("not a language model: it has no layers");
+    if (layers == 0 && absurd_key_.empty())
+      return Status::error(Status::Code::kUnsupported, "not a language model: it has no layers");
     if (layers > kMaxLayers)
       return Status::error("damaged header: it claims {} layers, and the limit is {}", layers, kMaxLayers);
     model_.layers.resize(layers);
@@ -43,8 +46,10 @@ class Reader {
     model_.experts_used = std::min(number("expert_used_count"), model_.experts);
     for (const ggml_tensor& tensor : file_.tensors()) add_tensor(tensor);
     estimate_from_header();
+    model_.is_draft_head = is_draft_head();
     if (!absurd_key_.empty()) return Status::error("damaged header: {} is absurdly large", absurd_key_);
-    if (const Status status = is_encoder() ? Status{} : read_llama_graph(model_); !status.ok())
+    if (const Status status = is_encoder() || model_.is_draft_head ? Status{} : read_llama_graph(model_);
+        !status.ok())
       warn("llama.cpp cannot size this model, so the plan assumes a full cache in every layer: {}",
            status.message());
     add_embeddings();
@@ -61,6 +66,19 @@ class Reader {
 
   uint64_t number(std::string_view key, uint64_t otherwise = 0) {
     return checked(key, file_.count(key).value_or(otherwise));
+  }
+
+  // A head holds only the last layers of its model, or has an architecture that exists only for drafting.
+  bool is_draft_head() const {
+    const auto has_layer = [&](const char* prefix) {
+      return std::ranges::any_of(file_.tensors(), [&](const ggml_tensor& tensor) {
+        return std::string_view(tensor.name).starts_with(prefix);
+      });
+    };
+    const auto is_named = [&](const char* word) { return icontains(model_.architecture, word); };
+    return (has_layer("blk.") && !has_layer("blk.0.")) ||
+           file_.count("nextn_predict_layers") >= model_.layers.size() ||
+           std::ranges::any_of(std::array{"eagle", "dflash", "assistant", "mtp"}, is_named);
   }
 
   // An encoder, such as an embedding model, has no cache.
@@ -160,7 +178,7 @@ Result<Model> read_model(const std::string& path) {
   model.architecture = file->architecture().substr(0, 64);
   std::erase_if(model.architecture, [](char letter) { return letter < ' ' || letter > '~'; });
   if (const Status status = Reader(*file, model).read(); !status.ok())
-    return Status::error("{}: {}", path, status.message());
+    return Status::error(status.code(), "{}: {}", path, status.message());
   return model;
 }
 

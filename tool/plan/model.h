@@ -26,8 +26,9 @@ struct Fallback {
 // What a model's header implies for memory and speed.
 struct Model {
   std::string path;
-  std::string architecture;  // printable
-  uint64_t file_bytes = 0;   // of all tensors
+  std::string architecture;    // printable
+  bool is_draft_head = false;  // it predicts tokens for another model, and cannot run alone
+  uint64_t file_bytes = 0;     // of all tensors
   uint64_t parameters = 0;
   uint64_t trained_context = 0;
   uint64_t vocabulary = 0;
@@ -57,6 +58,7 @@ struct Model {
   std::vector<Fallback> fallbacks;
 };
 
+// The code is kUnsupported for a sound GGUF file that is not a language model, such as a projector.
 Result<Model> read_model(const std::string& path);
 
 }  // namespace hexatile::tool::plan

@@ -66,9 +66,9 @@ std::vector<Session> split_among_sessions(const Footprint& footprint, const Mach
   return sessions;
 }
 
-class Planner {
+class SetupSearch {
  public:
-  explicit Planner(Plan& plan) : plan_(plan), request_(plan.request) {}
+  explicit SetupSearch(Plan& plan) : plan_(plan), request_(plan.request) {}
 
   void choose() {
     const uint64_t preferred = request_.program == Program::kServer ? kServerContext : kChatContext;
@@ -219,8 +219,15 @@ Plan make_plan(const Model& model, const Machine& machine, const Request& reques
   plan.model = model;
   plan.machine = machine;
   plan.request = request;
-  Planner(plan).choose();
+  SetupSearch(plan).choose();
   return plan;
+}
+
+Result<Plan> Planner::plan(const Model& model) const {
+  LlamaArguments copy = arguments;
+  const Result<Request> request = read_request(model, draft, machine.engine, program, copy);
+  if (!request.ok()) return request.status();
+  return make_plan(model, machine, *request);
 }
 
 std::string size_text(uint64_t bytes) {

@@ -43,6 +43,17 @@ struct Plan {
 
 Plan make_plan(const Model& model, const Machine& machine, const Request& request);
 
+// All that a plan depends on besides the model.
+struct Planner {
+  Machine machine;
+  Program program;
+  LlamaArguments arguments;
+  std::optional<Model> draft{};
+
+  // Fails if an argument is wrong.
+  Result<Plan> plan(const Model& model) const;
+};
+
 // "512 MiB", "6.41 GiB".
 std::string size_text(uint64_t bytes);
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "base/sizes.h"
@@ -52,11 +53,15 @@ class OptionReader {
 
   const Status& status() const { return status_; }
 
-  std::optional<uint64_t> number(const LlamaOption& option, uint32_t min, uint32_t max) {
+  std::optional<uint64_t> number(const LlamaOption& option, uint32_t min, uint32_t max, double unit = 1) {
     const std::optional<std::string> text = arguments_.effective(option);
     if (!text) return std::nullopt;
-    const std::optional<uint32_t> value = parse_count(trimmed(*text));
-    if (value && *value >= min && *value <= max) return value;
+    const double value = parse_size(*text, unit).value_or(-1) / unit;
+    if (value >= min && value <= max && value == std::floor(value)) {
+      // llama.cpp would read "4k" as 4.
+      if (!parse_count(*text)) arguments_.replace(option, std::to_string(static_cast<uint64_t>(value)));
+      return value;
+    }
     refuse(option, *text, fmt::format("a number from {} to {}", min, max));
     return std::nullopt;
   }
@@ -161,9 +166,15 @@ Result<Request> read_request(const Model& model, std::optional<Model> draft, Eng
     request.batch = logical;
   request.slots = arguments.find(kSlots) == "-1" ? kDefaultSlots : reader.number(kSlots, 1, kMaxSlots);
   request.checkpoints = reader.number(kCheckpoints, 0, kMaxCheckpoints);
-  const auto cache_mib =
-      arguments.find(kPromptCache) == "-1" ? kMaxCacheMib : reader.number(kPromptCache, 0, kMaxCacheMib);
+  const auto cache_mib = arguments.find(kPromptCache) == "-1"
+                             ? kMaxCacheMib
+                             : reader.number(kPromptCache, 0, kMaxCacheMib, kMiB);
   if (cache_mib) request.prompt_cache_bytes = *cache_mib * kMiB;
+  // The plan does not depend on these, but they may have a unit too. Negative values have special meanings.
+  for (const LlamaOption& option :
+       {LlamaOption{{"--predict", "-n", "--n-predict"}, "LLAMA_ARG_N_PREDICT"}, LlamaOption{{"--keep"}}}) {
+    if (!arguments.find(option).value_or("-").starts_with('-')) reader.number(option, 0, INT32_MAX);
+  }
   if (!reader.status().ok()) return reader.status();
   return request;
 }

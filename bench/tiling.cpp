@@ -34,7 +34,8 @@ void compare(Type type, const std::byte* from) {
   const size_t panel = tiles::panel_bytes(type, kInputs);
   const size_t matrix = kRows / tiles::kPanelRows * panel;
   const size_t bytes = round_down(kBytes, matrix);
-  store.tile({0, type, kInputs, kRows, static_cast<uint32_t>(bytes / matrix)}, false);
+  const runtime::Matrices weights{0, type, kInputs, kRows, static_cast<uint32_t>(bytes / matrix)};
+  store.tile(weights, false);
   const auto seconds = [&](size_t step, auto move) {
     madvise(to, kBytes, MADV_DONTNEED);
     const auto start = std::chrono::steady_clock::now();
@@ -46,7 +47,8 @@ void compare(Type type, const std::byte* from) {
   Runs copy{};
   for (size_t run = 0; run < kRuns; ++run) {
     copy[run] = seconds(matrix, [&](size_t at) { std::memcpy(to + at, from + at, matrix); });
-    loader[run] = seconds(matrix, [&](size_t at) { store.write(at, {from + at, matrix}); }) / copy[run];
+    loader[run] =
+        seconds(matrix, [&](size_t at) { store.write(at, {from + at, matrix}, &weights); }) / copy[run];
     alone[run] = seconds(panel,
                          [&](size_t at) {
                            tiles::pack_panel(type, from + at, row_bytes(type, kInputs), tiles::kPanelRows,

@@ -58,6 +58,11 @@ Result<const runtime::Plan*> plan_for(Device& device, const ggml_cgraph& graph, 
 
   Result<ImportedGraph> imported = import_graph(graph, device);
   if (!imported.ok()) return imported.status();
+  for (const runtime::TensorStore* store : imported->stores) {
+    if (store->invalid_weights.empty()) continue;
+    return Status::error("the model is damaged: {} has a weight or a scale that is NaN or infinite",
+                         store->invalid_weights.begin()->second);
+  }
   const bool dumps = !device.options().dump_path.empty();
   std::string dump =
       dumps ? fmt::format("==== {}: a graph of {} nodes\n", device.name(), graph.node_count) : "";

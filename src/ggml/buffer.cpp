@@ -31,19 +31,30 @@ void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, uint8_t va
   });
 }
 
-// Weights are tiled as they are loaded, with no extra copy.
+// Weights are tiled and checked as they are loaded, with no extra copy. This callback cannot fail, so bad
+// weights fail the first graph instead.
 void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* data, size_t offset,
                 size_t size) {
   Device& device = device_of(buffer->type);
   device.run_or_fail([&] {
+    runtime::TensorStore& store = store_of(buffer);
+    const size_t start = offset_of(buffer, tensor);
+    std::optional<runtime::Matrices> matrices;
     if (buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && tensor->view_src == nullptr) {
       if (const Result<wire::Tensor> weights = describe(*tensor); weights.ok() && weights->is_contiguous()) {
-        runtime::Matrices matrices = runtime::Matrices::of(*weights);
-        matrices.offset = offset_of(buffer, tensor);
-        if (store_of(buffer).tile(matrices, size != ggml_nbytes(tensor))) device.plans.clear();
+        matrices = runtime::Matrices::of(*weights);
+        matrices->offset = start;
+        if (store.tile(*matrices, size != ggml_nbytes(tensor))) device.plans.clear();
       }
     }
-    store_of(buffer).write(offset_of(buffer, tensor) + offset, {static_cast<const std::byte*>(data), size});
+    if (size == ggml_nbytes(tensor)) store.invalid_weights.erase(start);
+    // A single number may be an infinite bound, as for a clamp.
+    const bool is_checked = matrices && ggml_nelements(tensor) > 1;
+    if (!store.write(start + offset, {static_cast<const std::byte*>(data), size},
+                     is_checked ? &*matrices : nullptr)) {
+      store.invalid_weights[start] = tensor->name;
+      device.plans.clear();
+    }
   });
 }
 

@@ -67,7 +67,8 @@ void TensorStore::read(size_t offset, std::span<std::byte> out) const {
   });
 }
 
-void TensorStore::write_segments(size_t offset, std::span<const std::byte> bytes) {
+bool TensorStore::write_segments(size_t offset, std::span<const std::byte> bytes, bool check) {
+  bool is_finite = true;
   std::vector<std::byte> rows;
   for_each_segment(offset, bytes.size(), [&](size_t at, size_t size, const Matrices* matrices, size_t panel) {
     const std::byte* source = &bytes[at - offset];
@@ -82,11 +83,15 @@ void TensorStore::write_segments(size_t offset, std::span<const std::byte> bytes
       source = rows.data();
     }
     pack(*matrices, source, buffer_->data() + panel);
+    // The panel is still in the cache, and its scales are contiguous.
+    if (check && at + size == panel + panel_bytes(*matrices))
+      is_finite &= tiles::is_finite_panel(matrices->type, buffer_->data() + panel, matrices->inputs);
   });
+  return is_finite;
 }
 
-void TensorStore::write(size_t offset, std::span<const std::byte> bytes) {
-  if (bytes.empty()) return;
+bool TensorStore::write(size_t offset, std::span<const std::byte> bytes, const Matrices* weights) {
+  if (bytes.empty()) return true;
   // The range that is written as a unit with a byte: its panel if it is tiled, else the byte alone.
   const auto unit_of = [&](size_t byte) {
     std::pair<size_t, size_t> unit = {byte, byte + 1};
@@ -110,10 +115,13 @@ void TensorStore::write(size_t offset, std::span<const std::byte> bytes) {
     return chunk == chunks ? end : std::min(end, unit_of(base + chunk * kChunkBytes - 1).second);
   };
   std::atomic<size_t> next = 0;
+  std::atomic<bool> is_finite = true;
   const auto write_chunks = [&] {
     for (size_t chunk = next++; chunk < chunks; chunk = next++) {
       const size_t begin = start_of(chunk);
-      write_segments(begin, bytes.subspan(begin - offset, start_of(chunk + 1) - begin));
+      if (!write_segments(begin, bytes.subspan(begin - offset, start_of(chunk + 1) - begin),
+                          weights != nullptr))
+        is_finite = false;
     }
   };
   static const size_t max_writers = std::min<size_t>(kMaxWriters, std::thread::hardware_concurrency());
@@ -122,7 +130,15 @@ void TensorStore::write(size_t offset, std::span<const std::byte> bytes) {
     others.push_back(std::async(std::launch::async | std::launch::deferred, write_chunks));
   write_chunks();
   for (std::future<void>& other : others) other.get();
+  if (weights != nullptr && end == weights->end()) {
+    for_each_segment(
+        weights->offset, end - weights->offset, [&](size_t at, size_t size, const Matrices* tiled, size_t) {
+          if (tiled == nullptr && !tiles::are_finite_rows(weights->type, buffer_->data() + at, size))
+            is_finite = false;
+        });
+  }
   buffer_->after_host_write(first, touched);
+  return is_finite;
 }
 
 void TensorStore::fill(size_t offset, size_t size, std::byte value) {
@@ -130,7 +146,8 @@ void TensorStore::fill(size_t offset, size_t size, std::byte value) {
   for_each_segment(offset, size, [&](size_t at, size_t segment, const Matrices* matrices, size_t) {
     if (matrices != nullptr) {
       bytes.assign(segment, value);
-      return write(at, bytes);
+      write(at, bytes);
+      return;
     }
     buffer_->before_host_access(at, segment);
     std::memset(buffer_->data() + at, static_cast<int>(value), segment);

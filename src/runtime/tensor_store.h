@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 #include <span>
+#include <string>
 
 #include "runtime/buffer.h"
 #include "wire/program.h"
@@ -39,7 +40,9 @@ class TensorStore {
   Buffer& buffer() const { return *buffer_; }
 
   void read(size_t offset, std::span<std::byte> out) const;
-  void write(size_t offset, std::span<const std::byte> bytes);
+  // Given the `weights` that the range is part of, it also checks that they are finite, and returns false if
+  // not. A panel is checked when its last byte is written, and untiled rows when the last byte of all is.
+  bool write(size_t offset, std::span<const std::byte> bytes, const Matrices* weights = nullptr);
   void fill(size_t offset, size_t size, std::byte value);
 
   // From now on, keeps these matrices as tiles if they have a tiled layout and were never needed as rows.
@@ -51,12 +54,15 @@ class TensorStore {
 
   bool is_tiled(const Matrices& matrices) const;
 
+  // The names of weights that are not finite, by offset. No graph may use a store that has any.
+  std::map<size_t, std::string> invalid_weights;
+
  private:
   // Calls visit(offset, size, matrices, panel offset) for each segment of a range, in order. A segment is
   // either plain bytes, with null matrices, or part or all of one tiled panel.
   template <class Visit>
   void for_each_segment(size_t offset, size_t size, Visit&& visit) const;
-  void write_segments(size_t offset, std::span<const std::byte> bytes);
+  bool write_segments(size_t offset, std::span<const std::byte> bytes, bool check);
   void convert(const Matrices& matrices, bool to_tiles);
   std::map<size_t, Matrices>::const_iterator first_ending_after(size_t offset) const;
 

@@ -34,6 +34,11 @@ void unpack_panel(Type type, const std::byte* panel, uint32_t inputs, std::byte*
 
 void unpack_row(Type type, const std::byte* panel, uint32_t inputs, uint32_t row, std::byte* out);
 
+// Whether every scale and offset, or every value of a float type, is finite. HVX has no NaN or infinity, and
+// would turn them into ordinary numbers. `rows` are untiled, and a whole number of blocks.
+bool is_finite_panel(Type type, const std::byte* panel, uint32_t inputs);
+bool are_finite_rows(Type type, const std::byte* rows, size_t bytes);
+
 // Scalar conversions of untiled rows. Every float and quantised type decodes.
 void decode_row(Type type, const std::byte* row, uint32_t count, float* out);
 

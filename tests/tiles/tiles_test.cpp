@@ -119,6 +119,27 @@ TEST_P(Tiles, RowsAndLayoutEquationsDecodeAsGgmlDoes) {
   }
 }
 
+TEST_P(Tiles, ABlockIsFiniteIfGgmlDecodesItToFiniteValues) {
+  const size_t block_bytes = info(type).block_bytes;
+  std::mt19937 random(3);
+  size_t refused = 0;
+  // F16's infinity, a NaN of every type, BF16's infinity, and F16's largest number, at each place in a block.
+  for (const uint16_t bits : {0x7C00, 0xFFFF, 0x7F80, 0x7BFF}) {
+    for (size_t place = 0; place + 2 <= block_bytes; place += 2) {
+      Bytes rows(panel_bytes(type, ragged), std::byte{0x22});
+      std::byte* block = &rows[random() % (rows.size() / block_bytes) * block_bytes];
+      write(block + place, bits);
+      const bool expected = std::ranges::all_of(testing::ggml_decode(type, {block, block + block_bytes}),
+                                                [](float value) { return std::isfinite(value); });
+      const Bytes panel = packed(type, rows.data(), row_bytes(type, ragged), kPanelRows, ragged);
+      ASSERT_EQ(are_finite_rows(type, rows.data(), rows.size()), expected) << bits << " at " << place;
+      ASSERT_EQ(is_finite_panel(type, panel.data(), ragged), expected) << bits << " at " << place;
+      refused += expected ? 0 : 1;
+    }
+  }
+  EXPECT_GT(refused, 0U);
+}
+
 INSTANTIATE_TEST_SUITE_P(All, Tiles, ::testing::ValuesIn(testing::tiled_types()),
                          [](const auto& test) { return hexatile::info(test.param).name; });
 

@@ -34,6 +34,10 @@ set(HEXAGON_FLAGS
     -ffp-contract=off
     # Vector instructions appear only where a kernel asks for them.
     -fno-vectorize -fno-slp-vectorize
+    # The first pass would drop the converts of qfloat that the source asks for, and the second would copy qfloats.
+    -mllvm -disable-qfp-opt -mllvm -enable-pipeliner=false
+    # This pass joins unaligned loads with a conditional one, after which no check can tell what a register holds.
+    -mllvm -hexagon-vector-combine=false
     # The checks follow every branch.
     -fno-jump-tables
     # Save registers inline: the routines that would do it are part of the SDK.

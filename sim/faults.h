@@ -31,6 +31,7 @@ struct Faults {
   uint32_t refused_power = 0;  // bit N refuses requests of type N
   uint32_t no_hmx = 0;
   uint32_t bad_hmx = 0;
+  uint32_t bad_integer_hmx = 0;
   uint32_t bad_dma = 0;
   uint32_t hmx_infinity = 0;
   uint32_t hvx_units = 0;

@@ -87,6 +87,7 @@ constexpr FaultKind kKinds[] = {
   {"refuse-power", "[TYPE]", "power requests of this type, or all, are refused; may be repeated", refuse_power},
   {"no-hmx", "", "the chip has no HMX", flag<&F::no_hmx>},
   {"bad-hmx", "", "FP16 HMX gives junk", flag<&F::bad_hmx>},
+  {"bad-integer-hmx", "", "integer HMX gives junk", flag<&F::bad_integer_hmx>},
   {"bad-dma", "", "DMA corrupts what it moves, so the NPU is of no use", flag<&F::bad_dma>},
   {"hmx-infinity", "", "HMX overflows to infinity instead of saturating", flag<&F::hmx_infinity>},
   {"hvx-units", "N", "the number of HVX contexts", number<&F::hvx_units, 1, 8>},

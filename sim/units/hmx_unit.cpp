@@ -71,6 +71,9 @@ void run_convert(uint32_t control) {
 }
 
 void run_integer_convert(uint32_t control) {
+  if (setup.faults.bad_integer_hmx != 0) {
+    for (auto& cell : integer_sums[active].cells) cell += static_cast<int32_t>(random_below(1 << 20));
+  }
   converted_bytes = to_bytes(integer_sums[active], bias, (control & kWrap) != 0);
   if ((control & kKeepAccumulator) != 0) return;
   integer_sums[active] = {};

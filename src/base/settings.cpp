@@ -21,6 +21,7 @@ constexpr uint32_t kMaxTimeoutMs = 3'600'000;
 
 // In the order of their enums.
 constexpr std::array<std::string_view, 4> kComputeNames = {"auto", "npu", "hybrid", "cpu"};
+constexpr std::array<std::string_view, 3> kPrecisionNames = {"auto", "high", "fast"};
 constexpr std::array<std::string_view, 4> kPlacementNames = {"auto", "npu", "cpu", "both"};
 
 // A setting that takes one of a few words; `convert` returns nothing for any other.
@@ -87,6 +88,7 @@ Setting placement(std::string_view name, std::string_view help, Placement Settin
 std::vector<Setting> make_table() {
   return {
       choice("compute", "Where the model runs", kComputeNames, &Settings::compute),
+      choice("precision", "Prefill's arithmetic: auto is the fastest inside the accuracy bound", kPrecisionNames, &Settings::precision),
       placement("prefill", "Where hybrid runs batches of more than 8 tokens", &Settings::prefill),
       placement("decode", "Where hybrid runs smaller batches", &Settings::decode),
       keyword("sessions", "NPU sessions to open; they show as HTP0, HTP1, ...",

@@ -15,6 +15,8 @@ namespace hexatile {
 
 enum class Compute : uint8_t { kAuto, kNpu, kHybrid, kCpu };
 
+enum class Precision : uint8_t { kAuto, kHigh, kFast };
+
 inline constexpr uint32_t kMaxSessions = 16;
 inline constexpr uint32_t kDefaultTimeoutMs = 10'000;
 
@@ -50,6 +52,7 @@ struct Settings {
   std::string stats;      // path
   std::string profile;    // path
   std::string dump_plan;  // path
+  Precision precision = Precision::kAuto;
 };
 
 // What a shell offers as an option's value.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,15 +14,14 @@ namespace hexatile::compiler {
 
 // The compiler's result: commands for one target, over buffers that are known only by index.
 struct Executable {
-  struct Range {
-    uint32_t buffer;
-    uint32_t offset;
-    uint32_t bytes;
-  };
+  using Range = compiler::Range;
 
   device::Target target;
   std::vector<BufferInfo> buffer_info;
+  uint32_t stream_bytes = 0;
+  std::shared_ptr<const Graph> source;  // null if it was built command by command
   std::vector<wire::Command> commands;
+  std::vector<wire::Command> steps;
   std::vector<wire::Tensor> tensors;
   std::vector<std::string> labels;  // for each command: ggml's ops and the name of its result
 
@@ -37,24 +37,25 @@ struct Executable {
   void append(wire::Op op, const device::Operands& operands, std::string label);
   void finish();
 
-  // Selects every command's kernel again, for another target.
+  // Selects every command's kernel again, for another target. Only for an executable without a source.
   Status retarget(const device::Target& new_target);
 
-  // Visits the tensors in a command's first `slots` slots.
+  // Visits the tensors in DRAM of a command and its steps, or only their outputs.
   template <class Visit>
-  void for_each_tensor(uint32_t command, Visit visit, uint32_t slots = wire::kSlots) const {
-    for (const uint32_t tensor : std::span(commands[command].tensors).first(slots)) {
-      if (tensor != wire::kAbsent) visit(tensors[tensor]);
-    }
+  void for_each_tensor(uint32_t command, Visit visit, bool only_outputs = false) const {
+    program().for_each_tensor(commands[command], [&](const wire::Tensor& tensor, const wire::Command& user, uint32_t slot) {
+      if (tensor.in_dram() && (!only_outputs || slot < device::rules_of(user.op).outputs)) visit(tensor);
+    });
   }
 
-  wire::Program program() const { return {commands, tensors}; }
+  wire::Program program() const { return {commands, tensors, steps, stream_bytes}; }
   std::vector<std::byte> serialise() const;
   // The outcome as a status whose message names the command that failed.
   Status status_of(const wire::Outcome& outcome) const;
 };
 
-// Fills in overwritten_inputs and first_irreversible. Executable::finish() calls it.
+// Executable::finish() calls these. They fill in each command's stream_after, then overwritten_inputs and first_irreversible.
+void schedule_streams(Executable& executable);
 void find_replay_hazards(Executable& executable);
 
 }  // namespace hexatile::compiler

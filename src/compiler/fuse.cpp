@@ -33,12 +33,7 @@ class Patterns {
   }
 
  private:
-  // Whether `use` reads all of `result`, and nothing else inside or outside the graph reads any of it.
-  bool is_only_use(const Operand& result, const Operand& use) const {
-    if (use.value != result.value || !graph_.is_whole(result) || !graph_.is_whole(use)) return false;
-    const Value& value = graph_.values[result.value];
-    return !value.observed && value.base == kNone && value.consumers.size() == 1;
-  }
+  bool is_only_use(const Operand& result, const Operand& use) const { return graph_.is_only_use(result, use); }
 
   // If the second node applies this commutative op to `result`, its other operand.
   std::optional<Operand> other_operand(const Operand& result, Binary::Kind kind) const {
@@ -70,6 +65,8 @@ class Patterns {
 
   bool rope_into_cache() {
     const Operand& rows = second_.operands[wire::Indexed::kTable];
+    // For the NPU, that is left to a chain.
+    if (graph_.values[slots_[wire::Rope::kOut].value].space == Space::kUnplaced) return false;
     if (second_.op != Op::kSetRows || slots_[wire::Rope::kCacheRows] ||
         !is_only_use(slots_[wire::Rope::kOut], rows) || rows.shape[2] != 1 || rows.shape[3] != 1) {
       return false;
@@ -130,7 +127,7 @@ class Patterns {
     } else {
       // A single row that is not persistent is the residual of one token.
       const auto row = other_operand(last_out(), Binary::Kind::kAdd);
-      if (!row || row->rows() != 1 || !graph_.buffers[graph_.resolve(*row).buffer].persistent) return false;
+      if (!row || row->rows() != 1 || !graph_.buffers[graph_.values[row->value].storage.buffer].persistent) return false;
       bias = *row;
     }
     return redirect(last_out());
@@ -152,17 +149,14 @@ class Patterns {
 // A fused node needs a kernel. A matmul that overwrites its input must also hold all its tokens in VTCM at
 // once, and fusion is not worth losing HMX for that.
 bool is_profitable(const Graph& graph, const Node& first, const Node& fused, const device::Target& target) {
-  const device::Operands operands = graph.resolve(fused);
+  const NodeOperands operands = graph.resolve(fused);
   if (!check_support(fused.op, operands, target).ok()) return false;
   const auto uses_hmx = [&](device::Operands matmul) {
-    return select_kernel(Op::kMatmul, matmul, target).ok() && matmul.kernel == wire::Kernel::kHmx;
+    return select_kernel(Op::kMatmul, matmul, target).ok() && matmul.kernel != wire::Kernel::kVector;
   };
   return fused.op != Op::kMatmul || !device::MatmulOperands(operands).shape().in_place ||
          uses_hmx(operands) || !uses_hmx(graph.resolve(first));
 }
-
-// An absorbed node keeps its index, without operands, until the end of the pass.
-bool is_absorbed(const Node& node) { return !node.operands[0]; }
 
 // Moves the work of node `second` up into node `first`, if that is possible and profitable.
 bool absorb(Graph& graph, NodeId first, NodeId second, const device::Target& target) {
@@ -171,7 +165,7 @@ bool absorb(Graph& graph, NodeId first, NodeId second, const device::Target& tar
     const NodeId producer = operand ? graph.values[operand.value].producer : kNone;
     return producer == kNone || producer <= first || producer == second;
   };
-  if (is_absorbed(later) || !std::ranges::all_of(later.operands, is_ready)) return false;
+  if (later.is_empty() || !std::ranges::all_of(later.operands, is_ready)) return false;
   Node fused = graph.nodes[first];
   if (!Patterns(graph, fused, later).match() || !can_place(graph, fused, first, second) ||
       !is_profitable(graph, graph.nodes[first], fused, target)) {
@@ -188,10 +182,10 @@ bool absorb(Graph& graph, NodeId first, NodeId second, const device::Target& tar
 // Tries the next node, which may be a sibling, and then the consumer of each result, however far away.
 bool absorb_any(Graph& graph, NodeId id, const device::Target& target) {
   const Node& node = graph.nodes[id];
-  if (is_absorbed(node) || (node.op != Op::kMatmul && node.op != Op::kNorm && node.op != Op::kRope))
+  if (node.is_empty() || (node.op != Op::kMatmul && node.op != Op::kNorm && node.op != Op::kRope))
     return false;
   NodeId next = id + 1;
-  while (next < graph.nodes.size() && is_absorbed(graph.nodes[next])) ++next;
+  while (next < graph.nodes.size() && graph.nodes[next].is_empty()) ++next;
   if (next < graph.nodes.size() && absorb(graph, id, next, target)) return true;
   return std::ranges::any_of(std::span(node.operands).first(node.output_slots()), [&](const Operand& out) {
     if (!out) return false;
@@ -206,8 +200,7 @@ Status fuse(Graph& graph, const device::Target& target) {
   for (NodeId id = 0; id < graph.nodes.size();) {
     if (!absorb_any(graph, id, target)) ++id;
   }
-  std::erase_if(graph.nodes, is_absorbed);
-  graph.link();
+  graph.remove_emptied_nodes();
   return {};
 }
 

@@ -21,7 +21,7 @@ struct KernelInfo {
   double (*seconds)(const device::Operands&, const device::Target&, const Rates&);
 };
 
-extern const KernelInfo kMatmulVector, kMatmulHmx, kAttentionVector, kAttentionHmx;
+extern const KernelInfo kMatmulVector, kMatmulHmx, kMatmulIntegerHmx, kAttentionVector, kAttentionHmx;
 
 // An op's kernels, starting with Kernel::kVector. An op with no rows of its own has the generic one for row
 // ops.

@@ -1,13 +1,17 @@
 // The matmul kernels' rows of the table: their tilings and their costs.
 #include <algorithm>
+#include <cmath>
+#include <tuple>
 
 #include "compiler/kernels.h"
-#include "device/matmul/operands.h"
+#include "device/matmul/hmx.h"
+#include "device/matmul/vector.h"
 
 namespace hexatile::compiler {
 namespace {
 
 using device::HmxTiling;
+using device::MatmulChains;
 using device::MatmulOperands;
 using device::MatmulTiling;
 using device::Operands;
@@ -16,99 +20,121 @@ using device::Target;
 using device::VectorTiling;
 using tiles::kPanelRows;
 using tiles::kTileInputs;
+using wire::Kernel;
 
-constexpr double kCyclesPerReadout = 110;  // of one HMX output tile
 constexpr double kCyclesPerParallelSection = 500;
+constexpr double kHmxCyclesPerSlice = 250;  // waiting for its last result, and starting the next
+// Rows of a strided transfer that are shorter than this cost DRAM about as much as kShortRowBytes.
+constexpr uint32_t kFullRateRowBytes = 512;
+constexpr double kShortRowBytes = 2000;
 
-// Costs in HVX packets.
-constexpr double kPerSlice = 700;  // its DMA, its HMX job and its row scales; fitted to the emulator's clock
-constexpr double kReadoutPerToken = 10;    // of one slice
-constexpr double kGluPerToken = 50;        // of one panel
-constexpr double kConvertPerTileRow = 3;   // 32 inputs of one token to FP16
-constexpr double kQuantisePerTileRow = 8;  // the same to 8 bits
+// Costs in HVX packets, scalar code included.
+constexpr double kPerSlice = 400;          // its DMA and its row scales
+constexpr double kPerSliceAndThread = 150;  // of reading its products out
+constexpr double kPerColumnsAndThread = 300;
+constexpr double kReadoutPerToken = 7;  // of one slice
+constexpr double kStorePerToken = 4;    // of one panel
+constexpr double kGluPerToken = 25;     // likewise
+constexpr double kPerDescriptor = 80;
+constexpr double kConvertPerTileRow = 3;   // 32 inputs of one token to HMX's tiles
+constexpr double kQuantisePerTileRow = 12;  // the same to 8 bits
 constexpr double kPackPerTile = 1000;      // of weights that are not tiled
 
 struct TilePackets {
-  double expand;       // to FP16, for HMX
+  double to_halves;  // for HMX
+  double to_bytes;
   double first_token;  // dot products on HVX
   double further_token;
 };
 
 TilePackets packets_per_tile(Type type) {
-  if (!is_quantised(type)) return {48, 40, 32};
-  return info(type).block_values == kTileInputs ? TilePackets{36, 10, 6} : TilePackets{54, 15, 8};
+  if (!is_quantised(type)) return {52, 0, 40, 32};
+  return info(type).block_values == kTileInputs ? TilePackets{35, 28, 9, 8.5} : TilePackets{54, 40, 14, 11};
 }
 
 // The time of one projection, in seconds.
 class ProjectionCost {
  public:
-  ProjectionCost(const ProjectionShape& shape, const Rates& rates)
-      : shape_(shape), rates_(rates), input_tiles_(ceil_div(shape.inputs, kTileInputs)) {
-    for (uint32_t i = 0; i < shape.count; ++i) {
-      const ProjectionShape::Matrix& matrix = shape.matrices[i];
+  ProjectionCost(const MatmulOperands& matmul, const Target& target, const Rates& rates)
+      : shape_(matmul.shape()), has_experts_(matmul.expert_ids()), target_(target), rates_(rates), input_tiles_(ceil_div(shape_.inputs, kTileInputs)),
+        narrowest_bytes_(info(matmul.out().type).block_bytes) {
+    // Experts are taken to share the tokens evenly.
+    const uint32_t rows = has_experts_ ? matmul.expert_ids().shape[0] * shape_.tokens : matmul.out().rows();
+    projections_ = has_experts_ ? std::min(rows, matmul.weights().shape[2]) : rows / shape_.tokens;
+    tokens_ = rows / projections_;
+    for (uint32_t i = 0; i < shape_.count; ++i) {
+      const ProjectionShape::Matrix& matrix = shape_.matrices[i];
       const uint32_t panels = ceil_div(matrix.rows, kPanelRows);
-      const uint32_t untiled_panels = panels - matrix.tiled_rows / kPanelRows;
+      const double tiles = 2 * input_tiles_ * panels;
       const TilePackets each = packets_per_tile(matrix.type);
       panels_ += panels;
-      weight_bytes_ += 1.0 * panels * tiles::panel_bytes(matrix.type, shape.inputs);
-      if (!shape.glu || i == 0) output_rows_ += matrix.rows;
-      pack_ += 2 * input_tiles_ * untiled_panels * kPackPerTile;
-      packets_.expand += 2 * input_tiles_ * panels * each.expand;
-      packets_.first_token += 2 * input_tiles_ * panels * each.first_token;
-      packets_.further_token += 2 * input_tiles_ * panels * each.further_token;
+      weight_bytes_ += 1.0 * panels * tiles::panel_bytes(matrix.type, shape_.inputs);
+      if (!shape_.glu || i == 0) output_rows_ += matrix.rows;
+      pack_ += 2 * input_tiles_ * (panels - matrix.tiled_rows / kPanelRows) * kPackPerTile;
+      packets_ = {packets_.to_halves + tiles * each.to_halves, packets_.to_bytes + tiles * each.to_bytes,
+                  packets_.first_token + tiles * each.first_token, packets_.further_token + tiles * each.further_token};
     }
   }
 
-  double on_vectors(uint32_t tokens, uint32_t threads) const {
-    const double packets = pack_ + packets_.first_token + (tokens - 1) * packets_.further_token +
-                           panels_ * kPerSlice + glu_packets(tokens);
-    return input_seconds(tokens, kQuantisePerTileRow, threads) +
-           rates_.seconds(
-               {dram_bytes(tokens), multiplies(tokens), packets * kCyclesPerPacket * busiest_share(threads)});
+  uint32_t tokens() const { return tokens_; }
+
+  double on_vectors() const {
+    const double packets = pack_ + packets_.first_token + (tokens_ - 1) * packets_.further_token + panels_ * kPerSlice + 2 * glu_packets(tokens_);
+    // Threads take whole panels, and quantising the tokens overlaps nothing.
+    const double busiest_share = 1.0 * ceil_div(panels_, target_.threads) / panels_;
+    const double tile_rows = input_tiles_ * tokens_;
+    return projections_ * (cycles(2 * kCyclesPerParallelSection) + rates_.seconds({.bytes = tile_rows * kVectorBytes, .cycles = shared(tile_rows * kQuantisePerTileRow)}) +
+           rates_.seconds({weight_bytes_ + output_rows_ * tokens_ * sizeof(float), multiplies(tokens_), packets * kCyclesPerPacket * busiest_share}));
   }
 
-  double on_hmx(uint32_t tokens, const HmxTiling& tiling) const {
-    const uint32_t whole_chunks = tokens / tiling.tokens;
-    return whole_chunks * chunk_seconds(tiling.tokens, tiling) +
-           chunk_seconds(tokens % tiling.tokens, tiling);
+  double on_hmx(Kernel kernel, const MatmulChains& chains, const HmxTiling& tiling) const {
+    // Experts' shares vary, so some spill into another chunk, and on average half a tile is padding.
+    const uint32_t tokens = has_experts_ ? tokens_ + tokens_ / 2 : tokens_;
+    const uint32_t chunks = ceil_div(tokens, tiling.tokens);
+    const double each = 1.0 * tokens_ / chunks;
+    const double token_tiles = has_experts_ ? std::max(1.0, each / device::kTileTokens + 0.5) : 1.0 * ceil_div(tokens, device::kTileTokens) / chunks;
+
+    const HmxCycles& unit = nearest_chip(target_.hexagon_version).hmx;
+    const bool is_integer = kernel == Kernel::kIntegerHmx;
+    const double slices = 1.0 * panels_ * ceil_div(shape_.inputs, tiling.inputs);
+    const double hmx = rates_.seconds({.multiplies = multiplies(token_tiles * device::kTileTokens) * (is_integer ? 2 * unit.int8_deep / unit.fp16 : 1)}) +
+                       cycles(slices * (kHmxCyclesPerSlice + 2 * token_tiles * device::arithmetic_of(kernel).result_tiles * unit.read_out));
+
+    const double groups = std::ceil(output_rows_ / tiling.columns);
+    double out_bytes = 0;
+    for (const device::Chain& epilogue : chains.epilogues) out_bytes += epilogue.dram_bytes();
+    const double rows = each * groups * chains.epilogues[0].dram_values();
+    const bool is_short = groups > 1 && tiling.columns * narrowest_bytes_ < kFullRateRowBytes;
+    const double dram = rates_.seconds({.bytes = weight_bytes_ + std::max(each * out_bytes, is_short ? rows * kShortRowBytes : 0)});
+
+    const double expand = pack_ + (is_integer ? packets_.to_bytes : packets_.to_halves) + slices * kPerSlice;
+    const double collect = slices * (target_.threads * kPerSliceAndThread + each * kReadoutPerToken) + glu_packets(each) +
+                           groups * target_.threads * kPerColumnsAndThread + each * output_rows_ / kPanelRows * kStorePerToken +
+                           (has_experts_ ? rows * kPerDescriptor : 0);
+    // A slot is busy while its slice is expanded, multiplied and read out.
+    const double ring = (cycles(expand * kCyclesPerPacket + shared(collect)) + hmx) / tiling.slots;
+    const double prologue = rates_.seconds({.bytes = each * chains.prologue.dram_bytes(), .cycles = shared(each * input_tiles_ * kConvertPerTileRow)});
+    const double hvx = cycles(shared(expand + collect));
+    const double chunk = tiling.token_buffers == 2 && has_experts_ ? std::max({hmx, dram + prologue, ring, hvx + prologue}) : std::max({hmx, dram, ring * 1.2, hvx}) + prologue;
+    // The pipeline fills with the first slice, and drains with the last columns.
+    const double ends = cycles(kCyclesPerParallelSection + expand * kCyclesPerPacket / slices) + rates_.seconds({.bytes = each * out_bytes / groups});
+    return projections_ * chunks * chunk + (has_experts_ ? 1 : projections_) * ends;
   }
 
  private:
-  double dram_bytes(uint32_t tokens) const { return weight_bytes_ + output_rows_ * tokens * sizeof(float); }
-  double multiplies(uint32_t tokens) const {
-    return input_tiles_ * kTileInputs * panels_ * kPanelRows * tokens;
-  }
-  double glu_packets(uint32_t tokens) const { return shape_.glu ? kGluPerToken * panels_ * tokens : 0; }
-  // Threads take whole panels.
-  double busiest_share(uint32_t threads) const { return 1.0 * ceil_div(panels_, threads) / panels_; }
-
-  // Converting the tokens comes first, and overlaps nothing.
-  double input_seconds(uint32_t tokens, double packets_per_tile_row, uint32_t threads) const {
-    const double tile_rows = input_tiles_ * tokens;
-    return rates_.seconds({.cycles = 2 * kCyclesPerParallelSection}) +
-           rates_.seconds({.bytes = tile_rows * kVectorBytes,
-                           .cycles = tile_rows * packets_per_tile_row * kCyclesPerPacket / threads});
-  }
-
-  double chunk_seconds(uint32_t tokens, const HmxTiling& tiling) const {
-    if (tokens == 0) return 0;
-    const uint32_t token_tiles = ceil_div(tokens, device::kTileTokens);
-    const double slices = 1.0 * panels_ * ceil_div(shape_.inputs, tiling.inputs);
-    const double hmx = rates_.seconds({.multiplies = multiplies(token_tiles * device::kTileTokens)}) +
-                       rates_.seconds({.cycles = 2 * slices * token_tiles * kCyclesPerReadout});
-    const double packets =
-        pack_ + packets_.expand + slices * (kPerSlice + tokens * kReadoutPerToken) + glu_packets(tokens);
-    const double hvx = rates_.seconds({.cycles = packets * kCyclesPerPacket});
-    const double thread = (hvx + (tiling.weight_buffers == 1 ? hmx : 0)) * busiest_share(tiling.threads);
-    const double dram = rates_.seconds({.bytes = dram_bytes(tokens)});
-    // The pipeline fills with the first slice, and drains with the last.
-    const double fill = (hvx + std::min(hvx, hmx) + tiling.threads * dram) / slices;
-    return input_seconds(tokens, kConvertPerTileRow, tiling.threads) + std::max({hmx, thread, dram}) + fill;
-  }
+  double cycles(double count) const { return rates_.seconds({.cycles = count}); }
+  double shared(double packets) const { return packets * kCyclesPerPacket / target_.threads; }
+  double multiplies(double tokens) const { return input_tiles_ * kTileInputs * panels_ * kPanelRows * tokens; }
+  double glu_packets(double tokens) const { return shape_.glu ? kGluPerToken * panels_ / 2 * tokens : 0; }
 
   ProjectionShape shape_;
+  bool has_experts_;
+  Target target_;
   Rates rates_;
   double input_tiles_;
+  uint32_t narrowest_bytes_;
+  uint32_t projections_;
+  uint32_t tokens_;  // of each
   uint32_t panels_ = 0;
   double weight_bytes_ = 0;
   double output_rows_ = 0;
@@ -116,60 +142,44 @@ class ProjectionCost {
   TilePackets packets_{};
 };
 
-// Experts are taken to share the tokens evenly.
-template <wire::Kernel kKernel>
-double matmul_seconds(const Operands& operands, const Target& target, const Rates& rates) {
+double vector_seconds(const Operands& operands, const Target& target, const Rates& rates) {
+  return ProjectionCost(MatmulOperands(operands), target, rates).on_vectors();
+}
+
+// Integers round the weights, so they must be clearly faster to be chosen.
+double hmx_seconds(const Operands& operands, const Target& target, const Rates& rates) {
   const MatmulOperands matmul(operands);
-  const MatmulTiling tiling = matmul.tiling();
-  const uint32_t rows = matmul.out().rows();
-  const uint32_t projections =
-      matmul.expert_ids() ? std::min(rows, matmul.weights().shape[2]) : rows / matmul.out().shape[1];
-  const uint32_t tokens = rows / projections;
-  const ProjectionCost cost(matmul.shape(), rates);
-  const bool on_hmx = kKernel == wire::Kernel::kHmx && tiling.on_hmx(tokens);
-  return projections * (on_hmx ? cost.on_hmx(tokens, tiling.hmx) : cost.on_vectors(tokens, target.threads));
+  const HmxTiling tiling = matmul.tiling().hmx;
+  return ProjectionCost(matmul, target, rates).on_hmx(operands.kernel, MatmulChains(operands, tiling.columns), tiling) *
+         (operands.kernel == Kernel::kIntegerHmx ? 1.05 : 1);
 }
 
 // The target, less the workspace that the table of experts takes.
-Target without_expert_table(const MatmulOperands& matmul, Target target) {
-  target.workspace_bytes -= std::min<uint64_t>(matmul.expert_table_bytes(), target.workspace_bytes);
+Target without_expert_table(const Operands& operands, Target target) {
+  target.workspace_bytes -= std::min<uint64_t>(device::ExpertGroups::table_bytes(operands), target.workspace_bytes);
   return target;
 }
 
-VectorTiling solve_vector_tiling(const ProjectionShape& shape, const Target& target) {
-  // An NPU slot is long enough to hide a kernel's start and end, and short enough for several to be in
-  // flight.
-  constexpr uint32_t kNpuSlotBytes = 40 * kKiB;
-  constexpr uint32_t kNpuSlots = 4;
+wire::Tuning tune_vector(const Operands& operands, const Target& whole_target, const Rates& /*rates*/) {
+  // An NPU's slice is long enough to hide a kernel's start and end, and short enough for several to be in flight.
+  constexpr uint32_t kNpuSlotBytes = 48 * kKiB;
   // The CPU engine reads panels in place, so it cuts only the very longest.
   constexpr uint32_t kCpuSlotBytes = 2 * kMiB;
 
-  VectorTiling tiling{.slots = 1};
-  if (target.is_npu()) {
-    tiling.slot_bytes = std::max(kNpuSlotBytes, min_slot_bytes(shape));
-    const uint32_t room = target.op_scratch_bytes() / target.threads;
-    tiling.slots =
-        std::clamp((room - std::min(room, 2 * device::kSumsBytes)) / tiling.slot_bytes, 1U, kNpuSlots);
-  } else {
-    const uint32_t room = round_down(target.workspace_bytes / 4 / target.threads, kVectorBytes);
-    tiling.slot_bytes = std::max(std::min(kCpuSlotBytes, room), min_slot_bytes(shape));
-  }
-  // As many tokens are quantised at a time as the workspace holds.
+  const MatmulOperands matmul(operands);
+  const ProjectionShape shape = matmul.shape();
+  const Target target = without_expert_table(operands, whole_target);
+  const uint32_t room = target.is_npu() ? std::min(kNpuSlotBytes, target.stream_bytes_per_thread() / 2) : std::min(kCpuSlotBytes, target.workspace_bytes / 4 / target.threads);
+  VectorTiling tiling{.slot_bytes = std::max(round_down(room, kVectorBytes), device::min_slot_bytes(shape))};
+  // As many tokens are quantised at a time as the workspace holds. The NPU takes those of several projections together.
+  const uint32_t tokens = target.is_npu() ? matmul.out().rows() : shape.tokens;
   const uint64_t fixed = device::VectorLayout(shape, tiling, target).footprint.workspace_bytes;
   tiling.prepared_tokens = 1;
   const uint64_t each = device::VectorLayout(shape, tiling, target).footprint.workspace_bytes - fixed;
-  const uint32_t fitting =
-      (target.workspace_bytes - std::min<uint64_t>(fixed, target.workspace_bytes)) / each;
-  const uint32_t whole_groups =
-      fitting < kernels::kMaxPanelTokens ? fitting : round_down(fitting, kernels::kMaxPanelTokens);
-  tiling.prepared_tokens = fitting >= shape.tokens ? shape.tokens : whole_groups;
-  return tiling;
-}
-
-wire::Tuning tune_vector(const Operands& operands, const Target& target, const Rates& /*rates*/) {
-  const MatmulOperands matmul(operands);
-  return wire::Tuning::of(
-      MatmulTiling{solve_vector_tiling(matmul.shape(), without_expert_table(matmul, target))});
+  const uint32_t fitting = (target.workspace_bytes - std::min<uint64_t>(fixed, target.workspace_bytes)) / each;
+  const uint32_t whole_groups = fitting < kernels::kMaxPanelTokens ? fitting : round_down(fitting, kernels::kMaxPanelTokens);
+  tiling.prepared_tokens = fitting >= tokens ? tokens : whole_groups;
+  return wire::Tuning::of(MatmulTiling{tiling});
 }
 
 // Calls visit(size) with ever smaller multiples of `unit` that cut `total` into nearly equal parts.
@@ -183,52 +193,46 @@ void for_each_split(uint32_t total, uint32_t unit, Visit visit) {
   }
 }
 
-// Searches for the cheapest tiling that fits. If there is none, or if HMX would never be used,
-// min_hmx_tokens stays 0, and the device's validation rejects the kernel.
+// Searches for the cheapest tiling that fits. If there is none, the device's validation rejects the kernel.
 wire::Tuning tune_hmx(const Operands& operands, const Target& whole_target, const Rates& rates) {
   const MatmulOperands matmul(operands);
-  const Target target = without_expert_table(matmul, whole_target);
+  const Target target = without_expert_table(operands, whole_target);
   const ProjectionShape shape = matmul.shape();
-  const ProjectionCost cost(shape, rates);
-  MatmulTiling best{solve_vector_tiling(shape, target)};
-  double best_seconds = Rates::kUnlimited;
-  const auto consider = [&](const HmxTiling& tiling) {
-    if (!device::HmxLayout(shape, tiling, target).footprint.fits(target)) return;
-    const double seconds = cost.on_hmx(shape.tokens, tiling);
-    if (seconds >= best_seconds) return;
-    best = {best.vector, 1, tiling};
-    best_seconds = seconds;
+  const ProjectionCost cost(matmul, target, rates);
+  // VTCM that a tiling leaves free holds values and streams. Experts need it most, for the rows that they gather or sum.
+  const double shared_bytes = !matmul.expert_ids() ? 0 : matmul.expert_weights() ? matmul.out().extent() : matmul.input().shape[1] == 1 ? matmul.input().extent() : 0;
+  const auto price_of = [&](double bytes) {
+    return 1 + 0.04 * bytes / target.scratch_bytes + (bytes + 1.02 * shared_bytes > target.op_scratch_bytes() ? 0.5 : 0);
   };
-  for (uint32_t threads = target.threads; threads != 0; threads = threads * 2 / 3) {
-    for_each_split(shape.tokens, device::kTileTokens, [&](uint32_t tokens) {
+  MatmulTiling best;
+  double best_seconds = Rates::kUnlimited;
+  for (uint32_t columns = kPanelRows; columns <= 1024; columns *= 2) {
+    const MatmulChains chains(operands, columns);
+    for_each_split(matmul.expert_ids() ? std::min(shape.tokens, 4 * cost.tokens()) : shape.tokens, device::kTileTokens, [&](uint32_t tokens) {
       for_each_split(shape.inputs, tiles::kSliceInputs, [&](uint32_t inputs) {
-        consider({tokens, inputs, threads, 1});
-        consider({tokens, inputs, threads, 2});
+        for (uint32_t slots = 1; slots <= std::min(target.threads + 3, device::kMaxHmxSlots); ++slots) {
+          const HmxTiling tiling{tokens, inputs, slots, columns, matmul.expert_ids() && slots > 1 ? 2U : 1U};
+          const device::Footprint needs = device::HmxLayout(shape, operands.kernel, chains, tiling, target).footprint;
+          if (!needs.fits(target)) return;
+          const double seconds = cost.on_hmx(operands.kernel, chains, tiling) * price_of(static_cast<double>(needs.scratch_bytes));
+          if (seconds < best_seconds) std::tie(best.hmx, best_seconds) = std::pair(tiling, seconds);
+        }
       });
     });
-  }
-  if (matmul.expert_ids() && best.min_hmx_tokens != 0) {
-    // Each expert's share of the tokens is known only on the device, which needs the break-even point.
-    const auto hmx_wins = [&](uint32_t tokens) {
-      return cost.on_hmx(tokens, best.hmx) < cost.on_vectors(tokens, target.threads);
-    };
-    uint32_t tokens = 2;
-    while (tokens < shape.tokens && !hmx_wins(tokens)) tokens += 1 + tokens / 16;
-    best.min_hmx_tokens = hmx_wins(shape.tokens) ? std::min(tokens, shape.tokens) : 0;
   }
   return wire::Tuning::of(best);
 }
 
-bool hmx_accepts(const Operands& operands, const Target& target) {
-  return target.hmx != 0 && MatmulOperands(operands).shape().tokens > 1;
+bool hmx_accepts(const Operands& operands, const Target& target) { return target.hmx != 0 && MatmulOperands(operands).shape().tokens > 1; }
+
+bool integer_hmx_accepts(const Operands& operands, const Target& target) {
+  return target.integer_hmx != 0 && MatmulOperands(operands).shape().tokens > 1;
 }
 
 }  // namespace
 
-constinit const KernelInfo kMatmulVector = {wire::Op::kMatmul, wire::Kernel::kVector,
-                                            "vector",          nullptr,
-                                            tune_vector,       matmul_seconds<wire::Kernel::kVector>};
-constinit const KernelInfo kMatmulHmx = {
-    wire::Op::kMatmul, wire::Kernel::kHmx, "hmx", hmx_accepts, tune_hmx, matmul_seconds<wire::Kernel::kHmx>};
+constinit const KernelInfo kMatmulVector = {wire::Op::kMatmul, Kernel::kVector, "vector", nullptr, tune_vector, vector_seconds};
+constinit const KernelInfo kMatmulHmx = {wire::Op::kMatmul, Kernel::kHmx, "hmx", hmx_accepts, tune_hmx, hmx_seconds};
+constinit const KernelInfo kMatmulIntegerHmx = {wire::Op::kMatmul, Kernel::kIntegerHmx, "integer_hmx", integer_hmx_accepts, tune_hmx, hmx_seconds};
 
 }  // namespace hexatile::compiler

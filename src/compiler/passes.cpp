@@ -8,9 +8,11 @@ namespace {
 struct Pass {
   const char* name;
   Status (*run)(Graph&, const device::Target&);
+  bool is_plain = false;
 };
 
-constexpr Pass kPasses[] = {{"fuse", fuse}, {"select_kernels", select_kernels}, {"place", place}};
+constexpr Pass kPasses[] = {{"release_storage", release_storage}, {"fuse", fuse, true}, {"select_kernels", select_kernels, true},
+  {"share_inputs", share_inputs}, {"shrink_results", shrink_results}, {"form_chains", form_chains}, {"place", place}};
 
 Status failure_at(const Node& node, const wire::Outcome& outcome) {
   return Status::error("{} cannot run: {}", node.label(), outcome.reason.data());
@@ -18,40 +20,58 @@ Status failure_at(const Node& node, const wire::Outcome& outcome) {
 
 }  // namespace
 
+bool retune(const Graph& graph, Node& node, const device::Target& target) {
+  NodeOperands operands = graph.resolve(node);
+  if (!select_kernel(node.op, operands, target).ok()) return false;
+  node.kernel = operands.kernel;
+  node.tuning = operands.tuning;
+  return true;
+}
+
 Status select_kernels(Graph& graph, const device::Target& target) {
   for (Node& node : graph.nodes) {
-    device::Operands operands = graph.resolve(node);
-    if (const wire::Outcome outcome = select_kernel(node.op, operands, target); !outcome.ok())
-      return failure_at(node, outcome);
-    node.kernel = operands.kernel;
-    node.tuning = operands.tuning;
+    if (!retune(graph, node, target)) return failure_at(node, check_support(node.op, graph.resolve(node), target));
   }
   return {};
 }
 
 Result<Executable> emit(const Graph& graph, const device::Target& target) {
-  Executable executable{.target = target, .buffer_info = graph.buffers};
+  Executable executable{.target = target, .buffer_info = graph.buffers, .stream_bytes = graph.stream_bytes};
   for (const Node& node : graph.nodes) {
-    const device::Operands operands = graph.resolve(node);
+    const NodeOperands operands = graph.resolve(node);
     if (const wire::Outcome outcome = executable.check_limits(operands); !outcome.ok())
       return failure_at(node, outcome);
     executable.append(node.op, operands, node.label());
+    executable.commands.back().value_bytes = node.value_bytes;
   }
   executable.finish();
   return executable;
 }
 
-Result<Executable> compile(Graph graph, const device::Target& target, std::string* dump) {
+Result<Executable> compile(Graph graph, const device::Target& target, std::string* dump, Passes passes) {
   const auto show = [dump](const char* stage, const auto& result) {
     if (dump != nullptr) *dump += fmt::format("== {}\n{}\n", stage, to_text(result));
   };
-  show("input", graph);
-  for (const Pass& pass : kPasses) {
-    if (Status status = pass.run(graph, target); !status.ok()) return status;
-    show(pass.name, graph);
+  const auto source = std::make_shared<const Graph>(graph);
+  const auto run = [&](bool is_plain) -> Result<Executable> {
+    show("input", graph);
+    for (const Pass& pass : kPasses) {
+      if (is_plain && !pass.is_plain) continue;
+      if (Status status = pass.run(graph, target); !status.ok()) return status;
+      show(pass.name, graph);
+    }
+    return emit(graph, target);
+  };
+  const bool is_plain = passes == Passes::kPlain || !target.is_npu();
+  Result<Executable> executable = run(is_plain);
+  // The temporaries always fit the storage that they came with.
+  if (!executable.ok() && !is_plain) {
+    graph = *source;
+    executable = run(true);
   }
-  Result<Executable> executable = emit(graph, target);
-  if (executable.ok()) show("emit", *executable);
+  if (!executable.ok()) return executable;
+  show("emit", *executable);
+  executable->source = source;
   return executable;
 }
 

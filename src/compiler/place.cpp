@@ -1,87 +1,165 @@
-// Where values live, and in which layout. A value that reaches DRAM keeps the storage that it came with.
+// Where the temporaries of an NPU's graph live.
+#include <algorithm>
+#include <tuple>
+
 #include "compiler/passes.h"
+#include "compiler/range_set.h"
 
 namespace hexatile::compiler {
 namespace {
 
-using device::View;
+// DRAM serves whole bursts of this size.
+constexpr uint32_t kAlignment = 256;
 
-// Whether an operand selects whole matrices of a contiguous stack. Only then can it address their tiles.
-bool selects_whole_matrices(const Operand& operand, const wire::Tensor& stack) {
-  const uint32_t matrix_bytes = stack.shape[1] * stack.bytes_per_row();
-  const auto steps_by_matrices = [&](size_t axis) {
-    return operand.shape[axis] == 1 || operand.stride[axis] % matrix_bytes == 0;
-  };
-  return operand.type == stack.type && operand.shape[0] == stack.shape[0] &&
-         operand.shape[1] == stack.shape[1] && operand.has_dense_rows() &&
-         operand.stride[1] == stack.bytes_per_row() && operand.offset % matrix_bytes == 0 &&
-         steps_by_matrices(2) && steps_by_matrices(3);
+// Memory that a value, and those that update it, need from one node to another, both included.
+struct Lifetime {
+  ValueId root = kNone;
+  NodeId first = kNone;
+  NodeId last = 0;
+  uint32_t bytes = 0;
+  uint32_t offset = 0;
+  bool is_read_by_scalars = false;  // which VTCM serves slowly
+  bool is_gathered = false;         // by experts, which visit each row many times
+
+  bool overlaps(const Lifetime& other) const { return first <= other.last && other.first <= last; }
+};
+
+bool is_read_by_scalars(const Node& node, uint32_t slot) {
+  const Operand& operand = node.operands[slot];
+  const bool is_short = operand.bytes_per_row() < kVectorBytes / 2 && operand.rows() > 64;
+  return operand.type == Type::kI32 || operand.type == Type::kI64 || !operand.has_dense_rows() || is_short ||
+         node.op == wire::Op::kSort || (node.op == wire::Op::kMatmul && is_weight_slot(node.op, slot));
 }
 
-bool is_same_view(const View& a, const View& b) {
-  for (size_t axis = 0; axis < 4; ++axis) {
-    if (a.shape[axis] != 1 && a.stride[axis] != b.stride[axis]) return false;
+// By the value that is their root. Those of inputs and results reach the ends of the graph.
+std::vector<Lifetime> find_lifetimes(const Graph& graph) {
+  std::vector<Lifetime> lifetimes(graph.values.size());
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    const Value& value = graph.values[id];
+    if (value.space == Space::kFused) continue;
+    Lifetime& lifetime = lifetimes[graph.root_of(id)];
+    lifetime.root = graph.root_of(id);
+    lifetime.bytes = static_cast<uint32_t>(wire::extent(value.storage));
+    lifetime.offset = value.storage.offset;
+    const NodeId first = value.producer != kNone ? value.producer : 0;
+    lifetime.first = std::min(lifetime.first, first);
+    lifetime.last = std::max({lifetime.last, first, value.observed ? kNone : value.consumers.empty() ? 0 : value.consumers.back()});
   }
-  return a.offset == b.offset && a.type == b.type && a.shape == b.shape;
-}
-
-// Whether an op still gives the right result when an output overlaps its operand in slot `other`.
-bool tolerates_overlap(wire::Op op, const device::Operands& operands, uint32_t out, uint32_t other) {
-  // A matmul detects this case, and converts all its tokens before it stores any result.
-  if (op == wire::Op::kMatmul && other == wire::Matmul::kInput) return true;
-  const bool reads_before_writing =
-      (op == wire::Op::kMatmul && out == wire::Matmul::kOut && other == wire::Matmul::kResidual) ||
-      (op == wire::Op::kNorm && other == wire::Norm::kInput);
-  return reads_before_writing && is_same_view(operands[out], operands[other]);
-}
-
-// Whether one node writes memory that the other reads or writes.
-bool overwrites(const Graph& graph, const Node& writer, const Node& other) {
-  for (uint32_t out = 0; out < writer.output_slots(); ++out) {
-    const View written = graph.resolve(writer.operands[out]);
-    for (const Operand& operand : other.operands) {
-      if (written.overlaps(graph.resolve(operand))) return true;
+  for (const Node& node : graph.nodes) {
+    for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
+      if (!node.operands[slot]) continue;
+      Lifetime& lifetime = lifetimes[graph.root_of(node.operands[slot].value)];
+      lifetime.is_read_by_scalars |= is_read_by_scalars(node, slot);
+      lifetime.is_gathered |= node.op == wire::Op::kMatmul && node.operands[wire::Matmul::kExpertIds] &&
+                              (slot == wire::Matmul::kInput ? node.operands[slot].shape[1] == 1 : slot == 0 && node.operands[wire::Matmul::kExpertWeights]);
     }
   }
-  return false;
+  std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.root == kNone; });
+  return lifetimes;
+}
+
+// The lowest aligned offset inside one of `regions` at which a value meets none of `taken`, or kNone.
+uint32_t first_fit(const Lifetime& value, std::span<const Interval> regions, const std::vector<Lifetime>& taken) {
+  std::vector<Interval> busy;
+  for (const Lifetime& other : taken) {
+    if (other.overlaps(value)) busy.push_back({other.offset, other.offset + other.bytes});
+  }
+  std::ranges::sort(busy, {}, &Interval::begin);
+  for (const uint32_t alignment : {kAlignment, kVectorBytes}) {
+    for (const Interval& region : regions) {
+      uint64_t offset = round_up<uint64_t>(region.begin, alignment);
+      for (const Interval& other : busy) {
+        if (other.begin < offset + value.bytes) offset = std::max(offset, round_up<uint64_t>(other.end, alignment));
+      }
+      if (offset + value.bytes <= region.end) return static_cast<uint32_t>(offset);
+    }
+  }
+  return kNone;
+}
+
+// Small values go first, since they cost the least room for the flushes and latency that they save.
+std::vector<Lifetime> place_in_vtcm(Graph& graph, std::vector<Lifetime>& unplaced, const device::Target& target) {
+  std::vector<uint64_t> room;  // for values, beside each command's own scratchpad
+  for (const Node& node : graph.nodes) {
+    const auto footprint = device::rules_of(node.op).footprint;
+    const uint64_t needed = footprint != nullptr ? footprint(graph.resolve(node), target).scratch_bytes : 0;
+    room.push_back(round_down<uint64_t>(target.op_scratch_bytes() - std::min<uint64_t>(needed, target.op_scratch_bytes()), device::kScratchAlignment));
+  }
+  std::ranges::sort(unplaced, {}, [](const Lifetime& value) { return std::tuple(!value.is_gathered, value.bytes, value.root); });
+  std::vector<Lifetime> placed;
+  std::erase_if(unplaced, [&](Lifetime value) {
+    if (value.is_read_by_scalars) return false;
+    const auto limit = static_cast<uint32_t>(*std::min_element(&room[value.first], &room[value.last] + 1));
+    value.offset = first_fit(value, std::array{Interval{0, limit}}, placed);
+    if (value.offset != kNone) placed.push_back(value);
+    return value.offset != kNone;
+  });
+
+  for (const Lifetime& value : placed) {
+    for (Node& node : std::span(&graph.nodes[value.first], &graph.nodes[value.last] + 1))
+      node.value_bytes = std::max(node.value_bytes, round_up(value.offset + value.bytes, device::kScratchAlignment));
+  }
+  uint64_t left = target.scratch_bytes / 2;
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) left = std::min(left, room[id] - graph.nodes[id].value_bytes);
+  graph.stream_bytes = target.stream_bytes_per_thread() + round_down(static_cast<uint32_t>(left) / target.threads, device::kScratchAlignment);
+  return placed;
 }
 
 }  // namespace
 
-void legalise_layouts(Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
-      const Operand& operand = node.operands[slot];
-      if (!operand) continue;
-      Value& value = graph.values[operand.value];
-      if (!is_weight_slot(node.op, slot) || !selects_whole_matrices(operand, value.storage))
-        value.layout = Layout::kRows;
-      if (value.base != kNone) graph.values[value.base].layout = Layout::kRows;
-    }
+// Storage that only this graph's temporaries use is all ours while it runs, but for the times when an input or result shares it.
+Status release_storage(Graph& graph, const device::Target& /*target*/) {
+  if (graph.values.size() >= wire::kFusedBuffer - wire::kMaxBuffers) return Status::error("the graph has too many values");
+  std::vector<bool> is_fixed(graph.values.size());
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    const Value& value = graph.values[id];
+    if (value.observed || value.producer == kNone || graph.buffers[value.storage.buffer].persistent) is_fixed[graph.root_of(id)] = true;
   }
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    Value& value = graph.values[id];
+    if (is_fixed[graph.root_of(id)]) continue;
+    graph.spare.push_back({value.storage.buffer, value.storage.offset, static_cast<uint32_t>(wire::extent(value.storage))});
+    value.space = Space::kUnplaced;
+    value.storage.offset = 0;
+  }
+  return {};
 }
 
-// Storage was allocated for the unfused order, in which a result may reuse the memory of any value that is
-// dead by then. Fusion writes that result earlier, when such a value may still be live.
-bool can_place(const Graph& graph, const Node& fused, NodeId first, NodeId second) {
-  const device::Operands operands = graph.resolve(fused);
-  for (uint32_t out = 0; out < fused.output_slots(); ++out) {
-    for (uint32_t other = out + 1; other < wire::kSlots; ++other) {
-      if (operands[out].overlaps(operands[other]) && !tolerates_overlap(fused.op, operands, out, other))
-        return false;
-    }
+Status place(Graph& graph, const device::Target& target) {
+  std::vector<Lifetime> unplaced;
+  std::vector<std::vector<Lifetime>> taken(graph.buffers.size());
+  for (const Lifetime& lifetime : find_lifetimes(graph)) {
+    const Value& root = graph.values[lifetime.root];
+    (root.space == Space::kUnplaced ? unplaced : taken[root.storage.buffer]).push_back(lifetime);
   }
-  const Node& moved = graph.nodes[second];
-  for (NodeId id = first + 1; id < second; ++id) {
-    if (overwrites(graph, moved, graph.nodes[id]) || overwrites(graph, graph.nodes[id], moved)) return false;
-  }
-  return true;
-}
+  const auto move = [&](const Lifetime& lifetime, Space space, uint16_t buffer) {
+    Value& root = graph.values[lifetime.root];
+    root.space = space;
+    root.storage.buffer = buffer;
+    root.storage.offset = lifetime.offset;
+  };
+  for (const Lifetime& value : place_in_vtcm(graph, unplaced, target)) move(value, Space::kVtcm, 0);
 
-Status place(Graph& graph, const device::Target& /*target*/) {
+  std::vector<RangeSet> spare(graph.buffers.size());
+  for (const Range& range : graph.spare) spare[range.buffer].insert({range.offset, range.offset + range.bytes});
+  std::ranges::sort(unplaced, {}, [](const Lifetime& value) { return std::pair(~value.bytes, value.root); });
+  for (Lifetime& value : unplaced) {
+    value.offset = kNone;
+    uint16_t buffer = 0;
+    for (; buffer < spare.size(); ++buffer) {
+      value.offset = first_fit(value, spare[buffer].all(), taken[buffer]);
+      if (value.offset != kNone) break;
+    }
+    if (value.offset == kNone) return Status::error("there is no room for {}", graph.values[value.root].name);
+    taken[buffer].push_back(value);
+    move(value, Space::kDram, buffer);
+  }
+
   for (Value& value : graph.values) {
-    const bool is_fused_away = value.producer == kNone && value.consumers.empty();
-    value.space = is_fused_away ? Space::kVtcm : Space::kDram;
+    if (value.space != Space::kUnplaced) continue;
+    const Value& root = graph.values[graph.root_of(value.base)];
+    value.space = root.space;
+    value.storage = root.storage;
   }
   return {};
 }

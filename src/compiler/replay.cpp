@@ -29,18 +29,17 @@ bool fills(const wire::Command& command, const device::View& out) {
 
 void find_replay_hazards(Executable& executable) {
   std::vector<History> histories(executable.buffer_info.size());
-  for (uint32_t index = 0; index < executable.commands.size(); ++index) {
-    const wire::Command& command = executable.commands[index];
+  const auto add = [&](uint32_t index, const wire::Command& command) {
     const device::Operands operands = device::operands_of(command, executable.tensors);
     const uint32_t outputs = device::rules_of(command.op).outputs;
     for (uint32_t slot = outputs; slot < wire::kSlots; ++slot) {
       const device::View& view = operands[slot];
-      if (!view || (view.flags & wire::kConstant) != 0) continue;
+      if (!view || !view.in_dram() || (view.flags & wire::kConstant) != 0) continue;
       histories[view.buffer].inputs.insert_all_but(range_of(view), histories[view.buffer].defined);
     }
     for (uint32_t slot = 0; slot < outputs; ++slot) {
       const device::View& view = operands[slot];
-      if (!view) continue;
+      if (!view || !view.in_dram()) continue;
       History& history = histories[view.buffer];
       for (const Interval& lost : history.inputs.within(range_of(view))) {
         if (executable.buffer_info[view.buffer].persistent) {
@@ -51,6 +50,13 @@ void find_replay_hazards(Executable& executable) {
       }
       if (fills(command, view)) history.defined.insert(range_of(view));
     }
+  };
+  for (uint32_t index = 0; index < executable.commands.size(); ++index) {
+    const wire::Command& command = executable.commands[index];
+    const auto steps = executable.program().steps_of(command);
+    for (const wire::Command& step : steps.first(command.chain_steps[0])) add(index, step);
+    add(index, command);
+    for (const wire::Command& step : steps.subspan(command.chain_steps[0])) add(index, step);
   }
   for (uint32_t buffer = 0; buffer < histories.size(); ++buffer) {
     for (const Interval& range : histories[buffer].overwritten.all()) {

@@ -1,5 +1,6 @@
 #include "device/cache_tracker.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -9,6 +10,9 @@ namespace {
 constexpr uint32_t kLineBytes = kVectorBytes;
 constexpr uint32_t kPageLines = 32;
 constexpr uint32_t kPageBytes = kPageLines * kLineBytes;
+
+// How far past a load the hardware may have prefetched.
+constexpr uint32_t kPrefetchedBytes = 2 * kLineBytes;
 
 // From this size on, one operation on the whole cache is cheaper than one for each line.
 constexpr uint32_t kMinWholeCacheBytes = platform::kCacheBytes;
@@ -58,8 +62,33 @@ CacheTracker::Page* CacheTracker::page_for(uintptr_t number) {
   }
 }
 
+bool CacheTracker::ignores(const void* data, size_t bytes) const {
+  return workers_ == nullptr || bytes == 0 || address_of(data) - address_of(vtcm_.data()) < vtcm_.size();
+}
+
+void CacheTracker::read(const void* data, size_t bytes) {
+  if (ignores(data, bytes)) return;
+  const Range range{round_down(address_of(data), kLineBytes), round_up(address_of(data) + bytes, kLineBytes) + kPrefetchedBytes};
+  Range* nearest = nullptr;
+  uintptr_t least_gap = UINTPTR_MAX;
+  for (Range& known : std::span(cached_).first(cached_count_)) {
+    const uintptr_t begin = std::max(known.begin, range.begin);
+    const uintptr_t gap = begin - std::min({known.end, range.end, begin});
+    if (gap >= least_gap) continue;
+    nearest = &known;
+    if ((least_gap = gap) == 0) break;
+  }
+  if (nearest == nullptr || (least_gap != 0 && cached_count_ < cached_.size())) {
+    cached_[cached_count_++] = range;
+  } else {
+    *nearest = {std::min(nearest->begin, range.begin), std::max(nearest->end, range.end)};
+  }
+}
+
 void CacheTracker::wrote(const void* data, size_t bytes) {
-  if (workers_ == nullptr || overflowed_ || bytes == 0) return;
+  if (ignores(data, bytes)) return;
+  read(data, bytes);
+  if (overflowed_) return;
   const uintptr_t begin = address_of(data);
   const uintptr_t end = begin + bytes;
   for (uintptr_t number = begin / kPageBytes; number <= (end - 1) / kPageBytes; ++number) {
@@ -73,11 +102,28 @@ void CacheTracker::wrote(const void* data, size_t bytes) {
 }
 
 void CacheTracker::before_dma_read(const void* data, size_t bytes) {
-  if (workers_ != nullptr && bytes != 0) flush_dirty_within(address_of(data), address_of(data) + bytes);
+  if (!ignores(data, bytes)) flush_dirty_within(address_of(data), address_of(data) + bytes);
 }
 
-// Clean lines are not tracked, so the whole range must be evicted.
-void CacheTracker::before_dma_write(const void* data, size_t bytes) { flush_range(data, bytes); }
+void CacheTracker::before_dma_write(const void* data, size_t bytes) {
+  if (ignores(data, bytes)) return;
+  const Range range{round_down(address_of(data), kLineBytes), round_up(address_of(data) + bytes, kLineBytes)};
+  for (uint32_t i = 0; i < cached_count_; ++i) {
+    Range& known = cached_[i];
+    const Range both{std::max(known.begin, range.begin), std::min(known.end, range.end)};
+    if (both.begin >= both.end) continue;
+    if (both.begin == known.begin) {
+      known.begin = both.end;
+    } else if (both.end == known.end) {
+      known.end = both.begin;
+    } else if (cached_count_ < cached_.size()) {
+      cached_[cached_count_++] = {both.end, std::exchange(known.end, both.begin)};
+    }
+    flush_range(reinterpret_cast<const void*>(both.begin), both.end - both.begin);
+  }
+  const auto left = std::span(cached_).first(cached_count_);
+  cached_count_ -= std::ranges::remove_if(left, [](const Range& known) { return known.begin == known.end; }).size();
+}
 
 // No line is dirty here, so flushing only drops the stale ones.
 void CacheTracker::host_wrote(const void* data, size_t bytes) { flush_range(data, bytes); }
@@ -129,6 +175,7 @@ void CacheTracker::flush_range(const void* data, size_t bytes) {
 
 void CacheTracker::flush_everything() {
   platform::flush_all();
+  cached_count_ = 0;
   flushed_bytes_ += platform::kCacheBytes;
   clear();
 }

@@ -6,13 +6,25 @@ namespace hexatile::device {
 
 void Context::attach(const Resources& resources) {
   resources_ = resources;
-  const uint32_t prefetch_bytes = target().prefetch_bytes_per_thread();
-  op_scratch_ = resources.scratch + threads() * prefetch_bytes;
-  for (uint32_t index = 0; index < threads(); ++index) {
-    resources.workers[index].index = index;
-    resources.workers[index].prefetch = {.area = resources.scratch + index * prefetch_bytes};
-  }
-  cache_.attach(target().is_npu() ? resources.queue : nullptr);
+  for (uint32_t index = 0; index < threads(); ++index) resources.workers[index].index = index;
+  cache_.attach(target().is_npu() ? resources.queue : nullptr, {resources.scratch, target().scratch_bytes});
+}
+
+void Context::begin_run(const wire::Program& program, std::span<const wire::Memory> buffers, Interval commands) {
+  resources_.target.stream_bytes = program.stream_bytes;
+  resources_.target.value_bytes = 0;
+  const uint32_t ring_bytes = target().stream_bytes_per_thread();
+  run_ = {program, {buffers, resources_.scratch + threads() * ring_bytes}, commands};
+  if (!target().is_npu() || commands.size() == 0) return;
+  parallel([&](Worker& worker) {
+    worker.stream.start(*this, worker.index, resources_.scratch + worker.index * ring_bytes, ring_bytes, commands.begin);
+  });
+}
+
+void Context::begin_command(uint32_t index) {
+  run_.commands.begin = index;
+  resources_.target.value_bytes = run_.program.commands[index].value_bytes;
+  op_scratch_ = resources_.scratch + target().op_scratch_offset();
 }
 
 void Context::report_progress() {

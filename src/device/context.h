@@ -8,6 +8,7 @@
 
 #include "device/cache_tracker.h"
 #include "device/dma_queue.h"
+#include "device/stream.h"
 #include "device/target.h"
 #include "device/work_queue.h"
 #include "kernels/kernels.h"
@@ -23,21 +24,7 @@ struct alignas(kVectorBytes) Worker {
   DmaQueue dma;
   wire::Counters counters;
   uint32_t index = 0;
-
-  // The first blocks of a later command's weights, which DMA is copying to this thread's part of the prefetch
-  // area.
-  struct Prefetch {
-    struct Entry {
-      const std::byte* source = nullptr;
-      uint32_t bytes = 0;
-      uint32_t offset = 0;
-      DmaQueue::Ticket ticket = 0;
-    };
-    std::byte* area = nullptr;
-    std::array<Entry, 8> entries{};
-    uint32_t count = 0;
-    uint32_t taken = 0;
-  } prefetch;
+  Stream stream;
 };
 
 // The threads, memory and kernels that an engine provides. They must outlive the Context.
@@ -48,11 +35,17 @@ struct Resources {
   std::span<Worker> workers;       // one for each thread
   std::byte* scratch = nullptr;    // target.scratch_bytes
   std::byte* workspace = nullptr;  // target.workspace_bytes, 128-byte aligned
-  HmxQueue* hmx = nullptr;         // started, if target.hmx
+  HmxQueue* hmx = nullptr;         // started, if the target has either kind of HMX
   // Optional. Called by one thread at a time, many times a second, while work advances. If it returns false,
   // the run is cancelled.
   bool (*heartbeat)(void* argument) = nullptr;
   void* heartbeat_argument = nullptr;
+};
+
+// Where a program's tensors are.
+struct Addresses {
+  std::span<const wire::Memory> buffers;  // empty while planning and validating
+  std::byte* values = nullptr;            // in VTCM
 };
 
 // An op's access to the engine's resources. It is too large for a stack, and is constant-initialised.
@@ -61,7 +54,15 @@ class Context {
   // Call it again whenever a resource changes, between runs.
   void attach(const Resources& resources);
 
+  struct Run {
+    wire::Program program;
+    Addresses memory;
+    Interval commands;  // the running one, and those left
+  };
+
+  // While a command runs, it has that command's division of VTCM.
   const Target& target() const { return resources_.target; }
+  const Run& run() const { return run_; }
   uint32_t threads() const { return resources_.target.threads; }
   const kernels::Kernels& kernels() const { return *resources_.kernels; }
   HmxQueue& hmx() const { return *resources_.hmx; }
@@ -87,13 +88,16 @@ class Context {
       std::remove_reference_t<Body>& body;
       Worker* workers;
     } call{body, resources_.workers.data()};
+    is_parallel_ = true;
     resources_.queue->run(
         [](void* argument, uint32_t thread) {
           const Call& shared = *static_cast<const Call*>(argument);
           shared.body(shared.workers[thread]);
         },
         &call);
+    is_parallel_ = false;
   }
+  bool is_parallel() const { return is_parallel_; }
 
   // Long loops call this from any thread, every few milliseconds of work, so that the host sees progress.
   void report_progress();
@@ -101,13 +105,17 @@ class Context {
   // Any thread may call it. The first failure is kept, and ends the run after this command.
   void fail(wire::Error error, const char* reason);
 
-  // For the executor.
+  // For the executor. Passing no program restores the engine's own target.
+  void begin_run(const wire::Program& program, std::span<const wire::Memory> buffers, Interval commands);
+  void begin_command(uint32_t index);
   wire::Outcome take_failure(uint32_t command);
   wire::Counters take_counters();
 
  private:
   Resources resources_;
+  Run run_;
   std::byte* op_scratch_ = nullptr;
+  bool is_parallel_ = false;
   CacheTracker cache_;
   uint32_t in_heartbeat_ = 0;
   uint32_t error_ = 0;

@@ -23,7 +23,7 @@ class DmaQueue {
   void reset();
 
  private:
-  static constexpr uint32_t kDepth = 32;
+  static constexpr uint32_t kDepth = 128;
 
   std::array<platform::Descriptor, kDepth> ring_{};
   Ticket pushed_ = 0;

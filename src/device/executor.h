@@ -8,9 +8,22 @@
 
 namespace hexatile::device {
 
-// A command's operands. With no buffers, their addresses are null.
-Operands operands_of(const wire::Command& command, std::span<const wire::Tensor> tensors,
-                     std::span<const wire::Memory> buffers = {});
+// A command's operands, without its steps. With no buffers, their addresses are null.
+void resolve(const wire::Command& command, std::span<const wire::Tensor> tensors, const Addresses& memory, Operands& operands);
+Operands operands_of(const wire::Command& command, std::span<const wire::Tensor> tensors);
+
+// A command's operands with its steps.
+class FusedOperands : public Operands {
+ public:
+  FusedOperands(const wire::Program& program, const wire::Command& command, const Addresses& memory = {});
+  FusedOperands(const FusedOperands&) = delete;
+  FusedOperands& operator=(const FusedOperands&) = delete;
+
+ private:
+  union {  // left uninitialised, since most commands have none
+    std::array<Step, wire::kChains * wire::kMaxChainSteps> steps_;
+  };
+};
 
 // Checks one command against its op's rules and the target's memory.
 wire::Outcome validate(wire::Op op, const Operands& operands, const Target& target);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "device/layout.h"
 #include "device/target.h"
@@ -12,6 +13,7 @@
 namespace hexatile::device {
 
 class Context;
+class Stream;
 
 // A tensor with its address, which is null while planning and validating. An absent one is all zeros.
 struct View : wire::Tensor {
@@ -23,7 +25,7 @@ struct View : wire::Tensor {
   // Whether it is present and consists of dense, untiled rows of this type.
   bool is(Type wanted) const { return *this && type == wanted && has_dense_rows() && !tiled(); }
   bool overlaps(const View& other) const {
-    return *this && other && buffer == other.buffer && offset < other.offset + other.extent() &&
+    return *this && other && buffer == other.buffer && buffer != wire::kFusedBuffer && offset < other.offset + other.extent() &&
            other.offset < offset + extent();
   }
 
@@ -42,15 +44,34 @@ inline uint32_t tiled_rows(const View& view) {
   return view.tiled() ? round_down(view.shape[1], tiles::kPanelRows) : 0;
 }
 
+struct Step;
+
 struct Operands {
   std::array<View, wire::kSlots> views;
   wire::Params params;
   wire::Epilogue epilogue;
   wire::Kernel kernel;
   wire::Tuning tuning;
+  const Step* steps = nullptr;
+  std::array<uint8_t, wire::kChains> chain_steps{};
 
   const View& operator[](uint32_t slot) const { return views[slot]; }
+  std::span<const Step> chain(uint32_t index) const;
 };
+
+struct Step {
+  wire::Op op;
+  Operands operands;
+};
+
+inline std::span<const Step> Operands::chain(uint32_t index) const {
+  uint32_t first = 0;
+  for (uint32_t i = 0; i < index; ++i) first += chain_steps[i];
+  return {steps + first, chain_steps[index]};
+}
+
+// Whether an op can be a step of a command, and in what parts it can then be run.
+enum class Separable : uint8_t { kNo, kByRows, kByValues };
 
 // How one op is validated and run. Its kernels' tunings and costs are in compiler/kernels.h.
 struct OpRules {
@@ -67,10 +88,17 @@ struct OpRules {
   // scratchpad, and has only Kernel::kVector.
   Footprint (*footprint)(const Operands&, const Target&) = nullptr;
 
-  // Optional. Starts fetching constant operands during earlier commands.
-  void (*prefetch)(Context&, const Operands&) = nullptr;
-  // Set when run() tells the cache tracker what it wrote. Otherwise all of each output counts as dirty.
+  // Optional, for the NPU. Opens one thread's stream of this command's blocks: see device/stream.h. The operands last as long
+  // as the cursor. It is called no earlier than `streamed_slots`, a bit mask, hold their final contents.
+  void (*open_stream)(Context&, const Operands&, Stream&) = nullptr;
+  uint32_t streamed_slots = 0;
+
+  Separable separable = Separable::kNo;
+
+  // Set when run() tells the cache tracker what it wrote, or read, through the cache. Otherwise all of each output counts as
+  // dirty, and all of each input as cached.
   bool tracks_writes = false;
+  bool tracks_reads = false;
 };
 
 #define HEXATILE_DECLARE_OP(name) extern const OpRules k##name##Op;

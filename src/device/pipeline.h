@@ -6,18 +6,9 @@
 
 #include "device/context.h"
 
-// The load-compute pipeline that all ops share. On the NPU, DMA copies blocks into a ring in VTCM while the
+// The load-compute pipeline of an op that fetches for itself. On the NPU, DMA copies blocks into a ring in VTCM while the
 // kernel works on earlier ones. The CPU engine reads each block in place.
 namespace hexatile::device {
-
-// Rows of bytes in a shared buffer. The caller has passed them to CacheTracker::before_dma_read.
-struct Block {
-  const std::byte* data = nullptr;
-  uint32_t row_bytes = 0;
-  uint32_t rows = 1;  // 0 to fetch nothing
-  uint32_t stride = 0;
-  uint32_t staged_stride = 0;  // between its rows in VTCM
-};
 
 // Where a block can be read. A staged one is 128-byte aligned.
 struct Staged {
@@ -40,17 +31,9 @@ struct Fetch {
   DmaQueue::Ticket ticket = 0;
 };
 
-// Starts copying a block to `slot`, unless the prefetch area already has it.
-Fetch start_fetch(Worker& worker, const Block& block, std::byte* slot);
-
-// Adds a block to this thread's prefetch area. False if it is full, or the block is not one row.
-bool prefetch_block(const Context& context, Worker& worker, const Block& block);
-
-// Prefetches as many of a later stream's first blocks as fit. Earlier prefetches must have been consumed.
-template <class Describe>
-void prefetch_stream(const Context& context, Worker& worker, uint32_t count, Describe&& describe) {
-  worker.prefetch.count = worker.prefetch.taken = 0;
-  for (uint32_t i = 0; i < count && prefetch_block(context, worker, describe(i));) ++i;
+inline Fetch start_fetch(Worker& worker, const Block& block, std::byte* slot) {
+  worker.counters.dma_read_bytes += uint64_t{block.rows} * block.row_bytes;
+  return {{slot, block.staged_stride}, worker.dma.push({slot, block.data, block.row_bytes, block.rows, block.staged_stride, block.stride})};
 }
 
 // Calls consume(i, Staged) for each i below `count`, in order, with the block that describe(i) gives.

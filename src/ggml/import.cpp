@@ -30,6 +30,11 @@ std::unordered_set<const ggml_tensor*> find_private_tensors(const ggml_cgraph& s
   return found;
 }
 
+// Each shard of a table fills only some of the rows that are looked up.
+bool is_later_shard(const compiler::Node& node) {
+  return node.op == wire::Op::kGetRows && node.params.as<wire::Indexed>().rows_before != 0;
+}
+
 // Builds SSA form. ggml orders the accesses to a tensor's memory only by the order of its nodes: attention,
 // for one, reads the KV cache itself and not the result of the node that wrote it. So each read is bound to
 // the value that was last written to the memory's owner.
@@ -144,7 +149,7 @@ class Importer {
           value.storage.is_contiguous() && result_.graph.buffers[value.storage.buffer].persistent) {
         value.layout = compiler::Layout::kTiles;
       }
-    } else if (const bool writes_all = result_.graph.is_whole(operand) && node.op != wire::Op::kSetRows;
+    } else if (const bool writes_all = result_.graph.is_whole(operand) && node.op != wire::Op::kSetRows && !is_later_shard(node);
                !is_new || (&tensor != root && !writes_all)) {
       // This write follows another, or keeps some of what the memory held before the graph.
       values.push_back({.name = tensor.name,

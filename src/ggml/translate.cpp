@@ -113,6 +113,7 @@ Nodes matmul(const Source& from) {
   const bool is_dense = from.tensor.op == GGML_OP_MUL_MAT;
   if (is_dense && from.count(1) == GGML_HINT_SRC0_IS_HADAMARD)
     return one(Op::kHadamard, {from.out, from.src[1]});
+  if (from.src[1].type != Type::kF32) return Status::error("activations must be F32 rows");
   Node result = node(Op::kMatmul, {from.out});
   Operand& out = result.operands[wire::Matmul::kOut];
   Operand& input = result.operands[wire::Matmul::kInput] = from.src[1];

@@ -19,6 +19,16 @@ struct SoftmaxRow {
   float* out;
 };
 
+// Rows of one length, for kernels that are faster on several short rows than on each alone. Strides are in floats.
+struct RowBatch {
+  const float* x;
+  float* out;
+  uint32_t size;
+  uint32_t rows = 1;
+  uint32_t x_stride = 0;
+  uint32_t out_stride = 0;
+};
+
 // Kernels on one contiguous row of floats. Pointers need only their element's alignment, and an output may
 // be exactly the same memory as an input.
 struct RowKernels {
@@ -34,8 +44,7 @@ struct RowKernels {
   void (*glu)(const wire::Glu& glu, const float* gate, const float* up, uint32_t count, float* out);
 
   float (*total)(const float* x, uint32_t count);
-  void (*norm)(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count,
-               float* out);
+  void (*norm)(const wire::Norm& norm, const RowBatch& batch, const float* weight, const float* bias);
   void (*softmax)(const SoftmaxRow& row);
   // How many values sort before each one. `ranks` is a permutation even among NaNs.
   void (*rank)(const float* x, uint32_t count, bool descending, uint32_t* ranks);
@@ -43,11 +52,10 @@ struct RowKernels {
   // Phases are in 2^-32 of a turn.
   void (*cosine_sine)(const uint32_t* phases, uint32_t count, float magnitude, float* cosines, float* sines);
   // out[i] = x[i] * cosines[i] + x[i ^ 1] * sines[i].
-  void (*rotate_neighbours)(const float* x, const float* cosines, const float* sines, uint32_t count,
-                            float* out);
-  // Rotates each pair (x[i], x[i + pairs]).
-  void (*rotate_halves)(const float* x, const float* cosines, const float* sines, uint32_t pairs, float* out);
-  void (*hadamard)(const float* x, uint32_t count, float* out);
+  void (*rotate_neighbours)(const RowBatch& batch, const float* cosines, const float* sines);
+  // Rotates each pair (x[i], x[i + size / 2]).
+  void (*rotate_halves)(const RowBatch& batch, const float* cosines, const float* sines);
+  void (*hadamard)(const RowBatch& batch);
 };
 
 }  // namespace hexatile::kernels

@@ -15,6 +15,7 @@ struct CounterInfo {
 inline constexpr auto kCounterTable = std::to_array<CounterInfo>({
     {"matmuls.hvx", "weight matrices that went through the tiled kernels on HVX", true},
     {"matmuls.hmx", "the same on HMX", true},
+    {"matmuls.hmx_integer", "of those, the ones that went through integer HMX", true},
     {"matmuls.cpu", "the same on the CPU engine", true},
     {"attentions.hvx", "flash attention ops on HVX"},
     {"attentions.hmx", "the same on HMX"},

@@ -23,7 +23,12 @@ compiler::BufferInfo info_of(const Buffer& buffer, bool persistent) {
   return {static_cast<uint32_t>(std::min<size_t>(buffer.size(), UINT32_MAX)), persistent};
 }
 
-Result<Plan> retarget(const Plan& plan, const device::Target& target) {
+Result<Plan> retarget(const Plan& plan, const device::Target& target, compiler::Passes passes) {
+  if (plan.source != nullptr) {
+    Result<compiler::Executable> compiled = compiler::compile(*plan.source, target, nullptr, passes);
+    if (!compiled.ok()) return compiled.status();
+    return Plan(std::move(*compiled), plan.buffers);
+  }
   Plan tuned(plan, plan.buffers);
   if (Status status = tuned.retarget(target); !status.ok()) return status;
   return tuned;

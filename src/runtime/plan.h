@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "compiler/executable.h"
+#include "compiler/passes.h"
 #include "runtime/buffer.h"
 
 namespace hexatile::runtime {
@@ -23,8 +23,8 @@ struct Plan : compiler::Executable {
 
 compiler::BufferInfo info_of(const Buffer& buffer, bool persistent);
 
-// The same commands, with kernels and tunings for another target.
-Result<Plan> retarget(const Plan& plan, const device::Target& target);
+// The same work for another target, or with other passes.
+Result<Plan> retarget(const Plan& plan, const device::Target& target, compiler::Passes passes = compiler::Passes::kAll);
 
 // Builds a plan command by command, without a graph: for self-tests, benchmarks and parts of other plans.
 class PlanBuilder {

@@ -37,9 +37,9 @@ std::string json_string(std::string_view text) {
 
 uint64_t operand_bytes(const Plan& plan, const wire::Command& command) {
   uint64_t bytes = 0;
-  for (const uint32_t tensor : command.tensors) {
-    if (tensor != wire::kAbsent) bytes += wire::extent(plan.tensors[tensor]);
-  }
+  plan.program().for_each_tensor(command, [&](const wire::Tensor& tensor, const wire::Command&, uint32_t) {
+    if (tensor.in_dram()) bytes += wire::extent(tensor);
+  });
   return bytes;
 }
 

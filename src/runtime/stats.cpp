@@ -54,6 +54,7 @@ void add(const wire::Counters& counters, bool on_npu) {
   all.add(on_npu ? "attentions.hvx" : "attentions.cpu", counters.vector_attentions);
   if (!on_npu) return;
   all.add("matmuls.hmx", counters.matrix_matmuls);
+  all.add("matmuls.hmx_integer", counters.integer_matmuls);
   all.add("attentions.hmx", counters.matrix_attentions);
   all.add("dma.read_bytes", counters.dma_read_bytes);
   all.add("dma.prefetched_bytes", counters.dma_prefetched_bytes);

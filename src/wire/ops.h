@@ -11,7 +11,9 @@ namespace hexatile::wire {
 #define HEXATILE_OPS(X) \
   X(Matmul)             \
   X(Attention)          \
+  X(Chain)              \
   X(Norm)               \
+  X(RopeAngles)         \
   X(Rope)               \
   X(Binary)             \
   X(Unary)              \
@@ -32,7 +34,7 @@ namespace hexatile::wire {
 enum class Op : uint32_t { HEXATILE_OPS(HEXATILE_OP_ENUMERATOR) kCount };
 
 // Which implementation of its op a command runs. Every op has kVector, which is HVX or the CPU's SIMD.
-enum class Kernel : uint32_t { kVector, kHmx, kCount };
+enum class Kernel : uint32_t { kVector, kHmx, kIntegerHmx, kCount };
 
 // glu(gate, up) = activation(min(gate, limit)) * (clamp(up, -limit, limit) + up_offset).
 enum class Activation : uint32_t { kNone, kRelu, kGelu, kGeluErf, kSilu, kCount };
@@ -58,17 +60,23 @@ struct Epilogue {
 //
 // Without expert ids, input is [K, tokens, b2, b3] and weights [K, N, w2, w3], broadcast over b2 and b3.
 // With ids [used, tokens], weights are [K, N, experts], input [K, 1 or used, tokens], outputs
-// [N, used, tokens] and biases [N, experts].
+// [N, used, tokens] and biases [N, experts]. With expert weights [1, used, tokens] too, the one output is [N, tokens]:
+// the weighted sum over the experts used.
+//
+// Only the HMX kernels take expert weights, steps (see wire/program.h), or BF16 in place of the F32 input and outputs.
 struct Matmul {
   static constexpr uint32_t kMaxMatrices = 3;
-  enum Slot : uint32_t { kOut = 0, kWeights = 3, kBias = 6, kInput = 9, kResidual, kExpertIds };
+  enum Slot : uint32_t { kOut = 0, kWeights = 3, kBias = 6, kInput = 9, kResidual, kExpertIds, kExpertWeights };
 };
 
 // ggml's FLASH_ATTN_EXT. Query is F32 [Dk, tokens, heads, sequences]; keys [Dk, cells, kv heads, s] and
 // values [Dv, cells, kv heads, s] are untiled rows; the mask is F16 [cells, >= tokens, m2, m3], broadcast;
 // sinks are F32 [heads]; out is F32 [Dv, heads, tokens, sequences].
+//
+// Key and value cells are optional, and come together. They are the indices of the SetRows that wrote the caches earlier in
+// this program. Every other cell is unchanged since the program began, and so may be fetched ahead.
 struct Attention {
-  enum Slot : uint32_t { kOut, kQuery, kKeys, kValues, kMask, kSinks };
+  enum Slot : uint32_t { kOut, kQuery, kKeys, kValues, kMask, kSinks, kKeyCells, kValueCells };
   float scale;
   float soft_cap;  // 0 for none
   // ALiBi: head h scales the mask by alibi_slope(h).
@@ -100,9 +108,12 @@ struct Norm {
 
 // Rotates pairs of values in each row of [size, heads, tokens, b3] by the token's position. With cache rows,
 // out is a matrix [size * heads, cells] of any encodable type, and token t goes to its row cache_rows[t].
+//
+// RopeAngles takes the positions and divisors alone, and writes [2 * rotated, 1, tokens]: each token's cosines, then its
+// sines. Given those as its angles, Rope needs no positions.
 struct Rope {
   static constexpr uint32_t kMaxRowValues = 1024;
-  enum Slot : uint32_t { kOut, kInput, kPositions, kFrequencyDivisors, kCacheRows };
+  enum Slot : uint32_t { kOut, kInput, kPositions, kFrequencyDivisors, kCacheRows, kAngles };
   // Which values pair up, and for multimodal models which of a token's four positions rotates each pair.
   enum class Layout : uint32_t { kNeighbours, kHalves, kSections, kInterleavedSections, kCount } layout;
   uint32_t first;  // values before and after the rotated ones are copied

@@ -9,22 +9,29 @@
 #include "tiles/type.h"
 #include "wire/ops.h"
 
-// What the host sends the device: a Header, its Commands, then its Tensors. Little-endian, fixed-width.
+// What the host sends the device: a Header, its Commands, their steps, then its Tensors. Little-endian, fixed-width.
 namespace hexatile::wire {
 
 inline constexpr uint32_t kMagic = 0x4C545848;  // "HXTL"
-inline constexpr uint32_t kVersion = 2;
+inline constexpr uint32_t kVersion = 3;
 
 inline constexpr uint32_t kMaxBuffers = 256;
 inline constexpr uint32_t kMaxCommands = 1U << 16;
-inline constexpr uint32_t kSlots = 12;
+inline constexpr uint32_t kSlots = 13;
 inline constexpr uint32_t kAbsent = UINT32_MAX;
+
+// Two buffers that are not the host's. A tensor in the first lies in the part of VTCM that is kept for values. One in the
+// second only passes from one step of a command to the next, and its offset just identifies it.
+inline constexpr uint16_t kVtcmBuffer = 0xFFFF;
+inline constexpr uint16_t kFusedBuffer = 0xFFFE;
 
 struct Header {
   uint32_t magic = kMagic;
   uint32_t version = kVersion;
   uint32_t command_count = 0;
+  uint32_t step_count = 0;
   uint32_t tensor_count = 0;
+  uint32_t stream_bytes = 0;  // see device::Target
 };
 
 enum TensorFlag : uint8_t {
@@ -40,6 +47,7 @@ struct Tensor {
   std::array<uint32_t, 4> shape;   // values, innermost first
   std::array<uint32_t, 4> stride;  // bytes; stride[0] steps one block
 
+  bool in_dram() const { return buffer < kFusedBuffer; }
   uint32_t rows() const { return shape[1] * shape[2] * shape[3]; }
   uint32_t bytes_per_row() const { return row_bytes(type, shape[0]); }
   // Whether the values of each row are adjacent in memory.
@@ -74,6 +82,12 @@ struct Payload {
 using Params = Payload<15>;  // what to compute: the same for every engine
 using Tuning = Payload<8>;   // how: the chunk sizes that the host chose for one kernel and target
 
+// Steps are row ops that run inside a command, on a few tokens at a time, so that the values between them stay in VTCM. A
+// command has up to four chains of them: a prologue that makes a matmul's input, and an epilogue for each of its outputs. The
+// op Chain is a prologue alone. The operands of a step are [size, groups, tokens], or [size, groups] to repeat for each token.
+inline constexpr uint32_t kChains = 1 + Matmul::kMaxMatrices;
+inline constexpr uint32_t kMaxChainSteps = 6;
+
 struct Command {
   Op op;
   Kernel kernel;
@@ -81,14 +95,38 @@ struct Command {
   Params params;
   Epilogue epilogue;
   Tuning tuning;
+  uint32_t first_step = 0;
+  std::array<uint8_t, kChains> chain_steps{};
+  uint32_t value_bytes = 0;   // see device::Target
+  // How many commands must have finished before its stream may open. If that includes itself, the stream opens at the first block
+  // that it takes.
+  uint32_t stream_after = 0;
+
+  uint32_t step_count() const { return chain_steps[0] + chain_steps[1] + chain_steps[2] + chain_steps[3]; }
 };
 
-static_assert(sizeof(Header) == 16 && sizeof(Tensor) == 40 && sizeof(Command) == 164);
+static_assert(sizeof(Header) == 24 && sizeof(Tensor) == 40 && sizeof(Command) == 184);
 
 // A program that has passed parse().
 struct Program {
   std::span<const Command> commands;
   std::span<const Tensor> tensors;
+  std::span<const Command> steps;
+  uint32_t stream_bytes = 0;
+
+  std::span<const Command> steps_of(const Command& command) const { return steps.subspan(command.first_step, command.step_count()); }
+
+  // Calls visit(tensor, the command or step, slot) for each operand of a command and its steps.
+  template <class Visit>
+  void for_each_tensor(const Command& command, Visit visit) const {
+    const auto visit_slots = [&](const Command& each) {
+      for (uint32_t slot = 0; slot < kSlots; ++slot) {
+        if (each.tensors[slot] != kAbsent) visit(tensors[each.tensors[slot]], each, slot);
+      }
+    };
+    visit_slots(command);
+    for (const Command& step : steps_of(command)) visit_slots(step);
+  }
 };
 
 // One of a program's buffers, in the address space of the engine that runs it.

@@ -13,6 +13,11 @@ ENCODINGS = {
     "activation.hf = mxmem(r{s},r{t}):deep": (0x920000E2, True, True),
     "weight.hf = mxmem(r{s},r{t})": (0x920020EF, True, True),
     "mxmem(r{s},r{t}):after.hf = acc": (0xA6E02004, True, True),
+    "mxclracc": (0xA6E00011, False, False),
+    "activation.ub = mxmem(r{s},r{t}):deep": (0x920000E0, True, True),
+    "weight.b = mxmem(r{s},r{t}):deep": (0x920020E8, True, True),
+    "cvt.ub = acc(r{s})": (0xA6E01710, True, False),
+    "mxmem(r{s},r{t}) = cvt": (0xA6E00018, True, True),
 }
 
 # The registers are those to which platform/hmx.h pins the operands.
@@ -21,6 +26,10 @@ PACKETS = {
     "bias = mxmem2(r0)",
     "activation.hf = mxmem(r0,r1):deep; weight.hf = mxmem(r2,r3)",
     "mxmem(r0,r1):after.hf = acc",
+    "mxclracc",
+    "activation.ub = mxmem(r0,r1):deep; weight.b = mxmem(r2,r3):deep",
+    "cvt.ub = acc(r2)",
+    "mxmem(r0,r1) = cvt",
 }
 
 

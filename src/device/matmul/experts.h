@@ -8,27 +8,25 @@
 
 namespace hexatile::device {
 
-// The tokens of a mixture of experts, grouped by the expert that they chose.
+// The tokens of a mixture of experts, grouped by the expert that they chose. The table takes the end of the workspace.
 class ExpertGroups {
  public:
-  static uint64_t table_bytes(const View& ids, uint32_t experts);
+  static uint64_t table_bytes(const Operands& matmul);
 
-  // Sorts into `table`. A bad id fails the run and is left out.
-  ExpertGroups(Context& context, const View& ids, const View& input, uint32_t experts, std::byte* table);
+  // Refers to the table. Without expert ids there is none.
+  ExpertGroups(const Context& context, const Operands& matmul);
+
+  // Fills the table, keeping each expert's tokens in order. A bad id fails the run and is left out.
+  void sort(Context& context, const Operands& matmul) const;
 
   std::span<const TokenIndex> tokens_of(uint32_t expert) const {
     const uint32_t begin = expert == 0 ? 0 : ends_[expert - 1];
     return {indices_ + begin, ends_[expert] - begin};
   }
 
-  // The first expert from this one on that has tokens, or the count of experts.
-  uint32_t next_used(uint32_t expert) const {
-    while (expert < experts_ && tokens_of(expert).empty()) ++expert;
-    return expert;
-  }
-
  private:
-  uint32_t experts_;
+  static constexpr uint32_t kMaxParts = 8;  // that are counted and placed in parallel
+
   uint32_t* ends_;
   TokenIndex* indices_;
 };

@@ -2,315 +2,303 @@
 
 #include <algorithm>
 
-#include "base/half.h"
 #include "device/hmx_queue.h"
-#include "kernels/hmx/kernels.h"
+#include "device/matmul/schedule.h"
 #include "kernels/rows.h"
 #include "platform/hmx.h"
+#include "platform/matrix_unit.h"
 
 namespace hexatile::device {
 namespace {
 
 using tiles::kPanelRows;
 
-constexpr uint32_t kSumRowBytes = kPanelRows * sizeof(float);
+// What the workers and the HMX thread share. Slices and chunks are numbered in the schedule's order.
+struct Pipeline {
+  Pipeline(Context& given, const Operands& operands)
+      : context(given),
+        matmul(operands),
+        tiling(matmul.tiling().hmx),
+        schedule(context, operands),
+        chains(operands, tiling.columns),
+        layout(schedule.shape(), operands.kernel, chains, tiling, context.target()),
+        kernels(*context.kernels().hmx),
+        products(*(operands.kernel == wire::Kernel::kHmx ? kernels.fp16 : kernels.integer)) {}
 
-// One thread's work on one chunk of tokens.
+  Context& context;
+  const MatmulOperands matmul;
+  const HmxTiling tiling;
+  const Schedule schedule;
+  const MatmulChains chains;
+  const HmxLayout layout;
+  const kernels::HmxKernels& kernels;
+  const kernels::HmxProductKernels& products;
+
+  struct alignas(kVectorBytes) Count : EventCount {};
+  std::array<Count, 2> prepared;             // for each buffer of tokens: once by each thread for each chunk
+  std::array<Count, kMaxHmxSlots> expanded;  // once for each slice in that slot
+  std::array<Count, kMaxHmxSlots> read_out;  // once by each thread for each product in that slot
+  Count multiplied;
+};
+
+// A slice with its number, as a slot and how often that slot was used before.
+struct Position {
+  Slice slice;
+  uint32_t number = 0;
+  uint32_t slot = 0;
+  uint32_t round = 0;
+
+  void advance(const Pipeline& pipeline) {
+    pipeline.schedule.advance(slice);
+    ++number;
+    if (++slot != pipeline.tiling.slots) return;
+    slot = 0;
+    ++round;
+  }
+  std::byte* row_factors(const Pipeline& pipeline) const { return pipeline.context.scratch(pipeline.layout.row_factors[2 * slot + round % 2]); }
+};
+
+// The HMX thread's part.
+void issue_products(Pipeline* const& job) {
+  Pipeline& pipeline = *job;
+  const Context& context = pipeline.context;
+  const HmxLayout& layout = pipeline.layout;
+  const uint32_t spare = pipeline.tiling.token_buffers - 1;
+  uint32_t chunk = UINT32_MAX;
+  for (Position at{pipeline.schedule.first_slice(0)}; at.slice; at.advance(pipeline)) {
+    const bool starts_chunk = at.slice.starts_chunk();
+    if (starts_chunk) ++chunk;
+    const kernels::HmxProduct product{
+        .bias_blocks = context.scratch(layout.bias_blocks),
+        .activations = context.scratch(layout.activations[chunk & spare] + at.slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
+        .activation_stride = layout.activation_stride,
+        .token_tiles = ceil_div(at.slice.chunk.tokens.size(), kTileTokens),
+        .weights = context.scratch(layout.weights[at.slot]),
+        .input_tiles = ceil_div(pipeline.schedule.inputs(at.slice), tiles::kTileInputs),
+        .out = context.scratch(layout.products[at.slot])};
+    // The last product has had the time of that arithmetic to finish.
+    platform::finish_stores();
+    pipeline.multiplied.advance_to(at.number);
+    if (starts_chunk) pipeline.prepared[chunk & spare].await(((chunk >> spare) + 1) * context.threads());
+    pipeline.expanded[at.slot].await(at.round + 1);
+    pipeline.read_out[at.slot].await(at.round * context.threads());
+    pipeline.products.multiply(product);
+  }
+  platform::finish_stores();
+  pipeline.multiplied.advance();
+}
+
 class HmxWorker {
  public:
-  HmxWorker(Context& context, Worker& worker, const Projection& projection, const HmxTiling& tiling,
-            const HmxLayout& layout, Interval tokens)
-      : context_(context),
+  HmxWorker(Pipeline& pipeline, Worker& worker)
+      : pipeline_(pipeline),
+        context_(pipeline.context),
+        schedule_(pipeline.schedule),
+        layout_(pipeline.layout),
         worker_(worker),
-        projection_(projection),
-        tiling_(tiling),
-        layout_(layout),
-        tokens_(tokens),
-        memory_(context.scratch(layout.first_thread + worker.index * layout.thread_bytes)),
-        activation_stride_(ceil_div(projection.inputs, tiles::kTileInputs) * hmx::kTileBytes) {}
+        memory_(context_.scratch(layout_.threads[worker.index])),
+        prologue_(context_, worker, pipeline.chains.prologue, memory_ + layout_.prologue_frames, layout_.prologue_tokens),
+        epilogue_(context_, worker, memory_ + layout_.epilogue_frame, layout_.thread_tokens),
+        ahead_{schedule_.first_slice(worker.stream.running_turn)},
+        unprepared_(ahead_.slice.chunk) {}
 
-  // Converts this thread's share of the tokens to activation tiles, and fetches its first slice of weights.
-  void prepare() {
-    fetch(first_slice());
-    const Interval pairs = share_of(ceil_div(tokens_.size(), 2), worker_.index, tiling_.threads);
-    DmaQueue::Ticket arrival = pairs.size() != 0 ? stage(pairs.begin) : 0;
-    for (uint32_t pair = pairs.begin; pair < pairs.end; ++pair) {
-      const DmaQueue::Ticket ticket = arrival;
-      if (pair + 1 < pairs.end) arrival = stage(pair + 1);
-      worker_.dma.wait(ticket);
-      const uint32_t token = 2 * pair;
-      context_.kernels().hmx->prepare(
-          {.values = {staged(token), staged(std::min(token + 1, tokens_.size() - 1))},
-           .inputs = projection_.inputs,
-           .tiles = context_.scratch(layout_.activations + token / kTileTokens * activation_stride_ +
-                                     pair % (kTileTokens / 2) * kVectorBytes),
-           .factors = context_.scratch(layout_.token_factors + token * kVectorBytes)});
-      context_.report_progress();
+  void run() {
+    const uint32_t spare = pipeline_.tiling.token_buffers - 1;
+    start_prologue();
+    Position at = ahead_;
+    for (uint32_t chunk = 0; at.slice; ++chunk) {
+      expand_before(at.number + pipeline_.tiling.slots);
+      while (prepared_chunks_ <= chunk + spare && unprepared_) prepare(prepared_chunks_++ & spare);
+      // Two chunks may add to the same rows, so the earlier must be finished by all threads.
+      if (pipeline_.matmul.expert_weights() && at.number != 0) {
+        const uint32_t last = (at.slot != 0 ? at.slot : pipeline_.tiling.slots) - 1;
+        pipeline_.read_out[last].await((at.round + (at.slot != 0 ? 1 : 0)) * context_.threads());
+      }
+      tokens_ = own_tokens(at.slice.chunk);
+      token_factors_ = memory_ + layout_.token_factors[chunk & spare];
+      do {
+        expand_before(at.number + pipeline_.tiling.slots);
+        collect(at);
+        at.advance(pipeline_);
+      } while (!at.slice.starts_chunk());
     }
-    worker_.dma.drain();
-  }
-
-  // While HMX multiplies a slice, DMA fetches the next one and this thread reads out the previous one.
-  void multiply() {
-    Slice previous{};
-    HmxQueue::Ticket multiplied = 0;
-    DmaQueue::Ticket arrival = 0;
-    for (Slice slice = first_slice(); slice; previous = slice, slice = next_slice(slice)) {
-      if (previous) worker_.dma.wait(arrival);
-      arrival = fetch(next_slice(slice));
-      if (previous && tiling_.weight_buffers == 1) context_.hmx().wait(multiplied);
-      expand(slice);
-      const HmxQueue::Ticket ticket = start_product(slice);
-      if (starts_from_residual(slice)) fetch_residual(slice, slice.sums);
-      if (previous) read_out(previous, multiplied);
-      multiplied = ticket;
-      context_.report_progress();
-    }
-    if (previous) read_out(previous, multiplied);
-    worker_.dma.drain();
+    epilogue_.wait();
+    worker_.stream.running_turn = at.slice.thread;
   }
 
  private:
-  // Some inputs of one panel.
-  struct Slice {
-    uint32_t matrix = 0;
-    uint32_t first_row = 0;
-    uint32_t rows = 0;  // 0 past the last slice
-    uint32_t first_input = 0;
-    uint32_t inputs = 0;
-    uint32_t buffer = 0;  // which half of each double buffer it uses
-    uint32_t sums = 0;    // the same for the sums, which alternate by panel and not by slice
+  // Whole pairs, counted from the start of the chunk.
+  Interval own_tokens(const TokenChunk& chunk) const {
+    const uint32_t count = chunk.tokens.size();
+    const Interval pairs = share_of(ceil_div(count, 2), worker_.index, context_.threads());
+    return {std::min(2 * pairs.begin, count), std::min(2 * pairs.end, count)};
+  }
+  const TokenIndex* indices(const TokenChunk& chunk) const { return schedule_.series().indices(chunk.member); }
+  float* sums(uint32_t panel) const { return reinterpret_cast<float*>(memory_ + layout_.sums[panel]); }
 
-    explicit operator bool() const { return rows != 0; }
-  };
+  void start_prologue() {
+    if (!unprepared_) return;
+    const Interval mine = own_tokens(unprepared_);
+    prologue_.start({unprepared_.tokens.begin + mine.begin, unprepared_.tokens.begin + mine.end}, indices(unprepared_));
+  }
 
-  // The start of the panel that lies `panels` beyond this slice's.
-  Slice skip_panels(Slice slice, uint32_t panels) const {
-    const uint32_t outputs = projection_.glu ? 1 : projection_.count;
-    uint32_t panel = slice.first_row / kPanelRows + panels;
-    slice.rows = 0;
-    slice.first_input = 0;
-    slice.inputs = std::min(tiling_.inputs, projection_.inputs);
-    for (; slice.matrix < outputs; ++slice.matrix) {
-      const uint32_t rows = projection_.matrices[slice.matrix].rows;
-      if (panel < ceil_div(rows, kPanelRows)) {
-        slice.first_row = panel * kPanelRows;
-        slice.rows = std::min(kPanelRows, rows - slice.first_row);
-        break;
+  void prepare(uint32_t buffer) {
+    const uint32_t value = pipeline_.chains.input;
+    kernels::TokenPair pair{.type = pipeline_.matmul.input().type, .inputs = schedule_.shape().inputs, .factors = memory_ + layout_.token_factors[buffer]};
+    prologue_.finish([&](const ChainFrame& frame) {
+      const Tile& tile = frame.tile();
+      const ChainFrame::Rows rows = frame.rows(value);
+      const bool is_indexed = tile.indices != nullptr && !frame.is_staged(value);
+      const auto row = [&](uint32_t i) { return rows.data + (is_indexed ? tile.indices[i].input : i * rows.stride); };
+      for (uint32_t i = 0; i < tile.tokens.size(); i += 2, pair.factors += 2 * kVectorBytes) {
+        const uint32_t token = tile.tokens.begin + i - unprepared_.tokens.begin;
+        pair.rows = {row(i), row(std::min(i + 1, tile.tokens.size() - 1))};
+        pair.tiles = context_.scratch(layout_.activations[buffer] + token / kTileTokens * layout_.activation_stride + token % kTileTokens / 2 * kVectorBytes);
+        pipeline_.products.prepare(pair);
       }
-      panel -= ceil_div(rows, kPanelRows);
-    }
-    return slice;
-  }
-
-  Slice first_slice() const { return skip_panels({}, worker_.index); }
-
-  // Under a GLU, each panel of the gate is followed by the same panel of the other matrix.
-  Slice next_slice(Slice slice) const {
-    slice.buffer ^= 1;
-    if (!ends_panel(slice)) {
-      slice.first_input += slice.inputs;
-      slice.inputs = std::min(tiling_.inputs, projection_.inputs - slice.first_input);
-      return slice;
-    }
-    slice.sums ^= 1;
-    if (!projection_.glu) return skip_panels(slice, tiling_.threads);
-    const bool gate = slice.matrix == 0;
-    slice.matrix = 0;
-    slice = skip_panels(slice, gate ? 0 : tiling_.threads);
-    if (gate) slice.matrix = 1;
-    return slice;
-  }
-
-  bool ends_panel(const Slice& slice) const { return slice.first_input + slice.inputs == projection_.inputs; }
-  bool is_tiled(const Slice& slice) const {
-    return slice.first_row < projection_.matrices[slice.matrix].tiled_rows;
-  }
-  bool starts_from_residual(const Slice& slice) const {
-    return projection_.residual != nullptr && !projection_.glu && slice.matrix == 0 && slice.first_input == 0;
-  }
-  Type type_of(const Slice& slice) const { return projection_.matrices[slice.matrix].type; }
-  const std::byte* panel_of(const Slice& slice) const {
-    const Projection::Data& data = projection_.data[slice.matrix];
-    return data.weights + size_t{slice.first_row} * data.weight_stride;
-  }
-  float* sums(uint32_t index) const { return reinterpret_cast<float*>(memory_ + layout_.sums[index]); }
-  float* staged(uint32_t token) const {
-    return reinterpret_cast<float*>(memory_ + layout_.staging + token % 4 * layout_.staged_row_bytes);
-  }
-
-  DmaQueue::Ticket read(void* to, const void* from, uint32_t bytes) {
-    worker_.counters.dma_read_bytes += bytes;
-    return worker_.dma.push({static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes});
-  }
-
-  DmaQueue::Ticket stage(uint32_t pair) {
-    DmaQueue::Ticket ticket = 0;
-    for (uint32_t token = 2 * pair; token < std::min(2 * pair + 2, tokens_.size()); ++token) {
-      ticket =
-          read(staged(token), projection_.token(tokens_.begin + token), projection_.inputs * sizeof(float));
-    }
-    return ticket;
-  }
-
-  DmaQueue::Ticket fetch(const Slice& slice) {
-    if (!slice || !is_tiled(slice)) return read(nullptr, nullptr, 0);
-    return read(memory_ + layout_.panels[slice.buffer],
-                panel_of(slice) + tiles::panel_bytes(type_of(slice), slice.first_input),
-                static_cast<uint32_t>(tiles::panel_bytes(type_of(slice), slice.inputs)));
-  }
-
-  void expand(const Slice& slice) {
-    const Type type = type_of(slice);
-    std::byte* panel = memory_ + layout_.panels[slice.buffer];
-    if (!is_tiled(slice)) {
-      panel = context_.workspace(worker_.index * layout_.packed_bytes);
-      tiles::pack_panel(type, panel_of(slice) + row_bytes(type, slice.first_input),
-                        projection_.data[slice.matrix].weight_stride, slice.rows, slice.inputs, panel);
-    }
-    context_.kernels().hmx->expand[static_cast<uint8_t>(type)]({panel, slice.inputs,
-                                                                memory_ + layout_.weights[slice.buffer],
-                                                                memory_ + layout_.row_factors[slice.buffer]});
-  }
-
-  HmxQueue::Ticket start_product(const Slice& slice) {
-    const kernels::HmxProduct product{
-        .bias_block = context_.scratch(layout_.bias_block),
-        .activations =
-            context_.scratch(layout_.activations + slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
-        .activation_stride = activation_stride_,
-        .token_tiles = ceil_div(tokens_.size(), kTileTokens),
-        .weights = memory_ + layout_.weights[slice.buffer],
-        .input_tiles = ceil_div(slice.inputs, tiles::kTileInputs),
-        .out = memory_ + layout_.products[slice.buffer]};
-    return context_.hmx().push(context_.kernels().hmx->multiply, product);
-  }
-
-  // Calls move(row of sums, output row, count) for each run of tokens whose output rows are neighbours.
-  template <class Move>
-  void for_each_run(uint32_t buffer, Move move) const {
-    const uint32_t run = projection_.indices == nullptr ? tokens_.size() : 1;
-    for (uint32_t token = 0; token < tokens_.size(); token += run) {
-      move(memory_ + layout_.sums[buffer] + token * kSumRowBytes,
-           size_t{projection_.output_row(tokens_.begin + token)}, run);
-    }
-  }
-
-  void fetch_residual(const Slice& slice, uint32_t buffer) {
-    const uint32_t bytes = slice.rows * sizeof(float);
-    const uint32_t stride = projection_.residual_stride;
-    const std::byte* first = projection_.residual + slice.first_row * sizeof(float);
-    wait_for_sums(buffer);
-    for_each_run(buffer, [&](std::byte* row_sums, size_t row, uint32_t count) {
-      transfers_[buffer] =
-          worker_.dma.push({row_sums, first + row * stride, bytes, count, kSumRowBytes, stride});
     });
-    in_flight_[buffer] = true;
-    worker_.counters.dma_read_bytes += bytes * tokens_.size();
+    platform::finish_stores();
+    pipeline_.prepared[buffer].advance();
+    unprepared_ = schedule_.next(unprepared_);
+    start_prologue();
   }
 
-  void write_out(const Slice& slice, const Projection::Data& data) {
-    const uint32_t bytes = slice.rows * sizeof(float);
-    std::byte* first = data.out + slice.first_row * sizeof(float);
-    for_each_run(slice.sums, [&](std::byte* row_sums, size_t row, uint32_t count) {
-      transfers_[slice.sums] = worker_.dma.push(
-          {first + row * data.out_stride, row_sums, bytes, count, data.out_stride, kSumRowBytes});
-    });
-    in_flight_[slice.sums] = true;
-    worker_.counters.dma_written_bytes += bytes * tokens_.size();
-  }
-
-  // Waits until DMA has finished with a buffer of sums.
-  void wait_for_sums(uint32_t buffer) {
-    if (in_flight_[buffer]) worker_.dma.wait(transfers_[buffer]);
-    in_flight_[buffer] = false;
-  }
-
-  void read_out(const Slice& slice, HmxQueue::Ticket multiplied) {
-    const Projection::Data& data = projection_.data[slice.matrix];
-    wait_for_sums(slice.sums);
-    context_.hmx().wait(multiplied);
-    context_.kernels().hmx->read_out(
-        {.tiles = memory_ + layout_.products[slice.buffer],
-         .tokens = tokens_.size(),
-         .token_factors = context_.scratch(layout_.token_factors),
-         .row_factors = memory_ + layout_.row_factors[slice.buffer],
-         .bias = data.bias != nullptr && ends_panel(slice) ? data.bias + slice.first_row : nullptr,
-         .rows = slice.rows,
-         .accumulate = slice.first_input != 0 || starts_from_residual(slice),
-         .sums = sums(slice.sums)});
-    if (!ends_panel(slice)) return;
-    if (!projection_.glu) return write_out(slice, data);
-    if (slice.matrix == 1) finish_glu(slice);
-  }
-
-  // The gate's sums are in buffer 0, and the result replaces the up matrix's in buffer 1.
-  void finish_glu(const Slice& slice) {
-    const kernels::RowKernels& rows = *context_.kernels().rows;
-    const uint32_t count = tokens_.size() * kPanelRows;
-    if (!context_.kernels().hmx->glu(projection_.activation, sums(0), sums(1), tokens_.size())) {
-      rows.glu(projection_.activation, sums(0), sums(1), count, sums(1));
+  // The slots of these slices are free, because this thread has seen the products of their last users.
+  void expand_before(uint32_t number) {
+    for (; ahead_.slice && ahead_.number < number; ahead_.advance(pipeline_)) {
+      const Slice& slice = ahead_.slice;
+      if (slice.thread != worker_.index) continue;
+      schedule_.with_weights(slice, worker_.stream, context_.workspace(worker_.index * layout_.packed_bytes), [&](std::byte* panel) {
+        pipeline_.products.expand[static_cast<uint8_t>(schedule_.type(slice))](
+            {panel, schedule_.inputs(slice), context_.scratch(layout_.weights[ahead_.slot]), ahead_.row_factors(pipeline_)});
+        platform::finish_stores();
+        pipeline_.expanded[ahead_.slot].advance();
+      });
+      context_.report_progress();
     }
-    if (projection_.residual != nullptr) {
-      fetch_residual(slice, 0);
-      wait_for_sums(0);
-      rows.add(sums(1), sums(0), count, sums(1));
-    }
-    write_out(slice, projection_.data[0]);
   }
 
+  void collect(const Position& at) {
+    pipeline_.multiplied.await(at.number + 1);
+    const Slice& slice = at.slice;
+    const uint32_t columns = pipeline_.tiling.columns;
+    const bool has_glu = schedule_.shape().glu;
+    const uint32_t panel = (slice.first_row & (columns - 1)) / kPanelRows;
+    float* gates = sums(columns / kPanelRows);
+    float* own = has_glu && slice.matrix == 0 ? gates : sums(panel);
+    if (tokens_.size() != 0) {
+      if (panel == 0 && slice.first_input == 0 && own != gates) start_columns(slice);
+      read_out(at, own);
+    }
+    const bool is_summed = tokens_.size() != 0 && schedule_.ends_panel(slice) && own != gates;
+    const bool is_weighted = bool{pipeline_.matmul.expert_weights()};
+    if (!is_weighted) pipeline_.read_out[at.slot].advance();
+    if (is_summed && has_glu) apply_glu(gates, own);
+    if (is_summed && slice.first_row + schedule_.rows(slice) == epilogue_.tile().columns.end) finish_columns(has_glu ? 0 : slice.matrix);
+    if (!is_weighted) return;
+    platform::finish_stores();
+    pipeline_.read_out[at.slot].advance();
+  }
+
+  void read_out(const Position& at, float* own) {
+    const Slice& slice = at.slice;
+    const View& bias = pipeline_.matmul.bias(slice.matrix);
+    const Interval pairs{tokens_.begin / 2, ceil_div(tokens_.end, 2)};
+    if (bias && slice.first_input == 0) {
+      const float* row = bias.row<float>(pipeline_.matmul.expert_ids() ? slice.chunk.member : 0);
+      pipeline_.kernels.fill(row + slice.first_row, schedule_.rows(slice), 2 * pairs.size(), own);
+    }
+    pipeline_.products.read_out({.tiles = context_.scratch(layout_.products[at.slot]),
+                                 .pairs = pairs,
+                                 .token_factors = token_factors_,
+                                 .row_factors = at.row_factors(pipeline_),
+                                 .accumulate = bias || slice.first_input != 0,
+                                 .sums = own});
+  }
+
+  void apply_glu(const float* gates, float* ups) const {
+    const wire::Glu glu = pipeline_.matmul.glu();
+    if (!pipeline_.kernels.glu(glu, gates, ups, round_up(tokens_.size(), 2)))
+      context_.kernels().rows->glu(glu, gates, ups, tokens_.size() * kPanelRows, ups);
+  }
+
+  // Starts loading what the epilogue of these columns needs.
+  void start_columns(const Slice& slice) {
+    const uint32_t first = slice.chunk.tokens.begin + tokens_.begin;
+    const TokenIndex* all = indices(slice.chunk);
+    const uint32_t end = std::min(slice.first_row + pipeline_.tiling.columns, schedule_.shape().matrices[slice.matrix].rows);
+    epilogue_.load(pipeline_.chains.epilogues[schedule_.shape().glu ? 0 : slice.matrix],
+                   {{first, first + tokens_.size()}, {slice.first_row, end}, all != nullptr ? all + first : nullptr});
+  }
+
+  void finish_columns(uint32_t matrix) {
+    const Tile& tile = epilogue_.tile();
+    const View& out = pipeline_.matmul.out(matrix);
+    kernels::Results results{.sums = sums(0), .panel_stride = layout_.sums.stride / uint32_t{sizeof(float)}, .tokens = tile.tokens.size(),
+                             .columns = tile.columns.size(), .type = out.type, .indices = tile.indices};
+    if (pipeline_.matmul.expert_weights()) {
+      results.out = out.data + tile.columns.begin * sizeof(float);
+      results.out_stride = out.stride[1];
+      results.is_weighted = true;
+      return pipeline_.kernels.store(results);
+    }
+    const MatmulChains& chains = pipeline_.chains;
+    const ChainFrame::Rows rows = epilogue_.rows(chains.outs[matrix]);
+    results.out = rows.data;
+    results.out_stride = rows.stride;
+    if (epilogue_.is_staged(chains.outs[matrix])) results.indices = nullptr;
+    if (matrix == 0 && chains.residual != Chain::kNone) {
+      const ChainFrame::Rows residual = epilogue_.rows(chains.residual);
+      results.addend = residual.data;
+      results.addend_stride = residual.stride;
+    }
+    epilogue_.wait();
+    pipeline_.kernels.store(results);
+    epilogue_.run_steps();
+    epilogue_.store();
+  }
+
+  Pipeline& pipeline_;
   Context& context_;
-  Worker& worker_;
-  const Projection& projection_;
-  const HmxTiling& tiling_;
+  const Schedule& schedule_;
   const HmxLayout& layout_;
-  Interval tokens_;
+  Worker& worker_;
   std::byte* memory_;
-  uint32_t activation_stride_;
-  std::array<DmaQueue::Ticket, 2> transfers_{};
-  std::array<bool, 2> in_flight_{};
+  ChainPipeline prologue_;
+  ChainFrame epilogue_;
+  Position ahead_;  // the next to expand
+  TokenChunk unprepared_;
+  uint32_t prepared_chunks_ = 0;
+  Interval tokens_;  // this thread's, of the chunk that it reads out
+  const std::byte* token_factors_ = nullptr;
 };
 
-// Every operand but the bias and untiled weights bypasses the cache.
-void prepare_cache(CacheTracker& cache, const Projection& projection) {
-  const uint32_t run = projection.indices == nullptr ? projection.tokens : 1;
-  const auto extent = [&](uint32_t stride, uint32_t floats) {
-    return size_t{run - 1} * stride + floats * sizeof(float);
-  };
-  for (uint32_t token = 0; token < projection.tokens; token += run) {
-    const size_t row = projection.output_row(token);
-    cache.before_dma_read(projection.token(token), extent(projection.input_stride, projection.inputs));
-    if (projection.residual != nullptr) {
-      cache.before_dma_read(projection.residual + row * projection.residual_stride,
-                            extent(projection.residual_stride, projection.matrices[0].rows));
-    }
-    for (uint32_t i = 0; i < (projection.glu ? 1 : projection.count); ++i) {
-      const Projection::Data& data = projection.data[i];
-      cache.before_dma_write(data.out + row * data.out_stride,
-                             extent(data.out_stride, projection.matrices[i].rows));
-    }
-  }
+void run_pipeline(Context& context, const Operands& operands) {
+  Pipeline pipeline(context, operands);
+  pipeline.chains.prologue.prepare_cache(context.cache());
+  for (const Chain& epilogue : pipeline.chains.epilogues) epilogue.prepare_cache(context.cache());
+  pipeline.products.write_bias_blocks(context.scratch(pipeline.layout.bias_blocks));
+  const HmxQueue::Ticket ticket = context.hmx().push(issue_products, &pipeline);
+  context.parallel([&](Worker& worker) { HmxWorker(pipeline, worker).run(); });
+  context.hmx().wait(ticket);
 }
 
 }  // namespace
 
-void project_on_hmx(Context& context, const Projection& projection, const HmxTiling& tiling) {
-  const HmxLayout layout(projection, tiling, context.target());
-  prepare_cache(context.cache(), projection);
-
-  constexpr uint32_t kSumScale = float_to_half(1.0F / (1 << -kernels::kSumScaleExponent));
-  auto* bias_block = context.scratch<uint32_t>(layout.bias_block);
-  for (uint32_t word = 0; word < hmx::kBiasBytes / 4; ++word)
-    bias_block[word] = word < tiles::kTileRows ? kSumScale : 0;
-
-  for (uint32_t first = 0; first < projection.tokens; first += tiling.tokens) {
-    const Interval tokens{first, std::min(first + tiling.tokens, projection.tokens)};
-    for (const auto phase : {&HmxWorker::prepare, &HmxWorker::multiply}) {
-      context.parallel([&](Worker& worker) {
-        if (worker.index < tiling.threads)
-          (HmxWorker(context, worker, projection, tiling, layout, tokens).*phase)();
-      });
+void multiply_on_hmx(Context& context, const Operands& operands) {
+  const ProjectionSeries series(context, operands);
+  if (!series.matmul().is_batched()) return run_pipeline(context, operands);
+  for (uint32_t member = 0; member < series.size(); ++member) {
+    const std::array<uint32_t, 4> place = series.place_of(member);
+    Operands batch = operands;
+    for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
+      View& view = batch.views[slot];
+      if (!view || (slot >= wire::Matmul::kBias && slot < wire::Matmul::kInput)) continue;
+      const uint32_t first = slot >= wire::Matmul::kWeights && slot < wire::Matmul::kBias ? 0 : 2;
+      view.data = view.row(0, place[first], place[first + 1]);
+      view.shape[2] = view.shape[3] = 1;
     }
+    run_pipeline(context, batch);
   }
 }
 

@@ -3,51 +3,70 @@
 #include <array>
 #include <cstdint>
 
+#include "device/chain.h"
 #include "device/layout.h"
-#include "device/matmul/projection.h"
+#include "device/matmul/operands.h"
 
-// A projection on HMX, with FP16 activations and weights that HVX expands to FP16.
+// A matmul on HMX, with FP16 or integer tiles.
 //
-// All threads convert a chunk of tokens to activation tiles. Each thread then multiplies every n-th panel of
-// weights by that chunk, one slice of inputs at a time.
+// All threads convert a chunk of tokens to activation tiles, after the prologue. They then each expand every n-th of the slices of weights
+// into a ring of slots, a few slices ahead of HMX. Every thread reads its own share of the tokens out of each product, and takes
+// them through the epilogue when enough columns are done.
 namespace hexatile::device {
 
 inline constexpr uint32_t kTileTokens = 32;
+inline constexpr uint32_t kMaxHmxSlots = 12;
 
-struct HmxTiling {
-  uint32_t tokens;  // in a chunk; a multiple of kTileTokens
-  uint32_t inputs;  // in a slice; a multiple of tiles::kSliceInputs
-  uint32_t threads;
-  // Each thread's buffers for expanded weights, 1 or 2. With 1, a thread waits while HMX reads its slice, and
-  // the other threads keep HMX busy while it expands the next.
-  uint32_t weight_buffers;
+inline const kernels::HmxArithmetic& arithmetic_of(wire::Kernel kernel) {
+  return kernel == wire::Kernel::kIntegerHmx ? kernels::kIntegerArithmetic : kernels::kFp16Arithmetic;
+}
+
+// The prologue and epilogues of one batch, or of all experts. Even without steps, they move the tokens and the results.
+struct MatmulChains {
+  MatmulChains(const Operands& operands, uint32_t columns);
+  bool is_valid() const;
+
+  Chain prologue;
+  std::array<Chain, wire::Matmul::kMaxMatrices> epilogues;
+  // Numbers of values in those.
+  uint32_t input;
+  uint32_t residual = Chain::kNone;
+  std::array<uint32_t, wire::Matmul::kMaxMatrices> outs{};
 };
 
-// Offsets in VTCM.
+// Offsets and sizes in VTCM.
 struct HmxLayout {
-  HmxLayout(const ProjectionShape& shape, const HmxTiling& tiling, const Target& target);
+  HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const MatmulChains& chains, const HmxTiling& tiling, const Target& target);
 
-  uint32_t bias_block;
-  uint32_t token_factors;
-  uint32_t activations;
-  uint32_t first_thread;
-  uint32_t thread_bytes;
-  uint32_t packed_bytes = 0;  // each thread's part of the workspace, for weights that are not tiled
+  struct Array {
+    uint32_t offset = 0;
+    uint32_t stride = 0;
 
-  // Double buffers, from the start of a thread's part.
-  std::array<uint32_t, 2> panels;
-  std::array<uint32_t, 2> row_factors;
-  std::array<uint32_t, 2> weights;
-  std::array<uint32_t, 2> products;
-  std::array<uint32_t, 2> sums;
-  // Four F32 tokens waiting to be converted. They share memory with `weights` and the buffers after it.
-  uint32_t staging;
-  uint32_t staged_row_bytes;
+    uint32_t operator[](uint32_t index) const { return offset + index * stride; }
+  };
+
+  uint32_t activation_stride = 0;  // between one 32 tokens and the next
+  uint32_t thread_tokens = 0;      // the largest share of a chunk
+  uint32_t prologue_tokens = 0;    // in a tile of the prologue
+  uint32_t packed_bytes = 0;       // each thread's part of the workspace, for weights that are not tiled
+
+  uint32_t bias_blocks = 0;
+  Array activations;
+  Array weights;
+  Array products;
+  Array row_factors;  // twice as many as slots, since they are needed until their products are read
+  Array threads;
+
+  // From the start of a thread's part.
+  Array token_factors;
+  Array sums;  // for each panel of the columns, and then for a gate
+  uint32_t prologue_frames = 0;
+  uint32_t epilogue_frame = 0;
 
   Footprint footprint = kNeverFits;  // stays so unless the tiling is safe to run
 };
 
-// Call it on thread 0, outside parallel sections. It reports its own reads and writes to the cache tracker.
-void project_on_hmx(Context& context, const Projection& projection, const HmxTiling& tiling);
+Footprint hmx_footprint(const Operands& operands, const Target& target);
+void multiply_on_hmx(Context& context, const Operands& operands);
 
 }  // namespace hexatile::device

@@ -1,61 +1,109 @@
 #include <algorithm>
+#include <bit>
 
 #include "device/matmul/hmx.h"
-#include "kernels/hmx/kernels.h"
 #include "platform/hmx.h"
 
 namespace hexatile::device {
 namespace {
 
-bool is_safe(const ProjectionShape& shape, const HmxTiling& tiling, const Target& target) {
-  return target.hmx != 0 && shape.inputs != 0 && shape.inputs <= target.scratch_bytes &&  //
-         tiling.tokens != 0 && tiling.tokens % kTileTokens == 0 && tiling.tokens <= target.scratch_bytes &&
-         tiling.inputs != 0 && tiling.inputs % tiles::kSliceInputs == 0 &&
-         tiling.inputs <= kernels::kMaxProductInputs && tiling.threads != 0 &&
-         tiling.threads <= target.threads && (tiling.weight_buffers == 1 || tiling.weight_buffers == 2) &&
+constexpr uint32_t kMaxColumns = 4096;
+
+bool is_safe(const ProjectionShape& shape, wire::Kernel kernel, const HmxTiling& tiling, const Target& target) {
+  const auto has_expansion = [&](const ProjectionShape::Matrix& matrix) { return kernel == wire::Kernel::kHmx || is_quantised(matrix.type); };
+  return std::ranges::all_of(std::span(shape.matrices).first(shape.count), has_expansion) && shape.inputs <= target.scratch_bytes &&
+         tiling.tokens != 0 && tiling.tokens % kTileTokens == 0 && tiling.tokens <= target.scratch_bytes &&  //
+         tiling.inputs != 0 && tiling.inputs % tiles::kSliceInputs == 0 && tiling.inputs <= arithmetic_of(kernel).max_inputs &&
+         tiling.slots != 0 && tiling.slots <= kMaxHmxSlots && (tiling.token_buffers == 1 || tiling.token_buffers == 2) &&
+         std::has_single_bit(tiling.columns) && tiling.columns >= tiles::kPanelRows && tiling.columns <= kMaxColumns &&
          (!shape.in_place || tiling.tokens >= shape.tokens);
+}
+
+// The rows of all experts are one list. Their inputs are found by offsets from the first.
+View out_rows(const MatmulOperands& matmul, uint32_t matrix) {
+  View view = matmul.out(matrix);
+  if (matmul.expert_ids()) view.shape[1] = view.rows();
+  return by_tokens(view);
+}
+
+View input_rows(const MatmulOperands& matmul) {
+  View view = by_tokens(matmul.input());
+  if (matmul.expert_ids()) view.shape[2] = 1;
+  return view;
+}
+
+Chain epilogue_for(const Operands& operands, uint32_t matrix, uint32_t columns) {
+  const View out = out_rows(MatmulOperands(operands), matrix);
+  return Chain(out.shape[2], out.shape[0], columns);
 }
 
 }  // namespace
 
-HmxLayout::HmxLayout(const ProjectionShape& shape, const HmxTiling& tiling, const Target& target) {
-  if (!is_safe(shape, tiling, target)) return;
+MatmulChains::MatmulChains(const Operands& operands, uint32_t columns)
+    : prologue(input_rows(MatmulOperands(operands)).shape[2]),
+      epilogues{epilogue_for(operands, 0, columns), epilogue_for(operands, 1, columns), epilogue_for(operands, 2, columns)} {
+  const MatmulOperands matmul(operands);
+  prologue.add_steps(operands.chain(0));
+  input = prologue.add_input(input_rows(matmul));
+  if (matmul.residual()) residual = epilogues[0].add_input(by_tokens(matmul.residual()));
+  // A weighted sum is added to its output in place.
+  for (uint32_t i = 0; i < matmul.outputs() && !matmul.expert_weights(); ++i) {
+    outs[i] = epilogues[i].add_output(out_rows(matmul, i));
+    epilogues[i].add_steps(operands.chain(1 + i));
+  }
+}
+
+bool MatmulChains::is_valid() const { return prologue.is_valid() && std::ranges::all_of(epilogues, &Chain::is_valid); }
+
+HmxLayout::HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const MatmulChains& chains, const HmxTiling& tiling, const Target& target) {
+  if (!is_safe(shape, kernel, tiling, target) || !chains.is_valid()) return;
+  const kernels::HmxArithmetic& arithmetic = arithmetic_of(kernel);
   const uint64_t tokens = tiling.tokens;
   const uint32_t padded_inputs = round_up(shape.inputs, tiles::kTileInputs);
   const uint32_t slice_inputs = std::min(tiling.inputs, padded_inputs);
-  uint32_t panel_bytes = 0;
+  activation_stride = padded_inputs / tiles::kTileInputs * hmx::kTileBytes;
+  thread_tokens = 2 * ceil_div(tiling.tokens / 2, target.threads);
+  prologue_tokens = std::min(tile_tokens_for(chains.prologue, 2, target), thread_tokens);
+
+  uint32_t slice_bytes = 0;
+  uint64_t frame_bytes = 0;
   for (uint32_t i = 0; i < shape.count; ++i) {
     const ProjectionShape::Matrix& matrix = shape.matrices[i];
     const uint32_t bytes = round_up<uint32_t>(tiles::panel_bytes(matrix.type, slice_inputs), kVectorBytes);
-    panel_bytes = std::max(panel_bytes, bytes);
+    if (matrix.tiled_rows != 0) slice_bytes = std::max(slice_bytes, bytes);
     if (matrix.tiled_rows < matrix.rows) packed_bytes = std::max(packed_bytes, bytes);
+    frame_bytes = std::max(frame_bytes, chains.epilogues[i].frame_bytes(thread_tokens));
   }
+  const auto take = [](Allocator& from, uint32_t count, uint64_t bytes) { return Array{from.take(count * bytes), static_cast<uint32_t>(bytes)}; };
 
   Allocator own;
-  const auto take_two = [&](uint64_t bytes, uint32_t alignment = kVectorBytes) {
-    return std::array{own.take(bytes, alignment), own.take(bytes, alignment)};
-  };
-  panels = take_two(panel_bytes);
-  row_factors = take_two(tiles::kPanelRows * sizeof(float));
-  staging = own.take(0, hmx::kTileBytes);
-  staged_row_bytes = padded_inputs * sizeof(float);
-  const uint32_t expanded_bytes = tiles::kPanelRows * slice_inputs * sizeof(uint16_t);
-  weights[0] = own.take(expanded_bytes);
-  weights[1] = tiling.weight_buffers == 2 ? own.take(expanded_bytes) : weights[0];
-  products = take_two(tokens * tiles::kPanelRows * sizeof(uint16_t), hmx::kTileBytes);
-  sums = take_two(tokens * tiles::kPanelRows * sizeof(float));
-  const uint64_t total =
-      round_up(std::max(own.used(), staging + uint64_t{4} * staged_row_bytes), hmx::kTileBytes);
+  token_factors = take(own, tiling.token_buffers, uint64_t{thread_tokens} * kVectorBytes);
+  sums = take(own, tiling.columns / tiles::kPanelRows + (shape.glu ? 1 : 0), uint64_t{thread_tokens} * tiles::kPanelRows * sizeof(float));
+  prologue_frames = own.take(ChainPipeline::bytes(chains.prologue, prologue_tokens));
+  epilogue_frame = own.take(frame_bytes);
 
+  // Whole tiles come first, and so are aligned.
   Allocator scratch;
-  activations = scratch.take(tokens * padded_inputs * sizeof(uint16_t));
-  first_thread = scratch.take(tiling.threads * total, hmx::kTileBytes);
-  thread_bytes = static_cast<uint32_t>(total);
-  bias_block = scratch.take(hmx::kBiasBytes, hmx::kBiasBytes);
-  token_factors = scratch.take(tokens * kVectorBytes);
+  activations = take(scratch, tiling.token_buffers, tokens / kTileTokens * activation_stride);
+  weights = take(scratch, tiling.slots, tiles::kPanelRows * slice_inputs * arithmetic.weight_bytes);
+  products = take(scratch, tiling.slots, tokens / kTileTokens * 2 * arithmetic.result_tiles * hmx::kTileBytes);
+  bias_blocks = scratch.take(arithmetic.result_tiles * hmx::kBiasBytes);
+  row_factors = take(scratch, 2 * tiling.slots, kernels::kRowFactorBytes);
+  threads = take(scratch, target.threads, round_up(own.used(), kVectorBytes));
+  footprint = {scratch.used(), uint64_t{target.threads} * packed_bytes, slice_bytes};
+}
 
-  const uint64_t workspace_bytes = uint64_t{tiling.threads} * packed_bytes;
-  if (workspace_bytes <= target.workspace_bytes / 2) footprint = {scratch.used(), workspace_bytes};
+Footprint hmx_footprint(const Operands& operands, const Target& target) {
+  const MatmulOperands matmul(operands);
+  const HmxTiling tiling = matmul.tiling().hmx;
+  // Only the outputs of one batch without experts can have epilogues, and the same goes for a prologue.
+  const bool is_plain = !matmul.expert_ids() && !matmul.is_batched();
+  for (uint32_t chain = 0; chain < wire::kChains; ++chain) {
+    const View& end = chain == 0 ? matmul.input() : matmul.out(chain - 1);
+    if (operands.chain_steps[chain] != 0 ? !is_plain || !end : end && end.buffer == wire::kFusedBuffer) return kNeverFits;
+  }
+  if (tiling.columns > kMaxColumns) return kNeverFits;
+  return HmxLayout(matmul.shape(), operands.kernel, MatmulChains(operands, tiling.columns), tiling, target).footprint;
 }
 
 }  // namespace hexatile::device

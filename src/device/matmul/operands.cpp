@@ -11,10 +11,12 @@ using Shape = std::array<uint32_t, 4>;
 // This keeps the size of a token's prepared activations within 32 bits.
 constexpr uint32_t kMaxInputs = 1U << 24;
 
+bool is_activation(const View& view) { return view.is(Type::kF32) || view.is(Type::kBF16); }
+
 }  // namespace
 
 const char* MatmulOperands::check() const {
-  if (!input().is(Type::kF32)) return "activations must be F32 rows";
+  if (!is_activation(input())) return "activations must be F32 rows";
   if (input().shape[0] > kMaxInputs) return "rows are limited to 2^24 values";
   if (!weights()) return "there are no weights";
   if (glu().activation >= wire::Activation::kCount) return "unknown activation";
@@ -30,7 +32,7 @@ const char* MatmulOperands::check() const {
   }
   if (residual() && !are_matching_f32(residual(), out())) return "the residual does not match the output";
   if (overwrites_input() && (expert_ids() || is_batched())) return "an output overlaps the input";
-  return expert_ids() ? check_experts() : nullptr;
+  return expert_ids() ? check_experts() : expert_weights() ? "there are weights for no experts" : nullptr;
 }
 
 const char* MatmulOperands::check_matrix(uint32_t matrix) const {
@@ -48,10 +50,11 @@ const char* MatmulOperands::check_matrix(uint32_t matrix) const {
   if (expert_ids()) {
     result[1] = expert_ids().shape[0];
     biases[1] = w.shape[2];
+    if (expert_weights()) result = {result[0], result[2], 1, 1};
   } else if (result[2] % w.shape[2] != 0 || result[3] % w.shape[3] != 0) {
     return "the weights do not repeat to the activations' batch";
   }
-  if (matrix < outputs() && !(out(matrix).is(Type::kF32) && out(matrix).shape == result)) {
+  if (matrix < outputs() && !(is_activation(out(matrix)) && out(matrix).shape == result)) {
     return "an output does not match its weights";
   }
   if (bias(matrix) && !(bias(matrix).is(Type::kF32) && bias(matrix).shape == biases)) {
@@ -67,6 +70,10 @@ const char* MatmulOperands::check_experts() const {
     return "the expert ids do not match the activations";
   }
   if (residual()) return "experts take no residual";
+  if (expert_weights() && (!expert_weights().is(Type::kF32) || expert_weights().shape != Shape{1, ids.shape[0], ids.shape[1], 1} ||
+                           outputs() != 1 || out().type != Type::kF32)) {
+    return "the experts' weights do not match their ids and one F32 output";
+  }
   for (uint32_t matrix = 0; matrix < outputs(); ++matrix) {
     const View& result = out(matrix);
     if (result.shape[2] != 1 && result.stride[2] != uint64_t{result.stride[1]} * result.shape[1]) {
@@ -80,9 +87,9 @@ bool MatmulOperands::overwrites_input() const {
   return out(0).overlaps(input()) || out(1).overlaps(input()) || out(2).overlaps(input());
 }
 
-uint64_t MatmulOperands::expert_table_bytes() const {
-  return expert_ids() ? round_up(ExpertGroups::table_bytes(expert_ids(), weights().shape[2]), kVectorBytes)
-                      : 0;
+bool MatmulOperands::needs_hmx() const {
+  const auto is_bf16 = [](const View& view) { return view && view.type == Type::kBF16; };
+  return expert_weights() || is_bf16(input()) || is_bf16(out(0)) || is_bf16(out(1)) || is_bf16(out(2));
 }
 
 ProjectionShape MatmulOperands::shape() const {
@@ -116,18 +123,21 @@ Projection MatmulOperands::projection(uint32_t weights2, uint32_t weights3, uint
   return projection;
 }
 
-Projection ProjectionSeries::projection(uint32_t member) const {
-  if (groups_ != nullptr) {
-    Projection projection = matmul_.projection(member, 0, 0, 0);
-    projection.indices = groups_->tokens_of(member).data();
-    projection.tokens = tokens(member);
-    return projection;
-  }
+Shape ProjectionSeries::place_of(uint32_t member) const {
+  if (has_experts_ || member == 0) return {member, 0, 0, 0};
   const Shape& batches = matmul_.input().shape;
   const Shape& matrices = matmul_.weights().shape;
   const uint32_t i2 = member % batches[2];
   const uint32_t i3 = member / batches[2];
-  return matmul_.projection(i2 / (batches[2] / matrices[2]), i3 / (batches[3] / matrices[3]), i2, i3);
+  return {i2 / (batches[2] / matrices[2]), i3 / (batches[3] / matrices[3]), i2, i3};
+}
+
+Projection ProjectionSeries::projection(uint32_t member) const {
+  const auto [weights2, weights3, batch2, batch3] = place_of(member);
+  Projection projection = matmul_.projection(weights2, weights3, batch2, batch3);
+  projection.indices = indices(member);
+  projection.tokens = tokens(member);
+  return projection;
 }
 
 }  // namespace hexatile::device

@@ -31,15 +31,4 @@ void store_sums(const Context& context, const Projection& projection, uint32_t m
   }
 }
 
-void track_stored_sums(Context& context, const Projection& projection) {
-  if (!context.target().is_npu()) return;
-  for (uint32_t matrix = 0; matrix < (projection.glu ? 1 : projection.count); ++matrix) {
-    const Projection::Data& data = projection.data[matrix];
-    for (uint32_t token = 0; token < projection.tokens; ++token) {
-      context.cache().wrote(data.out + projection.output_row(token) * data.out_stride,
-                            projection.matrices[matrix].rows * sizeof(float));
-    }
-  }
-}
-
 }  // namespace hexatile::device

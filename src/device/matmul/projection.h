@@ -5,11 +5,11 @@
 #include <cstdint>
 
 #include "device/context.h"
+#include "kernels/hmx/kernels.h"
 #include "tiles/tiles.h"
 #include "wire/ops.h"
 
-// Up to three weight matrices times one set of tokens. The matmul op splits batches and experts into such
-// projections, and runs each on the vector unit or on HMX.
+// Up to three weight matrices times one set of tokens. A matmul has one for each batch or expert.
 namespace hexatile::device {
 
 // Everything that a projection's tiling depends on.
@@ -29,11 +29,7 @@ struct ProjectionShape {
   bool in_place = false;
 };
 
-// Where one of an expert's tokens is read and written.
-struct TokenIndex {
-  uint32_t input;  // bytes from the start of the input
-  uint32_t output_row;
-};
+using kernels::TokenIndex;
 
 struct Projection : ProjectionShape {
   struct Data {
@@ -63,8 +59,5 @@ struct Projection : ProjectionShape {
 // them through the cache. `up` is the second matrix's sums under a GLU, else null. It may change both.
 void store_sums(const Context& context, const Projection& projection, uint32_t matrix, uint32_t token,
                 uint32_t first_row, uint32_t count, float* sums, float* up);
-
-// Tells the cache tracker that store_sums has written all of a projection's outputs.
-void track_stored_sums(Context& context, const Projection& projection);
 
 }  // namespace hexatile::device

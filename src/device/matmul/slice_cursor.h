@@ -3,22 +3,17 @@
 #include <algorithm>
 #include <array>
 
-#include "device/matmul/vector.h"
-#include "device/pipeline.h"
+#include "device/matmul/schedule.h"
 
 namespace hexatile::device {
 
-// Steps through the slices of a projection's panels in the order of their use. Threads divide the work in
+// For the CPU engine: steps through the slices of a projection's panels in the order of their use. Threads divide the work in
 // units: a unit is one panel, or with a GLU the same panel of both matrices.
 class SliceCursor {
  public:
   SliceCursor(const Projection& projection, const VectorTiling& tiling) : projection_(projection) {
-    const uint32_t steps = ceil_div(projection.inputs, tiles::kSliceInputs);
     for (uint32_t i = 0; i < projection.count; ++i) {
-      const auto step_bytes =
-          static_cast<uint32_t>(tiles::panel_bytes(projection.matrices[i].type, tiles::kSliceInputs));
-      slice_inputs_[i] =
-          ceil_div(steps, ceil_div(steps, tiling.slot_bytes / step_bytes)) * tiles::kSliceInputs;
+      slice_inputs_[i] = slice_inputs_for(projection.matrices[i].type, projection.inputs, tiling.slot_bytes);
       if (i == 0 || !projection.glu) units_ += panels(i);
     }
   }
@@ -62,23 +57,11 @@ class SliceCursor {
   }
   uint32_t first_input() const { return position_.first_input; }
   uint32_t inputs() const { return std::min(slice_inputs_[matrix()], projection_.inputs - first_input()); }
-  bool ends_panel() const { return first_input() + inputs() == projection_.inputs; }
   bool tiled() const { return first_row() < projection_.matrices[matrix()].tiled_rows; }
 
   const std::byte* panel() const {
     const Projection::Data& data = projection_.data[matrix()];
     return data.weights + size_t{first_row()} * data.weight_stride;
-  }
-
-  // Returns the block to fetch for this slice, and advances. Rows that are not tiled are not fetched.
-  Block take_block() {
-    Block block{.rows = 0};
-    if (tiled()) {
-      block = {.data = panel() + tiles::panel_bytes(type(), first_input()),
-               .row_bytes = static_cast<uint32_t>(tiles::panel_bytes(type(), inputs()))};
-    }
-    advance();
-    return block;
   }
 
  private:

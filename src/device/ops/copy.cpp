@@ -111,12 +111,18 @@ void copy_by_dma(Context& context, const View& input, const View& out) {
 void run(Context& context, const Operands& operands) {
   const View& out = operands[OneInput::kOut];
   const View& input = operands[OneInput::kInput];
-  if (context.target().is_npu() && input.type == out.type && out.extent() >= kMinDmaBytes &&
+  if (context.target().is_npu() && !context.is_parallel() && input.type == out.type && out.extent() >= kMinDmaBytes &&
       out.is_contiguous() && input.is_contiguous() && !out.overlaps(input)) {
     return copy_by_dma(context, input, out);
   }
 
   const kernels::RowKernels& kernels = *context.kernels().rows;
+  if (input.shape == out.shape && input.has_dense_rows() && out.has_dense_rows()) {
+    for_each_span(context, {&out, &input}, [&](const RowIndex& at, uint32_t count) {
+      convert_row(kernels, input.type, row_at<std::byte>(input, at), count, out.type, row_at<std::byte>(out, at));
+    });
+    return context.cache().wrote(out.data, out.extent());
+  }
   const bool dense = input.has_dense_rows() && out.has_dense_rows();
   const uint32_t length = run_length(out, input);
   parallel_for(context, value_count(out) / length, length, [&](Interval runs) {
@@ -142,6 +148,6 @@ void run(Context& context, const Operands& operands) {
 
 }  // namespace
 
-const OpRules kCopyOp = {.name = "copy", .check = check, .run = run, .tracks_writes = true};
+const OpRules kCopyOp = {.name = "copy", .check = check, .run = run, .separable = Separable::kByValues, .tracks_writes = true};
 
 }  // namespace hexatile::device

@@ -20,14 +20,14 @@ void run(Context& context, const Operands& operands) {
   const auto glu = operands.params.as<Glu>();
   const View& gate = operands[Glu::kGate];
   const View& up = operands[Glu::kUp];
-  for_each_row(context, gate.shape, {&gate, &up}, [&](const RowIndex& at) {
-    context.kernels().rows->glu(glu, row_at(gate, at), row_at(up, at), gate.shape[0],
-                                row_at(operands[Glu::kOut], at));
+  const View& out = operands[Glu::kOut];
+  for_each_span(context, {&out, &gate, &up}, [&](const RowIndex& at, uint32_t count) {
+    context.kernels().rows->glu(glu, row_at(gate, at), row_at(up, at), count, row_at(out, at));
   });
 }
 
 }  // namespace
 
-const OpRules kGluOp = {.name = "glu", .check = check, .run = run};
+const OpRules kGluOp = {.name = "glu", .check = check, .run = run, .separable = Separable::kByValues};
 
 }  // namespace hexatile::device

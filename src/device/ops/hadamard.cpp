@@ -16,13 +16,14 @@ const char* check(const Operands& operands) {
 
 void run(Context& context, const Operands& operands) {
   const View& input = operands[OneInput::kInput];
-  for_each_row(context, input.shape, {&input}, [&](const RowIndex& at) {
-    context.kernels().rows->hadamard(row_at(input, at), input.shape[0], row_at(operands[OneInput::kOut], at));
+  const View& out = operands[OneInput::kOut];
+  for_each_run(context, input.shape, {&out, &input}, [&](const RowIndex& at, uint32_t rows) {
+    context.kernels().rows->hadamard(batch_of(input, out, at, rows));
   });
 }
 
 }  // namespace
 
-const OpRules kHadamardOp = {.name = "hadamard", .check = check, .run = run};
+const OpRules kHadamardOp = {.name = "hadamard", .check = check, .run = run, .separable = Separable::kByRows};
 
 }  // namespace hexatile::device

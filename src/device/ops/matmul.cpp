@@ -1,127 +1,93 @@
-#include <algorithm>
-
-#include "device/matmul/experts.h"
 #include "device/matmul/hmx.h"
-#include "device/matmul/operands.h"
+#include "device/matmul/schedule.h"
 #include "device/matmul/vector.h"
 #include "device/ops/indices.h"
-#include "kernels/rows.h"
+#include "device/ops/rows.h"
 
 namespace hexatile::device {
 namespace {
+
+using wire::Matmul;
 
 const char* check(const Operands& operands) { return MatmulOperands(operands).check(); }
 
 Footprint footprint(const Operands& operands, const Target& target) {
   const MatmulOperands matmul(operands);
-  const auto tiling = matmul.tiling();
-  const ProjectionShape shape = matmul.shape();
-  const bool on_hmx = tiling.on_hmx(shape.tokens);
-  if (on_hmx != (operands.kernel == wire::Kernel::kHmx)) return kNeverFits;
-  Footprint needs = on_hmx ? HmxLayout(shape, tiling.hmx, target).footprint : Footprint{};
-  // An expert with few tokens runs on the vector unit, even under the HMX kernel.
-  if (!on_hmx || matmul.expert_ids())
-    needs = larger_of(needs, vector_footprint(shape, tiling.vector, target));
-  needs.workspace_bytes = saturating_add(needs.workspace_bytes, matmul.expert_table_bytes());
+  Footprint needs = operands.kernel != wire::Kernel::kVector ? hmx_footprint(operands, target)
+                    : matmul.needs_hmx()                     ? kNeverFits
+                                                             : vector_footprint(matmul.shape(), matmul.tiling().vector, target);
+  needs.workspace_bytes = saturating_add(needs.workspace_bytes, ExpertGroups::table_bytes(operands));
   return needs;
 }
 
-// Returns whether it ran on HMX.
-bool project(Context& context, const Projection& projection, const MatmulTiling& tiling,
-             const Projection* next = nullptr) {
-  const bool on_hmx = tiling.on_hmx(projection.tokens);
-  if (on_hmx) {
-    project_on_hmx(context, projection, tiling.hmx);
-  } else {
-    project_on_vectors(context, projection, tiling.vector, next);
-  }
-  return on_hmx;
-}
-
-bool run_batches(Context& context, const MatmulOperands& matmul, const MatmulTiling& tiling) {
-  const ProjectionSeries batches(matmul);
-  if (project_series(context, matmul.shape(), batches, tiling.vector, context.target().workspace_bytes))
-    return false;
-  for (uint32_t batch = 0; batch < batches.size(); ++batch)
-    project(context, batches.projection(batch), tiling);
-  return tiling.on_hmx(batches.tokens(0));
-}
-
-// Each chosen expert is read once, for all its tokens. Returns whether any ran on HMX.
-bool run_experts(Context& context, const MatmulOperands& matmul, const MatmulTiling& tiling) {
-  const uint32_t experts = matmul.weights().shape[2];
-  const uint32_t max_tokens = matmul.shape().tokens;
-  const uint32_t table =
-      context.target().workspace_bytes - static_cast<uint32_t>(matmul.expert_table_bytes());
-  const ExpertGroups groups(context, matmul.expert_ids(), matmul.input(), experts, context.workspace(table));
-  if (project_series(context, matmul.shape(), ProjectionSeries(matmul, &groups), tiling.vector, table))
-    return false;
-  bool any_on_hmx = false;
-  for (uint32_t expert = groups.next_used(0); expert < experts;) {
-    const uint32_t following = groups.next_used(expert + 1);
-    const bool prefetches = following < experts && !tiling.on_hmx(groups.tokens_of(following).size());
-    const Projection next = prefetches ? matmul.projection(following, 0, 0, 0) : Projection{};
-    Projection projection = matmul.projection(expert, 0, 0, 0);
-    // The loop repeats only if a token chose this expert twice.
-    for (auto indices = groups.tokens_of(expert); !indices.empty();) {
-      projection.indices = indices.data();
-      projection.tokens = std::min(static_cast<uint32_t>(indices.size()), max_tokens);
-      indices = indices.subspan(projection.tokens);
-      any_on_hmx |= project(context, projection, tiling, prefetches && indices.empty() ? &next : nullptr);
-    }
-    expert = following;
-  }
-  return any_on_hmx;
+void clear(const Context& context, std::byte* row, uint32_t bytes) {
+  if (reinterpret_cast<uintptr_t>(row) % 4 != 0 || bytes % 4 != 0) return static_cast<void>(__builtin_memset(row, 0, bytes));
+  auto* values = reinterpret_cast<float*>(row);
+  context.kernels().rows->unary({wire::Unary::Kind::kFill}, values, bytes / 4, values);
 }
 
 // Zeroes the outputs for the expert id -1. They get no bias either, and every GLU of zeros is zero.
 void clear_unchosen(Context& context, const MatmulOperands& matmul) {
   const View& ids = matmul.expert_ids();
+  const ExpertGroups groups(context, matmul.all());
+  const auto last = groups.tokens_of(matmul.weights().shape[2] - 1);
+  if (last.data() + last.size() == groups.tokens_of(0).data() + ids.shape[0] * ids.shape[1]) return;
   for (uint32_t token = 0; token < ids.shape[1]; ++token) {
     for (uint32_t choice = 0; choice < ids.shape[0]; ++choice) {
-      if (!chooses_no_expert(ids, choice, token)) continue;
-      for (uint32_t matrix = 0; matrix < matmul.count() && matmul.out(matrix); ++matrix) {
+      for (uint32_t matrix = 0; matrix < matmul.outputs() && chooses_no_expert(ids, choice, token); ++matrix) {
         const View& out = matmul.out(matrix);
-        auto* row = out.row<float>(choice, token);
-        context.kernels().rows->unary({wire::Unary::Kind::kFill}, row, out.shape[0], row);
-        context.cache().wrote(row, out.shape[0] * sizeof(float));
+        clear(context, out.row(choice, token), out.bytes_per_row());
+        context.cache().wrote(out.row(choice, token), out.bytes_per_row());
       }
     }
   }
 }
 
-void run(Context& context, const Operands& operands) {
-  const MatmulOperands matmul(operands);
-  for (uint32_t i = 0; i < matmul.count(); ++i) {
-    const View& weights = matmul.weights(i);
-    if ((weights.flags & wire::kConstant) == 0)
-      context.cache().before_dma_read(weights.data, weights.extent());
+// DMA reads the tiled weights, and for HMX the tokens and results too. All else goes through the cache.
+void prepare_cache(CacheTracker& cache, const MatmulOperands& matmul) {
+  const bool on_hmx = matmul.all().kernel != wire::Kernel::kVector;
+  for (uint32_t slot = Matmul::kWeights; slot < wire::kSlots; ++slot) {
+    const View& view = matmul.all()[slot];
+    if (!view || !view.in_dram()) continue;
+    const bool is_weights = slot < Matmul::kBias;
+    const bool by_dma = is_weights || (on_hmx && (slot == Matmul::kInput || slot == Matmul::kResidual));
+    if (by_dma && (view.flags & wire::kConstant) == 0) cache.before_dma_read(view.data, view.extent());
+    if (is_weights ? tiled_rows(view) == view.shape[1] : by_dma) continue;
+    const uint32_t skipped = is_weights ? tiled_rows(view) * view.stride[1] : 0;
+    cache.read(view.data + skipped, view.extent() - skipped);
+    platform::prefetch(view.data + skipped, view.extent() - skipped);
   }
-  const bool on_hmx = (matmul.expert_ids() ? run_experts : run_batches)(context, matmul, matmul.tiling());
-  if (matmul.expert_ids()) clear_unchosen(context, matmul);
-  (on_hmx ? context.counters().matrix_matmuls : context.counters().vector_matmuls) += matmul.count();
 }
 
-void prefetch(Context& context, const Operands& operands) {
+void run(Context& context, const Operands& operands) {
   const MatmulOperands matmul(operands);
-  const auto tiling = matmul.tiling();
-  // The chosen experts are not known yet, and the HMX kernel fetches for itself.
-  if (matmul.expert_ids() || operands.kernel == wire::Kernel::kHmx) return;
-  for (uint32_t i = 0; i < matmul.count(); ++i) {
-    if ((matmul.weights(i).flags & wire::kConstant) == 0) return;
-  }
-  const Projection first = matmul.projection(0, 0, 0, 0);
-  context.parallel([&](Worker& worker) { prefetch_weights(context, worker, first, tiling.vector); });
+  const bool on_hmx = operands.kernel != wire::Kernel::kVector;
+  const bool on_npu = context.target().is_npu();
+  if (on_npu) prepare_cache(context.cache(), matmul);
+  if (matmul.expert_ids()) ExpertGroups(context, operands).sort(context, operands);
+  if (const View& out = matmul.out(); matmul.expert_weights())
+    for_each_row(context, out.shape, {}, [&](const RowIndex& at) { clear(context, row_at<std::byte>(out, at), out.bytes_per_row()); });
+
+  (on_hmx ? multiply_on_hmx : on_npu ? multiply_on_hvx : multiply_on_cpu)(context, operands);
+
+  for (uint32_t i = 0; i < matmul.outputs() && (!on_hmx || matmul.expert_weights()); ++i)
+    context.cache().wrote(matmul.out(i).data, matmul.out(i).extent());
+  if (matmul.expert_ids() && !matmul.expert_weights()) clear_unchosen(context, matmul);
+  wire::Counters& counters = context.counters();
+  (on_hmx ? counters.matrix_matmuls : counters.vector_matmuls) += matmul.count();
+  if (operands.kernel == wire::Kernel::kIntegerHmx) counters.integer_matmuls += matmul.count();
 }
 
 }  // namespace
 
 const OpRules kMatmulOp = {.name = "matmul",
-                           .outputs = wire::Matmul::kMaxMatrices,
+                           .outputs = Matmul::kMaxMatrices,
                            .check = check,
                            .run = run,
                            .footprint = footprint,
-                           .prefetch = prefetch,
-                           .tracks_writes = true};
+                           .open_stream = open_weight_stream,
+                           .streamed_slots = 7U << Matmul::kWeights | 1U << Matmul::kExpertIds,
+                           .tracks_writes = true,
+                           .tracks_reads = true};
 
 }  // namespace hexatile::device

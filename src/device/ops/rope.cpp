@@ -1,21 +1,14 @@
-#include <bit>
+#include <optional>
 #include <utility>
 
 #include "device/ops/indices.h"
+#include "device/ops/rope_angles.h"
 #include "device/ops/rows.h"
 
 namespace hexatile::device {
 namespace {
 
 using wire::Rope;
-
-constexpr uint32_t kMaxPairs = Rope::kMaxRowValues / 2;
-
-bool has_sections(const Rope& rope) { return rope.layout >= Rope::Layout::kSections; }
-
-uint64_t section_pairs(const Rope& rope) {
-  return uint64_t{rope.sections[0]} + rope.sections[1] + rope.sections[2] + rope.sections[3];
-}
 
 const char* check_output(const Operands& operands) {
   const View& out = operands[Rope::kOut];
@@ -33,106 +26,19 @@ const char* check_output(const Operands& operands) {
 const char* check(const Operands& operands) {
   const auto rope = operands.params.as<Rope>();
   const View& input = operands[Rope::kInput];
-  const View& positions = operands[Rope::kPositions];
-  const View& divisors = operands[Rope::kFrequencyDivisors];
-  if (rope.layout >= Rope::Layout::kCount) return "unknown layout";
+  const View& angles = operands[Rope::kAngles];
   if (!is_float(input.type) || !input.is(input.type)) return "the input must be float rows";
   if (input.shape[0] > Rope::kMaxRowValues) return "heads are limited to 1024 values";
   if (rope.rotated % 2 != 0 || uint64_t{rope.first} + rope.rotated > input.shape[0]) {
     return "the rotated values are not pairs within a row";
   }
-  if (has_sections(rope) && (section_pairs(rope) == 0 || section_pairs(rope) > Rope::kMaxRowValues)) {
-    return "the sections are empty or too long";
-  }
-  if (!positions.is(Type::kI32) || positions.shape[0] / (has_sections(rope) ? 4 : 1) < input.shape[2]) {
-    return "there must be I32 positions for each token";
-  }
-  if (divisors && !(divisors.is(Type::kF32) && divisors.shape[0] >= rope.rotated / 2)) {
-    return "there must be an F32 frequency divisor for each pair";
+  if (!angles) {
+    if (const char* reason = check_angles(operands, input.shape[2])) return reason;
+  } else if (!angles.is(Type::kF32) || angles.shape != std::array{2 * rope.rotated, 1U, input.shape[2], 1U} || operands[Rope::kCacheRows]) {
+    return "the angles do not match the input";
   }
   return check_output(operands);
 }
-
-// Converts radians to units of 2^-64 of a turn. Multiplied by a position, that wraps around exactly, so large
-// positions are as precise as small ones.
-uint64_t to_turns(float radians) {
-  constexpr uint64_t kTurnsPerRadian = 174992710548;  // in 2^-40
-  const auto bits = std::bit_cast<uint32_t>(radians);
-  const uint64_t scaled = ((bits & 0x7FFFFFU) | 0x800000U) * kTurnsPerRadian;
-  const int shift = static_cast<int>((bits >> 23) & 0xFFU) - 126;
-  const uint64_t turns = shift <= -64 || shift >= 64 ? 0 : shift < 0 ? scaled >> -shift : scaled << shift;
-  return (bits >> 31) != 0 ? 0 - turns : turns;
-}
-
-// Which of a token's four positions rotates this pair, in multi-axis RoPE.
-uint8_t axis_of(const Rope& rope, uint32_t pair) {
-  if (!has_sections(rope)) return 0;
-  uint32_t sector = pair % static_cast<uint32_t>(section_pairs(rope));
-  if (rope.layout == Rope::Layout::kInterleavedSections) {
-    return static_cast<uint8_t>(sector < 3 * rope.sections[sector % 3] ? sector % 3 : 3);
-  }
-  uint8_t axis = 0;
-  while (sector >= rope.sections[axis]) sector -= rope.sections[axis++];
-  return axis;
-}
-
-struct Frequencies {
-  std::array<uint64_t, kMaxPairs> turns;
-  std::array<uint8_t, kMaxPairs> axis;
-
-  Frequencies(const Rope& rope, const View& divisors) {
-    const float ramp_step = 1 / std::max(0.001F, rope.ramp_end - rope.ramp_begin);
-    float frequency = 1;
-    for (uint32_t pair = 0; pair < rope.rotated / 2; ++pair, frequency *= rope.frequency_ratio) {
-      const float faded = std::clamp((static_cast<float>(pair) - rope.ramp_begin) * ramp_step, 0.0F, 1.0F);
-      const float kept = rope.extrapolation * (1 - faded);
-      const float unscaled = divisors ? frequency / divisors.row<float>(0)[pair] : frequency;
-      turns[pair] = to_turns(unscaled * (rope.frequency_scale * (1 - kept) + kept));
-      axis[pair] = axis_of(rope, pair);
-    }
-  }
-};
-
-// One token's rotation, in the form that the kernel for its layout takes.
-class Rotation {
- public:
-  Rotation(const kernels::RowKernels& kernels, const Rope& rope) : kernels_(kernels), rope_(rope) {}
-
-  void set_position(const Frequencies& frequencies, const int32_t* positions, uint32_t axis_stride) {
-    std::array<uint32_t, Rope::kMaxRowValues> phases;
-    const bool neighbours = rope_.layout == Rope::Layout::kNeighbours;
-    for (uint32_t pair = 0; pair < rope_.rotated / 2; ++pair) {
-      const auto position = static_cast<uint64_t>(int64_t{positions[frequencies.axis[pair] * axis_stride]});
-      const auto phase = static_cast<uint32_t>(position * frequencies.turns[pair] >> 32);
-      if (neighbours) {
-        phases[2 * pair] = 0 - phase;
-        phases[2 * pair + 1] = phase;
-      } else {
-        phases[pair] = phase;
-      }
-    }
-    kernels_.cosine_sine(phases.data(), neighbours ? rope_.rotated : rope_.rotated / 2, rope_.magnitude,
-                         cosines_.data(), sines_.data());
-  }
-
-  // Leaves the values that are not rotated alone.
-  void apply(const float* row, float* out) const {
-    if (rope_.layout == Rope::Layout::kNeighbours) {
-      kernels_.rotate_neighbours(row + rope_.first, cosines_.data(), sines_.data(), rope_.rotated,
-                                 out + rope_.first);
-    } else {
-      kernels_.rotate_halves(row + rope_.first, cosines_.data(), sines_.data(), rope_.rotated / 2,
-                             out + rope_.first);
-    }
-  }
-
- private:
-  Chunk cosines_;
-  Chunk sines_;
-  const kernels::RowKernels& kernels_;
-  const Rope& rope_;
-};
-static_assert(kChunkValues >= Rope::kMaxRowValues);
 
 // Null if the cache row is out of range.
 std::byte* destination(Context& context, const Operands& operands, const RowIndex& at) {
@@ -159,31 +65,47 @@ void run(Context& context, const Operands& operands) {
   const View& input = operands[Rope::kInput];
   const Type out_type = operands[Rope::kOut].type;
   const uint32_t size = input.shape[0];
-  const bool direct = input.type == Type::kF32 && out_type == Type::kF32 && rope.rotated == size;
-  const Frequencies frequencies(rope, operands[Rope::kFrequencyDivisors]);
+  const bool direct = input.type == Type::kF32 && out_type == Type::kF32 && !operands[Rope::kCacheRows];
+  const auto rotate = rope.layout == Rope::Layout::kNeighbours ? kernels.rotate_neighbours : kernels.rotate_halves;
+  std::optional<RopeAngles> own_angles;
+  if (!operands[Rope::kAngles]) own_angles.emplace(operands, input.shape[2]);
 
   parallel_for(context, input.rows(), size, [&](Interval rows) {
-    Rotation rotation(kernels, rope);
+    std::array<Chunk, 2> written;
     Chunk values;
-    uint32_t token = wire::kAbsent;
-    visit_rows(context, input.shape, rows, {&input}, [&](const RowIndex& at) {
-      if (std::exchange(token, at.i2) != at.i2) {
-        rotation.set_position(frequencies, operands[Rope::kPositions].row<int32_t>(0) + token,
-                              input.shape[2]);
+    for (uint32_t row = rows.begin, heads = 0; row < rows.end; row += heads) {
+      RowIndex at = RowIndex::of(row, input.shape);
+      heads = std::min(input.shape[1] - at.i1, rows.end - row);
+      if (input.in_dram() && context.target().is_npu()) platform::prefetch(row_at<std::byte>(input, at), (heads - 1) * input.stride[1] + input.bytes_per_row());
+      auto* angles = reinterpret_cast<float*>(&written);
+      if (own_angles) {
+        own_angles->write(kernels, at.i2, angles);
+      } else {
+        angles = operands[Rope::kAngles].row<float>(0, at.i2);
       }
-      std::byte* out = destination(context, operands, at);
-      if (out == nullptr) return;
-      if (direct) return rotation.apply(row_at(input, at), reinterpret_cast<float*>(out));
-      kernels.to_floats(input.type, row_at<std::byte>(input, at), size, values.data());
-      rotation.apply(values.data(), values.data());
-      kernels.from_floats(out_type, values.data(), size, out);
-    });
+      if (direct) {
+        const View& out = operands[Rope::kOut];
+        kernels::RowBatch batch{row_at(input, at), row_at(out, at), size, heads, input.stride[1] / 4, out.stride[1] / 4};
+        for (uint32_t head = 0; head < heads && rope.rotated != size && batch.x != batch.out; ++head)
+          kernels.to_floats(Type::kF32, reinterpret_cast<const std::byte*>(batch.x + head * batch.x_stride), size, batch.out + head * batch.out_stride);
+        batch = {batch.x + rope.first, batch.out + rope.first, rope.rotated, heads, batch.x_stride, batch.out_stride};
+        rotate(batch, angles, angles + rope.rotated);
+      }
+      for (const uint32_t end = at.i1 + heads; !direct && at.i1 < end; ++at.i1) {
+        std::byte* out = destination(context, operands, at);
+        if (out == nullptr) continue;
+        kernels.to_floats(input.type, row_at<std::byte>(input, at), size, values.data());
+        rotate({values.data() + rope.first, values.data() + rope.first, rope.rotated}, angles, angles + rope.rotated);
+        kernels.from_floats(out_type, values.data(), size, out);
+      }
+      if (row / 1024 != (row + heads) / 1024) context.report_progress();
+    }
   });
   track_writes(context, operands);
 }
 
 }  // namespace
 
-const OpRules kRopeOp = {.name = "rope", .check = check, .run = run, .tracks_writes = true};
+const OpRules kRopeOp = {.name = "rope", .check = check, .run = run, .separable = Separable::kByRows, .tracks_writes = true};
 
 }  // namespace hexatile::device

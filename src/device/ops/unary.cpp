@@ -16,14 +16,14 @@ const char* check(const Operands& operands) {
 void run(Context& context, const Operands& operands) {
   const auto unary = operands.params.as<Unary>();
   const View& input = operands[Unary::kInput];
-  for_each_row(context, input.shape, {&input}, [&](const RowIndex& at) {
-    context.kernels().rows->unary(unary, row_at(input, at), input.shape[0],
-                                  row_at(operands[Unary::kOut], at));
+  const View& out = operands[Unary::kOut];
+  for_each_span(context, {&out, &input}, [&](const RowIndex& at, uint32_t count) {
+    context.kernels().rows->unary(unary, row_at(input, at), count, row_at(out, at));
   });
 }
 
 }  // namespace
 
-const OpRules kUnaryOp = {.name = "unary", .check = check, .run = run};
+const OpRules kUnaryOp = {.name = "unary", .check = check, .run = run, .separable = Separable::kByValues};
 
 }  // namespace hexatile::device

@@ -45,7 +45,8 @@ rpc::Started Machine::start(const rpc::Start& start) {
              .threads = queue_.start(units < kMaxWorkers ? units : kMaxWorkers),
              .scratch_bytes = vtcm_.usable_bytes(),
              .workspace_bytes = kNpuWorkspaceBytes,
-             .hmx = hmx ? 1U : 0U};
+             .hmx = hmx ? 1U : 0U,
+             .integer_hmx = hmx && start.hexagon_version >= kFirstIntegerHmxVersion ? 1U : 0U};
   attach();
   return {.refused_votes = refused,
           .threads = target_.threads,

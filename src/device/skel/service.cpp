@@ -175,9 +175,10 @@ void Service::run(const rpc::Request& request, rpc::Reply& reply) {
   if (!reply.outcome.ok()) failed_run_ = request.run;
 
   const bool is_over = !reply.outcome.ok() || (request.flags & rpc::kEndsGraph) != 0;
-  const bool releases = machine_.is_vtcm_wanted() || (is_over && release_after_graphs_);
+  // Values live in VTCM from one batch of a graph to the next.
+  const bool releases = is_over && (machine_.is_vtcm_wanted() || release_after_graphs_);
   Context& context = machine_.context();
-  if (is_over || releases) context.cache().flush_dirty();
+  if (is_over) context.cache().flush_dirty();
   reply.counters += context.take_counters();
   if (releases) machine_.release_vtcm();
 }
@@ -213,13 +214,13 @@ bool Service::bind(const Loaded& loaded, Interval commands) {
     all_mapped = all_mapped && bound_[i].data != nullptr;
   }
   if (all_mapped) return true;
+  bool is_bound = true;
   for (const wire::Command& command : loaded.program.commands.subspan(commands.begin, commands.size())) {
-    for (const uint32_t tensor : command.tensors) {
-      if (tensor != wire::kAbsent && bound_[loaded.program.tensors[tensor].buffer].data == nullptr)
-        return false;
-    }
+    loaded.program.for_each_tensor(command, [&](const wire::Tensor& tensor, const wire::Command&, uint32_t) {
+      is_bound = is_bound && (!tensor.in_dram() || bound_[tensor.buffer].data != nullptr);
+    });
   }
-  return true;
+  return is_bound;
 }
 
 }  // namespace hexatile::device::skel

@@ -47,14 +47,14 @@ template <class Activation>
 void glu_rows(Activation activation, const wire::Glu& glu, const float* gate, const float* up, uint32_t count,
               float* out) {
   if (glu.limit == 0 && glu.up_offset == 0) {
-    return map(count, out, [&](Floats g, Floats u) { return activation(g) * u; }, gate, up);
+    return map<2>(count, out, [&](Floats g, Floats u) { return activation(g) * u; }, gate, up);
   }
   const float limit = glu.limit == 0 ? __FLT_MAX__ : glu.limit;
   const Floats offset = splat(glu.up_offset);
   const auto limited = [&](Floats g, Floats u) {
     return activation(min(g, splat(limit))) * (clamp(u, -limit, limit) + offset);
   };
-  map(count, out, limited, gate, up);
+  map<1>(count, out, limited, gate, up);
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ void binary(wire::Binary::Kind kind, const float* a, const float* b, bool scalar
 
 void unary(const wire::Unary& unary, const float* x, uint32_t count, float* out) {
   using Kind = wire::Unary::Kind;
-  const auto run = [&](auto function) { map(count, out, function, x); };
+  const auto run = [&](auto function) { map<2>(count, out, function, x); };
   const float a = unary.a;
   const float b = unary.b;
   switch (unary.kind) {

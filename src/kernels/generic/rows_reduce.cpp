@@ -17,6 +17,70 @@ Floats inverse_norm(const wire::Norm& norm, Floats squares, uint32_t count) {
   return inverse_sqrt(max(square, splat(0x1p-120F)));
 }
 
+constexpr uint32_t kRowsAtOnce = kLanes < 8 ? kLanes : 8;
+
+// The norms of kRowsAtOnce rows of whole vectors. Their sums are merged into one vector, so that they share the reduction
+// across lanes and the square root.
+[[gnu::always_inline]] inline void norm_short_rows(const wire::Norm& norm, RowBatch batch, const float* weight) {
+  constexpr uint32_t kSteps = std::countr_zero(kRowsAtOnce);
+  const auto has_bit = [](uint32_t bit) { return greater(splat_int(0), bits_of(load(kLaneBits[bit].data()))); };
+  std::array<Floats, kRowsAtOnce> each;
+  each.fill(splat(0));
+#pragma GCC unroll 1
+  for (uint32_t first = 0; first < batch.size; first += kLanes) {
+    unrolled<kRowsAtOnce>([&](uint32_t row) {
+      const Floats value = load(batch.x + row * batch.x_stride + first);
+      each[row] = mul_add(value, value, each[row]);
+    });
+  }
+  unrolled<kSteps>([&](uint32_t bit) {
+    unrolled<kRowsAtOnce / 2>([&](uint32_t i) {
+      if (i >= kRowsAtOnce >> (bit + 1)) return;
+      const Floats even = each[2 * i];
+      const Floats odd = each[2 * i + 1];
+      each[i] = select(has_bit(bit), odd, even) + swap_lanes(select(has_bit(bit), even, odd), 1U << bit);
+    });
+  });
+  for (uint32_t distance = kRowsAtOnce; distance < kLanes; distance *= 2) each[0] = each[0] + swap_lanes(each[0], distance);
+  each[0] = inverse_norm(norm, each[0], batch.size);
+  unrolled<kSteps>([&](uint32_t step) {
+    const uint32_t bit = kSteps - 1 - step;
+    unrolled<kRowsAtOnce / 2>([&](uint32_t back) {
+      if (back >= 1U << step) return;
+      const uint32_t i = (1U << step) - 1 - back;
+      const Floats both = each[i];
+      const Floats swapped = swap_lanes(both, 1U << bit);
+      each[2 * i] = select(has_bit(bit), swapped, both);
+      each[2 * i + 1] = select(has_bit(bit), both, swapped);
+    });
+  });
+#pragma GCC unroll 1
+  for (uint32_t first = 0; first < batch.size; first += kLanes) {
+    const Floats scale = weight != nullptr ? load(weight + first) : splat(1);
+    unrolled<kRowsAtOnce / 4>([&](uint32_t part) {
+      std::array<Floats, 4> results;
+      unrolled<4>([&](uint32_t i) { results[i] = load(batch.x + (4 * part + i) * batch.x_stride + first) * each[4 * part + i] * scale; });
+      unrolled<4>([&](uint32_t i) { store(batch.out + (4 * part + i) * batch.out_stride + first, results[i]); });
+    });
+  }
+}
+
+void norm_row(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count, float* out) {
+  if (norm.kind == wire::Norm::Kind::kLayer) {
+    const Floats mean =
+        sum(count, [](Floats value) { return value; }, x) * splat(1.0F / static_cast<float>(count));
+    map(count, out, [=](Floats value) { return value - mean; }, x);
+    x = out;
+  }
+  const Floats factor = inverse_norm(norm, sum(count, [](Floats value) { return value * value; }, x), count);
+  if (weight == nullptr) {
+    map(count, out, [=](Floats value) { return value * factor; }, x);
+  } else {
+    map(count, out, [=](Floats value, Floats w) { return value * factor * w; }, x, weight);
+  }
+  if (bias != nullptr) add(out, bias, count, out);
+}
+
 Floats load_mask(const SoftmaxRow& row, uint32_t first, uint32_t lanes) {
   return row.mask_type == Type::kF16 ? load_halves(reinterpret_cast<const uint16_t*>(row.mask) + first, lanes)
                                      : load_first(reinterpret_cast<const float*>(row.mask) + first, lanes);
@@ -34,21 +98,16 @@ float total(const float* x, uint32_t count) {
   return first_lane(sum(count, [](Floats value) { return value; }, x));
 }
 
-void norm(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count,
-          float* out) {
-  if (norm.kind == wire::Norm::Kind::kLayer) {
-    const Floats mean =
-        sum(count, [](Floats value) { return value; }, x) * splat(1.0F / static_cast<float>(count));
-    map(count, out, [=](Floats value) { return value - mean; }, x);
-    x = out;
+void norm(const wire::Norm& norm, const RowBatch& batch, const float* weight, const float* bias) {
+  constexpr uint32_t kMaxShortRow = 512;
+  const bool is_short = batch.size <= kMaxShortRow && batch.size % kLanes == 0 && norm.kind != wire::Norm::Kind::kLayer && bias == nullptr;
+  for (RowBatch rest = batch; rest.rows != 0;) {
+    const uint32_t rows = is_short && rest.rows >= kRowsAtOnce ? kRowsAtOnce : 1;
+    rows == 1 ? norm_row(norm, rest.x, weight, bias, rest.size, rest.out) : norm_short_rows(norm, rest, weight);
+    if ((rest.rows -= rows) == 0) return;
+    rest.x += rows * rest.x_stride;
+    rest.out += rows * rest.out_stride;
   }
-  const Floats factor = inverse_norm(norm, sum(count, [](Floats value) { return value * value; }, x), count);
-  if (weight == nullptr) {
-    map(count, out, [=](Floats value) { return value * factor; }, x);
-  } else {
-    map(count, out, [=](Floats value, Floats w) { return value * factor * w; }, x, weight);
-  }
-  if (bias != nullptr) add(out, bias, count, out);
 }
 
 void softmax(const SoftmaxRow& row) {
@@ -71,7 +130,7 @@ void softmax(const SoftmaxRow& row) {
   const auto weight = [&](Floats score) {
     return select(greater(highest, score), exp(score - highest), splat(1));
   };
-  map(row.count, row.out, weight, row.out);
+  map<2>(row.count, row.out, weight, row.out);
   const Floats weights = sum(row.count, [](Floats value) { return value; }, row.out) + weight(sink);
   const Floats inverse = reciprocal(max(weights, splat(1)));
   const auto share = [=](Floats value) {

@@ -19,15 +19,27 @@ Floats sine(Ints phase) {
   return x * polynomial(x * x, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880, -1.0F / 39916800);
 }
 
-// For the butterfly at each distance within a vector: the sign bit, in the lanes that are negated.
-constexpr auto kButterflySigns = [] {
-  std::array<std::array<float, kLanes>, std::countr_zero(kLanes)> signs{};
-  for (uint32_t stage = 0; stage < signs.size(); ++stage) {
-    for (uint32_t lane = 0; lane < kLanes; ++lane)
-      signs[stage][lane] = ((lane >> stage) & 1) != 0 ? -0.0F : 0.0F;
+// Calls body(first row, how many) for rows in twos, whose number is a std::integral_constant, and then for an odd last one.
+template <class Body>
+[[gnu::always_inline]] inline void for_rows_in_twos(uint32_t rows, Body body) {
+  uint32_t row = 0;
+#pragma GCC unroll 1
+  for (; row + 2 <= rows; row += 2) [[clang::always_inline]] body(row, std::integral_constant<uint32_t, 2>{});
+  if (row < rows) [[clang::always_inline]] body(row, std::integral_constant<uint32_t, 1>{});
+}
+
+void hadamard_across_vectors(float* row, uint32_t size, uint32_t distance) {
+  for (; distance < size; distance *= 2) {
+    for (uint32_t start = 0; start < size; start += 2 * distance) {
+      for (float* low = row + start; low != row + start + distance; low += kLanes) {
+        const Floats a = load(low);
+        const Floats b = load(low + distance);
+        store(low, a + b);
+        store(low + distance, a - b);
+      }
+    }
   }
-  return signs;
-}();
+}
 
 }  // namespace
 
@@ -41,52 +53,72 @@ void cosine_sine(const uint32_t* phases, uint32_t count, float magnitude, float*
   });
 }
 
-void rotate_neighbours(const float* x, const float* cosines, const float* sines, uint32_t count, float* out) {
-  const auto rotate = [](Floats value, Floats c, Floats s) {
-    return mul_add(swap_lanes(value, 1), s, value * c);
-  };
-  map(count, out, rotate, x, cosines, sines);
-}
-
-void rotate_halves(const float* x, const float* cosines, const float* sines, uint32_t pairs, float* out) {
-  for_each_vector(pairs, [&](uint32_t first, uint32_t lanes) {
-    const Floats a = load_first(x + first, lanes);
-    const Floats b = load_first(x + pairs + first, lanes);
+void rotate_neighbours(const RowBatch& rows, const float* cosines, const float* sines) {
+  for_each_vector(rows.size, [=, batch = rows](uint32_t first, uint32_t lanes) {
     const Floats c = load_first(cosines + first, lanes);
     const Floats s = load_first(sines + first, lanes);
-    store_first(out + first, a * c - b * s, lanes);
-    store_first(out + pairs + first, mul_add(a, s, b * c), lanes);
+    for_rows_in_twos(batch.rows, [&](uint32_t row, auto count) {
+      std::array<Floats, count> results;
+      unrolled<count>([&](uint32_t i) {
+        const Floats value = load_first(batch.x + (row + i) * batch.x_stride + first, lanes);
+        results[i] = mul_add(swap_lanes(value, 1), s, value * c);
+      });
+      unrolled<count>([&](uint32_t i) { store_first(batch.out + (row + i) * batch.out_stride + first, results[i], lanes); });
+    });
   });
 }
 
-void hadamard(const float* x, uint32_t count, float* out) {
-  const Floats scale = splat((std::countr_zero(count) % 2 == 0 ? 1.0F : 0.707106781F) *
-                             std::bit_cast<float>((127U - std::countr_zero(count) / 2) << 23));
+void rotate_halves(const RowBatch& rows, const float* cosines, const float* sines) {
+  const uint32_t pairs = rows.size / 2;
+  for_each_vector(pairs, [=, batch = rows](uint32_t first, uint32_t lanes) {
+    const Floats c = load_first(cosines + first, lanes);
+    const Floats s = load_first(sines + first, lanes);
+    const Floats negated = negate(s);
+    for_rows_in_twos(batch.rows, [&](uint32_t row, auto count) {
+      std::array<Floats, 2 * count> results;
+      unrolled<count>([&](uint32_t i) {
+        const float* x = batch.x + (row + i) * batch.x_stride + first;
+        const Floats a = load_first(x, lanes);
+        const Floats b = load_first(x + pairs, lanes);
+        results[2 * i] = mul_add(b, negated, a * c);
+        results[2 * i + 1] = mul_add(a, s, b * c);
+      });
+      unrolled<2 * count>([&](uint32_t i) {
+        store_first(batch.out + (row + i / 2) * batch.out_stride + i % 2 * pairs + first, results[i], lanes);
+      });
+    });
+  });
+}
+
+void hadamard(const RowBatch& rows) {
+  const RowBatch batch = rows;
+  const uint32_t size = batch.size;
+  const Floats scale = splat((std::countr_zero(size) % 2 == 0 ? 1.0F : 0.707106781F) *
+                             std::bit_cast<float>((127U - std::countr_zero(size) / 2) << 23));
   const auto within_vector = [&](Floats value) {
 #pragma GCC unroll 5
-    for (uint32_t stage = 0; stage < kButterflySigns.size(); ++stage) {
-      if ((1U << stage) >= count) break;
-      const Ints signs = bits_of(load(kButterflySigns[stage].data()));
+    for (uint32_t stage = 0; stage < kLaneBits.size(); ++stage) {
+      if ((1U << stage) >= size) break;
+      const Ints signs = bits_of(load(kLaneBits[stage].data()));
       value = swap_lanes(value, 1U << stage) + from_bits(bits_of(value) ^ signs);
     }
     return value * scale;
   };
   uint32_t done = kLanes;
 #ifdef HEXATILE_ISA_HVX
-  if (count >= kHadamardBlock) {
+  if (size >= kHadamardBlock) {
     done = kHadamardBlock;
-    for (uint32_t first = 0; first < count; first += done) hadamard_block(x + first, scale, out + first);
+    for (uint32_t first = 0; first < size; first += done) {
+      for_rows_in_twos(batch.rows, [&](uint32_t row, auto count) {
+        hadamard_blocks<count>(batch.x + row * batch.x_stride + first, batch.x_stride, scale, batch.out + row * batch.out_stride + first, batch.out_stride);
+      });
+    }
   }
 #endif
-  if (done == kLanes) map(count, out, within_vector, x);
-  for (uint32_t distance = done; distance < count; distance *= 2) {
-    for (uint32_t first = 0; first < count; first += kLanes) {
-      if ((first & distance) != 0) continue;
-      const Floats a = load(out + first);
-      const Floats b = load(out + first + distance);
-      store(out + first, a + b);
-      store(out + first + distance, a - b);
-    }
+  for (uint32_t row = 0; row < batch.rows && (done == kLanes || done < size); ++row) {
+    float* out = batch.out + row * batch.out_stride;
+    if (done == kLanes) map<1>(size, out, within_vector, batch.x + row * batch.x_stride);
+    hadamard_across_vectors(out, size, done);
   }
 }
 

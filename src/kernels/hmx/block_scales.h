@@ -71,7 +71,7 @@ class BlockScales {
     row_scales_ = Q6_Vh_vpacke_VwVw(scales[1], scales[0]);
   }
 
-  std::array<HalfAffine, kParts> decode(const std::byte* block, uint32_t /*index*/) const {
+  [[gnu::always_inline]] std::array<HalfAffine, kParts> decode(const std::byte* block, uint32_t /*index*/) const {
     const Vector d = rounded_product(raw::load(block), row_scales_);
     Vector m = Q6_V_vzero();
     if (kLayout.has_offset) m = rounded_product(raw::load(block + kLayout.half_plane(1)), row_scales_);

@@ -6,14 +6,14 @@
 // Quantised panels to HMX's weight tiles.
 namespace hexatile::kernels::hvx {
 
-// vlut16's table of a format's levels: entry i is the low half of word i.
-template <class Format>
+// vlut16's table of a format's levels, as halves or as integers: entry i is the low half of word i.
+template <class Format, bool kInteger>
 alignas(kVectorBytes) inline constexpr std::array<uint32_t, kLanes> kLevelTable = [] {
   constexpr const tiles::Layout& kLayout = Format::kLayout;
   std::array<uint32_t, kLanes> table{};
   for (uint32_t i = 0; i < 16; ++i) {
-    const uint32_t code = i % (1U << (kLayout.low.width + kLayout.high.width));
-    table[i] = float_to_half(static_cast<float>(kLayout.level(code) - centre_of(kLayout)));
+    const int32_t level = kLayout.level(i % (1U << (kLayout.low.width + kLayout.high.width))) - centre_of(kLayout);
+    table[i] = kInteger ? static_cast<uint16_t>(level) : float_to_half(static_cast<float>(level));
   }
   return table;
 }();
@@ -27,7 +27,8 @@ class TileCodes {
     for (uint32_t i = 0; i < vectors_.size(); ++i) vectors_[i] = raw::load(planes + i * kVectorBytes);
   }
 
-  // Four inputs of 32 rows as halves: inputs 0 and 2, then 1 and 3.
+  // Four inputs of 32 rows as halves or int16: inputs 0 and 2, then 1 and 3.
+  template <bool kInteger>
   std::array<Vector, 2> levels(uint32_t first_row, uint32_t group, Vector table) const {
     Vector codes = field(0, kLayout.low.width, first_row, group, 0);
     if constexpr (kLayout.high.width != 0) {
@@ -42,6 +43,7 @@ class TileCodes {
     } else {
       const Pair integers =
           Q6_Wh_vsxt_Vb(Q6_Vb_vsub_VbVb(codes, Q6_Vb_vsplat_R(kLayout.zero + centre_of(kLayout))));
+      if (kInteger) return {Q6_V_lo_W(integers), Q6_V_hi_W(integers)};
       return {hf_from_int(Q6_V_lo_W(integers)), hf_from_int(Q6_V_hi_W(integers))};
     }
   }
@@ -74,13 +76,13 @@ void expand_tile_pair(const std::byte* planes, const HalfAffine* parts, Vector t
 #pragma unroll
   for (uint32_t i = 0; i < 2 * tiles::kTileGroups; ++i) {
     // Left alone, the scheduler decodes every code first, and spills.
-    if (i == tiles::kTileGroups) asm volatile("" : : : "memory");
+    if (i % (kLayout.has_offset && kLayout.high.width != 0 ? 4 : 8) == 0 && i != 0) asm volatile("" : : : "memory");
     const uint32_t half = i / tiles::kTileGroups;
     const uint32_t group = i % tiles::kTileGroups;
     const HalfAffine& part = group < tiles::kTileGroups / 2 ? first : last;
     const Vector scale = spread_rows(part.scale)[half];
     std::byte* next = out[half] + 2 * group * kVectorBytes;
-    for (const Vector& levels : codes.levels(half * tiles::kTileRows, group, table)) {
+    for (const Vector& levels : codes.template levels<false>(half * tiles::kTileRows, group, table)) {
       if constexpr (kLayout.has_offset) {
         raw::store(next, to_hf(qf16_add(qf16_mul(levels, scale), spread_rows(part.offset)[half])));
       } else {
@@ -97,7 +99,7 @@ template <class Format>
   const uint32_t blocks = expansion.inputs / kLayout.block_inputs();
   const uint32_t half_bytes = expansion.inputs / tiles::kTileInputs * hmx::kTileBytes;
   const BlockScales<Format> scales(expansion.panel, blocks, expansion.factors);
-  const Vector table = raw::load(&kLevelTable<Format>);
+  const Vector table = raw::load(&kLevelTable<Format, false>);
   const std::byte* block = expansion.panel;
   std::byte* out = expansion.tiles;
 #pragma clang loop unroll(disable) pipeline(disable)

@@ -4,17 +4,19 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/sizes.h"
 #include "tiles/type.h"
 #include "wire/ops.h"
 
 // The kernels of an HMX matmul. All their memory is 128-byte aligned unless it says otherwise.
 //
-// Each token, and each row of a slice of weights, is scaled by a power of two that brings its magnitudes
+// FP16: each token, and each row of a slice of weights, is scaled by a power of two that brings its magnitudes
 // below 2^kOperandExponent. HMX then scales its sums down so far that no input can overflow a half, and
-// read_out() undoes all three scales in FP32.
+// read_out() undoes all three scales in FP32. Within each four inputs, both operands' tiles hold the order
+// 0, 2, 1, 3, which is the order in which HVX widens the bytes of a panel.
 //
-// Within each four inputs, both operands' tiles hold the order 0, 2, 1, 3. That is the order in which
-// HVX widens the bytes of a panel.
+// Integer: each row of a slice is rescaled to int8, and each token to 16 bits. A token's two bytes are two of
+// HMX's rows, so a tile holds 32 tokens in the same places as FP16 does. Bits 4 to 27 of each sum are read out.
 namespace hexatile::kernels {
 
 inline constexpr int32_t kOperandExponent = 7;
@@ -22,25 +24,35 @@ inline constexpr int32_t kSumScaleExponent = -12;
 inline constexpr uint32_t kMaxProductInputs = 8192;
 static_assert(kMaxProductInputs << (2 * kOperandExponent) >> -kSumScaleExponent == 1U << 15);
 
+inline constexpr uint32_t kDroppedSumBits = 4;
+inline constexpr uint32_t kSumBytes = 3;
+inline constexpr uint32_t kSumMidpoint = 1U << (kDroppedSumBits + 8 * kSumBytes - 1);  // makes every sum positive
+inline constexpr uint32_t kMaxIntegerInputs = 4096;
+static_assert(kMaxIntegerInputs * 255 * 128 < kSumMidpoint);
+
+// A float for each of a slice's 64 rows, and for integers then an int32 offset for each.
+inline constexpr uint32_t kRowFactorBytes = 4 * kVectorBytes;
+
 // Two neighbouring tokens, which fill one vector of each tile.
 struct TokenPair {
-  std::array<float*, 2> values;  // with room for whole tiles; they may be the same
+  std::array<const std::byte*, 2> rows;  // at any alignment; they may be the same
+  Type type;                             // F32 or BF16
   uint32_t inputs;
   std::byte* tiles;    // their vector of the first tile
   std::byte* factors;  // a vector for each
 };
 
-// A slice of a panel, to be expanded into the FP16 tiles of rows 0-31, then those of rows 32-63.
+// A slice of a panel. FP16 has all the tiles of rows 0-31, then those of rows 32-63; integer tiles alternate.
 struct Expansion {
   std::byte* panel;  // with room for whole tiles
   uint32_t inputs;
   std::byte* tiles;
-  std::byte* factors;  // a float for each row
+  std::byte* factors;
 };
 
-// A job for the HMX thread: every prepared token times one expanded slice.
+// Work for the HMX thread: every prepared token times one expanded slice.
 struct HmxProduct {
-  const std::byte* bias_block;
+  const std::byte* bias_blocks;
   const std::byte* activations;
   uint32_t activation_stride;  // between one 32 tokens and the next
   uint32_t token_tiles;
@@ -49,25 +61,62 @@ struct HmxProduct {
   std::byte* out;
 };
 
-// HMX's output tiles for one Expansion, two for every 32 tokens, to be converted to F32 sums.
+// Some tokens of an HmxProduct's result, to be converted to F32 sums.
 struct Readout {
   const std::byte* tiles;
-  uint32_t tokens;
-  const std::byte* token_factors;
+  Interval pairs;
+  const std::byte* token_factors;  // of those pairs alone
   const std::byte* row_factors;
-  const float* bias;  // optional: `rows` floats at any alignment
-  uint32_t rows;
   bool accumulate;  // add to what `sums` holds
-  float* sums;      // [tokens rounded up to even][64]
+  float* sums;      // [token][64]
+};
+
+struct HmxArithmetic {
+  uint32_t weight_bytes;  // of one expanded weight
+  uint32_t result_tiles;  // for each 32 tokens and 32 rows, and as many bias blocks
+  uint32_t max_inputs;    // of a slice
+};
+inline constexpr HmxArithmetic kFp16Arithmetic{2, 1, kMaxProductInputs};
+inline constexpr HmxArithmetic kIntegerArithmetic{1, kSumBytes, kMaxIntegerInputs};
+
+struct HmxProductKernels {
+  void (*write_bias_blocks)(std::byte* blocks);
+  void (*prepare)(const TokenPair& pair);
+  std::array<void (*)(const Expansion&), kTypes.size()> expand;  // for integers, only of quantised types
+  void (*multiply)(const HmxProduct& product);
+  void (*read_out)(const Readout& readout);
+};
+
+// Where one of an expert's tokens is read and written.
+struct TokenIndex {
+  uint32_t input;  // bytes from the start of the input
+  uint32_t output_row;
+  float weight;  // in a weighted sum of experts
+};
+
+// Sums of several panels, to be stored as rows at any alignment.
+struct Results {
+  const float* sums;      // [panel][token][64]
+  uint32_t panel_stride;  // in floats
+  uint32_t tokens;
+  uint32_t columns;
+  Type type;  // F32 or BF16
+  std::byte* out;
+  uint32_t out_stride;
+  const std::byte* addend = nullptr;  // optional rows of F32
+  uint32_t addend_stride = 0;
+  const TokenIndex* indices = nullptr;  // optional: the row of `out` for each token
+  bool is_weighted = false;             // adds each token's sums, times its weight, to that row
 };
 
 struct HmxKernels {
-  void (*prepare)(const TokenPair& pair);
-  std::array<void (*)(const Expansion&), kTypes.size()> expand;  // for every type that has tiles
-  void (*multiply)(const HmxProduct& product);
-  void (*read_out)(const Readout& readout);
-  // A GLU on the sums of two Readouts, into `ups`. False if this activation is left to the row kernels.
+  const HmxProductKernels* fp16;
+  const HmxProductKernels* integer;
+  // Sets each token's sums to `rows` floats from any alignment.
+  void (*fill)(const float* bias, uint32_t rows, uint32_t tokens, float* sums);
+  // A GLU on the sums of an even number of tokens, into `ups`. False if this activation is left to the row kernels.
   bool (*glu)(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens);
+  void (*store)(const Results& results);
 };
 
 }  // namespace hexatile::kernels

@@ -12,13 +12,13 @@ inline constexpr int32_t kFloatBias = 127;
 inline Vector splat_half(float value) { return Q6_Vh_vsplat_R(float_to_half(value)); }
 
 struct Scaling {
-  Vector scale;   // makes every magnitude up to the bound less than 2^kOperandExponent
+  Vector scale;   // makes every magnitude up to the bound less than a power of two
   Vector factor;  // undoes that
 };
 
 // `bound` holds floats that are not negative. Scales stay between 2^lowest and 2^highest.
-inline Scaling scaling_for(Vector bound, int32_t lowest = -126, int32_t highest = 126) {
-  const Ints wanted = splat_int(kFloatBias + kOperandExponent - 1) - shift_right(Ints{bound}, 23);
+inline Scaling scaling_for(Vector bound, int32_t bits = kOperandExponent, int32_t lowest = -126, int32_t highest = 126) {
+  const Ints wanted = splat_int(kFloatBias + bits - 1) - shift_right(Ints{bound}, 23);
   const Ints exponent = min(max(wanted, splat_int(lowest)), splat_int(highest));
   return {shift_left(splat_int(kFloatBias) + exponent, 23).vector,
           shift_left(splat_int(kFloatBias) - exponent, 23).vector};
@@ -26,7 +26,7 @@ inline Scaling scaling_for(Vector bound, int32_t lowest = -126, int32_t highest 
 
 // The same with a scale that is a half, in both halves of each lane.
 inline Scaling half_scaling_for(Vector bound) {
-  const Scaling scaling = scaling_for(bound, -24, 15);
+  const Scaling scaling = scaling_for(bound, kOperandExponent, -24, 15);
   const Vector zero = Q6_V_vzero();
   return {to_hf(Qf32Pair{qf32_add(scaling.scale, zero), qf32_add(zero, scaling.scale)}), scaling.factor};
 }

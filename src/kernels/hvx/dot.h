@@ -6,24 +6,11 @@
 
 #include "kernels/hvx/codes.h"
 #include "kernels/hvx/prepared.h"
+#include "kernels/unrolled.h"
 
 // What the dot product kernels share. Each is a class template Kernel<Format, kTokens> whose multiply()
 // decodes a slice once for a group of tokens.
 namespace hexatile::kernels::hvx {
-
-// Calls body(0) to body(kCount - 1) in straight code, so that arrays indexed by its argument are registers.
-// The native model has no registers to gain, and compiles far sooner with a loop.
-template <uint32_t kCount, class Body>
-[[gnu::always_inline]] inline void unrolled(Body body) {
-#ifdef __hexagon__
-#pragma clang loop unroll(full)
-  for (uint32_t i = 0; i < kCount; ++i) [[clang::always_inline]]
-    body(i);
-#else
-#pragma GCC unroll 1
-  for (uint32_t i = 0; i < kCount; ++i) body(i);
-#endif
-}
 
 // A loop that may keep qfloats in registers. Software pipelining is off, because it copies registers, and a
 // copy of a qfloat loses bits.

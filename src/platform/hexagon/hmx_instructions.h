@@ -48,7 +48,7 @@ inline void store_converted(void* tile, uint32_t mask) {
 // mxclracc
 inline void clear_integer() { asm volatile(".word 0xA6E0C011"); }
 
-// { activation.ub = mxmem(Rs,Rt):deep:cm; weight.b = mxmem(Rs,Rt) }, with `:deep` on the weights if kWide
+// { activation.ub = mxmem(Rs,Rt):deep; weight.b = mxmem(Rs,Rt) }, with `:deep` on the weights if kWide
 template <bool kWide>
 void multiply_integer(const void* activations, uint32_t activation_range, const void* weights,
                       uint32_t weight_range) {
@@ -56,18 +56,18 @@ void multiply_integer(const void* activations, uint32_t activation_range, const 
   register uint32_t r1 asm("r1") = activation_range;
   register const void* r2 asm("r2") = weights;
   register uint32_t r3 asm("r3") = weight_range;
-  asm volatile(".word 0x920041E1\n\t.word %4"
+  asm volatile(".word 0x920041E0\n\t.word %4"
                :
                : "r"(r0), "r"(r1), "r"(r2), "r"(r3), "n"(kWide ? 0x9202E3E8 : 0x9202E3E0)
                : "memory");
 }
 
-// cvt.ub = acc(Rs), then mxmem(Rs,Rt):cm = cvt, from v73
+// cvt.ub = acc(Rs), then mxmem(Rs,Rt) = cvt with the range of all 64 rows, from v73
 inline void store_bytes(void* tile, uint32_t control) {
   register void* r0 asm("r0") = tile;
-  register uint32_t r1 asm("r1") = 0;
+  register uint32_t r1 asm("r1") = 0xF00;
   register uint32_t r2 asm("r2") = control;
-  asm volatile(".word 0xA6E2D710\n\t.word 0xA6E0C119" : : "r"(r0), "r"(r1), "r"(r2) : "memory");
+  asm volatile(".word 0xA6E2D710\n\t.word 0xA6E0C118" : : "r"(r0), "r"(r1), "r"(r2) : "memory");
 }
 
 }  // namespace hexatile::hmx::instructions

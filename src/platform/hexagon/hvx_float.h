@@ -7,10 +7,9 @@
 // is one ulp of x, and 0 * x is 2^-149 * x (2^-24 * x for halves). From v79 it rounds as IEEE does, by
 // means of hidden register bits that any move, shuffle or spill loses. So there are two forms:
 //
-// - add_sf(), mul_hf() and the like keep an operation and its convert in one asm statement. They are always
-//   right, but take a packet for each instruction and share it with nothing.
-// - qf32_add(), qf16_mul() and the like leave a Qf32 or Qf16 in a register, for hot loops. Only further
-//   arithmetic, to_sf() and to_hf() can read one. The build rejects a library in which one is moved.
+// - qf32_add(), qf16_mul() and the like leave a Qf32 or Qf16 in a register. Only further arithmetic, to_sf() and to_hf() can
+//   read one. The build rejects a library in which one is moved; a loop that holds fewer values then cures that.
+// - add_sf(), mul_hf() and the like convert at once.
 namespace hexatile::hvx {
 
 struct Qf32 {
@@ -55,30 +54,14 @@ inline Vector to_hf(Qf32Pair value) {
   return Q6_Vhf_equals_Wqf32(Q6_W_vcombine_VV(value.odd.in_register, value.even.in_register));
 }
 
-#define HEXATILE_CONVERTED(name, operation, ieee, qfloat)                                    \
-  inline Vector name(Vector a, Vector b) {                                                   \
-    Vector result;                                                                           \
-    asm("%0." qfloat " = " operation "(%1." ieee ",%2." ieee ")\n\t%0." ieee " = %0." qfloat \
-        : "=v"(result)                                                                       \
-        : "v"(a), "v"(b));                                                                   \
-    return result;                                                                           \
-  }
-HEXATILE_CONVERTED(add_sf, "vadd", "sf", "qf32")
-HEXATILE_CONVERTED(sub_sf, "vsub", "sf", "qf32")
-HEXATILE_CONVERTED(mul_sf, "vmpy", "sf", "qf32")
-HEXATILE_CONVERTED(add_hf, "vadd", "hf", "qf16")
-HEXATILE_CONVERTED(sub_hf, "vsub", "hf", "qf16")
-HEXATILE_CONVERTED(mul_hf, "vmpy", "hf", "qf16")
-#undef HEXATILE_CONVERTED
-
+inline Vector add_sf(Vector a, Vector b) { return to_sf(qf32_add(a, b)); }
+inline Vector sub_sf(Vector a, Vector b) { return to_sf(qf32_sub(a, b)); }
+inline Vector mul_sf(Vector a, Vector b) { return to_sf(qf32_mul(a, b)); }
+inline Vector add_hf(Vector a, Vector b) { return to_hf(qf16_add(a, b)); }
+inline Vector sub_hf(Vector a, Vector b) { return to_hf(qf16_sub(a, b)); }
+inline Vector mul_hf(Vector a, Vector b) { return to_hf(qf16_mul(a, b)); }
 // a * b + c
-inline Vector mul_add_sf(Vector a, Vector b, Vector c) {
-  Vector result;
-  asm("%0.qf32 = vmpy(%1.sf,%2.sf)\n\t%0.qf32 = vadd(%0.qf32,%3.sf)\n\t%0.sf = %0.qf32"
-      : "=&v"(result)
-      : "v"(a), "v"(b), "v"(c));
-  return result;
-}
+inline Vector mul_add_sf(Vector a, Vector b, Vector c) { return to_sf(qf32_add(qf32_mul(a, b), c)); }
 
 // These are exact and need no convert. They order infinities; what they make of NaN is not defined.
 inline Vector max_sf(Vector a, Vector b) { return Q6_Vsf_vmax_VsfVsf(a, b); }

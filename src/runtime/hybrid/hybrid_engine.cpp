@@ -106,13 +106,15 @@ class HybridEngine final : public Engine {
     }
 
     Schedule schedule{plan.id, options.cpu_threads, room};
-    const Choice choice = choose_for(plan, options);
+    const Result<Plan> plain = retarget(plan, plan.target, compiler::Passes::kPlain);
+    if (!plain.ok()) return plain.status();
+    const Choice choice = choose_for(*plain, options);
     if (choice.kind == Kind::kCpu) {
       Result<Plan> tuned = retarget(plan, cpu_->target(options));
       if (!tuned.ok()) return tuned.status();
       schedule.stages.push_back({.cpu = std::move(*tuned)});
     } else if (choice.kind == Kind::kBoth) {
-      Result<std::vector<Stage>> stages = split(plan, choice.npu_shares, cpu_->target(options));
+      Result<std::vector<Stage>> stages = split(*plain, choice.npu_shares, cpu_->target(options));
       if (!stages.ok()) return stages.status();
       Result<Plan> joined = join_npu_plans(*stages, plan.target);
       if (!joined.ok()) return joined.status();

@@ -125,7 +125,7 @@ Status Dispatcher::upload(const Plan& plan, bool profiled, Program& program) {
         [&](const wire::Tensor& out) {
           static_cast<NpuBuffer*>(plan.buffers[out.buffer])->expect_device_writes();
         },
-        device::rules_of(plan.commands[command].op).outputs);
+        true);
   }
 
   const size_t needed = header.samples_offset + (profiled ? plan.commands.size() * sizeof(rpc::Sample) : 0);

@@ -15,8 +15,8 @@ namespace hexatile::runtime::npu {
 // requests. For one thread at a time.
 class Dispatcher {
  public:
-  // The DSP can release VTCM only between batches, and prefetches only within one.
-  static constexpr uint32_t kBatchCommands = 128;
+  // DMA runs ahead only within a batch.
+  static constexpr uint32_t kBatchCommands = 4096;
 
   Dispatcher(const Driver& driver, BufferPool& pool, std::unique_ptr<Session> session)
       : driver_(driver), pool_(pool), session_(std::move(session)), space_(*session_) {}

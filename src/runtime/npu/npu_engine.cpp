@@ -27,6 +27,11 @@ constexpr uint32_t kFaultWindowGraphs = 256;
 
 constexpr size_t kRetargetedPlans = 8;
 
+struct HmxUnits {
+  bool fp16 = true;
+  bool integer = true;
+};
+
 std::atomic<bool> default_session_is_taken = false;
 
 // Adds to the statistics what the driver's own counters gain during its lifetime.
@@ -74,7 +79,7 @@ class NpuEngine final : public Engine {
 
   device::Target target(const RunOptions& options) const override {
     const std::scoped_lock lock(mutex_);
-    return npu_ != nullptr ? npu_->session().target() : cpu_->target(options);
+    return npu_ != nullptr ? npu_target() : cpu_->target(options);
   }
 
   size_t max_buffer_bytes() const override { return size_t{settings_.window_kib} * kKiB; }
@@ -90,6 +95,8 @@ class NpuEngine final : public Engine {
   Status identify_chip();
   Status open_session();
   Status open_tested_session();
+  Status test_hmx(HmxUnits units);
+  device::Target npu_target() const;
   Status run_on_npu(const Plan& plan, const RunOptions& options);
   Result<const Plan*> tuned_for_session(const Plan& plan);
   Status recover(const Plan& plan, const Status& fault, bool is_second_fault);
@@ -105,6 +112,7 @@ class NpuEngine final : public Engine {
   BufferPool pool_;
   SessionOptions options_;
   uint32_t chip_version_ = 0;
+  HmxUnits trusted_;  // where the session has them
 
   mutable std::mutex mutex_;
   std::unique_ptr<Dispatcher> npu_;  // null once the CPU engine has taken over
@@ -144,20 +152,43 @@ Status NpuEngine::open_session() {
   return {};
 }
 
+// With --precision high, the integer unit only stands in for a broken FP16 one.
+device::Target NpuEngine::npu_target() const {
+  device::Target target = npu_->session().target();
+  if (!trusted_.fp16) target.hmx = 0;
+  if (!trusted_.integer || (settings_.precision == Precision::kHigh && target.hmx != 0)) target.integer_hmx = 0;
+  return target;
+}
+
+Status NpuEngine::test_hmx(HmxUnits units) {
+  trusted_ = units;
+  if (npu_target().hmx == 0 && npu_target().integer_hmx == 0) return {};
+  const Status passed = compare_engines(*this, *cpu_, kHmxSelfTestTokens, 1);
+  return passed.ok() && last_counters_.matrix_matmuls == 0 ? Status::error("no matmul went to HMX") : passed;
+}
+
+// HVX must pass. Each kind of HMX is trusted if it does too, and fails the session only by crashing it.
 Status NpuEngine::open_tested_session() {
   if (Status opened = open_session(); !opened.ok()) return opened;
-  if (os::get_env(device_description::kTestedVariable).starts_with(description())) return {};
+  for (const HmxUnits units : {HmxUnits{}, {true, false}, {false, true}}) {
+    trusted_ = units;
+    if (os::get_env(device_description::kTestedVariable).starts_with(description())) return {};
+  }
   const stats::Pause pause;
   is_self_testing_ = true;
   Status passed = compare_engines(*this, *cpu_, 1, 2);
-  if (passed.ok() && npu_->session().target().hmx != 0) {
-    passed = compare_engines(*this, *cpu_, kHmxSelfTestTokens, 1);
-    if (passed.ok() && last_counters_.matrix_matmuls == 0) passed = Status::error("no matmul went to HMX");
-  }
+  const Status fp16 = passed.ok() ? test_hmx({true, false}) : passed;
+  const Status integer = passed.ok() && !npu_->session().has_failed() ? test_hmx({false, true}) : fp16;
   is_self_testing_ = false;
-  if (passed.ok()) return {};
-  npu_.reset();
-  return Status::error("the NPU failed its self-test: {}", passed.message());
+  trusted_ = {fp16.ok(), integer.ok()};
+  if (passed.ok() && (npu_->session().has_failed() || (!fp16.ok() && npu_target().integer_hmx == 0))) passed = fp16.ok() ? integer : fp16;
+  if (!passed.ok()) {
+    npu_.reset();
+    return Status::error("the NPU failed its self-test: {}", passed.message());
+  }
+  if (!fp16.ok()) warn("FP16 HMX failed its self-test: {}; integer HMX and HVX do its work", fp16.message());
+  if (!integer.ok()) warn("integer HMX failed its self-test: {}; FP16 HMX does its work", integer.message());
+  return {};
 }
 
 Status NpuEngine::start() {
@@ -180,7 +211,8 @@ Status NpuEngine::start() {
 std::string NpuEngine::description() const {
   const std::scoped_lock lock(mutex_);
   if (npu_ == nullptr) return cpu_->description() + ", after the NPU failed";
-  const char* unit = npu_->session().target().hmx != 0 ? "HMX" : "HVX only";
+  const bool has_hmx = npu_->session().target().hmx != 0;
+  const char* unit = !has_hmx ? "HVX only" : !trusted_.fp16 ? "integer HMX only" : !trusted_.integer ? "FP16 HMX only" : "HMX";
   const fastrpc::DriverInfo& info = driver_.info;
   const std::string detail = info.detail != nullptr ? fmt::format(", {}", info.detail) : "";
   return fmt::format("{} (v{}, {}{})", info.device_name, chip_version_, unit, detail);
@@ -190,15 +222,17 @@ Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
   const std::scoped_lock lock(mutex_);
   if (!unusable_.ok()) return unusable_;
   if (is_self_testing_ || cpu_ == nullptr) return run_on_npu(plan, options);
-  if (npu_ != nullptr) inputs_.save(plan);
   for (bool is_second_try = false; npu_ != nullptr; is_second_try = true) {
-    Status status = run_on_npu(plan, options);
+    const Result<const Plan*> tuned = tuned_for_session(plan);
+    if (!tuned.ok()) return tuned.status();
+    inputs_.save(**tuned);
+    Status status = run_on_npu(**tuned, options);
     if (Status fatal = driver_.fatal_status(); !fatal.ok()) return fatal;
     if (!npu_->session().has_failed()) {
       if (++graphs_since_fault_ == kFaultWindowGraphs) recent_faults_ = 0;
       return status;
     }
-    if (Status recovered = recover(plan, status, is_second_try); !recovered.ok()) return recovered;
+    if (Status recovered = recover(**tuned, status, is_second_try); !recovered.ok()) return recovered;
   }
   return cpu_->run(plan, options);
 }
@@ -220,7 +254,7 @@ Status NpuEngine::run_on_npu(const Plan& plan, const RunOptions& options) {
 
 // A new session may have less VTCM, or no HMX.
 Result<const Plan*> NpuEngine::tuned_for_session(const Plan& plan) {
-  const device::Target& target = npu_->session().target();
+  const device::Target target = npu_target();
   if (plan.target == target) return &plan;
   for (const auto& [source_id, tuned] : retargeted_) {
     if (source_id == plan.id && tuned.target == target) return &tuned;

@@ -89,7 +89,8 @@ Status Session::start(const SessionOptions& options) {
              .threads = started->threads,
              .scratch_bytes = started->scratch_bytes,
              .workspace_bytes = device::kNpuWorkspaceBytes,
-             .hmx = started->hmx};
+             .hmx = started->hmx,
+             .integer_hmx = options.library_version >= device::kFirstIntegerHmxVersion ? started->hmx : 0};
 
   if (link_ == rpc::Link::kCalls) {
     limitations_.push_back(

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <random>
 
+#include "device/executor.h"
 #include "device/matmul/operands.h"
 
 namespace hexatile::runtime::npu {
@@ -35,13 +36,14 @@ std::vector<std::byte> encoded(const View& view, const TestGraph::Pattern& patte
   return bytes;
 }
 
-void use_one_slice(wire::Command& command, const device::Operands& operands, const device::Target& target) {
-  if (command.op != wire::Op::kMatmul || command.kernel != wire::Kernel::kHmx) return;
+void use_one_slice(wire::Command& command, device::Operands operands, const device::Target& target) {
+  if (command.op != wire::Op::kMatmul || command.kernel == wire::Kernel::kVector) return;
   const device::ProjectionShape shape = device::MatmulOperands(operands).shape();
   auto tiling = command.tuning.as<device::MatmulTiling>();
   tiling.hmx.inputs = round_up(shape.inputs, tiles::kSliceInputs);
-  if (device::HmxLayout(shape, tiling.hmx, target).footprint.fits(target))
-    command.tuning = wire::Tuning::of(tiling);
+  operands.kernel = command.kernel;
+  operands.tuning = wire::Tuning::of(tiling);
+  if (device::validate(command.op, operands, target).ok()) command.tuning = operands.tuning;
 }
 
 }  // namespace

@@ -31,12 +31,12 @@ inline void clear_integer() { unit::clear(true); }
 template <bool kWide>
 void multiply_integer(const void* activations, uint32_t activation_range, const void* weights,
                       uint32_t weight_range) {
-  unit::multiply({address_of(activations), activation_range, true, true, true},
+  unit::multiply({address_of(activations), activation_range, true, true, false},
                  {address_of(weights), weight_range, true, kWide});
 }
 inline void store_bytes(void* tile, uint32_t control) {
   unit::convert(unit::Output::kByte, control);
-  unit::store_converted(address_of(tile), 0, true);
+  unit::store_converted(address_of(tile), 0xF00, false);
 }
 
 }  // namespace hexatile::hmx::instructions

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/hmx/expand_quantised.h"
+#include "kernels/generic/math.h"
+
+// Quantised panels to HMX's int8 weight tiles. Each row is rescaled so that the largest weight that its scales allow is 127.
+namespace hexatile::kernels::hvx {
+
+template <class Format>
+class IntegerExpansion {
+ public:
+  [[gnu::flatten]] static void run(const Expansion& expansion) {
+    const uint32_t blocks = expansion.inputs / kLayout.block_inputs();
+    const Vector to_fixed = rescale_rows(decode_scales(expansion, blocks), expansion.factors);
+    const Vector table = raw::load(&kLevelTable<Format, true>);
+    std::array<Vector, 2> totals = {Q6_V_vzero(), Q6_V_vzero()};
+    const std::byte* block = expansion.panel;
+    std::byte* out = expansion.tiles;
+#pragma clang loop unroll(disable) pipeline(disable)
+    for (uint32_t index = 0; index < blocks; ++index, block += kLayout.block_bytes()) {
+#pragma clang loop unroll(disable) pipeline(disable)
+      for (uint32_t tile = 0; tile < kLayout.block_tiles(); ++tile, out += hmx::kTileBytes)
+        expand_tile_pair(block + kLayout.low_plane(tile, index), to_fixed, table, out, totals);
+    }
+    // Tokens are unsigned, with their zero at 2^15, and both of a token's sums have the midpoint added.
+    constexpr uint32_t kMidpoints = 257U * (kSumMidpoint >> kDroppedSumBits);
+    for (uint32_t half = 0; half < 2; ++half) {
+      raw::store(expansion.factors + (2 + half) * kVectorBytes,
+                 (shift_left(Ints{totals[half]}, 15 - kDroppedSumBits) + splat_int(static_cast<int32_t>(kMidpoints))).vector);
+    }
+  }
+
+ private:
+  static constexpr const tiles::Layout& kLayout = Format::kLayout;
+  static constexpr uint32_t kTileParts = tiles::kTileInputs / kLayout.scale_inputs;
+  static constexpr int32_t kLargestLevel = kLayout.has_offset ? centre_of(kLayout) : largest_level(kLayout);
+  // Weights are computed with 8 bits of fraction. Scales have a few more until they are rounded.
+  static constexpr int32_t kGuardBits = std::clamp<int32_t>(std::bit_width<uint32_t>(kLargestLevel) - 2, 0, 3);
+
+  // Leaves each tile's scales and offsets where that tile will go. Returns each row's largest magnitude, as halves.
+  static Vector decode_scales(const Expansion& expansion, uint32_t blocks) {
+    const BlockScales<Format> scales(expansion.panel, blocks, expansion.factors);
+    const auto magnitude = [](Vector halves) { return Q6_V_vand_VV(halves, Q6_Vh_vsplat_R(INT16_MAX)); };
+    Vector largest = Q6_V_vzero();
+    const std::byte* block = expansion.panel;
+    std::byte* out = expansion.tiles;
+    const auto decode_block = [&](uint32_t index) {
+      const auto parts = scales.decode(block, index);
+#pragma unroll
+      for (uint32_t i = 0; i < parts.size(); ++i) {
+        std::byte* at = out + i / kTileParts * hmx::kTileBytes + i % kTileParts * 2 * kVectorBytes;
+        raw::store(at, parts[i].scale);
+        Vector reach = magnitude(parts[i].scale);
+        if constexpr (kLayout.has_offset) {
+          raw::store(at + kVectorBytes, parts[i].offset);
+          const Vector middle = to_hf(qf16_add(qf16_mul(parts[i].scale, splat_half(-0.5F)), parts[i].offset));
+          reach = to_hf(qf16_add(qf16_mul(reach, splat_half(kLargestLevel - 0.5F)), magnitude(middle)));
+        }
+        largest = Q6_Vh_vmax_VhVh(largest, reach);
+      }
+      block += kLayout.block_bytes();
+      out += kLayout.block_tiles() * hmx::kTileBytes;
+    };
+#pragma clang loop unroll(disable) pipeline(disable)
+    for (uint32_t index = 0; index < blocks; ++index) decode_block(index);
+    return kLayout.has_offset ? largest : rounded_product(largest, splat_half(kLargestLevel));
+  }
+
+  // Mends the rows' factors, and returns the halves that turn scales and offsets into fixed point.
+  static Vector rescale_rows(Vector largest, std::byte* factors) {
+    constexpr float kFullScale = 127 << (8 + kGuardBits);
+    // The floor keeps the result a half.
+    const std::array<Vector, 2> bounds = spread_rows(Q6_Vh_vmax_VhVh(largest, splat_half(4)));
+    std::array<Vector, 2> inverses;
+#pragma unroll
+    for (uint32_t half = 0; half < 2; ++half) {
+      const Floats bound{to_sf(qf32_mul_hf(bounds[half], splat_half(1)).even)};
+      std::byte* factor = factors + half * kVectorBytes;
+      raw::store(factor, (Floats{raw::load(factor)} * (bound * splat(1.0F / 127))).vector);
+      inverses[half] = reciprocal(bound).vector;
+    }
+    return Q6_Vh_vdeal_Vh(scaled_halves(inverses[0], splat(kFullScale).vector, inverses[1], splat(kFullScale).vector));
+  }
+
+  static void expand_tile_pair(const std::byte* planes, Vector to_fixed, Vector table, std::byte* out, std::array<Vector, 2>& totals) {
+    std::array<std::array<Vector, 2>, kTileParts> scales;
+    std::array<std::array<Vector, 2>, kTileParts> offsets;
+#pragma unroll
+    for (uint32_t i = 0; i < kTileParts; ++i) {
+      Vector scale = int_from_hf(rounded_product(raw::load(out + 2 * i * kVectorBytes), to_fixed));
+      if (kGuardBits != 0) scale = Q6_Vh_vasr_VhR(Q6_Vh_vadd_VhVh(scale, Q6_Vh_vsplat_R(1 << kGuardBits >> 1)), kGuardBits);
+      scales[i] = spread_rows(scale);
+      if constexpr (kLayout.has_offset) {
+        const Vector unguarded = Q6_Vh_vsub_VhVh(to_fixed, Q6_Vh_vsplat_R(kGuardBits << 10));
+        offsets[i] = spread_rows(int_from_hf(rounded_product(raw::load(out + (2 * i + 1) * kVectorBytes), unguarded)));
+      }
+    }
+    const TileCodes<Format> codes(planes);
+#pragma unroll
+    for (uint32_t i = 0; i < 2 * tiles::kTileGroups; ++i) {
+      // Left alone, the scheduler decodes every code first, and spills.
+      if (i == tiles::kTileGroups) asm volatile("" : : : "memory");
+      const uint32_t half = i / tiles::kTileGroups;
+      const uint32_t group = i % tiles::kTileGroups;
+      const uint32_t part = group * kTileParts / tiles::kTileGroups;
+      std::array<Vector, 2> weights = codes.template levels<true>(half * tiles::kTileRows, group, table);
+#pragma unroll
+      for (Vector& each : weights) {
+        each = Q6_Vh_vmpyi_VhVh(each, scales[part][half]);
+        if constexpr (kLayout.has_offset) each = Q6_Vh_vadd_VhVh(each, offsets[part][half]);
+      }
+      const Vector bytes = Q6_Vb_vround_VhVh_sat(weights[1], weights[0]);
+      raw::store(out + i * kVectorBytes, bytes);
+      totals[half] = Q6_Vw_vadd_VwVw(totals[half], Q6_Vw_vrmpy_VbVb(bytes, Q6_Vb_vsplat_R(1)));
+    }
+  }
+};
+
+}  // namespace hexatile::kernels::hvx

@@ -1,84 +1,130 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "kernels/attention.h"
 
-// Attention on HMX, for 32 query rows and a chunk of up to 32 mask blocks at a time. HMX multiplies FP16
-// tiles, and HVX turns its scores into weights in place.
+// Attention on HMX, for a tile of 32 query rows and a chunk of up to 32 groups of cells at a time. HMX
+// multiplies FP16 tiles, and HVX turns its scores into weights in place.
+//
+// A tile may stack the rows of several KV heads. Each row's query is then zero against the keys of the other
+// heads, and its products with their values are not read.
+//
 // A kernel that meets a number too large for FP16 makes `overflow_flag`, a vector, non-zero. Later kernels
 // are still safe to run, but their results must be discarded.
 namespace hexatile::kernels {
 
-inline constexpr uint32_t kScoreRows = 32;
+inline constexpr uint32_t kTileRows = 32;
+inline constexpr uint32_t kGroupCells = 32;
+inline constexpr uint32_t kSpanGroups = 32;  // here bit g of a MaskSummary stands for group g
+inline constexpr uint32_t kRowBatch = 8;     // kernels take this many rows at once
+inline constexpr uint32_t kTilesAtOnce = 4;  // of scores
 inline constexpr uint32_t kHalfTileBytes = 2048;
+inline constexpr uint32_t kConstantBytes = 2 * kHalfTileBytes;
+inline constexpr uint32_t kSoftmaxStateBytes = 2 * kVectorBytes;
 
-// Larger FP16 scores are too imprecise. They are computed again with each row's maximum, its centre,
-// subtracted.
-inline constexpr float kMaxPreciseScore = 32;
+constexpr uint32_t partial_sum_bytes(uint32_t groups) {
+  return kVectorBytes + ceil_div(groups, kTilesAtOnce) * kHalfTileBytes;
+}
 
-// The constants of a chunk of `blocks`: a tile for the bias blocks, then tiles of ones.
-constexpr uint32_t constant_tiles(uint32_t blocks) { return 1 + 2 * blocks; }
+// Where a tile's rows are, in bytes from the first row's token and head. Rows 2p and 2p + 1 have the same KV
+// head. A row that only fills a pair or a batch repeats an earlier one.
+struct RowTable {
+  uint32_t rows;    // a multiple of kRowBatch
+  bool is_aligned;  // the offsets of queries and outputs, to vectors
+  std::array<uint32_t, kTileRows> query, out, mask;
+  std::array<uint32_t, kTileRows / 2> kv_head;  // of each pair
+};
 
-// The tiles of one KV head's chunk.
-struct ChunkTiles {
-  std::byte* keys;    // [32 cells][32 of the key size]
-  std::byte* values;  // [32 of the value size][32 cells]
+// How one cache lies in tiles.
+struct CacheTiles {
+  Type type;
+  uint32_t size;         // of a head
+  uint32_t tiles;        // that a head fills
+  uint32_t head_tiles;   // from one head to the next
+  uint32_t tile_stride;  // bytes from one 32 values of a group to the next
+  uint32_t group_stride;
+};
+
+// What all tiles of an op share.
+struct TileShape {
+  CacheTiles keys, values;
+  uint32_t stack;  // KV heads in a tile
+  float query_scale;
+  float cap;  // 0 for none, or the score is cap * tanh(product / cap)
   const std::byte* constants;
-  uint32_t key_tiles;  // across a key
-  uint32_t value_tiles;
-  uint32_t blocks;
 };
 
-// What HMX needs for 32 rows and the blocks that they see.
-struct TileProducts {
-  ChunkTiles chunk;
-  uint32_t visible;         // a bit for each block
-  std::byte* queries;       // [32 of the key size]
-  std::byte* scores;        // two tiles for each visible block
-  std::byte* outputs;       // [32 of the value size], then the sums of the weights
-  const std::byte* shifts;  // null, or a tile that centres the scores
-};
-
-// The same, with what HVX needs for the softmax.
-struct ScoreTile {
-  QueryTile rows;  // its `row` has 32 entries: the last row repeats
-  TileProducts products;
-  MaskSummary mask;
-  uint32_t first_cell;  // of the chunk
-  uint32_t cells;       // of the cache
+// One group of staged cells, to be packed for some adjacent heads.
+struct CellGroup {
+  const std::byte* data;  // with room for 32 cells and two more vectors
+  uint32_t stride;
+  uint32_t count;
+  uint32_t offset;  // of the first head, in each cell
+  uint32_t heads;
+  bool masked;  // only then may it hold junk
+  std::byte* tiles;
+  std::byte* columns;  // transposed_bytes() of scratch, for quantised keys
   std::byte* overflow_flag;
 };
 
+// One tile of rows against the groups that it sees in one chunk. Pointers are to VTCM.
+struct TileTask {
+  const TileShape* shape;
+  const RowTable* table;
+  MaskSummary mask;
+  bool fresh;    // `outputs` holds nothing yet
+  bool centred;  // `shifts` holds a centre for each row, to be subtracted from its scores before rounding
+
+  std::byte* queries;
+  const std::byte* keys;
+  const std::byte* values;
+  std::byte* shifts;        // one tile
+  std::byte* scores;        // a tile for each visible group, rounded up to kTilesAtOnce
+  std::byte* partial_sums;  // partial_sum_bytes() of scratch
+  std::byte* products;      // [head][32 of the value size]
+  std::byte* factors;       // a vector, by which softmax() rescales the rows' earlier results
+  std::byte* state;         // kSoftmaxStateBytes, kept from chunk to chunk
+  std::byte* outputs;       // likewise: FP32 [row][padded value size], not yet divided by the sums
+  std::byte* overflow_flag;
+};
+
+// The mask from a chunk's first cell on.
+struct TileMask {
+  const std::byte* data;    // null for none
+  const uint32_t* offsets;  // of each row
+  const float* slopes;      // of each row; read only if it is biased
+  uint32_t cells;           // left in the cache
+};
+
 struct AttentionTileKernels {
-  void (*fill_constants)(std::byte* constants, uint32_t blocks);
-  // Packs group `group` of 32 cells of one head after another, whose tiles are `head_bytes` apart.
-  struct Packing {
-    ChunkTiles chunk;
-    uint32_t heads;
-    uint32_t head_bytes;
-    uint32_t size;
-    uint32_t group;
-    std::byte* columns;  // transposed_bytes() of scratch
-    std::byte* overflow_flag;
-  };
-  void (*pack_keys)(const CacheBlock& block, const Packing& packing);
-  void (*pack_values)(const CacheBlock& block, const Packing& packing);
-  // Also clears the rows' outputs.
-  void (*pack_queries)(const QueryTile& rows, std::byte* tiles, std::byte* overflow_flag);
+  // Summarises up to a span of the mask for some tokens. Cells past `cells` count as hidden.
+  MaskSummary (*summarise)(const std::byte* mask, uint32_t stride, uint32_t tokens, uint32_t cells);
+  void (*fill_constants)(std::byte* constants);
+  // Clears an overflow flag, and returns whether it was set.
+  bool (*take_flag)(std::byte* overflow_flag);
+  void (*pack_keys)(const CacheTiles& keys, const CellGroup& group);
+  void (*pack_values)(const CacheTiles& values, const CellGroup& group);
+  void (*pack_queries)(const TileTask& task, const std::byte* queries);
 
   // For the HMX thread.
-  void (*multiply_keys)(const TileProducts& products);
-  void (*multiply_values)(const TileProducts& products);
+  void (*multiply_keys)(const TileTask& task);
+  void (*multiply_values)(const TileTask& task);
 
-  // Caps and masks the scores. If they are precise enough, or `centres` are given, it turns them into
-  // weights, raises the rows' maxima and returns true. If not, it leaves each row's centre in rows.row_temp.
-  bool (*softmax)(const ScoreTile& tile, const float* centres);
-  // Writes the tile that subtracts those centres, or returns null if softmax() will do that itself.
-  const std::byte* (*pack_shifts)(const ScoreTile& tile, std::byte* shifts);
-  // Adds the products of the weights to the rows' outputs and sums.
-  void (*accumulate)(const ScoreTile& tile);
+  // Begins the running softmax, with a sink for each row or with null.
+  void (*start)(const TileTask& task, const float* sinks);
+  // Centres the rows on their greatest scores so far.
+  void (*centre)(TileTask& task);
+  // Caps and masks the scores, and turns them into weights. If they are too large to be precise and
+  // `may_retry` is set, it instead centres the task and returns false: the keys must be multiplied again.
+  bool (*softmax)(TileTask& task, const TileMask& mask, bool may_retry);
+  // Adds the products of the weights to the outputs.
+  void (*accumulate)(const TileTask& task);
+  // Does that for the last chunk, and writes the results, which may replace the outputs. A row that saw no
+  // cell gets zeros.
+  void (*finish)(const TileTask& task, std::byte* out);
 };
 
 }  // namespace hexatile::kernels

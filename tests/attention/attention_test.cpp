@@ -46,7 +46,11 @@ class AttentionTest : public ::testing::TestWithParam<Machine> {
   void SetUp() override {
     Settings settings;
     settings.compute = on_npu() ? Compute::kNpu : Compute::kCpu;
-    settings.driver_options = sim::driver_options({GetParam().chip, GetParam().hmx ? "" : "bad-hmx"});
+    // HEXATILE_SIM_ENGINE chooses the simulator's engine.
+    const Result<Settings> chosen = sim::full_settings_from_environment();
+    ASSERT_TRUE(chosen.ok());
+    settings.driver_options = sim::driver_options(
+        {GetParam().chip, GetParam().hmx ? "" : "bad-hmx", sim::options_of(*chosen).engine});
     settings.cpu_kernels = GetParam().cpu_kernels;
     auto engine = runtime::open_engine(settings);
     ASSERT_TRUE(engine.ok()) << engine.status().message();
@@ -152,6 +156,68 @@ TEST_P(AttentionTest, RandomShapesMatchTheReference) {
     spec.sinks = random() % 3 == 0;
     spec.seed = seed;
     expect_right(spec, 3);
+  }
+}
+
+// Tilings that the compiler would seldom choose must work too: they come up when VTCM is short.
+TEST_P(AttentionTest, EveryHmxTilingGivesTheRightResult) {
+  if (!GetParam().hmx) GTEST_SKIP() << "it needs HMX";
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
+  const auto from_1_to = [&](uint32_t most) { return static_cast<uint8_t>(1 + random() % most); };
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    Spec spec{.tokens = from_1_to(seed % 2 == 0 ? 3 : 70),
+              .cells = 70U + from_1_to(250),
+              .kv_heads = from_1_to(4),
+              .sequences = from_1_to(2)};
+    spec.used = 69 + from_1_to(spec.cells - 69);
+    spec.heads = spec.kv_heads * from_1_to(5);
+    spec.key_type = kPackedTypes[random() % 3];
+    spec.value_type = kPackedTypes[random() % 3];
+    spec.key_size = spec.key_type == Type::kF16 ? 8 * from_1_to(9) : 32 * from_1_to(3);
+    spec.value_size = spec.value_type == Type::kF16 ? 8 * from_1_to(9) : 32 * from_1_to(3);
+    spec.window = random() % 2 == 0 ? from_1_to(100) : 0;
+    spec.sinks = random() % 3 == 0;
+    spec.seed = seed;
+    // Large scores that drift, so that rows are centred again and again.
+    if (seed % 5 == 0 && spec.key_type == Type::kF16) {
+      spec.query = [](float value, uint32_t, uint32_t i) { return i == 0 ? 16 : value; };
+      spec.key = [](float value, uint32_t cell, uint32_t i) {
+        return i == 0 ? cell / 32 * 13.0F - 40 : value;
+      };
+    }
+    AttentionCase test_case(*engine_, spec);
+    Result<runtime::Plan> plan = test_case.plan(target());
+    ASSERT_TRUE(plan.ok());
+    device::Operands& operands = test_case.operands();
+    operands.kernel = wire::Kernel::kHmx;
+    auto tiling = plan->commands[0].tuning.as<device::attention::Tiling>();
+    do {
+      tiling.matrix = {from_1_to(4), from_1_to(4), from_1_to(4), from_1_to(6), from_1_to(8)};
+      plan->commands[0].tuning = operands.tuning = wire::Tuning::of(tiling);
+    } while (!device::kAttentionOp.footprint(operands, target()).fits(target()));
+    const uint64_t before = runtime::stats::value("attentions.hmx");
+    ASSERT_TRUE(engine_->run(*plan, options_).ok());
+    EXPECT_EQ(runtime::stats::value("attentions.hmx"), before + 1) << seed;
+    EXPECT_LT(test_case.error(test_case.output(), 2), tolerance()) << seed;
+  }
+}
+
+// Enough rows for DMA to move the queries and outputs, in tiles that begin and end inside a token.
+TEST_P(AttentionTest, TilesMaySplitATokensHeads) {
+  for (const uint32_t group : {3, 7, 40})
+    expect_right({.tokens = 150 / group, .used = 70, .heads = 2 * group, .sequences = 2}, 2);
+}
+
+// A first cell with most of the weight must not swamp the sum of the others.
+TEST_P(AttentionTest, ManySmallWeightsStillCount) {
+  for (const float gap : {6.0F, 7.0F, 8.0F, 9.0F}) {
+    expect_right_at_both_sizes({.cells = 1024,
+                                .used = 1024,
+                                .heads = 1,
+                                .kv_heads = 1,
+                                .query = [=](float, uint32_t, uint32_t i) { return i == 0 ? gap : 0; },
+                                .key = [](float, uint32_t cell, uint32_t) { return cell == 0 ? 8.0F : 0.0F; },
+                                .value = [](float, uint32_t, uint32_t) { return 1.0F; }});
   }
 }
 
@@ -285,18 +351,17 @@ TEST_P(AttentionTest, FetchesOnlyTheCellsThatItNeeds) {
   }
 }
 
-TEST_P(AttentionTest, BatchesUseHmxUnlessTheDataIsBeyondFp16) {
+TEST_P(AttentionTest, UsesHmxUnlessTheDataIsBeyondFp16) {
   const uint64_t batches = GetParam().hmx ? 1 : 0;
   const auto huge = [](float value, uint32_t, uint32_t) { return value * 1e6F; };
   const auto forty = [](float, uint32_t, uint32_t i) { return i == 0 ? 40.0F : 0.0F; };
   for (const Spec& spec :
-       {Spec{.tokens = 27}, Spec{.tokens = 27, .key_type = Type::kQ4_0, .value_type = Type::kQ8_0},
+       {Spec{}, Spec{.tokens = 27}, Spec{.tokens = 27, .key_type = Type::kQ4_0, .value_type = Type::kQ8_0},
         Spec{.tokens = 27, .soft_cap = 30, .sinks = true}, Spec{.tokens = 27, .alibi = true},
         Spec{.tokens = 27, .query = forty, .key = forty}}) {
     EXPECT_EQ(count("attentions.hmx", AttentionCase(*engine_, spec)), batches);
   }
   const char* vector = on_npu() ? "attentions.hvx" : "attentions.cpu";
-  EXPECT_EQ(count(vector, AttentionCase(*engine_, {})), 1);
   EXPECT_EQ(count(vector, AttentionCase(*engine_, {.tokens = 27, .query = huge})), 1);
 }
 

@@ -4,262 +4,390 @@
 #include <array>
 #include <bit>
 
+#include "device/attention/schedule.h"
 #include "device/hmx_queue.h"
-#include "device/pipeline.h"
-#include "kernels/attention_tiles.h"
+#include "device/ops/rows.h"
+#include "platform/matrix_unit.h"
 
 namespace hexatile::device::attention {
 namespace {
 
+using kernels::kGroupCells;
 using kernels::kHalfTileBytes;
-using kernels::kMaskBlock;
-using kernels::kMaskSpan;
-using kernels::kScoreRows;
-using kernels::MaskSummary;
-using kernels::QueryTile;
-using kernels::ScoreTile;
+using kernels::kTileRows;
 
-// One pass over the cache, for some rows of some KV heads. Tile t is row tile t / heads of head t % heads.
-class HmxPass {
- public:
-  HmxPass(Context& context, const Problem& problem, const MatrixTiling& tiling, const MatrixLayout& layout,
-          const RowRange& range)
-      : context_(context),
-        problem_(problem),
-        layout_(layout),
-        kernels_(*context.kernels().attention),
-        tile_kernels_(*kernels_.tiles),
-        shape_(problem.shape()),
-        range_(range),
-        blocks_(tiling.blocks),
-        heads_(range.heads.size()),
-        row_tiles_(ceil_div(range.rows.size(), kScoreRows)),
-        tiles_(heads_ * row_tiles_) {}
+// Where a tile's first row is.
+struct Place {
+  const TileRows* rows = nullptr;  // null where a thread has no tile
+  uint32_t sequence = 0;
+  uint32_t token = 0;
+  uint32_t stacked_head = 0;  // its first KV head, within the pass
+  uint32_t head = 0;          // that KV head's first query head
+};
 
-  bool run() {
-    context_.parallel([&](Worker& worker) { start(worker); });
-    for (uint32_t first = 0; first < problem_.cells && !overflowed(); first += blocks_ * kMaskBlock) {
-      uint32_t visible = 0;
-      for (uint32_t row_tile = 0; row_tile < row_tiles_; ++row_tile)
-        visible |= summary(row_tile, first).visible;
-      if (visible == 0) continue;
-      context_.parallel([&](Worker& worker) { pack(worker, first, visible); });
-      tiles_left_ = static_cast<int32_t>(tiles_);
-      context_.parallel([&](Worker& worker) { attend(worker, first); });
+// What a thread keeps for a tile from chunk to chunk, beside its part of VTCM.
+struct Slot {
+  Place place;
+  bool fresh = true;
+  bool centred = false;
+  DmaQueue::Ticket stored = 0;  // the last tile's results
+};
+
+struct Task : kernels::TileTask {
+  Place place;
+  Slot* slot;
+  uint32_t first_cell;
+  bool opens, closes;  // the tile's pass
+};
+using Tasks = std::array<Task, 4>;  // by step
+
+// The state that all threads share.
+struct Job {
+  Context& context;
+  const Problem& problem;
+  const MatrixTiling& tiling;
+  const MatrixLayout& layout;
+  const MaskMap& map;
+  const kernels::AttentionTileKernels& kernels;
+  const Tasks* tasks[kMaxThreads];  // of each thread
+
+  // Threads are at most one phase apart.
+  std::array<uint32_t, 2> arrivals{};
+  std::array<HmxQueue::Ticket, 2> tickets{};
+  EventCount started;
+  uint32_t overflowed = 0;
+
+  struct Products {
+    const Job* job;
+    uint32_t step;
+  };
+  static void multiply(const Products& products) {
+    const Job& job = *products.job;
+    for (const Tasks* own : std::span(job.tasks, job.context.threads())) {
+      if (const Task& task = (*own)[(products.step - 2) % 4]; task.mask.visible != 0)
+        job.kernels.multiply_values(task);
+      if (const Task& task = (*own)[products.step % 4]; task.mask.visible != 0)
+        job.kernels.multiply_keys(task);
     }
-    if (overflowed()) return false;
-    context_.parallel([&](Worker& worker) {
-      for (uint32_t tile = worker.index; tile < tiles_; tile += context_.threads()) {
-        const QueryTile rows = rows_of(tile);
-        kernels_.finish(rows, {0, rows.head_rows});
-      }
-    });
-    return true;
+  }
+
+  struct Retry {
+    const Job* job;
+    const Task* task;
+  };
+  static void multiply_again(const Retry& retry) { retry.job->kernels.multiply_keys(*retry.task); }
+
+  void end_phase(uint32_t phase) {
+    platform::finish_stores();
+    if (__atomic_add_fetch(&arrivals[phase % 2], 1, __ATOMIC_ACQ_REL) != (phase / 2 + 1) * context.threads())
+      return;
+    tickets[phase % 2] = context.hmx().push(multiply, Products{this, phase});
+    started.advance_to(phase + 1);
+  }
+  void await_products(uint32_t phase) {
+    started.await(phase + 1);
+    context.hmx().wait(tickets[phase % 2]);
+  }
+};
+
+// Fetches a thread's blocks ahead of their use.
+class CellRing {
+ public:
+  CellRing(Worker& worker, const Job& job, std::byte* memory, uint32_t slot_bytes)
+      : worker_(worker),
+        cursor_(job.problem, job.tiling, job.map, worker.index, job.context.threads()),
+        memory_(memory),
+        slot_bytes_(slot_bytes) {
+    for (uint32_t slot = 0; slot < kRingSlots; ++slot) release();
+  }
+  std::byte* take() {
+    worker_.dma.wait(tickets_[slot_]);
+    return memory_ + slot_ * slot_bytes_;
+  }
+  void release() {
+    Block block;
+    more_ = more_ && cursor_.next(block);
+    if (more_) tickets_[slot_] = start_fetch(worker_, block, memory_ + slot_ * slot_bytes_).ticket;
+    if (++slot_ == kRingSlots) slot_ = 0;
   }
 
  private:
-  struct Task {
-    ScoreTile tile;
-    HmxQueue::Ticket ticket;
-  };
+  Worker& worker_;
+  CellCursor cursor_;
+  std::byte* memory_;
+  uint32_t slot_bytes_;
+  uint32_t slot_ = 0;
+  bool more_ = true;
+  std::array<DmaQueue::Ticket, kRingSlots> tickets_{};
+};
 
-  std::byte* thread_scratch(const Worker& worker, uint32_t offset) const {
-    return context_.scratch(layout_.threads + worker.index * layout_.thread_bytes + offset);
-  }
-  std::byte* overflow_flag(const Worker& worker) const {
-    return context_.workspace(layout_.overflow_flags + worker.index * kVectorBytes);
-  }
-  bool overflowed() const {
-    const auto* words = context_.workspace<const uint64_t>(layout_.overflow_flags);
-    return std::any_of(words, words + context_.threads() * kVectorBytes / 8,
-                       [](uint64_t word) { return word != 0; });
-  }
-  SoftmaxState& state(uint32_t tile) const {
-    return context_.workspace<SoftmaxState>(layout_.softmax_states)[tile];
-  }
-  std::byte* queries(uint32_t tile) const {
-    return context_.scratch(layout_.tiles + tile * layout_.tile_bytes);
-  }
-  MaskSummary* summaries(uint32_t row_tile) const {
-    return context_.workspace<MaskSummary>(layout_.summaries) + row_tile * layout_.spans;
-  }
+// One thread's part of the schedule.
+class HmxWorker {
+ public:
+  HmxWorker(Job& job, Worker& worker)
+      : job_(job),
+        problem_(job.problem),
+        layout_(job.layout),
+        kernels_(job.kernels),
+        worker_(worker),
+        memory_(job.context.scratch(layout_.threads + worker.index * layout_.thread_bytes)),
+        schedule_(problem_, job.tiling, job.map, worker.index, job.context.threads()),
+        ring_(worker, job, memory_ + layout_.ring, layout_.ring_slot_bytes) {}
 
-  Interval row_range(uint32_t tile) const {
-    const uint32_t first = range_.rows.begin + tile / heads_ * kScoreRows;
-    return {first, std::min(first + kScoreRows, range_.rows.end)};
-  }
-
-  QueryTile rows_of(uint32_t tile) const {
-    float* statistics = state(tile).statistics;
-    return {.shape = shape_,
-            .heads = 1,
-            .head_rows = row_range(tile).size(),
-            .padded_rows = kScoreRows,
-            .row = state(tile).rows,
-            .maxima = statistics,
-            .sums = statistics + kScoreRows,
-            .factors = statistics + 2 * kScoreRows,
-            .row_temp = statistics + 3 * kScoreRows,
-            .outputs = reinterpret_cast<float*>(queries(tile) + layout_.key_tiles * kHalfTileBytes)};
-  }
-
-  kernels::ChunkTiles chunk_of(uint32_t head) const {
-    std::byte* keys = context_.scratch(layout_.chunks + head * layout_.chunk_bytes);
-    return {keys,
-            keys + 2 * blocks_ * layout_.key_tiles * kHalfTileBytes,
-            context_.scratch(layout_.constants),
-            layout_.key_tiles,
-            layout_.value_tiles,
-            blocks_};
-  }
-
-  // The mask's summary for the chunk that starts at cell `first`.
-  MaskSummary summary(uint32_t row_tile, uint32_t first) const {
-    const MaskSummary& span = summaries(row_tile)[first / kMaskSpan];
-    const auto part = [&](uint32_t bits) {
-      return bits >> (first % kMaskSpan / kMaskBlock) & UINT32_MAX >> (32 - blocks_);
-    };
-    return {part(span.visible), part(span.masked), part(span.biased)};
-  }
-
-  void describe(uint32_t tile) const {
-    kernels::QueryRow* rows = state(tile).rows;
-    kernels::QueryRow* end =
-        problem_.describe(range_.sequence, range_.heads.begin + tile % heads_, row_range(tile), rows);
-    std::fill(end, rows + kScoreRows, end[-1]);
-    problem_.prefetch_queries({rows, end});
-  }
-
-  void summarise(uint32_t tile) const {
-    MaskSummary* spans = summaries(tile / heads_);
-    for (uint32_t span = 0; span < layout_.spans; ++span) {
-      spans[span] = problem_.summarise(kernels_, state(tile).rows, span);
-      context_.report_progress();
+  void run() {
+    job_.tasks[worker_.index] = &tasks_;
+    kernels_.take_flag(memory_ + layout_.overflow_flag);
+    if (worker_.index == 0) kernels_.fill_constants(job_.context.scratch(layout_.constants));
+    look_ahead({1, 0});
+    for (bool more = true; more;) {
+      schedule_.advance();
+      const uint32_t phase = schedule_.phase();
+      if (phase >= 2) job_.await_products(phase - 2);
+      accumulate(tasks_[phase % 4]);
+      softmax(tasks_[(phase - 2) % 4]);
+      prepare(tasks_[phase % 4]);
+      pack(problem_.keys, layout_.shape.keys, schedule_.keys(), true);
+      pack(problem_.values, layout_.shape.values, schedule_.values(), false);
+      if (schedule_.had_step(2)) job_.end_phase(phase);
+      more = schedule_.had_step(3);
+      if (phase % 32 == 31) job_.context.report_progress();
     }
-    // The cells past the end must be hidden too.
-    if (problem_.cells % kMaskBlock != 0)
-      spans[layout_.spans - 1].masked |= 1U << problem_.cells % kMaskSpan / kMaskBlock;
+    worker_.dma.wait(last_store_);
+    if (kernels_.take_flag(memory_ + layout_.overflow_flag))
+      __atomic_store_n(&job_.overflowed, 1, __ATOMIC_RELAXED);
   }
 
-  void start(const Worker& worker) const {
-    // A mask that all heads share was summarised in the first head's pass.
-    const bool new_mask = range_.heads.begin == 0 || problem_.mask.shape[2] > 1;
-    const Interval share = share_of(tiles_, worker.index, context_.threads());
-    if (share.size() != 0) describe(share.begin);
-    for (uint32_t tile = share.begin; tile < share.end; ++tile) {
-      if (tile + 1 < share.end) describe(tile + 1);
-      if (new_mask && tile % heads_ == 0) summarise(tile);
-      const QueryTile rows = rows_of(tile);
-      kernels_.start(rows, static_cast<bool>(problem_.sinks));
-      tile_kernels_.pack_queries(rows, queries(tile), overflow_flag(worker));
-    }
+ private:
+  std::byte* chunk_tiles(uint32_t chunk, bool of_keys) const {
+    return job_.context.scratch(of_keys ? layout_.keys + chunk % 2 * layout_.key_bytes
+                                        : layout_.values + chunk % 2 * layout_.value_bytes);
+  }
+  const std::byte* query_at(const Place& at) const {
+    return problem_.query.row(at.token, at.head, at.sequence);
+  }
+  const std::byte* mask_at(const Task& task) const {
+    if (!problem_.mask) return nullptr;
+    return problem_.mask.row(task.place.token, 0, wrap(task.place.sequence, problem_.mask.shape[3])) +
+           task.first_cell * sizeof(uint16_t);
   }
 
-  // Packs this thread's share of the visible groups of 32 cells, each as its keys and then its values.
-  void pack(Worker& worker, uint32_t first, uint32_t visible) const {
-    std::array<uint8_t, 64> groups{};
-    uint32_t count = 0;
-    for (uint32_t group = 0; group < 2 * blocks_; ++group) {
-      if ((visible >> group / 2 & 1) != 0) groups[count++] = static_cast<uint8_t>(group);
-    }
-    const Interval share = share_of(count, worker.index, context_.threads());
-    // A group past the end repeats the last cell.
-    const auto cells_of = [&](uint32_t i) {
-      const uint32_t begin =
-          std::min(first + groups[share.begin + i / 2] * kernels::kDecodedCells, problem_.cells - 1);
-      return Interval{begin, std::min(begin + kernels::kDecodedCells, problem_.cells)};
-    };
-    problem_.stream_cells(
-        context_, worker, {thread_scratch(worker, layout_.ring), layout_.slot_bytes}, range_, share.size(),
-        cells_of, [&](uint32_t i, kernels::CacheBlock block) {
-          (i % 2 == 0 ? tile_kernels_.pack_keys : tile_kernels_.pack_values)(
-              block,
-              {chunk_of(0), heads_, layout_.chunk_bytes, i % 2 == 0 ? shape_.key_size : shape_.value_size,
-               groups[share.begin + i / 2], thread_scratch(worker, layout_.columns), overflow_flag(worker)});
-        });
+  Place place_of(const Chunk& chunk, uint32_t round) const {
+    const MatrixTiling& tiling = job_.tiling;
+    const uint32_t index = round * job_.context.threads() + worker_.index;
+    const uint32_t head_tiles = tiling.heads / tiling.stack;
+    const uint32_t row_tile = chunk.pass->row_tile + index / head_tiles;
+    if (index >= head_tiles * tiling.row_tiles || row_tile * kTileRows >= problem_.head_rows) return {};
+    const bool is_last = (row_tile + 1) * kTileRows >= problem_.head_rows;
+    const uint32_t head = index % head_tiles * tiling.stack;
+    return {job_.context.workspace<TileRows>(layout_.row_tables) +
+                (is_last ? layout_.tables : row_tile % layout_.tables),
+            chunk.pass->sequence, row_tile * kTileRows / problem_.group, head,
+            (chunk.pass->head + head) * problem_.group};
   }
 
-  // Takes the next tile that sees any of the chunk, and queues its scores on HMX. The last rows see the most
-  // cells, so they go first.
-  bool begin_task(const Worker& worker, uint32_t first, uint32_t buffer, Task& task) {
-    for (int32_t taken = 0; (taken = __atomic_sub_fetch(&tiles_left_, 1, __ATOMIC_RELAXED)) >= 0;) {
-      const auto tile = static_cast<uint32_t>(taken);
-      const MaskSummary mask = summary(tile / heads_, first);
-      if (mask.visible == 0) continue;
-      std::byte* outputs = thread_scratch(worker, layout_.products + buffer * layout_.product_bytes);
-      std::byte* scores = outputs + (layout_.value_tiles + 1) * kHalfTileBytes;
-      task.tile = {
-          rows_of(tile),  {chunk_of(tile % heads_), mask.visible, queries(tile), scores, outputs, nullptr},
-          mask,           first,
-          problem_.cells, overflow_flag(worker)};
-      task.ticket = context_.hmx().push(tile_kernels_.multiply_keys, task.tile.products);
-      return true;
-    }
-    return false;
-  }
-
-  void softmax(const Worker& worker, Task& task) const {
-    HmxQueue& hmx = context_.hmx();
-    hmx.wait(task.ticket);
-    if (!tile_kernels_.softmax(task.tile, nullptr)) {
-      task.tile.products.shifts =
-          tile_kernels_.pack_shifts(task.tile, thread_scratch(worker, layout_.shifts));
-      hmx.wait(hmx.push(tile_kernels_.multiply_keys, task.tile.products));
-      tile_kernels_.softmax(task.tile, task.tile.rows.row_temp);
-    }
-    task.ticket = hmx.push(tile_kernels_.multiply_values, task.tile.products);
-  }
-
-  // While HVX runs the softmax of one tile, HMX multiplies the values of the previous tile and the keys of
-  // the next. Those two share their scores' memory, which is safe because HMX takes its jobs in order.
-  void attend(const Worker& worker, uint32_t first) {
-    std::array<Task, 3> tasks;
-    Task* before = nullptr;
-    Task* current = begin_task(worker, first, 0, tasks[0]) ? tasks.data() : nullptr;
-    for (uint32_t next = 1; current != nullptr || before != nullptr; ++next) {
-      Task* after = current != nullptr && begin_task(worker, first, next % 2, tasks[next % 3])
-                        ? &tasks[next % 3]
-                        : nullptr;
-      if (current != nullptr) softmax(worker, *current);
-      if (before != nullptr) {
-        context_.hmx().wait(before->ticket);
-        tile_kernels_.accumulate(before->tile);
+  // Starts fetching the queries of a step that opens a pass.
+  void look_ahead(Schedule::Step step) {
+    const Chunk& chunk = schedule_.chunk(step.chunk);
+    if (chunk.pass == nullptr || !chunk.opens_pass) return;
+    coming_ = place_of(chunk, step.round);
+    if (coming_.rows == nullptr) return;
+    const View& query = problem_.query;
+    const uint32_t bytes = query.shape[0] * sizeof(float);
+    for (const TileRows::Box& box : std::span(coming_.rows->boxes.data(), coming_.rows->box_count)) {
+      const std::byte* from = query_at(coming_) + box.token * query.stride[1] + box.head * query.stride[2];
+      if (layout_.stages_queries) {
+        worker_.counters.dma_read_bytes += box.tokens * box.heads * bytes;
+        queries_arrive_ =
+            worker_.dma.push({memory_ + layout_.staged_queries + box.row * bytes, from, box.heads * bytes,
+                              box.tokens, box.heads * bytes, query.stride[1]});
+      } else if (query.stride[2] == bytes || box.heads == 1) {
+        for (uint32_t token = 0; token < box.tokens; ++token)
+          platform::prefetch(from + token * query.stride[1], box.heads * bytes);
       }
-      before = current;
-      current = after;
-      context_.report_progress();
     }
   }
 
-  Context& context_;
+  void prepare(Task& task) {
+    task.mask.visible = 0;
+    task.place.rows = nullptr;
+    if (!schedule_.had_step(0)) return;
+    const Schedule::Step step = schedule_.step();
+    const Chunk& chunk = schedule_.chunk(step.chunk);
+    if (step.round == 0) {
+      if (chunk.opens_pass) first_slot_ = next_slot_;
+      next_slot_ = first_slot_;
+    }
+    const uint32_t index = next_slot_;
+    if (++next_slot_ == layout_.slots) next_slot_ = 0;
+    Slot& slot = slots_[index];
+    if (chunk.opens_pass) slot = {coming_, true, false, slot.stored};
+    if (slot.place.rows != nullptr) {
+      describe(task, step.chunk, index);
+      if (chunk.opens_pass) {
+        if (layout_.stages_queries) worker_.dma.wait(queries_arrive_);
+        kernels_.pack_queries(
+            task, layout_.stages_queries ? memory_ + layout_.staged_queries : query_at(task.place));
+      }
+      slot.fresh &= task.mask.visible == 0;
+      if (slot.centred) kernels_.centre(task);
+      if (chunk.pass->head == 0 || !layout_.stages_outputs) prefetch_mask(task);
+    }
+    look_ahead(schedule_.after(step));
+  }
+
+  void describe(Task& task, uint32_t chunk_index, uint32_t index) {
+    const Chunk& chunk = schedule_.chunk(chunk_index);
+    const kernels::TileShape& shape = layout_.shape;
+    const uint32_t phase = schedule_.phase();
+    Slot& slot = slots_[index];
+    const Place& place = slot.place;
+    task.shape = &shape;
+    task.table = place.rows;
+    task.mask = job_.map.of_tokens(place.sequence, {place.token, place.token + place.rows->tokens},
+                                   {chunk.first, chunk.first + job_.tiling.groups});
+    task.mask.visible &= chunk.visible;
+    task.mask.biased &= chunk.visible;
+    task.fresh = slot.fresh;
+    task.centred = false;
+    task.queries = memory_ + layout_.queries + index * layout_.query_bytes;
+    task.keys =
+        chunk_tiles(chunk_index, true) + place.stacked_head * shape.keys.head_tiles * shape.keys.tile_stride;
+    task.values = chunk_tiles(chunk_index, false) +
+                  place.stacked_head * shape.values.head_tiles * shape.values.tile_stride;
+    task.shifts = memory_ + layout_.shifts + phase % 2 * kHalfTileBytes;
+    task.scores = memory_ + layout_.scores + phase % 2 * layout_.score_bytes;
+    task.products = memory_ + layout_.products + phase % 2 * layout_.product_bytes;
+    task.partial_sums = memory_ + layout_.temporary;
+    task.factors = memory_ + layout_.factors + phase % 4 * kVectorBytes;
+    task.outputs = memory_ + layout_.outputs + index * (layout_.output_bytes + kernels::kSoftmaxStateBytes);
+    task.state = task.outputs + layout_.output_bytes;
+    task.overflow_flag = memory_ + layout_.overflow_flag;
+    task.place = place;
+    task.slot = &slot;
+    task.first_cell = chunk.first * kGroupCells;
+    task.opens = chunk.opens_pass;
+    task.closes = chunk.closes_pass;
+  }
+
+  void prefetch_mask(const Task& task) const {
+    const uint32_t groups = task.mask.visible & task.mask.masked;
+    if (groups == 0 || problem_.mask.shape[2] != 1) return;
+    const uint32_t first = std::countr_zero(groups) * kGroupCells;
+    const uint32_t end = std::min(std::bit_width(groups) * kGroupCells, problem_.cells - task.first_cell);
+    const std::byte* row = mask_at(task) + first * sizeof(uint16_t);
+    for (uint32_t token = 0; token < task.place.rows->tokens; ++token, row += problem_.mask.stride[1])
+      platform::prefetch(row, (end - first) * sizeof(uint16_t));
+  }
+
+  void softmax(Task& task) {
+    const TileRows* rows = task.place.rows;
+    if (rows == nullptr) return;
+    std::array<float, kTileRows> floats;
+    const auto for_each_row = [&](auto body) {
+      for (uint32_t row = 0; row < kTileRows; ++row)
+        body(row, task.place.head + (row < rows->rows ? rows->head[row] : 0));
+    };
+    if (task.opens) {
+      if (problem_.sinks)
+        for_each_row([&](uint32_t row, uint32_t head) { floats[row] = problem_.sink_of(head); });
+      kernels_.start(task, problem_.sinks ? floats.data() : nullptr);
+    }
+    if (task.mask.visible == 0) return;
+
+    kernels::TileMask mask{mask_at(task), rows->mask.data(), floats.data(), problem_.cells - task.first_cell};
+    if (task.mask.biased != 0)
+      for_each_row([&](uint32_t row, uint32_t head) { floats[row] = problem_.slope_of(head); });
+    std::array<uint32_t, kTileRows> offsets;
+    if (const View& view = problem_.mask; view.shape[2] > 1) {
+      for_each_row([&](uint32_t row, uint32_t head) {
+        offsets[row] = rows->mask[row] + wrap(head, view.shape[2]) * view.stride[2];
+      });
+      mask.offsets = offsets.data();
+    }
+    if (kernels_.softmax(task, mask, true)) return;
+    // Scores that were large once tend to stay so.
+    task.slot->centred = !task.closes;
+    HmxQueue& hmx = job_.context.hmx();
+    hmx.wait(hmx.push(Job::multiply_again, Job::Retry{&job_, &task}));
+    kernels_.softmax(task, mask, false);
+  }
+
+  void accumulate(const Task& task) {
+    const Place& place = task.place;
+    if (place.rows == nullptr) return;
+    if (task.fresh) worker_.dma.wait(task.slot->stored);
+    if (!task.closes) {
+      if (task.mask.visible != 0) kernels_.accumulate(task);
+      return;
+    }
+    const View& out = problem_.out;
+    std::byte* first = out.row(place.head, place.token, place.sequence);
+    if (!layout_.stages_outputs) return kernels_.finish(task, first);
+    kernels_.finish(task, task.outputs);
+    const uint32_t bytes = out.shape[0] * sizeof(float);
+    for (const TileRows::Box& box : std::span(place.rows->boxes.data(), place.rows->box_count)) {
+      worker_.counters.dma_written_bytes += box.tokens * box.heads * bytes;
+      last_store_ = task.slot->stored = worker_.dma.push(
+          {first + box.token * out.stride[2] + box.head * out.stride[1], task.outputs + box.row * bytes,
+           box.heads * bytes, box.tokens, out.stride[2], box.heads * bytes});
+    }
+  }
+
+  void pack(const View& cache, const kernels::CacheTiles& tiles, Schedule::Share share, bool of_keys) {
+    const Chunk& chunk = schedule_.chunk(share.chunk);
+    for (uint32_t left = share.groups; left != 0; left &= left - 1) {
+      const uint32_t group = std::countr_zero(left);
+      const Block block = schedule_.block(of_keys, chunk, group);
+      (of_keys ? kernels_.pack_keys : kernels_.pack_values)(
+          tiles, {ring_.take(), block.staged_stride, block.rows, chunk.pass->skipped_heads * cache.stride[2],
+                  job_.tiling.heads, (chunk.masked >> group & 1) != 0,
+                  chunk_tiles(share.chunk, of_keys) + group * tiles.group_stride, memory_ + layout_.temporary,
+                  memory_ + layout_.overflow_flag});
+      ring_.release();
+    }
+  }
+
+  Job& job_;
   const Problem& problem_;
   const MatrixLayout& layout_;
-  const kernels::AttentionKernels& kernels_;
-  const kernels::AttentionTileKernels& tile_kernels_;
-  const kernels::HeadShape shape_;
-  const RowRange range_;
-  const uint32_t blocks_;
-  const uint32_t heads_;
-  const uint32_t row_tiles_;
-  const uint32_t tiles_;
-  int32_t tiles_left_ = 0;
+  const kernels::AttentionTileKernels& kernels_;
+  Worker& worker_;
+  std::byte* const memory_;
+  Schedule schedule_;
+  CellRing ring_;
+
+  Tasks tasks_{};
+  std::array<Slot, MatrixTiling::kMaxRounds + 1> slots_;
+  uint32_t first_slot_ = 0;  // of this pass
+  uint32_t next_slot_ = 0;
+  Place coming_;
+  DmaQueue::Ticket queries_arrive_ = 0;
+  DmaQueue::Ticket last_store_ = 0;
 };
 
 }  // namespace
 
 bool attend_on_matrix_unit(Context& context, const Problem& problem, const MatrixTiling& tiling) {
-  const MatrixLayout layout(problem, tiling, context.target());
-  context.kernels().attention->tiles->fill_constants(context.scratch(layout.constants), tiling.blocks);
-  __builtin_memset(context.workspace(layout.overflow_flags), 0, size_t{context.threads()} * kVectorBytes);
-  const uint32_t pass_rows = tiling.row_tiles * kScoreRows;
-  for (uint32_t sequence = 0; sequence < problem.sequences; ++sequence) {
-    for (uint32_t row = 0; row < problem.head_rows; row += pass_rows) {
-      for (uint32_t head = 0; head < problem.kv_heads; head += tiling.heads) {
-        const RowRange range = problem.range(sequence, head, tiling.heads, row, pass_rows);
-        if (!HmxPass(context, problem, tiling, layout, range).run()) return false;
-      }
-    }
-  }
+  MatrixLayout layout(problem, tiling, context.target());
+  const kernels::HeadShape head = problem.shape();
+  // The division by a soft cap is left for later: it would make the products too small for FP16.
+  layout.shape.query_scale = head.query_scale * (head.cap != 0 ? head.cap : 1);
+  layout.shape.cap = head.cap;
+  layout.shape.constants = context.scratch(layout.constants);
+
+  if (layout.stages_queries) context.cache().before_dma_read(problem.query.data, problem.query.extent());
+  if (layout.stages_outputs) context.cache().before_dma_write(problem.out.data, problem.out.extent());
+  const MaskMap map(problem.mask_shape(), context.workspace(layout.mask_map));
+  map.fill(context, problem.mask);
+  auto* tables = context.workspace<TileRows>(layout.row_tables);
+  for (uint32_t index = 0; index <= layout.tables; ++index)
+    describe_tile(problem, layout, index < layout.tables ? index : (problem.head_rows - 1) / kTileRows,
+                  tables[index]);
+
+  Job job{context, problem, tiling, layout, map, *context.kernels().attention->tiles};
+  context.parallel([&](Worker& worker) { HmxWorker(job, worker).run(); });
+  if (!layout.stages_outputs) context.cache().wrote(problem.out.data, problem.out.extent());
+  if (job.overflowed != 0) return false;
   ++context.counters().matrix_attentions;
   return true;
 }

@@ -2,21 +2,23 @@
 
 #include <cstdint>
 
+#include "device/attention/mask_map.h"
 #include "device/attention/vector.h"
 
-// Attention on HMX. A pass holds some rows of some KV heads in VTCM, and takes them through the cells a
-// chunk at a time: all threads pack the chunk's keys and values, then each takes tiles of 32 rows.
+// Attention on HMX. A pass holds some rows of some KV heads in VTCM, as tiles of 32 that are dealt to the
+// threads, and takes them through the cells a chunk at a time. device/attention/schedule.h has the order.
 namespace hexatile::device::attention {
 
 struct MatrixTiling {
   // These limits keep every size within 32 bits.
-  static constexpr uint32_t kMaxHeads = 16;
-  static constexpr uint32_t kMaxRowTiles = 512;
-  static constexpr uint32_t kMaxBlocks = 32;
+  static constexpr uint32_t kMaxHeads = 32;
+  static constexpr uint32_t kMaxRounds = 32;
 
-  uint32_t heads = 0;      // KV heads in a pass
-  uint32_t row_tiles = 0;  // of each
-  uint32_t blocks = 0;     // mask blocks in a chunk: a power of two
+  uint8_t heads = 0;          // KV heads in a pass: a divisor of them all
+  uint8_t stack = 1;          // of those, in one tile: a divisor
+  uint8_t fetched_heads = 1;  // a multiple of `heads`, since DMA moves long rows in less time than short ones
+  uint8_t groups = 1;         // of cells, in a chunk
+  uint32_t row_tiles = 1;     // of each head, in a pass
 };
 
 // The tuning of wire::Attention. The HMX kernel needs both parts: it falls back to HVX if FP16 overflows.
@@ -25,31 +27,56 @@ struct Tiling {
   MatrixTiling matrix;
 };
 
+// Whether a pass may have several KV heads.
+inline bool may_share_passes(const Problem& problem) { return problem.has_adjacent_heads(); }
+// Whether this many heads' rows fit one tile.
+inline bool may_stack(const Problem& problem, uint32_t heads) {
+  return heads == 1 || uint64_t{heads} * round_up(problem.head_rows, 2U) <= kernels::kTileRows;
+}
+
 // kNeverFits unless the tiling is safe to run.
 Footprint matrix_footprint(const Problem& problem, const MatrixTiling& tiling, const Target& target);
 // Returns false if FP16 overflowed. The output is then undefined.
 bool attend_on_matrix_unit(Context& context, const Problem& problem, const MatrixTiling& tiling);
 
+// The rows of a tile, for the kernels and as boxes for DMA.
+struct TileRows : kernels::RowTable {
+  // Some adjacent query heads of some tokens, counted from the tile's first.
+  struct Box {
+    uint32_t row, token, tokens, head, heads;
+  };
+  std::array<Box, 3> boxes;
+  uint32_t box_count;
+  uint32_t tokens;
+  std::array<uint32_t, kernels::kTileRows> head;
+};
+
 // Offsets in the scratchpad and the workspace.
 struct MatrixLayout {
   MatrixLayout(const Problem& problem, const MatrixTiling& tiling, const Target& target);
 
-  uint32_t key_tiles, value_tiles;  // across a head
-  uint32_t spans;
+  kernels::TileShape shape;
+  uint32_t rounds;  // tiles of a pass for each thread
+  uint32_t slots;   // tiles whose state each thread keeps
+  uint32_t tables;  // Tiles repeat their rows' pattern with this period. The last has a table of its own.
+  bool stages_queries, stages_outputs;  // through DMA
+
   uint32_t constants;
-  uint32_t chunks, chunk_bytes;              // for each head: its keys, then its values
-  uint32_t tiles, tile_bytes;                // for each tile of rows: its queries, then its FP32 outputs
-  uint32_t threads, thread_bytes;            // for each thread, the next line's or the line's after:
-  uint32_t shifts, products, product_bytes;  // two sets of outputs and scores
-  uint32_t columns, ring, slot_bytes;
-  uint32_t softmax_states, summaries, overflow_flags;  // in the workspace
+  uint32_t keys, key_bytes, values, value_bytes;  // two chunks of each
+
+  uint32_t threads, thread_bytes;  // for each thread:
+  uint32_t overflow_flag, factors, temporary, staged_queries;
+  uint32_t ring, ring_slot_bytes;
+  uint32_t shifts;                   // one for each of two steps
+  uint32_t scores, score_bytes;      // likewise
+  uint32_t products, product_bytes;  // likewise
+  uint32_t queries, query_bytes;     // one for each slot
+  uint32_t outputs, output_bytes;    // likewise, each followed by its softmax's state
+
+  uint32_t mask_map, row_tables;  // in the workspace
   Footprint footprint;
 };
 
-// The running softmax of a tile of rows.
-struct alignas(kVectorBytes) SoftmaxState {
-  float statistics[4 * 32];
-  kernels::QueryRow rows[32];
-};
+void describe_tile(const Problem& problem, const MatrixLayout& layout, uint32_t row_tile, TileRows& rows);
 
 }  // namespace hexatile::device::attention

@@ -51,14 +51,13 @@ kernels::QueryRow* Problem::describe(uint32_t sequence, uint32_t kv_head, Interv
   uint32_t member = rows.begin - token * group;
   for (uint32_t i = 0; i < members; ++i) {
     const uint32_t head = kv_head * group + member;
-    const float sink = sinks ? sinks.row<float>(0)[head] * kernels::kLog2E : kernels::kNoScore;
     next[i] = {
         .query = query.row<float>(token, head, sequence),
         .mask = mask ? mask.row<uint16_t>(token, wrap(head, mask.shape[2]), wrap(sequence, mask.shape[3]))
                      : nullptr,
         .out = out.row<float>(head, token, sequence),
-        .slope = wire::alibi_slope(params_.alibi, head) * kernels::kLog2E,
-        .sink = sink > kernels::kNoScore ? sink : kernels::kNoScore};
+        .slope = slope_of(head),
+        .sink = sink_of(head)};
     if (++member == group) {
       member = 0;
       ++token;

@@ -35,6 +35,17 @@ class Problem {
     return std::max(staged_stride(keys, heads), staged_stride(values, heads));
   }
 
+  // Of the part of the mask that is read.
+  std::array<uint32_t, 4> mask_shape() const {
+    return {cells, tokens, std::min(mask.shape[2], query.shape[2]), std::clamp(mask.shape[3], 1U, sequences)};
+  }
+  // A query head's QueryRow::slope and QueryRow::sink.
+  float slope_of(uint32_t head) const { return wire::alibi_slope(params_.alibi, head) * kernels::kLog2E; }
+  float sink_of(uint32_t head) const {
+    const float sink = sinks ? sinks.row<float>(0)[head] * kernels::kLog2E : kernels::kNoScore;
+    return sink > kernels::kNoScore ? sink : kernels::kNoScore;
+  }
+
   // Up to `heads` heads from `head` on, and likewise rows.
   RowRange range(uint32_t sequence, uint32_t head, uint32_t heads, uint32_t row, uint32_t rows) const {
     return {sequence, {head, std::min(head + heads, kv_heads)}, {row, std::min(row + rows, head_rows)}};

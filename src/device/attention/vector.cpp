@@ -64,7 +64,7 @@ struct Job {
 
   const kernels::AttentionMethod& method() const {
     if (layout.wide) return *kernels.wide;
-    return kernels.packed != nullptr && problem.has_packed_types() ? *kernels.packed : *kernels.narrow;
+    return kernels.packed != nullptr && layout.packed ? *kernels.packed : *kernels.narrow;
   }
 };
 

@@ -30,7 +30,7 @@ uint32_t count_tiles(const Problem& problem, const VectorTiling& tiling);
 struct VectorLayout {
   VectorLayout(const Problem& problem, const VectorTiling& tiling, const Target& target);
 
-  bool wide;
+  bool wide, packed;
   uint32_t tiles;  // in the whole problem
   uint32_t block_cells;
   uint32_t statistics_floats;  // in each of the four arrays

@@ -20,6 +20,7 @@ uint32_t count_tiles(const Problem& problem, const VectorTiling& tiling) {
 VectorLayout::VectorLayout(const Problem& problem, const VectorTiling& tiling, const Target& target)
     : wide(!target.is_npu() && tiling.heads == 1 && tiling.rows >= kMinWideRows &&
            tiling.cells <= kMaskBlock),
+      packed(target.is_npu() && problem.has_packed_types() && tiling.cells >= kernels::kDecodedCells),
       tiles(count_tiles(problem, tiling)),
       block_cells(round_up(tiling.cells, kMaskBlock)) {
   const uint32_t row_count = wide ? round_up(tiling.rows, kWideRows) : tiling.heads * tiling.rows;
@@ -37,10 +38,11 @@ VectorLayout::VectorLayout(const Problem& problem, const VectorTiling& tiling, c
   workspace_bytes = workspace.take(0);
 
   const uint32_t stride = problem.widest_staged_stride(tiling.heads);
-  slot_bytes = target.is_npu() ? tiling.cells * stride + kSlotPadding : 0;
+  const uint32_t staged_cells = packed ? round_up(tiling.cells, kernels::kDecodedCells) : tiling.cells;
+  slot_bytes = target.is_npu() ? staged_cells * stride + kSlotPadding : 0;
   uint32_t decoded_bytes = (wide ? kMaskBlock : kernels::kDecodedCells) * std::max(key_bytes, value_bytes);
   // There must be room for either method, since the fuzzer runs the NPU's plans on the CPU's kernels.
-  if (target.is_npu() && problem.has_packed_types()) {
+  if (packed) {
     decoded_bytes = std::max(
         decoded_bytes, kernels::transposed_bytes(stride) + tiling.heads * value_bytes / 64 * block_cells);
   }

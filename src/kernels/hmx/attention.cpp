@@ -1,4 +1,4 @@
-// The two matrix products of attention, and the accumulation of the second into the outputs.
+// The two matrix products of attention.
 #include "kernels/hmx/attention.h"
 
 #include "platform/hexagon/hmx.h"
@@ -7,105 +7,101 @@ namespace hexatile::kernels::hvx {
 namespace {
 
 namespace unit = ::hexatile::hmx;
-static_assert(kHalfTileBytes == unit::kTileBytes);
+static_assert(kHalfTileBytes == unit::kTileBytes && kSpanGroups <= unit::kMaxDeepTiles);
 
-const std::byte* score_bias(const ChunkTiles& chunk) { return chunk.constants; }
-const std::byte* output_bias(const ChunkTiles& chunk) { return chunk.constants + unit::kBiasBytes; }
-const std::byte* ones(const ChunkTiles& chunk) { return chunk.constants + kHalfTileBytes; }
-
-void fill_constants(std::byte* constants, uint32_t blocks) {
+void fill_constants(std::byte* constants) {
   std::byte* bias = constants;
-  for (const int32_t exponent : {-kQueryBits, -kWeightBits - kSumBits}) {
+  for (const int32_t exponent : {-kQueryBits, -kProductBits}) {
     raw::store(bias, Q6_V_vsplat_R(half_power_of_two(exponent)));
     raw::store(bias + kVectorBytes, Q6_V_vzero());
     bias += unit::kBiasBytes;
   }
-  for (uint32_t i = kHalfTileBytes; i < constant_tiles(blocks) * kHalfTileBytes; i += kVectorBytes) {
-    raw::store(constants + i, splat_half(half_power_of_two(0)));
+  // Each of a row's 32 copies of its centre takes off a share.
+  const Vector share = splat_half(0x8000 | half_power_of_two(kQueryBits - 5));
+  fill_vectors(constants + kHalfTileBytes, kHalfTileBytes, share);
+}
+
+bool take_flag(std::byte* overflow_flag) {
+  const Vector flag = raw::load(overflow_flag);
+  raw::store(overflow_flag, Q6_V_vzero());
+  return any(Q6_Q_vcmp_gt_VuwVuw(flag, Q6_V_vzero()));
+}
+
+// Calls body(first, count) for each run of set bits.
+template <class Body>
+[[gnu::always_inline]] inline void for_each_run(uint32_t bits, Body body) {
+  while (bits != 0) {
+    const uint32_t later = bits & (bits + (bits & -bits));
+    body(__builtin_ctz(bits), __builtin_popcount(bits ^ later));
+    bits = later;
   }
 }
 
-void multiply_keys(const TileProducts& products) {
-  const ChunkTiles chunk = products.chunk;
-  const std::byte* queries = products.queries;
-  const std::byte* shifts = products.shifts;
-  std::byte* scores = products.scores;
-  unit::load_bias(score_bias(chunk));
-  for (uint32_t left = products.visible; left != 0; left &= left - 1) {
-    const uint32_t first = 2 * __builtin_ctz(left);
-    for (uint32_t group = first; group < first + 2; ++group, scores += kHalfTileBytes) {
+// With small heads HMX needs a tile every 15 packets, so the usual case has a loop of its own.
+void multiply_keys(const TileTask& task) {
+  const CacheTiles& cache = task.shape->keys;
+  const uint32_t depth = (task.shape->stack - 1) * cache.head_tiles + cache.tiles;
+  const uint32_t stride = cache.group_stride;
+  const std::byte* queries = task.queries;
+  const std::byte* shifts = task.centred && !masks_in_fp32(task) ? task.shifts : nullptr;
+  std::byte* scores = task.scores;
+  unit::load_bias(bias_blocks(task));
+  const auto for_each_group = [&](auto multiply) __attribute__((always_inline)) {
+    for_each_run(task.mask.visible, [&](uint32_t first, uint32_t count) __attribute__((always_inline)) {
+      const std::byte* keys = task.keys + first * stride;
+      for (uint32_t i = 0; i < count; ++i, keys += stride, scores += kHalfTileBytes) {
+        unit::clear();
+        multiply(keys);
+        unit::store(scores);
+      }
+    });
+  };
+  if (shifts == nullptr && depth - 1 < unit::kMaxDeepTiles)
+    return for_each_group([&](const std::byte* keys) { unit::multiply(queries, keys, depth); });
+  for_each_group([&](const std::byte* keys) {
+    unit::multiply(queries, keys, depth);
+    if (shifts != nullptr) unit::multiply(shifts, shift_weights(task), 1);
+  });
+}
+
+void multiply_values(const TileTask& task) {
+  const CacheTiles cache = task.shape->values;
+  const uint32_t stack = task.shape->stack;
+  const uint32_t visible = task.mask.visible;
+  const std::byte* scores = task.scores;
+  std::byte* products = task.products;
+  unit::load_bias(bias_blocks(task) + unit::kBiasBytes);
+  for (uint32_t head = 0; head < stack; ++head) {
+    const std::byte* values = task.values + head * cache.head_tiles * cache.tile_stride;
+    for (uint32_t tile = 0; tile < cache.tiles;
+         ++tile, values += cache.tile_stride, products += kHalfTileBytes) {
+      const std::byte* weights = scores;
       unit::clear();
-      unit::multiply(queries, chunk.keys + group * chunk.key_tiles * kHalfTileBytes, chunk.key_tiles);
-      if (shifts != nullptr) unit::multiply(shifts, ones(chunk), 1);
-      unit::store(scores);
+      for_each_run(visible, [&](uint32_t first, uint32_t count) {
+        unit::multiply(weights, values + first * kHalfTileBytes, count);
+        weights += count * kHalfTileBytes;
+      });
+      unit::store(products);
     }
   }
-}
-
-// One more column of tiles, all ones, sums the weights as they were rounded.
-void multiply_values(const TileProducts& products) {
-  const ChunkTiles chunk = products.chunk;
-  unit::load_bias(output_bias(chunk));
-  for (uint32_t column = 0; column <= chunk.value_tiles; ++column) {
-    const std::byte* values =
-        column < chunk.value_tiles ? chunk.values + column * 2 * chunk.blocks * kHalfTileBytes : ones(chunk);
-    const std::byte* weights = products.scores;
-    unit::clear();
-    for (uint32_t left = products.visible; left != 0;) {
-      const uint32_t after_run = left & (left + (left & -left));
-      const uint32_t tiles = 2 * __builtin_popcount(left ^ after_run);
-      unit::multiply(weights, values + 2 * __builtin_ctz(left) * kHalfTileBytes, tiles);
-      weights += tiles * kHalfTileBytes;
-      left = after_run;
-    }
-    unit::store(products.outputs + column * kHalfTileBytes);
-  }
-}
-
-void accumulate(const ScoreTile& tile) {
-  const QueryTile& rows = tile.rows;
-  const uint32_t columns = tile.products.chunk.value_tiles;
-  const uint32_t size = columns * kLanes;
-  const Vector unscale = splat_half(half_power_of_two(kSumBits));
-  const Vector factors = raw::load(rows.factors);
-  Vector largest = Q6_V_vzero();
-  Vector sums = Q6_V_vzero();
-  WordBroadcast broadcast;
-  for (uint32_t pair = 0; pair < kRowPairs; ++pair) {
-    const Vector even_factor = broadcast(factors);
-    broadcast.next();
-    const Vector odd_factor = broadcast(factors);
-    broadcast.next();
-    const std::byte* products = tile.products.outputs + pair * kVectorBytes;
-    float* outputs = rows.outputs + 2 * pair * size;
-    HEXATILE_NO_PIPELINING
-    for (uint32_t column = 0; column < columns; ++column, products += kHalfTileBytes, outputs += kLanes) {
-      const Vector halves = raw::load(products);
-      largest = Q6_Vh_vmax_VhVh(largest, half_magnitudes(halves));
-      const Qf32Pair more = qf32_mul_hf(halves, unscale);
-      const Vector even = to_sf(qf32_add(more.even, qf32_mul(raw::load(outputs), even_factor)));
-      const Vector odd = to_sf(qf32_add(more.odd, qf32_mul(raw::load(outputs + size), odd_factor)));
-      raw::store(outputs, even);
-      raw::store(outputs + size, odd);
-    }
-    sums = Q6_V_valign_VVI(raw::load(products), sums, 4);
-  }
-  flag_overflow(tile.overflow_flag, largest);
-  add_to_sums(rows, 0, widen_halves({Q6_V_hi_W(Q6_Wuw_vunpack_Vuh(sums))}) * splat(1 << kSumBits));
 }
 
 }  // namespace
 
 constinit const AttentionTileKernels kAttentionTileKernels = {
+    .summarise = summarise_groups,
     .fill_constants = fill_constants,
+    .take_flag = take_flag,
     .pack_keys = pack_keys,
     .pack_values = pack_values,
     .pack_queries = pack_queries,
     .multiply_keys = multiply_keys,
     .multiply_values = multiply_values,
+    .start = start_softmax,
+    .centre = centre_on_levels,
     .softmax = softmax_tile,
-    .pack_shifts = pack_shifts,
-    .accumulate = accumulate,
+    .accumulate = accumulate_products,
+    .finish = finish_rows,
 };
 
 }  // namespace hexatile::kernels::hvx

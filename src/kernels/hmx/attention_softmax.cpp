@@ -1,201 +1,166 @@
-// From tiles of FP16 scores to tiles of FP16 weights. A row's maximum is kept a whole number, so that
-// subtracting it is exact, and the exponential is 16-bit integer arithmetic.
+// From tiles of FP16 scores to tiles of FP16 weights. A row's level is a whole number, so that subtracting it
+// is exact, and the exponential is 16-bit integer arithmetic.
 #include "kernels/hmx/attention.h"
 
 namespace hexatile::kernels::hvx {
 namespace {
 
-constexpr uint16_t kLowestHalf = 0xFBFF;  // of a visible score: minus infinity marks the hidden ones
-constexpr uint32_t kBlockBytes = 2 * kHalfTileBytes;
+constexpr uint32_t kBatches = kTileRows / kRowBatch;
+constexpr int32_t kSumBits = 5;           // a chunk's weights would overflow FP16
+constexpr int16_t kMaxPreciseScore = 31;  // from a row's centre
+constexpr int16_t kLevelLimit = 1 << 14;  // the sum of two levels must not overflow
 
-uint32_t count_tiles(const ScoreTile& tile) { return 2 * __builtin_popcount(tile.products.visible); }
-bool needs_fp32(const ScoreTile& tile) { return tile.rows.shape.cap != 0 || tile.mask.biased != 0; }
-
-// The mask of one block, as the two vectors of a pair of rows.
-class BlockMask {
- public:
-  BlockMask(const ScoreTile& tile, uint32_t block)
-      : row_(tile.rows.row),
-        first_(tile.first_cell + block * kMaskBlock),
-        bytes_(2 * min_of(kMaskBlock, tile.cells - first_)),
-        inside_(first_bytes(bytes_)) {}
-
-  Pair operator()(uint32_t pair) const { return Q6_W_vshuff_VVR(of_row(2 * pair + 1), of_row(2 * pair), -2); }
-
- private:
-  Vector of_row(uint32_t row) const {
-    static constexpr uint16_t kNoMask[kMaskBlock] = {};
-    const uint16_t* mask = row_[row].mask != nullptr ? row_[row].mask + first_ : kNoMask;
-    return Q6_V_vmux_QVV(inside_, raw::load_bytes(mask, bytes_), splat_half(kHiddenHalf));
-  }
-
-  const QueryRow* row_;
-  uint32_t first_;
-  uint32_t bytes_;
-  Predicate inside_;
-};
-
-Vector hide(Vector scores, Vector mask) {
-  return Q6_V_vmux_QVV(Q6_Q_vcmp_eq_VhVh(mask, splat_half(kHiddenHalf)), mask,
-                       Q6_Vuh_vmin_VuhVuh(scores, splat_half(kLowestHalf)));
-}
-
-// Applies a mask that holds only zeros and minus infinities.
-void hide_block(const BlockMask& mask, std::byte* scores) {
-  for (uint32_t pair = 0; pair < kRowPairs; pair += 2, scores += 2 * kVectorBytes) {
-    const Pair masks[2] = {mask(pair), mask(pair + 1)};
-    Vector hidden[4];
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < 4; ++i) {
-      hidden[i] = hide(raw::load(scores + i / 2 * kVectorBytes + i % 2 * kHalfTileBytes),
-                       i % 2 == 0 ? Q6_V_lo_W(masks[i / 2]) : Q6_V_hi_W(masks[i / 2]));
-    }
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < 4; ++i)
-      raw::store(scores + i / 2 * kVectorBytes + i % 2 * kHalfTileBytes, hidden[i]);
-  }
-}
-
-// Applies a soft cap or any other mask, in FP32.
-void adjust_block(const ScoreTile& tile, const BlockMask& mask, const float* centres, std::byte* scores) {
-  const float cap = tile.rows.shape.cap;
-  const Floats inverse_cap = reciprocal(splat(cap != 0 ? cap : 1));
-  const Vector one = splat_half(half_power_of_two(0));
-  const auto adjust = [&](Floats score, Floats bias, uint32_t row) {
-    if (cap != 0) score = tanh(score * inverse_cap) * splat(cap);
-    score = mul_add(bias, splat(tile.rows.row[row].slope), score);
-    return clamp(centres != nullptr ? score - splat(centres[row]) : score, -65504, 65504).vector;
-  };
-  for (uint32_t i = 0; i < 2 * kRowPairs; ++i, scores += kVectorBytes) {
-    const uint32_t pair = i % kRowPairs;
-    const Vector masks = i < kRowPairs ? Q6_V_lo_W(mask(pair)) : Q6_V_hi_W(mask(pair));
-    const Vector products = raw::load(scores);
-    // HMX cannot centre these products, since the mask may be what makes a score large.
-    if (cap == 0) {
-      const Predicate hidden = Q6_Q_vcmp_eq_VhVh(masks, splat_half(kHiddenHalf));
-      flag_overflow(tile.overflow_flag, Q6_V_vand_QnV(hidden, half_magnitudes(products)),
-                    half_power_of_two(7));
-    }
-    const Qf32Pair wide = qf32_mul_hf(products, one);
-    const Qf32Pair biases = qf32_mul_hf(masks, one);
-    const Floats inputs[4] = {
-        {to_sf(wide.even)}, {to_sf(biases.even)}, {to_sf(wide.odd)}, {to_sf(biases.odd)}};
-    const Vector even = adjust(inputs[0], inputs[1], 2 * pair);
-    const Vector odd = adjust(inputs[2], inputs[3], 2 * pair + 1);
-    raw::store(scores,
-               hide(to_hf(Qf32Pair{qf32_add(even, Q6_V_vzero()), qf32_add(odd, Q6_V_vzero())}), masks));
-  }
-}
-
-void mask_scores(const ScoreTile& tile, const float* centres) {
-  const bool in_floats = needs_fp32(tile);
-  const uint32_t visible = tile.products.visible;
-  for (uint32_t left = in_floats ? visible : visible & tile.mask.masked; left != 0; left &= left - 1) {
-    const uint32_t block = __builtin_ctz(left);
-    std::byte* scores =
-        tile.products.scores + __builtin_popcount(visible & ((1U << block) - 1)) * kBlockBytes;
-    if (in_floats) {
-      adjust_block(tile, {tile, block}, centres, scores);
-    } else {
-      hide_block({tile, block}, scores);
-    }
-  }
-}
-
-// Reduces Count vectors to one, so that word w ends up with the maxima of vector w modulo Count.
-template <uint32_t Count>
-[[gnu::always_inline]] inline Vector fold_maxima(const Vector* vectors) {
+// Reduces Count vectors to one, whose run r of Words words has the results of vector r modulo Count.
+template <uint32_t Count, uint32_t Words, class Combine>
+[[gnu::always_inline]] inline Vector fold(const Vector* vectors, Combine combine) {
   if constexpr (Count == 1) {
     return *vectors;
   } else {
-    const Pair swapped = Q6_W_vshuff_VVR(fold_maxima<Count / 2>(vectors + Count / 2),
-                                         fold_maxima<Count / 2>(vectors), 2 * Count);
-    return max_hf(Q6_V_lo_W(swapped), Q6_V_hi_W(swapped));
+    const Vector low = fold<Count / 2, Words>(vectors, combine);
+    const Vector high = fold<Count / 2, Words>(vectors + Count / 2, combine);
+    const Pair swapped = Q6_W_vshuff_VVR(high, low, 2 * Count * Words);
+    return combine(Q6_V_lo_W(swapped), Q6_V_hi_W(swapped));
   }
 }
 
 // Each row's greatest score, in the first 32 halves.
-[[gnu::noinline]] Vector attention_peaks(const std::byte* scores, uint32_t tiles) {
-  Vector peaks[kRowPairs];
-#pragma GCC unroll 16
-  for (Vector& peak : peaks) peak = splat_half(kHiddenHalf);
-  for (uint32_t tile = 0; tile < tiles; ++tile) {
-#pragma GCC unroll 16
-    for (Vector& peak : peaks) {
-      peak = max_hf(peak, raw::load(scores));
-      scores += kVectorBytes;
+[[gnu::noinline]] Vector attention_peaks(const std::byte* scores, uint32_t tiles, uint32_t rows) {
+  const auto larger = [](Vector a, Vector b) { return max_hf(a, b); };
+  Vector batches[kBatches];
+#pragma GCC unroll 4
+  for (uint32_t batch = 0; batch < kBatches; ++batch) {
+    batches[batch] = splat_half(kHiddenHalf);
+    if (batch * kRowBatch >= rows) continue;
+    Vector peaks[kBatchPairs] = {batches[batch], batches[batch], batches[batch], batches[batch]};
+    const std::byte* vectors = scores + batch * kBatchPairs * kVectorBytes;
+    HEXATILE_NO_PIPELINING
+    for (uint32_t tile = 0; tile < tiles; ++tile, vectors += kHalfTileBytes) {
+#pragma GCC unroll 4
+      for (uint32_t i = 0; i < kBatchPairs; ++i)
+        peaks[i] = max_hf(peaks[i], raw::load(vectors + i * kVectorBytes));
     }
+    batches[batch] = fold<kBatchPairs, 1>(peaks, larger);
   }
-  const Vector folded = fold_maxima<kRowPairs>(peaks);
+  const Vector folded = fold<kBatches, kBatchPairs>(batches, larger);
   return max_hf(folded, Q6_V_vror_VR(folded, 64));
 }
 
-// `floors` has a 16-bit integer for each row, within 100 of zero: the score whose weight is zero.
-[[gnu::noinline]] void attention_weights(std::byte* scores, uint32_t tiles, Vector floors) {
-  constexpr uint32_t kAtOnce = 4;
-  const Vector halves = hf_from_int(floors);
-  const Vector steps = Q6_Vh_vasl_VhR(floors, 8);
-  WordBroadcast broadcast;
-  for (uint32_t pair = 0; pair < kRowPairs; pair += kAtOnce) {
-    Vector floor_halves[kAtOnce];
-    Vector floor_steps[kAtOnce];
-#pragma GCC unroll 8
-    for (uint32_t i = 0; i < kAtOnce; ++i, broadcast.next()) {
-      floor_halves[i] = broadcast(halves);
-      floor_steps[i] = broadcast(steps);
-    }
-    std::byte* vectors = scores + pair * kVectorBytes;
-    for (uint32_t tile = 0; tile < tiles; ++tile, vectors += kHalfTileBytes) {
-#pragma GCC unroll 8
-      for (uint32_t i = 0; i < kAtOnce; ++i) {
-        std::byte* place = vectors + i * kVectorBytes;
-        raw::store(place, half_weights(raw::load(place), floor_halves[i], floor_steps[i]));
-      }
-    }
+// Adds up Count partial sums of a pair of rows.
+template <uint32_t Count>
+[[gnu::always_inline]] inline Qf16 add_up(const Vector* sums) {
+  if constexpr (Count == 2) {
+    return qf16_add(sums[0], sums[1]);
+  } else {
+    return qf16_add(add_up<Count / 2>(sums), add_up<Count / 2>(sums + Count / 2));
   }
 }
 
-Ints ceiling(Floats values) {
-  const Floats bounded = clamp(values, -0x1p20F, 0x1p20F);
-  const Ints whole = truncate(bounded);
-  return select(greater(bounded, to_floats(whole)), whole + splat_int(1), whole);
+// Each row's sum over 2^kSumBits, in the first 32 halves, from `count` of at most Count vectors for each
+// pair. Adding them as a tree loses little to FP16.
+template <uint32_t Count>
+[[gnu::noinline]] Vector attention_sums(const std::byte* sums, uint32_t count, uint32_t stride,
+                                        uint32_t rows) {
+  const auto add = [](Vector a, Vector b) { return to_hf(qf16_add(a, b)); };
+  const std::byte* from[Count];
+  Vector wanted[Count];
+  unrolled<Count>([&](uint32_t i) {
+    from[i] = sums + min_of(count - 1, i) * stride;
+    wanted[i] = Q6_V_vsplat_R(i < count ? -1 : 0);
+  });
+  Vector batches[kBatches];
+  unrolled<kBatches>([&](uint32_t batch) { batches[batch] = opaque(Q6_V_vzero()); });
+  HEXATILE_NO_PIPELINING
+  for (uint32_t batch = 0; batch < rows / kRowBatch; ++batch) {
+    Vector pairs[kBatchPairs];
+    unrolled<kBatchPairs>([&](uint32_t pair) {
+      Vector terms[Count];
+      unrolled<Count>([&](uint32_t i) {
+        terms[i] = raw::load(from[i] + (batch * kBatchPairs + pair) * kVectorBytes);
+        if (i >= Count / 2) terms[i] = Q6_V_vand_VV(terms[i], wanted[i]);
+      });
+      pairs[pair] = Q6_Vuh_vsub_VuhVuh_sat(to_hf(add_up<Count>(terms)), splat_half(kSumBits << 10));
+    });
+    batches[batch] = fold<kBatchPairs, 1>(pairs, add);
+  }
+  const Vector folded = fold<kBatches, kBatchPairs>(batches, add);
+  return add(folded, Q6_V_vror_VR(folded, 64));
+}
+
+// Returns the sum of each row's weights, as they were rounded.
+Floats make_weights(const TileTask& task, uint32_t tiles, Vector floors) {
+  const uint32_t rows = task.table->rows;
+  const uint32_t quarter = ceil_div(tiles, kTilesAtOnce);
+  for (uint32_t tile = tiles; tile < quarter * kTilesAtOnce; ++tile)
+    fill_vectors(task.scores + tile * kHalfTileBytes, rows / 2 * kVectorBytes, splat_half(kHiddenHalf));
+  const uint32_t pairs = min_of(kTilePairs, rows / 2 + (quarter > 1 ? 1 : 0));
+  std::byte* partial = task.partial_sums + kVectorBytes;
+  attention_weights(task.scores, quarter, pairs, floors, partial);
+  const auto add = quarter > 4 ? attention_sums<8> : quarter > 2 ? attention_sums<4> : attention_sums<2>;
+  return {to_sf(qf32_mul_hf(Q6_V_lo_W(Q6_Wuw_vunpack_Vuh(add(partial, quarter, pairs * kVectorBytes, rows))),
+                            splat_half(half_power_of_two(kSumBits)))
+                    .even)};
+}
+
+// Rounds the levels to halves. Until the softmax, `factors` holds those centres as integers.
+void centre_on(TileTask& task, Vector levels) {
+  const Vector centres =
+      hf_from_int(Q6_V_vand_QnV(Q6_Q_vcmp_eq_VhVh(levels, Q6_Vh_vsplat_R(kNoLevel)), levels));
+  raw::store(task.factors, int_from_hf(centres));
+  WordBroadcast broadcast;
+  for (uint32_t pair = 0; pair < kTilePairs; ++pair, broadcast.next())
+    raw::store(task.shifts + pair * kVectorBytes, broadcast(centres));
+  task.centred = true;
 }
 
 }  // namespace
 
-bool softmax_tile(const ScoreTile& tile, const float* centres) {
-  mask_scores(tile, centres);
-  Vector halves = attention_peaks(tile.products.scores, count_tiles(tile));
-  // All rows see a block without a mask, so there minus infinity is an overflow.
-  if ((tile.products.visible & ~tile.mask.masked) != 0)
-    halves = Q6_Vuh_vmin_VuhVuh(halves, splat_half(kLowestHalf));
-  const Vector magnitudes =
-      Q6_V_vand_QnV(Q6_Q_vcmp_eq_VhVh(halves, splat_half(kHiddenHalf)), half_magnitudes(halves));
-  flag_overflow(tile.overflow_flag, magnitudes, half_power_of_two(15));
-  const Floats peaks = widen_halves({Q6_V_lo_W(Q6_Wuw_vunpack_Vuh(halves))});
-  const Mask seen = greater(peaks, splat(kNoScore));
-  if (centres == nullptr && first_lane(max_lanes(select(seen, abs(peaks), splat(0)))) > kMaxPreciseScore) {
-    store(tile.rows.row_temp, select(seen, to_floats(ceiling(peaks)), splat(0)));
-    return false;
+void start_softmax(const TileTask& task, const float* sinks) {
+  Vector levels = Q6_Vh_vsplat_R(kNoLevel);
+  Floats sums = splat(0);
+  if (sinks != nullptr) {
+    const Floats scores = clamp(load(sinks), -kLevelLimit, kLevelLimit);
+    const Ints whole = truncate(scores);
+    levels = Q6_Vh_vpacke_VwVw(whole.vector, whole.vector);
+    sums = weight_of(scores - to_floats(whole + splat_int(1))) * splat(2 << kWeightBits);
   }
-  const Ints centre = centres != nullptr ? truncate(load(centres)) : splat_int(0);
-  const Ints level = max(ceiling(peaks) + centre, ceiling(load(tile.rows.maxima)));
-  raise_maxima(tile.rows, 0, select(seen, to_floats(level), splat(kHiddenScore)));
-  const Ints floors = min(max(level - centre - splat_int(15 + kWeightBits), splat_int(-100)), splat_int(100));
-  attention_weights(tile.products.scores, count_tiles(tile), Q6_Vh_vdeal_Vh(floors.vector));
-  return true;
+  raw::store(levels_of(task), levels);
+  raw::store(sums_of(task), sums.vector);
 }
 
-// HMX multiplies the tile by one of ones, which adds up its 32 columns.
-const std::byte* pack_shifts(const ScoreTile& tile, std::byte* shifts) {
-  if (needs_fp32(tile)) return nullptr;
-  const Floats shares = load(tile.rows.row_temp) * splat(-(1 << kQueryBits) / 32.0F);
-  const Vector halves = Q6_Vh_vdeal_Vh(narrow_to_halves(shares).vector);
-  WordBroadcast broadcast;
-  for (uint32_t pair = 0; pair < kRowPairs; ++pair, broadcast.next()) {
-    raw::store(shifts + pair * kVectorBytes, broadcast(halves));
+void centre_on_levels(TileTask& task) { centre_on(task, raw::load(levels_of(task))); }
+
+bool softmax_tile(TileTask& task, const TileMask& mask, bool may_retry) {
+  const uint32_t tiles = __builtin_popcount(task.mask.visible);
+  const uint32_t rows = task.table->rows;
+  mask_scores(task, mask);
+  Vector peaks = attention_peaks(task.scores, tiles, rows);
+  // All rows see a group without a mask, so there minus infinity is an overflow.
+  if ((task.mask.visible & ~task.mask.masked) != 0)
+    peaks = Q6_Vuh_vmin_VuhVuh(peaks, splat_half(kLowestHalf));
+  const Predicate seen =
+      Q6_Q_and_QQn(first_bytes(2 * rows), Q6_Q_vcmp_eq_VhVh(peaks, splat_half(kHiddenHalf)));
+  const Vector centres = task.centred ? raw::load(task.factors) : Q6_V_vzero();
+  const Vector whole = int_from_hf(peaks);
+  const Vector before = raw::load(levels_of(task));
+  const Vector levels =
+      Q6_V_vmux_QVV(seen, Q6_Vh_vmax_VhVh(before, Q6_Vh_vadd_VhVh_sat(whole, centres)), before);
+  flag_overflow(task.overflow_flag, Q6_V_vand_QV(seen, Q6_Vh_vabs_Vh_sat(levels)), kLevelLimit);
+  const Vector relative = Q6_Vh_vsub_VhVh_sat(levels, centres);
+  const Vector distance = Q6_Vh_vmax_VhVh(whole, Q6_Vh_vsub_VhVh_sat(Q6_V_vzero(), relative));
+  if (may_retry && any(Q6_Q_and_QQ(seen, Q6_Q_vcmp_gt_VhVh(distance, Q6_Vh_vsplat_R(kMaxPreciseScore))))) {
+    centre_on(task, levels);
+    return false;
   }
-  return shifts;
+
+  const Vector floors = Q6_Vh_vsub_VhVh_sat(relative, Q6_Vh_vsplat_R(15 + kWeightBits));
+  const Floats more = make_weights(
+      task, tiles, Q6_Vh_vmin_VhVh(Q6_Vh_vmax_VhVh(floors, Q6_Vh_vsplat_R(-100)), Q6_Vh_vsplat_R(100)));
+  const Ints fall{Q6_V_lo_W(Q6_Ww_vunpack_Vh(Q6_Vh_vsub_VhVh_sat(before, levels)))};
+  const Floats factors = from_bits(shift_left(max(fall + splat_int(127), splat_int(0)), 23));
+  raw::store(levels_of(task), levels);
+  raw::store(task.factors, factors.vector);
+  raw::store(sums_of(task), mul_add({raw::load(sums_of(task))}, factors, more).vector);
+  return true;
 }
 
 }  // namespace hexatile::kernels::hvx

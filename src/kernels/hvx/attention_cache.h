@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/generic/attention.h"
+#include "kernels/hvx/dot.h"
 
 // For a loop that keeps qfloats in registers. LLVM's software pipeliner would copy them, and a copy of a
 // qfloat register loses bits.
@@ -24,6 +25,15 @@ inline Vector finite_halves(Vector halves) {
 // Each byte's low nibble, less Q4_0's offset.
 inline Vector signed_nibbles(Vector bytes) {
   return Q6_Vb_vsub_VbVb(Q6_V_vand_VV(bytes, Q6_Vb_vsplat_R(15)), Q6_Vb_vsplat_R(8));
+}
+
+// The zero is hidden from the compiler, so that it computes each one afresh and does not copy a qfloat.
+inline Qf32 qfloat_zero() {
+  Vector zero = Q6_V_vzero();
+#ifdef __hexagon__
+  asm volatile("" : "+v"(zero));
+#endif
+  return qf32_add(zero, zero);
 }
 
 constexpr uint16_t half_power_of_two(int32_t exponent) {
@@ -55,8 +65,61 @@ void with_format(Type type, Body body) {
   body(FormatTag<Type::kQ4_0>{});
 }
 
-// Transposes 32 cells from `first` on: vector w of `columns` gets word w of each. If the block ends sooner,
-// its last cell is repeated.
+// Builds a MaskSummary. Every lane collects a bit for each vector, so lanes are combined only at the end.
+class MaskBits {
+ public:
+  MaskBits(Vector first_bits, int32_t bits_per_vector) : bit_(first_bits), step_(bits_per_vector) {}
+
+  // Each argument is non-zero where that holds.
+  void add(Vector visible, Vector masked, Vector biased) {
+    const auto note = [&](Vector& bits, Vector values) {
+      bits = Q6_Vw_condacc_QVwVw(Q6_Q_vcmp_gt_VuwVuw(values, Q6_V_vzero()), bits, bit_);
+    };
+    note(visible_, visible);
+    note(masked_, masked);
+    note(biased_, biased);
+    bit_ = Q6_Vw_vasl_VwR(bit_, step_);
+  }
+  MaskSummary summary() const { return {or_of_lanes(visible_), or_of_lanes(masked_), or_of_lanes(biased_)}; }
+
+ private:
+  static uint32_t or_of_lanes(Vector words) {
+#pragma GCC unroll 5
+    for (int32_t bytes = 64; bytes >= 4; bytes /= 2) words = Q6_V_vor_VV(words, Q6_V_vror_VR(words, bytes));
+    return Q6_R_vextract_VR(words, 0);
+  }
+
+  Vector visible_ = Q6_V_vzero();
+  Vector masked_ = Q6_V_vzero();
+  Vector biased_ = Q6_V_vzero();
+  Vector bit_;
+  int32_t step_;
+};
+
+// Reads a vector of each cell in turn.
+template <bool Aligned>
+struct CellReader {
+  const std::byte* cell;
+  uint32_t stride;
+
+  [[gnu::always_inline]] Vector operator()() {
+    const Vector vector = Aligned ? raw::load(cell) : load_unaligned(cell);
+    cell += stride;
+    return vector;
+  }
+  // A scheduling barrier for loops that are packed by hand. It keeps each step of the pointer beside its
+  // load.
+  [[gnu::always_inline]] void end_packet() { cell = opaque(cell); }
+};
+inline bool are_aligned(const std::byte* cell, uint32_t stride) {
+  return (offset_in_vector(cell) | stride % kVectorBytes) == 0;
+}
+
+// Fills `count` staged cells up to 32 with zeros. Staging leaves room for that.
+void pad_cells(const std::byte* cells, uint32_t stride, uint32_t count);
+// Transposes some vectors of each of 32 cells: vector w of `columns` gets word w of each.
+void transpose_vectors(const std::byte* cells, uint32_t stride, uint32_t vectors, std::byte* columns);
+// Pads and transposes all of a block's 32 cells from `first` on.
 void transpose_cells(const CacheBlock& block, uint32_t first, std::byte* columns);
 
 // The scale at byte `offset` of each transposed cell, in the low half of its lane. Zero if not finite.

@@ -11,15 +11,6 @@ using Word [[gnu::may_alias]] = int32_t;
 constexpr uint32_t kHalfLanes = 2 * kLanes;
 constexpr int32_t kTopWeightBits = 15;
 
-// The zero is hidden from the compiler, so that it computes each one afresh and does not copy a qfloat.
-Qf32 qfloat_zero() {
-  Vector zero = Q6_V_vzero();
-#ifdef __hexagon__
-  asm volatile("" : "+v"(zero));
-#endif
-  return qf32_add(zero, zero);
-}
-
 // Running dot products of a few rows.
 template <Type Format, uint32_t Rows>
 class Dots {

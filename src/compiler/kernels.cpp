@@ -27,7 +27,7 @@ double row_op_seconds(const Operands& operands, const Target& /*target*/, const 
 constexpr KernelInfo kRowOp = {.kernel = wire::Kernel::kVector, .name = "vector", .seconds = row_op_seconds};
 
 // An op's rows are adjacent, from the most general kernel to the most specialised. The later row wins a tie.
-constexpr std::array kKernels = {&kMatmulVector, &kMatmulHmx, &kMatmulIntegerHmx, &kAttentionVector, &kAttentionHmx};
+constexpr std::array kKernels = {&kMatmulVector, &kMatmulHmx, &kMatmulIntegerHmx, &kAttentionVector, &kAttentionHmx, &kDeltaNetVector, &kDeltaNetHmx};
 
 // All that a tuning depends on, which leaves out where in its memory each operand lies.
 void describe(const Operands& operands, std::vector<uint32_t>& key) {

@@ -22,6 +22,7 @@ struct KernelInfo {
 };
 
 extern const KernelInfo kMatmulVector, kMatmulHmx, kMatmulIntegerHmx, kAttentionVector, kAttentionHmx;
+extern const KernelInfo kDeltaNetVector, kDeltaNetHmx;
 
 // An op's kernels, starting with Kernel::kVector. An op with no rows of its own has the generic one for row
 // ops.

@@ -11,7 +11,7 @@ struct Pass {
   bool is_plain = false;
 };
 
-constexpr Pass kPasses[] = {{"release_storage", release_storage}, {"fuse", fuse, true}, {"select_kernels", select_kernels, true},
+constexpr Pass kPasses[] = {{"release_storage", release_storage}, {"fuse_recurrences", fuse_recurrences, true}, {"fuse", fuse, true}, {"select_kernels", select_kernels, true},
   {"share_inputs", share_inputs}, {"shrink_results", shrink_results}, {"form_chains", form_chains}, {"place", place}};
 
 Status failure_at(const Node& node, const wire::Outcome& outcome) {

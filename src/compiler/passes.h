@@ -18,6 +18,8 @@ void legalise_layouts(Graph& graph);
 
 // NPU: frees the temporaries from their storage, so that the later passes need not mind what shares it.
 Status release_storage(Graph& graph, const device::Target& target);
+// Merges what llama.cpp puts around a recurrent layer's convolution and delta net into those.
+Status fuse_recurrences(Graph& graph, const device::Target& target);
 // Merges nodes along the data flow, and matmuls that share an input.
 Status fuse(Graph& graph, const device::Target& target);
 // Gives each node the cheapest kernel that accepts it, and that kernel's tuning.

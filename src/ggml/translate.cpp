@@ -233,17 +233,35 @@ Nodes sort(const Source& from) {
   return one(Op::kSort, {from.out, from.src[0]}, wire::Sort{descending ? 1U : 0U});
 }
 
-// ggml's result holds every token's output, then the final state.
+// ggml's result holds every token's output, then room for each snapshot of the state. Where the count of
+// snapshots is a parameter, the newest comes first. Before it was one, the newest came last, and the initial
+// state had as much room.
 Nodes delta_net(const Source& from) {
   const Operand& value = from.src[2];
-  const Shape states = {value.shape[0] * value.shape[0], value.shape[1], value.shape[3], 1};
+  const auto [size, heads, tokens, sequences] = value.shape;
   const int64_t outputs = ggml_nelements(from.tensor.src[2]);
-  if (ggml_nelements(&from.tensor) != outputs + int64_t{states[0]} * states[1] * states[2] ||
-      !from.src[5].is_contiguous())
-    return Status::error("snapshots of earlier states have no kernel");
+  const int64_t state_values = int64_t{size} * size * heads;
+  const int64_t room = (ggml_nelements(&from.tensor) - outputs) / (state_values * sequences);
+  const bool oldest_first = from.count(0) == 0;
+  const int64_t state_stride = oldest_first ? room * state_values : state_values;
+  if (room < 1 || !from.src[5].is_contiguous() ||
+      ggml_nelements(from.tensor.src[5]) != state_stride * sequences)
+    return Status::error("this layout of the state has no kernel");
+  const auto row = static_cast<uint32_t>(state_values);
+  const auto snapshots = static_cast<uint32_t>(std::min<int64_t>(room, tokens));
+  const Operand new_state =
+      from.out.reshaped({row, sequences, static_cast<uint32_t>(room), 1}, outputs * sizeof(float));
   return one(Op::kDeltaNet,
-             {from.out.reshaped(value.shape), from.out.reshaped(states, outputs * sizeof(float)), from.src[0],
-              from.src[1], value, from.src[3], from.src[4], from.src[5].reshaped(states)});
+             {from.out.reshaped(value.shape),
+              new_state.sliced(2, oldest_first ? room - snapshots : 0, snapshots),
+              from.src[5].reshaped({static_cast<uint32_t>(state_stride), sequences, 1, 1}).sliced(0, 0, row),
+              {},
+              value,
+              from.src[0],
+              from.src[1],
+              from.src[3],
+              from.src[4]},
+             wire::DeltaNet{.oldest_snapshot_first = oldest_first && snapshots > 1 ? 1U : 0U});
 }
 
 struct Translation {

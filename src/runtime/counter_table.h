@@ -20,6 +20,7 @@ inline constexpr auto kCounterTable = std::to_array<CounterInfo>({
     {"attentions.hvx", "flash attention ops on HVX"},
     {"attentions.hmx", "the same on HMX"},
     {"attentions.cpu", "the same on the CPU engine"},
+    {"delta_chunks.hmx", "chunks of 32 tokens of one head that a gated delta net ran on HMX"},
     {"commands", "ops run; a fused one counts once"},
     {"plans.lowered", "graphs compiled"},
     {"plans.reused", "graphs found in the plan cache"},

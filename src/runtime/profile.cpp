@@ -47,7 +47,9 @@ uint64_t operand_bytes(const Plan& plan, const wire::Command& command) {
 
 const char* Event::unit() const {
   if (!on_npu) return "CPU";
-  return sample.counters.matrix_matmuls + sample.counters.matrix_attentions != 0 ? "HMX" : "HVX";
+  const wire::Counters& counters = sample.counters;
+  return counters.matrix_matmuls + counters.matrix_attentions + counters.matrix_delta_chunks != 0 ? "HMX"
+                                                                                                  : "HVX";
 }
 
 void record(const Plan& plan, std::span<const wire::rpc::Sample> samples) {

@@ -56,6 +56,7 @@ void add(const wire::Counters& counters, bool on_npu) {
   all.add("matmuls.hmx", counters.matrix_matmuls);
   all.add("matmuls.hmx_integer", counters.integer_matmuls);
   all.add("attentions.hmx", counters.matrix_attentions);
+  all.add("delta_chunks.hmx", counters.matrix_delta_chunks);
   all.add("dma.read_bytes", counters.dma_read_bytes);
   all.add("dma.prefetched_bytes", counters.dma_prefetched_bytes);
   all.add("dma.written_bytes", counters.dma_written_bytes);

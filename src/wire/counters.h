@@ -12,6 +12,7 @@ struct Counters {
   uint64_t integer_matmuls = 0;  // of those, through its integer unit
   uint64_t vector_attentions = 0;
   uint64_t matrix_attentions = 0;
+  uint64_t matrix_delta_chunks = 0;  // of one head's tokens
   uint64_t dma_read_bytes = 0;
   uint64_t dma_prefetched_bytes = 0;  // of those, started during an earlier command
   uint64_t dma_written_bytes = 0;

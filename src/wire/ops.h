@@ -28,6 +28,7 @@ namespace hexatile::wire {
   X(Sort)               \
   X(Hadamard)           \
   X(ShortConv)          \
+  X(CausalConv)         \
   X(DeltaNet)
 
 #define HEXATILE_OP_ENUMERATOR(name) k##name,
@@ -196,13 +197,39 @@ struct ShortConv {
   enum Slot : uint32_t { kOut, kInput, kTaps };
 };
 
+// The first slots of an op that carries a state from token to token. A sequence's state is one F32 row. With
+// state rows, sequence s starts from row state_rows[s] of the state, and otherwise from row s. The new state
+// is [values, sequences, snapshots], where snapshot k leaves out the last k tokens. Its rows may be rows of
+// the state.
+struct Recurrence {
+  enum Slot : uint32_t { kOut, kNewState, kState, kStateRows, kFirstInput };
+};
+
+// ShortConv over tokens that are rows: input and out are [channels, tokens, sequences], and may be the same
+// memory. The state holds each channel's last taps - 1 inputs, oldest first. The input is first multiplied by
+// the optional factors.
+struct CausalConv {
+  static constexpr uint32_t kChannelMultiple = 64;
+  enum Slot : uint32_t { kInput = Recurrence::kFirstInput, kFactors, kTaps };
+  uint32_t applies_silu = 0;
+};
+
 // The gated delta rule. For each head and token, with S [key size, value size] starting from the state:
 // S *= exp(gate); S += key * beta * (value - key . S); out = query . S / sqrt(size).
 // Query and key are [size, key heads, tokens, s], repeated over value's heads and sequences; gate is
-// [1 or size, heads, tokens, sequences]. State and new state are [size * size, heads, sequences].
+// [1 or size, heads, tokens, sequences]. A state is each head's S in turn.
 struct DeltaNet {
   static constexpr uint32_t kMaxSize = 512;
-  enum Slot : uint32_t { kOut, kNewState, kQuery, kKey, kValue, kGate, kBeta, kState };
+  enum Slot : uint32_t { kValue = Recurrence::kFirstInput, kQuery, kKey, kGate, kBeta };
+  // Each query and key is first multiplied by scale / sqrt(max(its sum of squares + epsilon, floor)).
+  struct Norm {
+    float scale = 0;  // 0 for none
+    float epsilon = 0;
+    float floor = 0;
+
+    bool operator==(const Norm&) const = default;
+  } norm;
+  uint32_t oldest_snapshot_first = 0;
 };
 
 }  // namespace hexatile::wire

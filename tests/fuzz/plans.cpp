@@ -64,6 +64,9 @@ class Recipe {
       case Op::kShortConv:
         short_conv();
         break;
+      case Op::kCausalConv:
+        causal_conv();
+        break;
       case Op::kDeltaNet:
         delta_net();
         break;
@@ -266,17 +269,38 @@ class Recipe {
     put(wire::ShortConv::kTaps, {taps, channels});
   }
 
+  void states(uint32_t values, uint32_t sequences) {
+    using wire::Recurrence;
+    maybe(Recurrence::kStateRows, {sequences}, Type::kI32);
+    put(Recurrence::kState, {values, operands_[Recurrence::kStateRows] ? few() : sequences});
+    put(Recurrence::kNewState, {values, sequences, few()});
+  }
+
+  void causal_conv() {
+    using wire::CausalConv;
+    const Shape shape = {CausalConv::kChannelMultiple * random_.up_to(9), tokens(), few()};
+    const uint32_t taps = random_.pick({3, 4});
+    put(wire::Recurrence::kOut, shape);
+    put(CausalConv::kInput, shape);
+    maybe(CausalConv::kFactors, shape);
+    put(CausalConv::kTaps, {taps, shape[0]});
+    states((taps - 1) * shape[0], shape[2]);
+    set(CausalConv{random_.one_in(2)});
+  }
+
   void delta_net() {
     using wire::DeltaNet;
-    const Shape shape = {random_.up_to(70), few(), random_.up_to(5), few()};
+    const Shape shape = {random_.one_in(2) ? 128 : random_.up_to(70), few(),
+                         random_.up_to(random_.one_in(4) ? 40 : 5), few()};
     const auto [size, heads, count, sequences] = shape;
     const Shape keys = {size, one_or(heads), count, one_or(sequences)};
-    for (const uint32_t slot : {DeltaNet::kOut, DeltaNet::kValue}) put(slot, shape);
+    put(wire::Recurrence::kOut, shape);
+    put(DeltaNet::kValue, shape);
     for (const uint32_t slot : {DeltaNet::kQuery, DeltaNet::kKey}) put(slot, keys);
-    for (const uint32_t slot : {DeltaNet::kState, DeltaNet::kNewState})
-      put(slot, {size * size, heads, sequences});
     put(DeltaNet::kGate, {one_or(size), heads, count, sequences});
     put(DeltaNet::kBeta, {1, heads, count, sequences});
+    states(size * size * heads, sequences);
+    set(DeltaNet{{.scale = random_.one_in(2) ? 1.0F : 0}, random_.one_in(2)});
   }
 
   Random& random_;

@@ -118,7 +118,6 @@ ggml_tensor* GgmlGraph::indices(Shape shape, Values values, ggml_type type) {
 }
 
 void GgmlGraph::prepare(const std::vector<ggml_tensor*>& results) {
-  graph_ = ggml_new_graph(*this);
   for (ggml_tensor* result : results) {
     ggml_set_output(result);
     ggml_build_forward_expand(graph_, result);

@@ -40,6 +40,8 @@ class GgmlGraph {
   }
   ggml_tensor* indices(Shape shape, Values values, ggml_type type = GGML_TYPE_I32);
 
+  // Puts a tensor in the graph ahead of the results, without making it one.
+  void expand(ggml_tensor* tensor) { ggml_build_forward_expand(graph_, tensor); }
   void prepare(const std::vector<ggml_tensor*>& results);
   ggml_status run();
   ggml_cgraph* graph() const { return graph_; }
@@ -53,7 +55,7 @@ class GgmlGraph {
   ggml_context_ptr graph_context_;
   std::vector<ggml_backend_buffer_ptr> buffers_;
   ggml_gallocr_ptr allocator_;
-  ggml_cgraph* graph_ = nullptr;
+  ggml_cgraph* graph_ = ggml_new_graph(graph_context_.get());
 };
 
 using Build = std::function<std::vector<ggml_tensor*>(GgmlGraph&)>;

@@ -153,29 +153,46 @@ void add_short_conv(TestGraph& graph) {
              {ShortConv::kTaps, in(graph, {4, 40})}});
 }
 
+void add_causal_conv(TestGraph& graph) {
+  graph.add(Op::kCausalConv, CausalConv{.applies_silu = 1},
+            {{Recurrence::kOut, out(graph, {128, 5})},
+             {Recurrence::kNewState, out(graph, {3 * 128})},
+             {Recurrence::kState, in(graph, {3 * 128})},
+             {CausalConv::kInput, in(graph, {128, 5})},
+             {CausalConv::kTaps, in(graph, {4, 128})}});
+}
+
 void add_delta_net(TestGraph& graph) {
-  constexpr Shape kValues = {64, 2, 3};
+  constexpr Shape kValues = {128, 2, 3};
   constexpr Shape kScalars = {1, 2, 3};
-  constexpr Shape kStates = {64 * 64, 2};
-  graph.add(Op::kDeltaNet, 0,
-            {{DeltaNet::kOut, out(graph, kValues)},
-             {DeltaNet::kNewState, out(graph, kStates)},
+  constexpr Shape kStates = {128 * 128 * 2};
+  graph.add(Op::kDeltaNet, DeltaNet{.norm = {.scale = 1}},
+            {{Recurrence::kOut, out(graph, kValues)},
+             {Recurrence::kNewState, out(graph, kStates)},
+             {Recurrence::kState, in(graph, kStates)},
              {DeltaNet::kQuery, in(graph, kValues)},
              {DeltaNet::kKey, in(graph, kValues)},
              {DeltaNet::kValue, in(graph, kValues)},
              {DeltaNet::kGate, in(graph, kScalars)},
-             {DeltaNet::kBeta, in(graph, kScalars)},
-             {DeltaNet::kState, in(graph, kStates)}});
+             {DeltaNet::kBeta, in(graph, kScalars)}});
 }
 
 constexpr std::pair<Op, void (*)(TestGraph&)> kRowOps[] = {
-    {Op::kNorm, add_norms},         {Op::kRope, add_ropes},
-    {Op::kBinary, add_binaries},    {Op::kUnary, add_unaries},
-    {Op::kGlu, add_glus},           {Op::kSoftmax, add_softmax},
-    {Op::kCopy, add_copies},        {Op::kGetRows, add_get_rows},
-    {Op::kSetRows, add_set_rows},   {Op::kAddRows, add_add_rows},
-    {Op::kSumRows, add_sum_rows},   {Op::kSort, add_sorts},
-    {Op::kHadamard, add_hadamards}, {Op::kShortConv, add_short_conv},
+    {Op::kNorm, add_norms},
+    {Op::kRope, add_ropes},
+    {Op::kBinary, add_binaries},
+    {Op::kUnary, add_unaries},
+    {Op::kGlu, add_glus},
+    {Op::kSoftmax, add_softmax},
+    {Op::kCopy, add_copies},
+    {Op::kGetRows, add_get_rows},
+    {Op::kSetRows, add_set_rows},
+    {Op::kAddRows, add_add_rows},
+    {Op::kSumRows, add_sum_rows},
+    {Op::kSort, add_sorts},
+    {Op::kHadamard, add_hadamards},
+    {Op::kShortConv, add_short_conv},
+    {Op::kCausalConv, add_causal_conv},
     {Op::kDeltaNet, add_delta_net},
 };
 

@@ -1,7 +1,10 @@
 #include <bit>
+#include <optional>
 #include <utility>
 
 #include "device/ops/rows.h"
+#include "device/ops/transpose.h"
+#include "kernels/recurrent.h"
 
 namespace hexatile::device {
 namespace {
@@ -108,9 +111,61 @@ void copy_by_dma(Context& context, const View& input, const View& out) {
   worker.counters.dma_written_bytes += bytes;
 }
 
+bool moves_words(const View& input, const View& out) {
+  return input.type == out.type && info(out.type).block_bytes == sizeof(float) && input.shape == out.shape;
+}
+
+// The copy as a transposition, if the input's values are adjacent along one axis and the output's along
+// another.
+std::optional<Transpose> as_transpose(const Operands& operands) {
+  Transpose job{operands[OneInput::kInput], operands[OneInput::kOut]};
+  if (!moves_words(job.from, job.to) || (job.from.has_dense_rows() && job.to.has_dense_rows()))
+    return std::nullopt;
+  const auto swap_axes = [](View& view, uint32_t a, uint32_t b) {
+    std::swap(view.shape[a], view.shape[b]);
+    std::swap(view.stride[a], view.stride[b]);
+  };
+  // Makes the view's dense axis its axis `wanted`, in both views.
+  const auto find_dense = [&](const View& view, uint32_t wanted) {
+    uint32_t axis = wanted;
+    while (axis < 4 && (view.stride[axis] != sizeof(float) || view.shape[axis] == 1)) ++axis;
+    if (axis == 4) return false;
+    swap_axes(job.from, axis, wanted);
+    swap_axes(job.to, axis, wanted);
+    return true;
+  };
+  if (!find_dense(job.from, 0) || !find_dense(job.to, 1)) return std::nullopt;
+  swap_axes(job.to, 0, 1);
+  return job;
+}
+
+Footprint footprint(const Operands& operands, const Target& target) {
+  if (operands.kernel != wire::Kernel::kVector) return kNeverFits;
+  const std::optional<Transpose> transpose = as_transpose(operands);
+  return transpose ? transpose->footprint(target) : Footprint{};
+}
+
+// For many rows that are each shorter than a vector, such as a convolution's state.
+void copy_short_rows(Context& context, const View& input, const View& out) {
+  parallel_for(context, out.shape[1], kVectorBytes / sizeof(float), [&](Interval rows) {
+    for (uint32_t matrix = 0; matrix < out.shape[2] * out.shape[3]; ++matrix) {
+      const RowIndex at = {rows.begin, matrix % out.shape[2], matrix / out.shape[2]};
+      context.kernels().recurrent->copy_rows({row_at<std::byte>(input, at), input.stride[1]},
+                                             {row_at<std::byte>(out, at), out.stride[1]}, rows.size(),
+                                             out.shape[0]);
+      context.report_progress();
+    }
+  });
+  context.cache().wrote(out.data, out.extent());
+}
+
 void run(Context& context, const Operands& operands) {
   const View& out = operands[OneInput::kOut];
   const View& input = operands[OneInput::kInput];
+  if (const std::optional<Transpose> transpose = as_transpose(operands)) return transpose->run(context);
+  if (moves_words(input, out) && input.has_dense_rows() && out.has_dense_rows() &&
+      out.bytes_per_row() < kVectorBytes && out.shape[1] >= 32)
+    return copy_short_rows(context, input, out);
   if (context.target().is_npu() && !context.is_parallel() && input.type == out.type && out.extent() >= kMinDmaBytes &&
       out.is_contiguous() && input.is_contiguous() && !out.overlaps(input)) {
     return copy_by_dma(context, input, out);
@@ -148,6 +203,6 @@ void run(Context& context, const Operands& operands) {
 
 }  // namespace
 
-const OpRules kCopyOp = {.name = "copy", .check = check, .run = run, .separable = Separable::kByValues, .tracks_writes = true};
+const OpRules kCopyOp = {.name = "copy", .check = check, .run = run, .footprint = footprint, .separable = Separable::kByValues, .tracks_writes = true};
 
 }  // namespace hexatile::device

@@ -1,4 +1,4 @@
-#include "device/ops/rows.h"
+#include "device/ops/transpose.h"
 
 namespace hexatile::device {
 namespace {
@@ -18,32 +18,19 @@ const char* check(const Operands& operands) {
   return out.shape == shape ? nullptr : "the output does not match the input";
 }
 
-// This is scalar code, because the input is transposed relative to the output and there are only 3 or 4 taps.
-void run(Context& context, const Operands& operands) {
-  constexpr uint32_t kLineChannels = kVectorBytes / sizeof(float);
-  const View& out = operands[ShortConv::kOut];
-  const View& input = operands[ShortConv::kInput];
-  const View& taps = operands[ShortConv::kTaps];
-  const uint32_t channels = out.shape[0];
-  const uint32_t tokens = out.shape[1];
-  const std::array<uint32_t, 4> lines = {kLineChannels * tokens, ceil_div(channels, kLineChannels),
-                                         out.shape[2], 1};
-  for_each_row(context, lines, {}, [&](const RowIndex& at) {
-    const uint32_t end = std::min(channels, (at.i1 + 1) * kLineChannels);
-    for (uint32_t token = 0; token < tokens; ++token) {
-      for (uint32_t channel = at.i1 * kLineChannels; channel < end; ++channel) {
-        const float* window = input.row<float>(channel, at.i2) + token;
-        const float* weights = taps.row<float>(channel);
-        float sum = 0;
-        for (uint32_t tap = 0; tap < taps.shape[0]; ++tap) sum += window[tap] * weights[tap];
-        out.row<float>(token, at.i2)[channel] = sum;
-      }
-    }
-  });
+Transpose as_transpose(const Operands& operands) {
+  return {operands[ShortConv::kInput], operands[ShortConv::kOut], operands[ShortConv::kTaps]};
 }
+
+Footprint footprint(const Operands& operands, const Target& target) {
+  return operands.kernel == wire::Kernel::kVector ? as_transpose(operands).footprint(target) : kNeverFits;
+}
+
+void run(Context& context, const Operands& operands) { as_transpose(operands).run(context); }
 
 }  // namespace
 
-const OpRules kShortConvOp = {.name = "short_conv", .check = check, .run = run};
+const OpRules kShortConvOp = {
+    .name = "short_conv", .check = check, .run = run, .footprint = footprint, .tracks_writes = true};
 
 }  // namespace hexatile::device

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 
 #include "platform/hvx.h"
@@ -65,6 +67,8 @@ inline Mask first_lanes(uint32_t count) {
 
 inline Floats load(const float* from) { return {load_unaligned(from)}; }
 inline void store(float* to, Floats value) { store_unaligned(to, value.vector); }
+inline Floats load_aligned(const float* from) { return {raw::load(from)}; }
+inline void store_aligned(float* to, Floats value) { raw::store(to, value.vector); }
 inline Floats load_first(const float* from, uint32_t count) {
   if (count == kLanes) return load(from);
   return {Q6_V_vand_QV(first_bytes(4 * count), raw::load_bytes(from, 4 * count))};
@@ -121,6 +125,47 @@ inline Floats reciprocal(Floats value) {
   estimate = estimate * mul_add(negated, estimate, splat(2));
   return mul_add(estimate, mul_add(negated, estimate, splat(1)), estimate);
 }
+
+template <size_t kCount>
+[[gnu::always_inline]] inline Floats sum_of_products(const std::array<Floats, kCount>& a,
+                                                     const std::array<Floats, kCount>& b) {
+  Qf32 sum = qf32_mul(a[0].vector, b[0].vector);
+#pragma GCC unroll 8
+  for (size_t i = 1; i < kCount; ++i) sum = qf32_add(sum, qf32_mul(a[i].vector, b[i].vector));
+  return {to_sf(sum)};
+}
+
+inline std::array<Floats, 2> zip(Floats a, Floats b) {
+  const Pair both = Q6_W_vshuff_VVR(b.vector, a.vector, -4);
+  return {{{Q6_V_lo_W(both)}, {Q6_V_hi_W(both)}}};
+}
+inline std::array<Floats, 2> unzip(Floats a, Floats b) {
+  const Pair both = Q6_W_vdeal_VVR(b.vector, a.vector, -4);
+  return {{{Q6_V_lo_W(both)}, {Q6_V_hi_W(both)}}};
+}
+
+// Copies a vector's words to all its lanes, one after another.
+class WordBroadcast {
+ public:
+  Vector operator()(Vector words) const { return Q6_V_vdelta_VV(words, Q6_V_vxor_VV(lanes_, word_)); }
+  Floats operator()(Floats words) const { return {(*this)(words.vector)}; }
+  void next() { word_ = Q6_Vb_vadd_VbVb(word_, Q6_Vb_vsplat_R(4)); }
+
+ private:
+  struct alignas(kVectorBytes) Offsets {
+    uint8_t of_word[kVectorBytes];
+    constexpr Offsets() : of_word() {
+      for (uint32_t byte = 0; byte < kVectorBytes; ++byte) of_word[byte] = byte & ~3U;
+    }
+  };
+  static Vector offsets() {
+    static constexpr Offsets kOffsets;
+    return raw::load(&kOffsets);
+  }
+
+  Vector lanes_ = offsets();
+  Vector word_ = Q6_V_vzero();
+};
 
 inline Floats swap_lanes(Floats value, uint32_t distance) {
   return {Q6_V_vdelta_VV(value.vector, Q6_Vb_vsplat_R(static_cast<int32_t>(4 * distance)))};

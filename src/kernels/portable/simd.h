@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "base/half.h"
 
@@ -49,6 +52,10 @@ inline void store_first(float* to, Floats value, uint32_t count) {
   if (count == kLanes) return store(to, value);
   for (uint32_t lane = 0; lane < count; ++lane) to[lane] = value[lane];
 }
+
+// On the NPU, these need a vector's alignment.
+inline Floats load_aligned(const float* from) { return load(from); }
+inline void store_aligned(float* to, Floats value) { store(to, value); }
 
 // Halves convert exactly, infinities included, and are stored rounded to nearest even.
 inline Floats load_halves(const uint16_t* from, uint32_t count = kLanes) {
@@ -114,6 +121,41 @@ inline Mask first_lanes(uint32_t count) {
 inline Floats mul_add(Floats a, Floats b, Floats c) { return a * b + c; }
 // Within 2 ulp for magnitudes from 2^-125 to 2^125.
 inline Floats reciprocal(Floats value) { return splat(1) / value; }
+
+template <size_t kCount>
+[[gnu::always_inline]] inline Floats sum_of_products(const std::array<Floats, kCount>& a,
+                                                     const std::array<Floats, kCount>& b) {
+  Floats sum = a[0] * b[0];
+#pragma GCC unroll 32
+  for (size_t i = 1; i < kCount; ++i) sum = mul_add(a[i], b[i], sum);
+  return sum;
+}
+
+// The lanes a[0], b[0], a[1], b[1] and so on.
+inline std::array<Floats, 2> zip(Floats a, Floats b) {
+  return [&]<size_t... kLane>(std::index_sequence<kLane...>) {
+    return std::array<Floats, 2>{
+        __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kLanes)...),
+        __builtin_shufflevector(a, b, ((kLanes + kLane) / 2 + kLane % 2 * kLanes)...)};
+  }(std::make_index_sequence<kLanes>());
+}
+// The reverse: the even lanes of both, then the odd ones.
+inline std::array<Floats, 2> unzip(Floats a, Floats b) {
+  return [&]<size_t... kLane>(std::index_sequence<kLane...>) {
+    return std::array<Floats, 2>{__builtin_shufflevector(a, b, (2 * kLane)...),
+                                 __builtin_shufflevector(a, b, (2 * kLane + 1)...)};
+  }(std::make_index_sequence<kLanes>());
+}
+
+// Copies a vector's words to all its lanes, one after another.
+class WordBroadcast {
+ public:
+  Floats operator()(Floats words) const { return splat(words[lane_]); }
+  void next() { ++lane_; }
+
+ private:
+  uint32_t lane_ = 0;
+};
 
 // Lane i is swapped with lane i ^ distance, a power of two.
 inline Floats swap_lanes(Floats value, uint32_t distance) {

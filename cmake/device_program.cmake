@@ -15,7 +15,7 @@ if(NOT HEXAGON_FOUND)
 endif()
 
 # Only kernels may use HVX, which a thread must hold first. The rest is the same code in every library.
-hexatile_hexagon_objects(hexatile_scalar SCALAR SOURCES ${DEVICE_SCALAR_SOURCES})
+hexatile_hexagon_objects(hexatile_scalar VERSION 68 SCALAR SOURCES ${DEVICE_SCALAR_SOURCES})
 
 # The only layout that the DSP's loader takes.
 set(HEXAGON_LIBRARY_FLAGS -shared -Bsymbolic --hash-style=sysv -z max-page-size=4096 -z norelro --no-rosegment
@@ -29,8 +29,8 @@ endfunction()
 
 add_custom_target(dsp_libraries ALL)
 foreach(version ${HEXATILE_DSP_VERSIONS})
-  if(NOT version MATCHES "^(73|75|79|81)$")
-    message(FATAL_ERROR "HEXATILE_DSP_VERSIONS has '${version}': the versions are 73, 75, 79 and 81")
+  if(NOT version MATCHES "^(68|69|73|75|79|81)$")
+    message(FATAL_ERROR "HEXATILE_DSP_VERSIONS has '${version}': the versions are 68, 69, 73, 75, 79 and 81")
   endif()
   hexatile_hexagon_objects(hexatile_kernels_v${version} VERSION ${version}
                            SOURCES ${DEVICE_KERNEL_SOURCES} ${HEXAGON_RUNTIME}/version.cpp)

@@ -2,7 +2,7 @@
 #
 # CMake allows one C++ compiler per build, so these are custom commands. Their compilation database is
 # hexagon/compile_commands.json in the build folder.
-set(HEXATILE_DSP_VERSIONS "73;75;79;81" CACHE STRING "Hexagon versions to build DSP libraries for")
+set(HEXATILE_DSP_VERSIONS "68;69;73;75;79;81" CACHE STRING "Hexagon versions to build DSP libraries for")
 
 find_program(HEXAGON_CXX clang++-22)
 find_program(HEXAGON_LD ld.lld-22)
@@ -128,5 +128,5 @@ endfunction()
 
 if(HEXAGON_FOUND)
   cmake_language(DEFER CALL hexagon_write_commands)
-  hexatile_hexagon_objects(hexagon_runtime SCALAR SOURCES ${HEXAGON_RUNTIME}/memory.cpp ${HEXAGON_RUNTIME}/arithmetic.cpp)
+  hexatile_hexagon_objects(hexagon_runtime VERSION 68 SCALAR SOURCES ${HEXAGON_RUNTIME}/memory.cpp ${HEXAGON_RUNTIME}/arithmetic.cpp)
 endif()

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-DSP_LIBRARIES = [f"libhexatile-htp-v{version}.so" for version in (73, 75, 79, 81)]
+DSP_LIBRARIES = [f"libhexatile-htp-v{version}.so" for version in (68, 69, 73, 75, 79, 81)]
 PROGRAMS = ["hexatile", "llama-completion", "llama-cli", "llama-server", "llama-bench"]
 
 GLIBC = r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d|ld-linux-.*"

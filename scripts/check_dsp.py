@@ -25,9 +25,11 @@ def stack_limit() -> int:
 
 def check_code(path: Path, objdump: str) -> list[str]:
     program = Program(disassembly.disassemble(path, objdump))
+    # A qfloat has hidden bits from v79 on, and such a chip never gets a library that is older than v73.
+    may_meet_hidden_bits = disassembly.version_of(path) >= 73
     return (
         instructions.check_for_silicon(program.functions)
-        + qfloat.check(program)
+        + (qfloat.check(program) if may_meet_hidden_bits else [])
         + stack.check(program, stack_limit())
     )
 

@@ -83,6 +83,7 @@ inline constexpr std::array kChips{
   Chip{"qcs9075",  "Dragonwing IQ-9075",           73, known(4), known(8),  guess(1400), known(76800),   guess(46000),  guess(46000), guess(kHmxV73),      3000, 1024, 2, guess(38000), guess(250)},
   Chip{"qcs6490",  "Dragonwing QCS6490",           68, guess(2), known(2),  guess(1400), guess(25600),   guess(20000),  guess(20000), guess(kHmxV73, 2),   3000, 1024, 1, guess(14000), guess(80)},
   Chip{"sm8475",   "Snapdragon 8+ Gen 1",          69, guess(4), known(8),  known(1500), guess(51200),   guess(35000),  guess(35000), guess(kHmxV73),      3000, 1024, 1, guess(28000), guess(180)},
+  Chip{"sm8250",   "Snapdragon 865",               66, guess(4), guess(1),  guess(1400), guess(44000),   guess(20000),  guess(20000), guess(kHmxV73, 2),   3000, 1024, 1, guess(20000), guess(100)},
   Chip{"small",    "an imagined mid-range chip",   73, guess(2), guess(2),  guess(1000), guess(25600),   guess(18000),  guess(18000), guess(kHmxV73, 1.4), 3000, 256,  1, guess(20000), guess(100)},
   Chip{"future",   "an imagined later chip",       85, guess(8), guess(16), guess(2400), guess(152000),  guess(110000), guess(65000), guess(kHmxV79, 0.8), 3200, 1024, 4, guess(70000), guess(900)},
 };
@@ -106,11 +107,11 @@ constexpr const Chip* find_chip(std::string_view name) {
 
 // The first profile of the newest Hexagon version that is no newer than this, or else the table's first.
 constexpr const Chip& nearest_chip(uint32_t version) {
-  const Chip* nearest = &kChips.front();
+  const Chip* nearest = nullptr;
   for (const Chip& chip : kChips) {
-    if (chip.version > nearest->version && chip.version <= version) nearest = &chip;
+    if (chip.version <= version && (nearest == nullptr || chip.version > nearest->version)) nearest = &chip;
   }
-  return *nearest;
+  return nearest != nullptr ? *nearest : kChips.front();
 }
 
 // "sm8550, sm8635, ..."

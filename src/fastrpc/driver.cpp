@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<uint32_t, 4> kLibraryVersions = {73, 75, 79, 81};
+constexpr std::array<uint32_t, 6> kLibraryVersions = {68, 69, 73, 75, 79, 81};
 
 // Some drivers read only one of these two variables.
 constexpr const char* kPathVariable = "DSP_LIBRARY_PATH";
@@ -138,7 +138,7 @@ Result<Driver> load_first_driver(std::span<const fs::path> candidates) {
 
 Result<Driver> load_driver(const Settings& settings) {
   if (!settings.driver_options.contains(kReplacementDriver.variable)) {
-    put_first_on_search_path(folder_holding(library_name(kOldestVersion)));
+    put_first_on_search_path(folder_holding(library_name(kDefaultVersion)));
     return load_first_driver(system::driver_candidates());
   }
   const fs::path folder = folder_holding(kReplacementDriver.library);
@@ -168,6 +168,7 @@ Capabilities query_capabilities(const Driver& driver) {
 }
 
 uint32_t library_version_for(uint32_t hexagon_version) {
+  if (hexagon_version == 0) return kDefaultVersion;
   uint32_t best = kOldestVersion;
   for (const uint32_t version : kLibraryVersions) {
     if (version <= hexagon_version) best = version;

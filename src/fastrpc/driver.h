@@ -86,7 +86,9 @@ struct Capabilities {
 // It may block on the DSP.
 Capabilities query_capabilities(const Driver& driver);
 
-inline constexpr uint32_t kOldestVersion = 73;
+inline constexpr uint32_t kOldestVersion = 68;
+// The library that is tried first if the driver does not name the chip.
+inline constexpr uint32_t kDefaultVersion = 73;
 
 // The version of the newest DSP library that a chip can run.
 uint32_t library_version_for(uint32_t hexagon_version);

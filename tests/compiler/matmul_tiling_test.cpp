@@ -1,7 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "compiler/kernels.h"
-#include "device/matmul/operands.h"
+#include "device/executor.h"
+#include "device/matmul/hmx.h"
 
 namespace hexatile::device {
 namespace {
@@ -14,8 +15,8 @@ ProjectionShape shape_of(uint32_t inputs, uint32_t rows, uint32_t tokens, Type t
   return {.inputs = inputs, .tokens = tokens, .count = 1, .matrices = {{{type, rows, round_down(rows, 64)}}}};
 }
 
-// The tuning that the table of kernels selects for a matmul of this shape.
-MatmulTiling select_tiling(const ProjectionShape& shape, const Target& target) {
+// A matmul of this shape, with the kernel and tuning that the table selects.
+Operands select(const ProjectionShape& shape, const Target& target) {
   const auto matrix = [](uint16_t buffer, Type type, uint32_t width, uint32_t rows) {
     View view{{0, buffer, type, 0, {width, rows, 1, 1}}, nullptr};
     view.set_contiguous_strides();
@@ -28,15 +29,12 @@ MatmulTiling select_tiling(const ProjectionShape& shape, const Target& target) {
       matrix(2, shape.matrices[0].type, shape.inputs, shape.matrices[0].rows);
   operands.views[wire::Matmul::kWeights].flags = wire::kTiled;
   compiler::select_kernel(wire::Op::kMatmul, operands, target);
-  return MatmulOperands(operands).tiling();
+  return operands;
 }
 
 void expect_on_hmx(const ProjectionShape& shape, const Target& target) {
-  const MatmulTiling tiling = select_tiling(shape, target);
-  const Footprint footprint = HmxLayout(shape, tiling.hmx, target).footprint;
-  EXPECT_TRUE(tiling.min_hmx_tokens != 0 && tiling.min_hmx_tokens <= shape.tokens &&
-              footprint.scratch_bytes <= target.op_scratch_bytes() &&
-              footprint.workspace_bytes <= target.workspace_bytes / 2)
+  const Operands operands = select(shape, target);
+  EXPECT_TRUE(operands.kernel == wire::Kernel::kHmx && hmx_footprint(operands, target).fits(target))
       << shape.inputs << " x " << shape.matrices[0].rows << ", " << shape.tokens << " tokens, "
       << target.scratch_bytes << " bytes";
 }
@@ -62,30 +60,37 @@ TEST(HmxSolver, FitsLargeShapes) {
 }
 
 TEST(HmxSolver, LeavesToHvxWhatIsCheaperOrDoesNotFit) {
-  EXPECT_EQ(select_tiling(shape_of(2560, 9728, 1), target_with(8)).min_hmx_tokens, 0);
-  EXPECT_EQ(select_tiling(shape_of(2560, 9728, 4), target_with(8)).min_hmx_tokens, 0);
-  EXPECT_EQ(select_tiling(shape_of(1U << 20, 64, 512), target_with(8)).min_hmx_tokens, 0);
+  EXPECT_EQ(select(shape_of(2560, 9728, 1), target_with(8)).kernel, wire::Kernel::kVector);
+  EXPECT_EQ(select(shape_of(2560, 9728, 4), target_with(8)).kernel, wire::Kernel::kVector);
+  EXPECT_EQ(select(shape_of(1U << 20, 64, 512), target_with(8)).kernel, wire::Kernel::kVector);
   ProjectionShape in_place = shape_of(8192, 8192, 512);
   in_place.in_place = true;
-  EXPECT_EQ(select_tiling(in_place, target_with(8)).min_hmx_tokens, 0);
+  EXPECT_EQ(select(in_place, target_with(8)).kernel, wire::Kernel::kVector);
   Target without = target_with(8);
   without.hmx = 0;
-  EXPECT_EQ(select_tiling(shape_of(2048, 2048, 512), without).min_hmx_tokens, 0);
+  EXPECT_EQ(select(shape_of(2048, 2048, 512), without).kernel, wire::Kernel::kVector);
 }
 
 TEST(HmxSolver, RefusesChunksThatMakeNoSense) {
-  for (const HmxTiling tiling : {HmxTiling{0, 256, 1, 1},
-                                 {33, 256, 1, 1},
-                                 {1U << 31, 256, 1, 1},
-                                 {32, 0, 1, 1},
-                                 {32, 288, 1, 1},
-                                 {32, 8448, 1, 1},
-                                 {32, 256, 0, 1},
-                                 {32, 256, 5, 1},
-                                 {32, 256, 1, 0},
-                                 {32, 256, 1, 3}}) {
-    EXPECT_EQ(HmxLayout(shape_of(16384, 64, 32), tiling, target_with(8)).footprint.scratch_bytes, UINT64_MAX);
+  const Target target = target_with(8);
+  const auto runs_with = [&](const HmxTiling& tiling) {
+    Operands operands = select(shape_of(16384, 64, 32), target);
+    operands.kernel = wire::Kernel::kHmx;
+    operands.tuning = wire::Tuning::of(MatmulTiling{.hmx = tiling});
+    return validate(wire::Op::kMatmul, operands, target).ok();
+  };
+  EXPECT_TRUE(runs_with({32, 256, 1, 64}));
+  for (const HmxTiling tiling : {HmxTiling{0, 256, 1, 64}, {33, 256, 1, 64}, {1U << 31, 256, 1, 64}, {32, 0, 1, 64}, {32, 288, 1, 64}, {32, 8448, 1, 64},
+                                 {32, 256, 0, 64}, {32, 256, 13, 64}, {32, 256, 1, 0}, {32, 256, 1, 96}, {32, 256, 1, 64, 0}, {32, 256, 1, 64, 3}}) {
+    EXPECT_FALSE(runs_with(tiling));
   }
+}
+
+TEST(HmxSolver, TakesIntegersForALargeBatchOfQuantisedWeights) {
+  Target target = target_with(8);
+  target.integer_hmx = 1;
+  EXPECT_EQ(select(shape_of(2560, 9728, 512), target).kernel, wire::Kernel::kIntegerHmx);
+  EXPECT_EQ(select(shape_of(2560, 9728, 512, Type::kF16), target).kernel, wire::Kernel::kHmx);
 }
 
 }  // namespace

@@ -6,6 +6,6 @@ endif()
 foreach(version ${HEXATILE_DSP_VERSIONS})
   add_test(NAME hmx_words_v${version}
            COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_words.py
-                   $<TARGET_PROPERTY:hexatile_htp_v${version},HEXAGON_FILE>)
+                   $<TARGET_PROPERTY:hexatile_htp_v${version},HEXAGON_FILE> ${version})
   set_tests_properties(hmx_words_v${version} PROPERTIES LABELS nosan ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts)
 endforeach()

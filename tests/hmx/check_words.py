@@ -26,6 +26,8 @@ PACKETS = {
     "bias = mxmem2(r0)",
     "activation.hf = mxmem(r0,r1):deep; weight.hf = mxmem(r2,r3)",
     "mxmem(r0,r1):after.hf = acc",
+}
+INTEGER_PACKETS = {
     "mxclracc",
     "activation.ub = mxmem(r0,r1):deep; weight.b = mxmem(r2,r3):deep",
     "cvt.ub = acc(r2)",
@@ -42,17 +44,18 @@ def decode(word: int) -> str:
 
 
 def main() -> int:
+    wanted = PACKETS | (INTEGER_PACKETS if int(sys.argv[2]) >= 73 else set())
     found = {
         "; ".join(decode(instruction.word) for instruction in packet.instructions)
         for function in disassemble(Path(sys.argv[1]))
         for packet in function.packets
         if any(is_hmx(instruction.word) for instruction in packet.instructions)
     }
-    for packet in sorted(found - PACKETS):
+    for packet in sorted(found - wanted):
         print(f"unexpected packet: {packet}")
-    for packet in sorted(PACKETS - found):
+    for packet in sorted(wanted - found):
         print(f"missing packet: {packet}")
-    return int(found != PACKETS)
+    return int(found != wanted)
 
 
 if __name__ == "__main__":

@@ -76,11 +76,11 @@ class Run {
     runtime::Plan plan = std::move(builder).finish();
     if (test_case_.tiling) {
       auto tiling = plan.commands[0].tuning.as<device::MatmulTiling>();
-      tiling.min_hmx_tokens = 1;
       tiling.hmx = *test_case_.tiling;
-      plan.commands[0].kernel = wire::Kernel::kHmx;
+      plan.commands[0].kernel = test_case_.kernel;
       plan.commands[0].tuning = wire::Tuning::of(tiling);
     }
+    kernel_ = plan.commands[0].kernel;
     const Status status = engine.run(plan, {});
     ASSERT_TRUE(status.ok()) << status.message();
     shared.before_host_access(0, memory_.size());
@@ -169,6 +169,19 @@ class Run {
           uses_ == 2 ? Shape{rows, 2, test_case_.tokens, 1} : Shape{rows, test_case_.tokens, 1, 1}, before);
   }
 
+  // A weight rounds to 1/127 of its row's largest, and an input to 2^-14 of its token's largest. Five standard deviations of
+  // each, in the units of the tolerance below.
+  double integer_squares(const float* token, const float* row) const {
+    const auto largest = [&](const float* values) {
+      return std::abs(*std::max_element(values, values + test_case_.inputs, [](float a, float b) { return std::abs(a) < std::abs(b); }));
+    };
+    const double weight_step = largest(row) / 127.0;
+    const double input_step = largest(token) * 0x1p-14;
+    double variance = 0;
+    for (uint32_t k = 0; k < test_case_.inputs; ++k) variance += (std::pow(token[k] * weight_step, 2) + std::pow(row[k] * input_step, 2)) / 12;
+    return variance * 25 * 0x1p16;
+  }
+
   // Each term has a few independent roundings of 2^-11, and so has the sum of each slice.
   Expected product(uint32_t matrix, uint32_t use, uint32_t row) const {
     row += ids_.empty() ? 0 : ids_[use] * test_case_.matrices[matrix].rows;
@@ -181,6 +194,7 @@ class Run {
       const double size = double{x[k]} * block_sizes_[matrix][first + k];
       squares += size * size;
     }
+    if (kernel_ == wire::Kernel::kIntegerHmx) squares += integer_squares(x, &weights_[matrix][first]);
     const double bias = test_case_.bias ? biases_[matrix][row] : 0;
     return {sum + bias,
             0x1p-8 * std::sqrt(squares) + 0x1p-11 * std::abs(sum) + 0x1p-20 * std::abs(bias) + 1e-35};
@@ -194,6 +208,7 @@ class Run {
   }
 
   const MatmulCase& test_case_;
+  wire::Kernel kernel_{};
   uint32_t uses_;           // of each token
   std::mt19937 random_{5};  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::vector<std::byte> memory_;
@@ -208,10 +223,10 @@ class Run {
 
 }  // namespace
 
-std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, sim::Engine engine) {
+std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, sim::Engine engine, Precision precision) {
   auto opened = runtime::open_engine({.compute = Compute::kNpu,
                                       .driver_options = sim::driver_options({chip, "", engine}),
-                                      .timeout_ms = 120'000});
+                                      .timeout_ms = 120'000, .precision = precision});
   if (!opened.ok()) throw std::runtime_error(opened.status().message());
   if ((*opened)->target({}).hmx == 0) throw std::runtime_error("HMX failed the self-test");
   return std::move(*opened);

@@ -9,7 +9,7 @@ from harness import ROOT, Build, run, succeeded
 MODEL = ROOT / ".deps/demo.gguf"
 
 
-@pytest.mark.parametrize("chip", ["sm8550", "sm8650", "sm8750", "sm8850"])
+@pytest.mark.parametrize("chip", ["qcs6490", "sm8475", "sm8550", "sm8650", "sm8750", "sm8850"])
 def test_the_demo_answers_on_the_emulator(build: Build, tmp_path: Path, chip: str) -> None:
     engine = ("--simulate", chip, "--sim-engine", "emulator", "--stats", tmp_path / "stats.json")
     prompt = ("-p", "What is the capital of France?", "-n", 12, "-c", 512, "--temp", 0)

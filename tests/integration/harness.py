@@ -58,7 +58,8 @@ def values(arguments: list[str], *names: str) -> list[str]:
 
 def units_used(stats: Path) -> set[str]:
     """The units that ran a tiled matmul, by the counters."""
-    return {unit for unit, count in json.loads(stats.read_text())["matmuls"].items() if count > 0}
+    matmuls = json.loads(stats.read_text())["matmuls"]
+    return {unit for unit in ("cpu", "hvx", "hmx") if matmuls[unit] > 0}
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ PLUGIN = {"GGML_BACKEND_PATH": ROOT / "build-peer/lib/libggml-hexatile.so"}
 TARGETS = {
     "cpu": ENGINES["cpu"],
     "native": ENGINES["native"],
+    "emulated-v68": {**ENGINES["emulator"], "HEXATILE_SIMULATE": "qcs6490"},
+    "emulated-v69": {**ENGINES["emulator"], "HEXATILE_SIMULATE": "sm8475"},
     "emulated-v73": ENGINES["emulator"],
     "emulated-v79": {**ENGINES["emulator"], "HEXATILE_SIMULATE": "sm8750"},
 }

@@ -44,7 +44,7 @@ def test_remapping_changes_no_bit(build: Build, deep: Path, tmp_path: Path) -> N
 def test_logits_larger_than_a_window_change_no_bit(build: Build, tmp_path: Path) -> None:
     """Gemma soft-caps them. Eight tokens' logits fill a window, and llama-perplexity asks for ten."""
     model = build.model("gemma4")
-    on_hvx: Variables = {"HEXATILE_SIM_FAULT": "bad-hmx"}
+    on_hvx: Variables = {"HEXATILE_SIM_FAULT": "no-hmx"}
     ten = ("-dev", "HTP0", "-ub", 20)
     whole, few, _ = logits(build, model, tmp_path, on_hvx, *ten)
     split, more, _ = logits(build, model, tmp_path, {**on_hvx, "HEXATILE_WINDOW_KIB": "16"}, *ten)

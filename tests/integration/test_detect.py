@@ -265,7 +265,8 @@ def test_vulkan_counts_only_with_a_gpu_that_llama_cpp_can_use(build: Build) -> N
     ("arguments", "wanted"),
     [
         (["future"], {"arch": "v85", "vtcm_mb": 16, "name": None, "usable": True}),
-        (["sm8475"], {"arch": "v69", "arch_source": "driver", "usable": False}),
+        (["sm8475"], {"arch": "v69", "arch_source": "driver", "usable": True}),
+        (["sm8250"], {"arch": "v66", "arch_source": "driver", "usable": False}),
         (["sm8650", "--sim-fault", "vtcm=2M"], {"soc": "SM8650", "vtcm_mb": 2}),
         (
             ["sm8650", "--sim-fault", "no-capabilities"],

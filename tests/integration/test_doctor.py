@@ -86,6 +86,7 @@ def test_no_simulated_time_passes_for_a_measurement(whole: DoctorRun) -> None:
         ("no-hmx", "self-test-hmx,op-norm", {"hmx-lock"}, "absent"),
         ("refuse-power", "self-test-hmx", {"hmx-lock"}, "refused power"),
         ("bad-hmx", "self-test-hmx,matmul-hmx,op-norm", {"hmx-words"}, "where the CPU gives"),
+        ("bad-integer-hmx", "self-test-hmx,self-test-integer,matmul-integer", {"integer-words"}, "where the CPU gives"),
         ("die-in-hmx", "self-test-hmx,op-norm", {"hmx-words"}, "crashed"),
         ("hang-in-hmx", "self-test-hmx,op-norm", {"hmx-words"}, "hung"),
         ("drop-power", "self-test-hmx", {"hmx-lock"}, "caught a bug"),
@@ -153,7 +154,7 @@ def test_a_fall_back_to_the_cpu_is_a_failure(build: Build, tmp_path: Path) -> No
 
 
 def test_chips_that_are_too_old_or_newer_than_any_library(build: Build, tmp_path: Path) -> None:
-    old = run_doctor(build.tool, tmp_path, chip="sm8475")
+    old = run_doctor(build.tool, tmp_path, chip="sm8250")
     assert (old.finished.returncode, old.named("failed")) == (NO_DEVICE, {"detect", "chip"})
     assert "expect models to run on the CPU" in old.finished.stdout
     new = run_doctor(build.tool, tmp_path, "--only", "newer-chip,oldest-library,qfloat", chip="future")

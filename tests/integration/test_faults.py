@@ -35,7 +35,7 @@ def stats(build: Build) -> Any:
         ("no-alloc2", "hvx hmx", ""),
         ("one-session", "hvx hmx", ""),
         ("refuse-power", "hvx", "refused power"),
-        ("bad-hmx", "hvx", "self-test"),
+        ("bad-hmx,bad-integer-hmx", "hvx", "self-test"),
         ("bad-dma", "cpu", "self-test"),
         ("vtcm-reclaim=7", "hvx hmx", ""),
         ("open-error=0x80000406", "cpu", "libhexatile-htp-v75.so"),
@@ -49,7 +49,16 @@ def test_fault(build: Build, faults: str, units: str, logged: str) -> None:
     lines = [line for line in finished.stderr.splitlines() if line.startswith("hexatile:")]
     lines = [line for line in lines if not line.endswith("runs on the NPU")]  # hybrid's choice
     assert [logged in line for line in lines] == ([True] if logged else [])
-    assert {unit for unit, count in stats(build)["matmuls"].items() if count > 0} == set(units.split())
+    assert {unit for unit in ("cpu", "hvx", "hmx") if stats(build)["matmuls"][unit] > 0} == set(units.split())
+
+
+@pytest.mark.parametrize(("faults", "share"), [("bad-hmx", 1), ("bad-integer-hmx", 0)])
+def test_one_kind_of_hmx_stands_in_for_the_other(build: Build, faults: str, share: int) -> None:
+    finished = succeeded(check(build, build.model(), faults, "--ubatch", 512))
+    assert finished.stderr.count("failed its self-test") == 1
+    matmuls = stats(build)["matmuls"]
+    assert matmuls["hmx"] > 0
+    assert matmuls["hmx_integer"] == share * matmuls["hmx"]
 
 
 def test_dying_inside_each_command_in_turn(build: Build) -> None:

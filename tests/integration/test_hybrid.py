@@ -60,5 +60,5 @@ def test_bench_compares_what_the_device_has(build: Build) -> None:
     ]
     assert all(row["prefill_tokens_per_second"] > 0 and row["decode_tokens_per_second"] > 0 for row in rows)
 
-    table = succeeded(run(*command, "--simulate", "sm8475")).stdout.splitlines()
-    assert ["v69" in line for line in table[1:4]] == [True, True, False]
+    table = succeeded(run(*command, "--simulate", "sm8250")).stdout.splitlines()
+    assert ["v66" in line for line in table[1:4]] == [True, True, False]

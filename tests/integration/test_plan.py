@@ -123,9 +123,9 @@ def test_a_split_model_plans_as_the_whole(build: Build, tmp_path: Path) -> None:
 
 def test_what_stays_off_the_npu_has_a_reason(build: Build) -> None:
     assert "no kernels for tq2_0" in str(build.plan(build.model(weights="tq2_0"), *PHONE)["off_npu"])
-    old = build.plan(build.model(), "--chip", "sm8475")
+    old = build.plan(build.model(), "--chip", "sm8250")
     assert (old["sessions"], old["off_npu"][0]["what"]) == (0, "everything")
-    assert "v69" in old["off_npu"][0]["why"]
+    assert "v66" in old["off_npu"][0]["why"]
 
 
 @pytest.mark.parametrize("chip", ["SM8750-AC", "sm7675", " x1e80100"])

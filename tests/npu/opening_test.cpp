@@ -37,9 +37,9 @@ class Variable {
   std::optional<std::string> old_;
 };
 
-TEST_F(Opening, EveryChipFromV73OnRunsWithHmxAndNothingToReport) {
+TEST_F(Opening, EveryChipFromV68OnRunsWithHmxAndNothingToReport) {
   for (const Chip& chip : kChips) {
-    if (chip.version < 73) continue;
+    if (chip.version < 68) continue;
     SCOPED_TRACE(chip.name);
     const auto engine = open("", std::string(chip.name));
     expect_works(*engine, fmt::format("simulated {} NPU (v{}, HMX, native)", chip.name, chip.version));
@@ -52,12 +52,16 @@ TEST_F(Opening, EveryChipFromV73OnRunsWithHmxAndNothingToReport) {
 TEST_F(Opening, TheSelfTestChainsTwoHmxInstructions) {
   const runtime::npu::TestGraph graph = runtime::npu::self_test(runtime::npu::kHmxSelfTestTokens);
   for (const Chip& chip : kChips) {
-    if (chip.version < 73) continue;
-    const auto engine = open("", std::string(chip.name));
+    if (chip.version < 68) continue;
+    for (const char* faults : {"bad-integer-hmx", "bad-hmx"}) {
+      const bool on_integers = std::string_view(faults) == "bad-hmx";
+      if (on_integers && chip.version < device::kFirstIntegerHmxVersion) continue;
+    const auto engine = open(faults, std::string(chip.name));
     const auto instance = value_of(graph.instantiate(*engine));
     const auto matmul = std::ranges::find(instance.plan().commands, wire::Op::kMatmul, &wire::Command::op);
-    EXPECT_EQ(matmul->kernel, wire::Kernel::kHmx) << chip.name;
+    EXPECT_EQ(matmul->kernel, on_integers ? wire::Kernel::kIntegerHmx : wire::Kernel::kHmx) << chip.name;
     EXPECT_GT(matmul->tuning.as<device::MatmulTiling>().hmx.inputs, 1024) << chip.name;
+    }
   }
 }
 
@@ -67,18 +71,19 @@ TEST_F(Opening, AnUnknownChipGetsTheNewestLibraryThatItCanRun) {
 }
 
 TEST_F(Opening, AnOldChipGetsOneMessageAndTheCpuEngine) {
-  for (const char* chip : {"qcs6490", "sm8475"}) {
-    expect_works(*open("", chip), "CPU engine");
-    EXPECT_THAT(log_,
-                ElementsAre(AllOf(HasSubstr("Hexagon v6"), HasSubstr("needs v73"), HasSubstr("CPU engine"))));
-    EXPECT_EQ(sim_statistics().opens, 0);
-  }
+  expect_works(*open("", "sm8250"), "CPU engine");
+  EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("Hexagon v66"), HasSubstr("needs v68"), HasSubstr("CPU engine"))));
+  EXPECT_EQ(sim_statistics().opens, 0);
+}
+
+TEST_F(Opening, AChipThatTheDriverDoesNotNameMayNeedTheOldestLibrary) {
+  expect_works(*open("no-capabilities", "qcs6490"), "v68, HMX");
 }
 
 TEST_F(Opening, AskingForTheNpuFailsWithoutOne) {
-  Settings old = configure("", "sm8475");
+  Settings old = configure("", "sm8250");
   old.compute = Compute::kNpu;
-  EXPECT_THAT(runtime::open_engine(old).status().message(), HasSubstr("needs v73"));
+  EXPECT_THAT(runtime::open_engine(old).status().message(), HasSubstr("needs v68"));
   const std::filesystem::path absent = "libhexatile-no-such-driver.so";
   const Status missing = runtime::npu::load_first_driver({&absent, 1}).status();
   EXPECT_THAT(missing.message(), HasSubstr("no FastRPC driver"));
@@ -134,7 +139,9 @@ constexpr Case kCases[] = {
     {"refuse-power=14", "HMX", nullptr},
     {"refuse-power=13,refuse-power=14", "HVX only", "refused power"},
     {"no-hmx", "HVX only", "HVX does all the work"},
-    {"bad-hmx", "HVX only", "self-test"},
+    {"bad-hmx", "integer HMX only", "FP16 HMX failed its self-test"},
+    {"bad-integer-hmx", "FP16 HMX only", "integer HMX failed its self-test"},
+    {"bad-hmx,bad-integer-hmx", "HVX only", "self-test"},
     {"die-in-hmx", "HVX only", "crashed"},
     {"hang-in-hmx", "HVX only", "hung"},
     {"bad-dma", "CPU engine", "self-test"},

@@ -22,7 +22,7 @@ struct UnitCase {
 };
 
 std::vector<UnitCase> unit_cases() {
-  return {{Unit::kHvx, "hvx", "HVX", {1, 5}}, {Unit::kHmx, "hmx", "HMX", {70}}};
+  return {{Unit::kHvx, "hvx", "HVX", {1, 5}}, {Unit::kHmx, "hmx", "HMX", {70}}, {Unit::kIntegerHmx, "integer", "integer HMX", {70}}};
 }
 
 std::string need(const UnitCase& on) { return fmt::format("self-test-{}", on.name); }
@@ -91,6 +91,7 @@ Probes matmul_probes() {
   Probes probes;
   for (const UnitCase& on : unit_cases()) {
     for (const Type type : types_where([](Type each) { return tiles::can_tile(each, kMatrix[0]); })) {
+      if (on.unit == Unit::kIntegerHmx && !is_quantised(type)) continue;
       const char* name = info(type).name;
       probes.push_back(
           unit_probe("matmul", on, name, fmt::format("with {} weights", name),
@@ -113,6 +114,7 @@ Probes matmul_probes() {
 Probes attention_probes() {
   Probes probes;
   for (const UnitCase& on : unit_cases()) {
+    if (on.unit == Unit::kIntegerHmx) continue;
     // HMX takes only the caches that have a fast path.
     const std::vector<Type> caches = on.unit == Unit::kHmx ? std::vector{Type::kF16, Type::kQ8_0, Type::kQ4_0}
                                                            : types_where(tiles::can_encode);

@@ -21,17 +21,17 @@ npu::SessionOptions ProbeContext::options(Unit unit) {
           .vector_units = capabilities().vector_units,
           .timeout = driver().timeout(settings_),
           .use_queue = use_queue_,
-          .use_hmx = unit == Unit::kHmx};
+          .use_hmx = unit != Unit::kHvx};
 }
 
 std::unique_ptr<npu::Session> ProbeContext::open_session(npu::SessionOptions options) {
   return must(npu::Session::open(driver(), options));
 }
 
-Npu ProbeContext::open(const npu::SessionOptions& options) {
+Npu ProbeContext::open(const npu::SessionOptions& options, Unit unit) {
   std::unique_ptr<npu::Session> session = open_session(options);
   npu::Session* kept = session.get();
-  return {kept, npu::npu_engine_for_session(settings_, driver(), std::move(session))};
+  return {kept, npu::npu_engine_for_session(settings_, driver(), std::move(session), {unit != Unit::kIntegerHmx, unit == Unit::kIntegerHmx})};
 }
 
 Finding ProbeContext::check(const TestGraph& graph, runtime::Engine& engine, uint32_t rounds) {
@@ -43,9 +43,11 @@ Finding ProbeContext::check(const TestGraph& graph, runtime::Engine& engine, uin
 
 Finding ProbeContext::check(const TestGraph& graph, Unit unit, uint32_t rounds) {
   using runtime::stats::value;
-  Finding finding = check(graph, *open(options(unit)).engine, rounds);
+  if (unit == Unit::kIntegerHmx && options(unit).library_version < device::kFirstIntegerHmxVersion)
+    return {Verdict::kSkipped, "only for v73 on"};
+  Finding finding = check(graph, *open(options(unit), unit).engine, rounds);
   // An HVX session has HMX turned off, so only an HMX session can use the wrong unit.
-  if (unit == Unit::kHmx && value("matmuls.hvx") + value("attentions.hvx") != 0)
+  if (unit != Unit::kHvx && value("matmuls.hvx") + (unit == Unit::kHmx ? value("attentions.hvx") : 0) != 0)
     throw std::runtime_error("the work went to HVX, so HMX was not tested");
   return finding;
 }

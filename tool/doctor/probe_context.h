@@ -33,7 +33,7 @@ double microseconds_of(Work work) {
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
 }
 
-enum class Unit : uint8_t { kHvx, kHmx };
+enum class Unit : uint8_t { kHvx, kHmx, kIntegerHmx };
 
 // One session, and an engine on it that neither recovers nor falls back.
 struct Npu {
@@ -57,7 +57,8 @@ class ProbeContext {
 
   npu::SessionOptions options(Unit unit);
   std::unique_ptr<npu::Session> open_session(npu::SessionOptions options);
-  Npu open(const npu::SessionOptions& options);
+  // Matmuls may use only one kind of HMX.
+  Npu open(const npu::SessionOptions& options, Unit unit = Unit::kHmx);
 
   // Compares an engine's results with the CPU engine's.
   Finding check(const TestGraph& graph, runtime::Engine& engine, uint32_t rounds = 2);

@@ -162,7 +162,7 @@ void copy_short_rows(Context& context, const View& input, const View& out) {
 void run(Context& context, const Operands& operands) {
   const View& out = operands[OneInput::kOut];
   const View& input = operands[OneInput::kInput];
-  if (const std::optional<Transpose> transpose = as_transpose(operands)) return transpose->run(context);
+  if (const std::optional<Transpose> transpose = as_transpose(operands); transpose && !context.is_parallel()) return transpose->run(context);
   if (moves_words(input, out) && input.has_dense_rows() && out.has_dense_rows() &&
       out.bytes_per_row() < kVectorBytes && out.shape[1] >= 32)
     return copy_short_rows(context, input, out);

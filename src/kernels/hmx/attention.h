@@ -36,29 +36,6 @@ inline void flag_overflow(std::byte* overflow_flag, Vector magnitudes, uint16_t 
 
 inline bool any(Predicate lanes) { return Q6_R_vextract_VR(Q6_Vw_prefixsum_Q(lanes), kVectorBytes - 4) != 0; }
 
-// Each byte has the offset of its word.
-inline Vector word_offsets() {
-  struct alignas(kVectorBytes) Offsets {
-    uint8_t of_word[kVectorBytes];
-    constexpr Offsets() : of_word() {
-      for (uint32_t byte = 0; byte < kVectorBytes; ++byte) of_word[byte] = byte & ~3U;
-    }
-  };
-  static constexpr Offsets kOffsets;
-  return raw::load(&kOffsets);
-}
-
-// Copies a vector's words to all its lanes, one after another.
-class WordBroadcast {
- public:
-  Vector operator()(Vector words) const { return Q6_V_vdelta_VV(words, Q6_V_vxor_VV(lanes_, word_)); }
-  void next() { word_ = Q6_Vb_vadd_VbVb(word_, Q6_Vb_vsplat_R(4)); }
-
- private:
-  Vector lanes_ = word_offsets();
-  Vector word_ = Q6_V_vzero();
-};
-
 inline void fill_vectors(std::byte* vectors, uint32_t bytes, Vector value = Q6_V_vzero()) {
 #pragma GCC unroll 1
   for (uint32_t i = 0; i < bytes; i += kVectorBytes) raw::store(vectors + i, value);

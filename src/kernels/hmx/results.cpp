@@ -93,6 +93,11 @@ void store_results(const Results& results) {
 }  // namespace
 
 extern const HmxProductKernels kFp16Kernels, kIntegerKernels;
-extern constinit const HmxKernels kHmxKernels = {&kFp16Kernels, &kIntegerKernels, fill, sigmoid_glu, store_results};
+#if defined(__HVX_ARCH__) && __HVX_ARCH__ < 73  // see device::kFirstIntegerHmxVersion
+constexpr const HmxProductKernels* kIntegerIfAny = nullptr;
+#else
+constexpr const HmxProductKernels* kIntegerIfAny = &kIntegerKernels;
+#endif
+extern constinit const HmxKernels kHmxKernels = {&kFp16Kernels, kIntegerIfAny, fill, sigmoid_glu, store_results};
 
 }  // namespace hexatile::kernels::hvx

@@ -144,6 +144,18 @@ inline std::array<Floats, 2> unzip(Floats a, Floats b) {
   return {{{Q6_V_lo_W(both)}, {Q6_V_hi_W(both)}}};
 }
 
+// Each byte has the offset of its word.
+inline Vector word_offsets() {
+  struct alignas(kVectorBytes) Offsets {
+    uint8_t of_word[kVectorBytes];
+    constexpr Offsets() : of_word() {
+      for (uint32_t byte = 0; byte < kVectorBytes; ++byte) of_word[byte] = byte & ~3U;
+    }
+  };
+  static constexpr Offsets kOffsets;
+  return raw::load(&kOffsets);
+}
+
 // Copies a vector's words to all its lanes, one after another.
 class WordBroadcast {
  public:
@@ -152,18 +164,7 @@ class WordBroadcast {
   void next() { word_ = Q6_Vb_vadd_VbVb(word_, Q6_Vb_vsplat_R(4)); }
 
  private:
-  struct alignas(kVectorBytes) Offsets {
-    uint8_t of_word[kVectorBytes];
-    constexpr Offsets() : of_word() {
-      for (uint32_t byte = 0; byte < kVectorBytes; ++byte) of_word[byte] = byte & ~3U;
-    }
-  };
-  static Vector offsets() {
-    static constexpr Offsets kOffsets;
-    return raw::load(&kOffsets);
-  }
-
-  Vector lanes_ = offsets();
+  Vector lanes_ = word_offsets();
   Vector word_ = Q6_V_vzero();
 };
 

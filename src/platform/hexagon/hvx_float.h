@@ -1,6 +1,8 @@
 #pragma once
 
-// HVX float instructions, all of which v73 and every later generation have. Include platform/hvx.h.
+#include "platform/hexagon/hvx_converts.h"
+
+// HVX float instructions, for v68 and every later generation. Include platform/hvx.h.
 // A Vector holds 32 floats ("sf") or 64 halves ("hf").
 //
 // Arithmetic is qfloat. Up to v75 it has no infinity, NaN or exact zero: a result may be one ulp off, x - x
@@ -72,9 +74,13 @@ inline Predicate greater_sf(Vector a, Vector b) { return Q6_Q_vcmp_gt_VsfVsf(a, 
 inline Predicate greater_hf(Vector a, Vector b) { return Q6_Q_vcmp_gt_VhfVhf(a, b); }
 
 // Between floats and int32, and between halves and int16. Integers are truncated and saturate.
+#if defined(__HVX_ARCH__) && __HVX_ARCH__ < 73
+using software::hf_from_int, software::int_from_hf, software::int_from_sf, software::sf_from_int;
+#else
 inline Vector sf_from_int(Vector value) { return Q6_Vsf_equals_Vw(value); }
 inline Vector int_from_sf(Vector value) { return Q6_Vw_equals_Vsf(value); }
 inline Vector hf_from_int(Vector value) { return Q6_Vhf_equals_Vh(value); }
 inline Vector int_from_hf(Vector value) { return Q6_Vh_equals_Vhf(value); }
+#endif
 
 }  // namespace hexatile::hvx

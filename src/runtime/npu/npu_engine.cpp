@@ -27,11 +27,6 @@ constexpr uint32_t kFaultWindowGraphs = 256;
 
 constexpr size_t kRetargetedPlans = 8;
 
-struct HmxUnits {
-  bool fp16 = true;
-  bool integer = true;
-};
-
 std::atomic<bool> default_session_is_taken = false;
 
 // Adds to the statistics what the driver's own counters gain during its lifetime.
@@ -70,7 +65,8 @@ class NpuEngine final : public Engine {
   }
 
   Status start();
-  void adopt(std::unique_ptr<Session> session) {
+  void adopt(std::unique_ptr<Session> session, HmxUnits units) {
+    trusted_ = units;
     npu_ = std::make_unique<Dispatcher>(driver_, pool_, std::move(session));
   }
 
@@ -112,6 +108,7 @@ class NpuEngine final : public Engine {
   BufferPool pool_;
   SessionOptions options_;
   uint32_t chip_version_ = 0;
+  bool is_library_chosen_ = false;
   HmxUnits trusted_;  // where the session has them
 
   mutable std::mutex mutex_;
@@ -134,8 +131,8 @@ Status NpuEngine::identify_chip() {
         return 0;
       });
   if (error != 0) return Status::error("the NPU's driver does not answer");
-  // If the driver does not name the version, the oldest library is tried and the self-test decides.
-  chip_version_ = found->hexagon_version != 0 ? found->hexagon_version : kOldestVersion;
+  is_library_chosen_ = found->hexagon_version != 0;
+  chip_version_ = is_library_chosen_ ? found->hexagon_version : kDefaultVersion;
   if (chip_version_ < kOldestVersion) {
     return Status::error("this NPU is a Hexagon v{}, and Hexatile needs v{} or later", chip_version_,
                          kOldestVersion);
@@ -147,7 +144,18 @@ Status NpuEngine::identify_chip() {
 
 Status NpuEngine::open_session() {
   Result<std::unique_ptr<Session>> session = Session::open(driver_, options_);
+  // An older chip refuses the default library.
+  if (!session.ok() && !std::exchange(is_library_chosen_, true)) {
+    SessionOptions oldest = options_;
+    oldest.library_version = kOldestVersion;
+    if (Result<std::unique_ptr<Session>> other = Session::open(driver_, oldest); other.ok()) {
+      session = std::move(other);
+      options_ = oldest;
+      chip_version_ = kOldestVersion;
+    }
+  }
   if (!session.ok()) return session.status();
+  is_library_chosen_ = true;
   npu_ = std::make_unique<Dispatcher>(driver_, pool_, std::move(*session));
   return {};
 }
@@ -309,9 +317,9 @@ Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const 
 }
 
 std::unique_ptr<Engine> npu_engine_for_session(const Settings& settings, const Driver& driver,
-                                               std::unique_ptr<Session> session) {
+                                               std::unique_ptr<Session> session, HmxUnits units) {
   auto engine = std::make_unique<NpuEngine>(settings, driver, nullptr);
-  engine->adopt(std::move(session));
+  engine->adopt(std::move(session), units);
   return engine;
 }
 

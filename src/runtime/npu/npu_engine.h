@@ -13,8 +13,13 @@ Result<std::unique_ptr<Engine>> open_npu_engine(const Settings& settings, const 
 
 class Session;
 
+struct HmxUnits {
+  bool fp16 = true;
+  bool integer = true;
+};
+
 // For diagnosis: an engine that uses only this session, with no self-test, no recovery and no fall-back.
 std::unique_ptr<Engine> npu_engine_for_session(const Settings& settings, const Driver& driver,
-                                               std::unique_ptr<Session> session);
+                                               std::unique_ptr<Session> session, HmxUnits units = {});
 
 }  // namespace hexatile::runtime::npu

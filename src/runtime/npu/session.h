@@ -11,7 +11,7 @@
 namespace hexatile::runtime::npu {
 
 struct SessionOptions {
-  uint32_t library_version = kOldestVersion;
+  uint32_t library_version = kDefaultVersion;
   uint32_t vector_units = 0;
   std::chrono::milliseconds timeout{};  // for a wait during which the DSP shows no progress
   bool in_default_session = true;

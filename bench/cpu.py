@@ -31,7 +31,7 @@ ROWS = {
     "q4_0": Row("Llama-3.2-1B, Q4_0", "llama-3.2-1b", "q4_0_mix"),
     "q4_k_m": Row("Llama-3.2-1B, Q4_K_M", "llama-3.2-1b", "q4_k_m"),
     "olmoe": Row("OLMoE-1B-7B, Q4_0", "olmoe-1b-7b", "q4_0_mix"),
-    "depth": Row("Llama-3.2-1B, Q4_0, depth 4096, Q8_0 cache", "llama-3.2-1b", "q4_0_mix", "q8_0", 4096, 3),
+    "depth": Row("Llama-3.2-1B, Q4_0, depth 4096", "llama-3.2-1b", "q4_0_mix", "f16", 4096, 3),
 }
 
 

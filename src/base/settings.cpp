@@ -88,7 +88,9 @@ Setting placement(std::string_view name, std::string_view help, Placement Settin
 std::vector<Setting> make_table() {
   return {
       choice("compute", "Where the model runs", kComputeNames, &Settings::compute),
-      choice("precision", "Prefill's arithmetic: auto is the fastest inside the accuracy bound", kPrecisionNames, &Settings::precision),
+      choice("precision",
+             "Prefill's arithmetic: auto is the fastest inside the accuracy bound, and high keeps to FP16",
+             kPrecisionNames, &Settings::precision),
       placement("prefill", "Where hybrid runs batches of more than 8 tokens", &Settings::prefill),
       placement("decode", "Where hybrid runs smaller batches", &Settings::decode),
       keyword("sessions", "NPU sessions to open; they show as HTP0, HTP1, ...",

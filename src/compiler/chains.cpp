@@ -1,4 +1,5 @@
-// Makes the row ops of a batch into steps: of the HMX matmul before or after them, or of a chain of their own.
+// Makes the row ops of a batch into steps: of the HMX matmul before or after them, or of a chain of their
+// own.
 #include <algorithm>
 #include <numeric>
 #include <optional>
@@ -13,6 +14,8 @@ using wire::Op;
 
 // A smaller batch fits VTCM anyway, and its ops run better in parallel over heads than over tokens.
 constexpr uint32_t kMinTokens = 16;
+// One token's heads can look like that many tokens.
+constexpr uint32_t kMinChainBytes = 64 * kKiB + 1;
 
 // The same rows as [size, groups, tokens], if their strides allow that.
 std::optional<Operand> regrouped(Operand operand, uint32_t tokens) {
@@ -30,8 +33,12 @@ std::optional<Operand> regrouped(Operand operand, uint32_t tokens) {
   return operand;
 }
 
+const Operand& shaped_operand(const Node& node) {
+  return node.operands[node.op == Op::kSetRows ? wire::Indexed::kTable : 0];
+}
+
 uint32_t tokens_of(const Node& node) {
-  const Shape& shape = node.operands[node.op == Op::kSetRows ? wire::Indexed::kTable : 0].shape;
+  const Shape& shape = shaped_operand(node).shape;
   return shape[2] * shape[3] != 1 ? shape[2] * shape[3] : shape[1];
 }
 
@@ -44,7 +51,9 @@ std::optional<Node> as_step(Node node, uint32_t tokens) {
   if (out.shape[2] == tokens && out.shape[3] == 1) return node;
   for (Operand& operand : node.operands) {
     if (!operand || operand.rows() == 1) continue;
-    const auto changed = std::equal(&out.shape[1], out.shape.end(), &operand.shape[1]) ? regrouped(operand, tokens) : std::nullopt;
+    const auto changed = std::equal(&out.shape[1], out.shape.end(), &operand.shape[1])
+                             ? regrouped(operand, tokens)
+                             : std::nullopt;
     if (!changed) return std::nullopt;
     operand = *changed;
   }
@@ -64,7 +73,8 @@ class Chainer {
         start_chain(id);
       } else if (node.kernel != wire::Kernel::kVector && tokens_of(node) >= kMinTokens) {
         if (previous != kNone && graph_.nodes[previous].op == Op::kChain) take_prologue(id, previous);
-        for (uint32_t i = 0; i < Matmul::kMaxMatrices && graph_.nodes[id].operands[Matmul::kOut + i]; ++i) extend(id, 1 + i);
+        for (uint32_t i = 0; i < Matmul::kMaxMatrices && graph_.nodes[id].operands[Matmul::kOut + i]; ++i)
+          extend(id, 1 + i);
       }
       previous = id;
     }
@@ -76,16 +86,20 @@ class Chainer {
     const Node& node = graph_.nodes[id];
     Node chain{.op = Op::kChain, .source_ops = node.source_ops, .result_name = node.result_name};
     chain.chains[0] = {node};
-    if (tokens_of(node) >= kMinTokens && replace(id, std::move(chain), 0, tokens_of(node))) extend(id, 0);
+    if (wire::extent(shaped_operand(node)) >= kMinChainBytes && tokens_of(node) >= kMinTokens &&
+        replace(id, std::move(chain), 0, tokens_of(node)))
+      extend(id, 0);
   }
 
   // Appends consumers of the chain's last result while that is possible.
   void extend(NodeId id, uint32_t chain) {
     for (bool has_grown = true; has_grown;) {
       const Node& node = graph_.nodes[id];
-      const Operand& result = node.chains[chain].empty() ? node.operands[Matmul::kOut + chain - 1] : node.chains[chain].back().operands[0];
+      const Operand& result = node.chains[chain].empty() ? node.operands[Matmul::kOut + chain - 1]
+                                                         : node.chains[chain].back().operands[0];
       const std::vector<NodeId> consumers = graph_.values[result.value].consumers;
-      has_grown = std::ranges::any_of(consumers, [&](NodeId later) { return later > id && append(id, chain, later); });
+      has_grown = std::ranges::any_of(consumers,
+                                      [&](NodeId later) { return later > id && append(id, chain, later); });
     }
   }
 
@@ -95,10 +109,15 @@ class Chainer {
     Node fused = graph_.nodes[id];
     const auto is_ready = [&](const Operand& input) {
       const NodeId producer = input ? graph_.values[input.value].producer : kNone;
-      return producer == kNone || producer < id || (producer == id && graph_.is_whole(input) && produces(fused, chain, input.value));
+      return producer == kNone || producer < id ||
+             (producer == id && graph_.is_whole(input) && produces(fused, chain, input.value));
     };
-    if (!std::ranges::all_of(std::span(step.operands).subspan(1), is_ready) || graph_.overwrites(step, fused) || !graph_.can_hoist(later, id)) return false;
-    const uint32_t tokens = fused.op == Op::kChain ? std::gcd(tokens_of(fused.chains[0].front()), tokens_of(step)) : tokens_of(fused);
+    if (!std::ranges::all_of(std::span(step.operands).subspan(1), is_ready) ||
+        graph_.overwrites(step, fused) || !graph_.can_hoist(later, id))
+      return false;
+    const uint32_t tokens = fused.op == Op::kChain
+                                ? std::gcd(tokens_of(fused.chains[0].front()), tokens_of(step))
+                                : tokens_of(fused);
     fused.chains[chain].push_back(step);
     fused.source_ops += "+" + step.source_ops;
     if (fused.op == Op::kChain) fused.result_name = step.result_name;
@@ -112,7 +131,8 @@ class Chainer {
     Node fused = graph_.nodes[id];
     Node& chain = graph_.nodes[chain_id];
     const Operand& input = fused.operands[Matmul::kInput];
-    if (!graph_.is_whole(input) || !produces(chain, 0, input.value) || graph_.overwrites(fused, chain)) return;
+    if (!graph_.is_whole(input) || !produces(chain, 0, input.value) || graph_.overwrites(fused, chain))
+      return;
     // Of the matmul's other operands, only the residual is read late enough to come from its prologue.
     for (uint32_t slot = Matmul::kWeights; slot < Matmul::kInput; ++slot) {
       if (fused.operands[slot] && produces(chain, 0, fused.operands[slot].value)) return;
@@ -120,12 +140,14 @@ class Chainer {
     fused.chains[0] = chain.chains[0];
     fused.source_ops = chain.source_ops + "+" + fused.source_ops;
     if (!replace(id, std::move(fused), 0, tokens_of(graph_.nodes[id]))) return;
-    for (const Node& step : std::exchange(chain.chains[0], {})) graph_.values[step.operands[0].value].producer = id;
+    for (const Node& step : std::exchange(chain.chains[0], {}))
+      graph_.values[step.operands[0].value].producer = id;
   }
 
   static bool produces(const Node& node, uint32_t chain, ValueId value) {
     return (chain != 0 && node.operands[Matmul::kOut + chain - 1].value == value) ||
-           std::ranges::any_of(node.chains[chain], [&](const Node& step) { return step.operands[0].value == value; });
+           std::ranges::any_of(node.chains[chain],
+                               [&](const Node& step) { return step.operands[0].value == value; });
   }
 
   // Puts a node with a changed chain in place of node `id`, if the device can run it.
@@ -148,20 +170,26 @@ class Chainer {
     return false;
   }
 
-  // Marks the chain's results that are read nowhere else, and returns those that were not marked before. A step that alone reads one
-  // overwrites it in place, if it can.
+  // Marks the chain's results that are read nowhere else, and returns those that were not marked before. A
+  // step that alone reads one overwrites it in place, if it can.
   std::vector<ValueId> fuse_values(const Node& node, uint32_t chain) {
     const std::vector<Node>& steps = node.chains[chain];
     std::vector<ValueId> marked;
     const auto mark = [&](const Operand& result, const Operand& input) {
       Value& value = graph_.values[result.value];
-      size_t uses = chain == 0 && node.op == Op::kMatmul && node.operands[Matmul::kInput].value == result.value ? 1 : 0;
-      for (const Node& step : steps) uses += std::ranges::count(std::span(step.operands).subspan(1), result.value, &Operand::value);
-      if (value.space != Space::kUnplaced || value.base != kNone || !graph_.is_whole(result) || uses != value.consumers.size()) return;
-      const bool is_in_place = input && graph_.values[input.value].space == Space::kFused && graph_.values[input.value].consumers.size() == 1 &&
+      size_t uses =
+          chain == 0 && node.op == Op::kMatmul && node.operands[Matmul::kInput].value == result.value ? 1 : 0;
+      for (const Node& step : steps)
+        uses += std::ranges::count(std::span(step.operands).subspan(1), result.value, &Operand::value);
+      if (value.space != Space::kUnplaced || value.base != kNone || !graph_.is_whole(result) ||
+          uses != value.consumers.size())
+        return;
+      const bool is_in_place = input && graph_.values[input.value].space == Space::kFused &&
+                               graph_.values[input.value].consumers.size() == 1 &&
                                input.type == result.type && input.shape == result.shape;
       value.space = Space::kFused;
-      value.storage.offset = is_in_place ? graph_.values[input.value].storage.offset : result.value * kVectorBytes;
+      value.storage.offset =
+          is_in_place ? graph_.values[input.value].storage.offset : result.value * kVectorBytes;
       marked.push_back(result.value);
     };
     if (chain != 0) mark(node.operands[Matmul::kOut + chain - 1], {});

@@ -19,14 +19,20 @@ wire::Outcome Executable::check_limits(const device::Operands& operands) const {
     if (const char* reason = wire::check_tensor(view, buffer_info[view.buffer].bytes))
       return malformed(reason);
   }
-  if (steps.size() + wire::kChains * wire::kMaxChainSteps > wire::kMaxCommands) return malformed("the graph has more than 65536 steps");
+  if (steps.size() + wire::kChains * wire::kMaxChainSteps > wire::kMaxCommands)
+    return malformed("the graph has more than 65536 steps");
   return {};
 }
 
 void Executable::append(wire::Op op, const device::Operands& operands, std::string label) {
   const auto record = [&](wire::Op own_op, const device::Operands& own) {
-    wire::Command command{.op = own_op, .kernel = own.kernel, .params = own.params, .epilogue = own.epilogue, .tuning = own.tuning,
-                          .first_step = static_cast<uint32_t>(steps.size()), .chain_steps = own.chain_steps};
+    wire::Command command{.op = own_op,
+                          .kernel = own.kernel,
+                          .params = own.params,
+                          .epilogue = own.epilogue,
+                          .tuning = own.tuning,
+                          .first_step = static_cast<uint32_t>(steps.size()),
+                          .chain_steps = own.chain_steps};
     for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
       command.tensors[slot] = own[slot] ? static_cast<uint32_t>(tensors.size()) : wire::kAbsent;
       if (own[slot]) tensors.push_back(own[slot]);
@@ -34,7 +40,8 @@ void Executable::append(wire::Op op, const device::Operands& operands, std::stri
     return command;
   };
   commands.push_back(record(op, operands));
-  for (const device::Step& step : std::span(operands.steps, commands.back().step_count())) steps.push_back(record(step.op, step.operands));
+  for (const device::Step& step : std::span(operands.steps, commands.back().step_count()))
+    steps.push_back(record(step.op, step.operands));
   labels.push_back(std::move(label));
 }
 
@@ -65,10 +72,13 @@ Status Executable::retarget(const device::Target& new_target) {
 
 std::vector<std::byte> Executable::serialise() const {
   const wire::Header header{.command_count = static_cast<uint32_t>(commands.size()),
-.step_count = static_cast<uint32_t>(steps.size()), .tensor_count = static_cast<uint32_t>(tensors.size()), .stream_bytes = stream_bytes};
+                            .step_count = static_cast<uint32_t>(steps.size()),
+                            .tensor_count = static_cast<uint32_t>(tensors.size()),
+                            .stream_bytes = stream_bytes};
   std::vector<std::byte> bytes;
-  for (const auto part : {std::span<const std::byte>(std::as_bytes(std::span(&header, 1))),
-                          std::as_bytes(std::span(commands)), std::as_bytes(std::span(steps)), std::as_bytes(std::span(tensors))}) {
+  for (const auto part :
+       {std::span<const std::byte>(std::as_bytes(std::span(&header, 1))), std::as_bytes(std::span(commands)),
+        std::as_bytes(std::span(steps)), std::as_bytes(std::span(tensors))}) {
     bytes.insert(bytes.end(), part.begin(), part.end());
   }
   return bytes;

@@ -43,9 +43,10 @@ struct Executable {
   // Visits the tensors in DRAM of a command and its steps, or only their outputs.
   template <class Visit>
   void for_each_tensor(uint32_t command, Visit visit, bool only_outputs = false) const {
-    program().for_each_tensor(commands[command], [&](const wire::Tensor& tensor, const wire::Command& user, uint32_t slot) {
-      if (tensor.in_dram() && (!only_outputs || slot < device::rules_of(user.op).outputs)) visit(tensor);
-    });
+    program().for_each_tensor(
+        commands[command], [&](const wire::Tensor& tensor, const wire::Command& user, uint32_t slot) {
+          if (tensor.in_dram() && (!only_outputs || slot < device::rules_of(user.op).outputs)) visit(tensor);
+        });
   }
 
   wire::Program program() const { return {commands, tensors, steps, stream_bytes}; }
@@ -54,7 +55,8 @@ struct Executable {
   Status status_of(const wire::Outcome& outcome) const;
 };
 
-// Executable::finish() calls these. They fill in each command's stream_after, then overwritten_inputs and first_irreversible.
+// Executable::finish() calls these. They fill in each command's stream_after, then overwritten_inputs and
+// first_irreversible.
 void schedule_streams(Executable& executable);
 void find_replay_hazards(Executable& executable);
 

@@ -33,7 +33,9 @@ class Patterns {
   }
 
  private:
-  bool is_only_use(const Operand& result, const Operand& use) const { return graph_.is_only_use(result, use); }
+  bool is_only_use(const Operand& result, const Operand& use) const {
+    return graph_.is_only_use(result, use);
+  }
 
   // If the second node applies this commutative op to `result`, its other operand.
   std::optional<Operand> other_operand(const Operand& result, Binary::Kind kind) const {
@@ -127,7 +129,8 @@ class Patterns {
     } else {
       // A single row that is not persistent is the residual of one token.
       const auto row = other_operand(last_out(), Binary::Kind::kAdd);
-      if (!row || row->rows() != 1 || !graph_.buffers[graph_.values[row->value].storage.buffer].persistent) return false;
+      if (!row || row->rows() != 1 || !graph_.buffers[graph_.values[row->value].storage.buffer].persistent)
+        return false;
       bias = *row;
     }
     return redirect(last_out());

@@ -51,7 +51,8 @@ device::View Graph::resolve(const Operand& operand) const {
   device::View view{operand, nullptr};
   view.buffer = value.storage.buffer;
   // Each unplaced value stands in a buffer of its own, and so overlaps no other.
-  if (value.space == Space::kUnplaced) view.buffer = static_cast<uint16_t>(wire::kMaxBuffers + root_of(operand.value));
+  if (value.space == Space::kUnplaced)
+    view.buffer = static_cast<uint16_t>(wire::kMaxBuffers + root_of(operand.value));
   if (value.space == Space::kVtcm) view.buffer = wire::kVtcmBuffer;
   if (value.space == Space::kFused) view.buffer = wire::kFusedBuffer;
   view.offset += value.storage.offset;
@@ -61,7 +62,8 @@ device::View Graph::resolve(const Operand& operand) const {
 
 NodeOperands Graph::resolve(const Node& node) const {
   const auto own_operands = [&](const Node& each) {
-    device::Operands operands{.params = each.params, .epilogue = each.epilogue, .kernel = each.kernel, .tuning = each.tuning};
+    device::Operands operands{
+        .params = each.params, .epilogue = each.epilogue, .kernel = each.kernel, .tuning = each.tuning};
     for (uint32_t slot = 0; slot < wire::kSlots; ++slot) operands.views[slot] = resolve(each.operands[slot]);
     return operands;
   };
@@ -85,7 +87,8 @@ bool Graph::overwrites(const Node& writer, const Node& other) const {
   writer.for_each_operand([&](const Operand& out, bool is_output) {
     if (!is_output) return;
     const device::View written = resolve(out);
-    other.for_each_operand([&](const Operand& operand, bool) { found = found || written.overlaps(resolve(operand)); });
+    other.for_each_operand(
+        [&](const Operand& operand, bool) { found = found || written.overlaps(resolve(operand)); });
   });
   return found;
 }

@@ -97,7 +97,10 @@ struct Range {
 // A node's operands, which own its steps.
 class NodeOperands : public device::Operands {
  public:
-  NodeOperands(const device::Operands& own, std::vector<device::Step> all) : Operands(own), steps_(std::move(all)) { steps = steps_.data(); }
+  NodeOperands(const device::Operands& own, std::vector<device::Step> all)
+      : Operands(own), steps_(std::move(all)) {
+    steps = steps_.data();
+  }
   NodeOperands(const NodeOperands&) = delete;
   NodeOperands& operator=(const NodeOperands&) = delete;
 
@@ -115,7 +118,8 @@ struct Graph {
   // Recomputes every value's producer and consumers. Call it after adding, removing or rewiring nodes.
   void link();
 
-  // Removes the nodes that a pass has left with no operands or steps, and links. Values that then have no use count as fused.
+  // Removes the nodes that a pass has left with no operands or steps, and links. Values that then have no use
+  // count as fused.
   void remove_emptied_nodes();
 
   // Whether the operand is all of its value, in the same order.

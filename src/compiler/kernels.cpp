@@ -27,18 +27,21 @@ double row_op_seconds(const Operands& operands, const Target& /*target*/, const 
 constexpr KernelInfo kRowOp = {.kernel = wire::Kernel::kVector, .name = "vector", .seconds = row_op_seconds};
 
 // An op's rows are adjacent, from the most general kernel to the most specialised. The later row wins a tie.
-constexpr std::array kKernels = {&kMatmulVector, &kMatmulHmx, &kMatmulIntegerHmx, &kAttentionVector, &kAttentionHmx, &kDeltaNetVector, &kDeltaNetHmx};
+constexpr std::array kKernels = {&kMatmulVector, &kMatmulHmx,      &kMatmulIntegerHmx, &kAttentionVector,
+                                 &kAttentionHmx, &kDeltaNetVector, &kDeltaNetHmx};
 
 // All that a tuning depends on, which leaves out where in its memory each operand lies.
 void describe(const Operands& operands, std::vector<uint32_t>& key) {
   key.insert(key.end(), operands.params.words.begin(), operands.params.words.end());
-  key.insert(key.end(), {static_cast<uint32_t>(operands.epilogue.glu.activation), std::bit_cast<uint32_t>(operands.chain_steps)});
+  key.insert(key.end(), {static_cast<uint32_t>(operands.epilogue.glu.activation),
+                         std::bit_cast<uint32_t>(operands.chain_steps)});
   for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
     const device::View& view = operands[slot];
     if (!view) continue;
     const auto overlaps = [&](const device::View& other) { return &other != &view && other.overlaps(view); };
-    key.insert(key.end(), {slot, static_cast<uint32_t>(view.type), view.tiled(), view.in_dram() ? 0U : view.buffer, view.offset % kVectorBytes,
-                           std::ranges::any_of(operands.views, overlaps)});
+    key.insert(key.end(),
+               {slot, static_cast<uint32_t>(view.type), view.tiled(), view.in_dram() ? 0U : view.buffer,
+                view.offset % kVectorBytes, std::ranges::any_of(operands.views, overlaps)});
     key.insert(key.end(), view.shape.begin(), view.shape.end());
     key.insert(key.end(), view.stride.begin(), view.stride.end());
   }
@@ -48,7 +51,8 @@ void describe(const Operands& operands, std::vector<uint32_t>& key) {
 wire::Tuning tune(const KernelInfo& kernel, const Operands& operands, const Target& target) {
   constexpr size_t kMaxRemembered = 1024;
   static std::mutex mutex;
-  static auto& known = *new std::map<std::vector<uint32_t>, wire::Tuning>;  // a graph may still compile at exit
+  static auto& known =
+      *new std::map<std::vector<uint32_t>, wire::Tuning>;  // a graph may still compile at exit
   if (kernel.tune == nullptr) return {};
   const auto target_words = std::bit_cast<std::array<uint32_t, sizeof(Target) / 4>>(target);
   std::vector<uint32_t> key(target_words.begin(), target_words.end());

@@ -29,16 +29,18 @@ constexpr uint32_t kFullRateRowBytes = 512;
 constexpr double kShortRowBytes = 2000;
 
 // Costs in HVX packets, scalar code included.
-constexpr double kPerSlice = 400;          // its DMA and its row scales
+constexpr double kPerSlice = 400;           // its DMA and its row scales
 constexpr double kPerSliceAndThread = 150;  // of reading its products out
 constexpr double kPerColumnsAndThread = 300;
-constexpr double kReadoutPerToken = 7;  // of one slice
-constexpr double kStorePerToken = 4;    // of one panel
-constexpr double kGluPerToken = 25;     // likewise
+constexpr double kPerStep = 400;
+constexpr double kStepPerToken = 14;     // of one panel
+constexpr double kReadoutPerToken = 11;  // of one slice
+constexpr double kStorePerToken = 7;     // of one panel
+constexpr double kGluPerToken = 29;      // likewise
 constexpr double kPerDescriptor = 80;
-constexpr double kConvertPerTileRow = 3;   // 32 inputs of one token to HMX's tiles
+constexpr double kConvertPerTileRow = 5;    // 32 inputs of one token to HMX's tiles
 constexpr double kQuantisePerTileRow = 12;  // the same to 8 bits
-constexpr double kPackPerTile = 1000;      // of weights that are not tiled
+constexpr double kPackPerTile = 1000;       // of weights that are not tiled
 
 struct TilePackets {
   double to_halves;  // for HMX
@@ -49,14 +51,18 @@ struct TilePackets {
 
 TilePackets packets_per_tile(Type type) {
   if (!is_quantised(type)) return {52, 0, 40, 32};
-  return info(type).block_values == kTileInputs ? TilePackets{35, 28, 9, 8.5} : TilePackets{54, 40, 14, 11};
+  return info(type).block_values == kTileInputs ? TilePackets{38, 28, 9, 8.5} : TilePackets{54, 40, 14, 11};
 }
 
 // The time of one projection, in seconds.
 class ProjectionCost {
  public:
   ProjectionCost(const MatmulOperands& matmul, const Target& target, const Rates& rates)
-      : shape_(matmul.shape()), has_experts_(matmul.expert_ids()), target_(target), rates_(rates), input_tiles_(ceil_div(shape_.inputs, kTileInputs)),
+      : shape_(matmul.shape()),
+        has_experts_(matmul.expert_ids()),
+        target_(target),
+        rates_(rates),
+        input_tiles_(ceil_div(shape_.inputs, kTileInputs)),
         narrowest_bytes_(info(matmul.out().type).block_bytes) {
     // Experts are taken to share the tokens evenly.
     const uint32_t rows = has_experts_ ? matmul.expert_ids().shape[0] * shape_.tokens : matmul.out().rows();
@@ -72,59 +78,90 @@ class ProjectionCost {
       if (!shape_.glu || i == 0) output_rows_ += matrix.rows;
       pack_ += 2 * input_tiles_ * (panels - matrix.tiled_rows / kPanelRows) * kPackPerTile;
       packets_ = {packets_.to_halves + tiles * each.to_halves, packets_.to_bytes + tiles * each.to_bytes,
-                  packets_.first_token + tiles * each.first_token, packets_.further_token + tiles * each.further_token};
+                  packets_.first_token + tiles * each.first_token,
+                  packets_.further_token + tiles * each.further_token};
     }
   }
 
   uint32_t tokens() const { return tokens_; }
 
   double on_vectors() const {
-    const double packets = pack_ + packets_.first_token + (tokens_ - 1) * packets_.further_token + panels_ * kPerSlice + 2 * glu_packets(tokens_);
+    const double packets = pack_ + packets_.first_token + (tokens_ - 1) * packets_.further_token +
+                           panels_ * kPerSlice + 2 * glu_packets(tokens_);
     // Threads take whole panels, and quantising the tokens overlaps nothing.
     const double busiest_share = 1.0 * ceil_div(panels_, target_.threads) / panels_;
     const double tile_rows = input_tiles_ * tokens_;
-    return projections_ * (cycles(2 * kCyclesPerParallelSection) + rates_.seconds({.bytes = tile_rows * kVectorBytes, .cycles = shared(tile_rows * kQuantisePerTileRow)}) +
-           rates_.seconds({weight_bytes_ + output_rows_ * tokens_ * sizeof(float), multiplies(tokens_), packets * kCyclesPerPacket * busiest_share}));
+    return projections_ * (cycles(2 * kCyclesPerParallelSection) +
+                           rates_.seconds({.bytes = tile_rows * kVectorBytes,
+                                           .cycles = shared(tile_rows * kQuantisePerTileRow)}) +
+                           rates_.seconds({weight_bytes_ + output_rows_ * tokens_ * sizeof(float),
+                                           multiplies(tokens_), packets * kCyclesPerPacket * busiest_share}));
   }
 
   double on_hmx(Kernel kernel, const MatmulChains& chains, const HmxTiling& tiling) const {
     // Experts' shares vary, so some spill into another chunk, and on average half a tile is padding.
-    const uint32_t tokens = has_experts_ ? tokens_ + tokens_ / 2 : tokens_;
-    const uint32_t chunks = ceil_div(tokens, tiling.tokens);
-    const double each = 1.0 * tokens_ / chunks;
-    const double token_tiles = has_experts_ ? std::max(1.0, each / device::kTileTokens + 0.5) : 1.0 * ceil_div(tokens, device::kTileTokens) / chunks;
+    const uint32_t tokens = tokens_;
+    const double share = 1.0 * tokens / tiling.tokens;
+    const double chunks = has_experts_ ? std::max(1 + share * share / 2, share + 0.5) : std::ceil(share);
+    const double each = tokens / chunks;
+    const double token_tiles = has_experts_ ? std::max(1.0, each / device::kTileTokens + 0.5)
+                                            : ceil_div(tokens, device::kTileTokens) / chunks;
 
     const HmxCycles& unit = nearest_chip(target_.hexagon_version).hmx;
     const bool is_integer = kernel == Kernel::kIntegerHmx;
     const double slices = 1.0 * panels_ * ceil_div(shape_.inputs, tiling.inputs);
-    const double hmx = rates_.seconds({.multiplies = multiplies(token_tiles * device::kTileTokens) * (is_integer ? 2 * unit.int8_deep / unit.fp16 : 1)}) +
-                       cycles(slices * (kHmxCyclesPerSlice + 2 * token_tiles * device::arithmetic_of(kernel).result_tiles * unit.read_out));
+    const double hmx =
+        rates_.seconds({.multiplies = multiplies(token_tiles * device::kTileTokens) *
+                                      (is_integer ? 2 * unit.int8_deep / unit.fp16 : 1)}) +
+        cycles(slices * (kHmxCyclesPerSlice +
+                         2 * token_tiles * device::arithmetic_of(kernel).result_tiles * unit.read_out));
 
     const double groups = std::ceil(output_rows_ / tiling.columns);
     double out_bytes = 0;
     for (const device::Chain& epilogue : chains.epilogues) out_bytes += epilogue.dram_bytes();
+    double steps = 0;
+    for (const device::Chain& epilogue : chains.epilogues)
+      steps = std::max<double>(steps, epilogue.step_count());
     const double rows = each * groups * chains.epilogues[0].dram_values();
     const bool is_short = groups > 1 && tiling.columns * narrowest_bytes_ < kFullRateRowBytes;
-    const double dram = rates_.seconds({.bytes = weight_bytes_ + std::max(each * out_bytes, is_short ? rows * kShortRowBytes : 0)});
+    const double dram = rates_.seconds(
+        {.bytes = weight_bytes_ + std::max(each * out_bytes, is_short ? rows * kShortRowBytes : 0)});
 
     const double expand = pack_ + (is_integer ? packets_.to_bytes : packets_.to_halves) + slices * kPerSlice;
-    const double collect = slices * (target_.threads * kPerSliceAndThread + each * kReadoutPerToken) + glu_packets(each) +
-                           groups * target_.threads * kPerColumnsAndThread + each * output_rows_ / kPanelRows * kStorePerToken +
-                           (has_experts_ ? rows * kPerDescriptor : 0);
+    const double collect =
+        slices * (target_.threads * kPerSliceAndThread + each * kReadoutPerToken) + glu_packets(each) +
+        groups * target_.threads * (kPerColumnsAndThread + steps * kPerStep) +
+        steps * each * output_rows_ / kPanelRows * kStepPerToken +
+        each * output_rows_ / kPanelRows * kStorePerToken + (has_experts_ ? rows * kPerDescriptor : 0);
     // A slot is busy while its slice is expanded, multiplied and read out.
     const double ring = (cycles(expand * kCyclesPerPacket + shared(collect)) + hmx) / tiling.slots;
-    const double prologue = rates_.seconds({.bytes = each * chains.prologue.dram_bytes(), .cycles = shared(each * input_tiles_ * kConvertPerTileRow)});
+    const double prologue_dram =
+        rates_.seconds({.bytes = has_experts_ ? 0 : each * chains.prologue.dram_bytes()});
+    const double prologue_hvx = cycles(
+        shared(each * input_tiles_ *
+               (kConvertPerTileRow + kStepPerToken / 2 * static_cast<double>(chains.prologue.step_count()))));
+    const double prologue = std::max(prologue_dram, prologue_hvx) + std::min(prologue_dram, prologue_hvx) / 2;
     const double hvx = cycles(shared(expand + collect));
-    const double chunk = tiling.token_buffers == 2 && has_experts_ ? std::max({hmx, dram + prologue, ring, hvx + prologue}) : std::max({hmx, dram, ring * 1.2, hvx}) + prologue;
-    // The pipeline fills with the first slice, and drains with the last columns.
-    const double ends = cycles(kCyclesPerParallelSection + expand * kCyclesPerPacket / slices) + rates_.seconds({.bytes = each * out_bytes / groups});
+    const bool overlaps = tiling.token_buffers == 2;
+    // The units never overlap perfectly.
+    const auto together = [&](double memory, double vectors) {
+      return std::max({hmx, memory, ring * 1.2, vectors}) + 0.08 * (memory + vectors) + 0.3 * ring;
+    };
+    const double chunk =
+        overlaps ? together(dram + prologue_dram, hvx + prologue_hvx) : together(dram, hvx) + prologue;
+    // The pipeline fills with the first tokens and the first slice, and drains with the last columns.
+    const double ends = (overlaps ? prologue : 0) +
+                        cycles(kCyclesPerParallelSection + expand * kCyclesPerPacket / slices) +
+                        rates_.seconds({.bytes = each * out_bytes / groups});
     return projections_ * chunks * chunk + (has_experts_ ? 1 : projections_) * ends;
   }
 
  private:
   double cycles(double count) const { return rates_.seconds({.cycles = count}); }
   double shared(double packets) const { return packets * kCyclesPerPacket / target_.threads; }
-  double multiplies(double tokens) const { return input_tiles_ * kTileInputs * panels_ * kPanelRows * tokens; }
+  double multiplies(double tokens) const {
+    return input_tiles_ * kTileInputs * panels_ * kPanelRows * tokens;
+  }
   double glu_packets(double tokens) const { return shape_.glu ? kGluPerToken * panels_ / 2 * tokens : 0; }
 
   ProjectionShape shape_;
@@ -150,18 +187,21 @@ double vector_seconds(const Operands& operands, const Target& target, const Rate
 double hmx_seconds(const Operands& operands, const Target& target, const Rates& rates) {
   const MatmulOperands matmul(operands);
   const HmxTiling tiling = matmul.tiling().hmx;
-  return ProjectionCost(matmul, target, rates).on_hmx(operands.kernel, MatmulChains(operands, tiling.columns), tiling) *
+  return ProjectionCost(matmul, target, rates)
+             .on_hmx(operands.kernel, MatmulChains(operands, tiling.columns), tiling) *
          (operands.kernel == Kernel::kIntegerHmx ? 1.05 : 1);
 }
 
 // The target, less the workspace that the table of experts takes.
 Target without_expert_table(const Operands& operands, Target target) {
-  target.workspace_bytes -= std::min<uint64_t>(device::ExpertGroups::table_bytes(operands), target.workspace_bytes);
+  target.workspace_bytes -=
+      std::min<uint64_t>(device::ExpertGroups::table_bytes(operands), target.workspace_bytes);
   return target;
 }
 
 wire::Tuning tune_vector(const Operands& operands, const Target& whole_target, const Rates& /*rates*/) {
-  // An NPU's slice is long enough to hide a kernel's start and end, and short enough for several to be in flight.
+  // An NPU's slice is long enough to hide a kernel's start and end, and short enough for several to be in
+  // flight.
   constexpr uint32_t kNpuSlotBytes = 48 * kKiB;
   // The CPU engine reads panels in place, so it cuts only the very longest.
   constexpr uint32_t kCpuSlotBytes = 2 * kMiB;
@@ -169,15 +209,20 @@ wire::Tuning tune_vector(const Operands& operands, const Target& whole_target, c
   const MatmulOperands matmul(operands);
   const ProjectionShape shape = matmul.shape();
   const Target target = without_expert_table(operands, whole_target);
-  const uint32_t room = target.is_npu() ? std::min(kNpuSlotBytes, target.stream_bytes_per_thread() / 2) : std::min(kCpuSlotBytes, target.workspace_bytes / 4 / target.threads);
+  const uint32_t room = target.is_npu()
+                            ? std::min(kNpuSlotBytes, target.stream_bytes_per_thread() / 2)
+                            : std::min(kCpuSlotBytes, target.workspace_bytes / 4 / target.threads);
   VectorTiling tiling{.slot_bytes = std::max(round_down(room, kVectorBytes), device::min_slot_bytes(shape))};
-  // As many tokens are quantised at a time as the workspace holds. The NPU takes those of several projections together.
+  // As many tokens are quantised at a time as the workspace holds. The NPU takes those of several projections
+  // together.
   const uint32_t tokens = target.is_npu() ? matmul.out().rows() : shape.tokens;
   const uint64_t fixed = device::VectorLayout(shape, tiling, target).footprint.workspace_bytes;
   tiling.prepared_tokens = 1;
   const uint64_t each = device::VectorLayout(shape, tiling, target).footprint.workspace_bytes - fixed;
-  const uint32_t fitting = (target.workspace_bytes - std::min<uint64_t>(fixed, target.workspace_bytes)) / each;
-  const uint32_t whole_groups = fitting < kernels::kMaxPanelTokens ? fitting : round_down(fitting, kernels::kMaxPanelTokens);
+  const uint32_t fitting =
+      (target.workspace_bytes - std::min<uint64_t>(fixed, target.workspace_bytes)) / each;
+  const uint32_t whole_groups =
+      fitting < kernels::kMaxPanelTokens ? fitting : round_down(fitting, kernels::kMaxPanelTokens);
   tiling.prepared_tokens = fitting >= tokens ? tokens : whole_groups;
   return wire::Tuning::of(MatmulTiling{tiling});
 }
@@ -199,31 +244,37 @@ wire::Tuning tune_hmx(const Operands& operands, const Target& whole_target, cons
   const Target target = without_expert_table(operands, whole_target);
   const ProjectionShape shape = matmul.shape();
   const ProjectionCost cost(matmul, target, rates);
-  // VTCM that a tiling leaves free holds values and streams. Experts need it most, for the rows that they gather or sum.
-  const double shared_bytes = !matmul.expert_ids() ? 0 : matmul.expert_weights() ? matmul.out().extent() : matmul.input().shape[1] == 1 ? matmul.input().extent() : 0;
-  const auto price_of = [&](double bytes) {
-    return 1 + 0.04 * bytes / target.scratch_bytes + (bytes + 1.02 * shared_bytes > target.op_scratch_bytes() ? 0.5 : 0);
-  };
+  // VTCM that a tiling leaves free holds values and streams.
+  const auto price_of = [&](double bytes) { return 1 + 0.04 * bytes / target.scratch_bytes; };
   MatmulTiling best;
   double best_seconds = Rates::kUnlimited;
   for (uint32_t columns = kPanelRows; columns <= 1024; columns *= 2) {
     const MatmulChains chains(operands, columns);
-    for_each_split(matmul.expert_ids() ? std::min(shape.tokens, 4 * cost.tokens()) : shape.tokens, device::kTileTokens, [&](uint32_t tokens) {
-      for_each_split(shape.inputs, tiles::kSliceInputs, [&](uint32_t inputs) {
-        for (uint32_t slots = 1; slots <= std::min(target.threads + 3, device::kMaxHmxSlots); ++slots) {
-          const HmxTiling tiling{tokens, inputs, slots, columns, matmul.expert_ids() && slots > 1 ? 2U : 1U};
-          const device::Footprint needs = device::HmxLayout(shape, operands.kernel, chains, tiling, target).footprint;
-          if (!needs.fits(target)) return;
-          const double seconds = cost.on_hmx(operands.kernel, chains, tiling) * price_of(static_cast<double>(needs.scratch_bytes));
-          if (seconds < best_seconds) std::tie(best.hmx, best_seconds) = std::pair(tiling, seconds);
-        }
-      });
-    });
+    for_each_split(matmul.expert_ids() ? std::min(shape.tokens, 4 * cost.tokens()) : shape.tokens,
+                   device::kTileTokens, [&](uint32_t tokens) {
+                     for_each_split(shape.inputs, tiles::kSliceInputs, [&](uint32_t inputs) {
+                       for (uint32_t slots = 1; slots <= std::min(target.threads + 3, device::kMaxHmxSlots);
+                            ++slots) {
+                         for (const uint32_t token_buffers : {1, 2}) {
+                           const HmxTiling tiling{tokens, inputs, slots, columns, token_buffers};
+                           const device::Footprint needs =
+                               device::HmxLayout(shape, operands.kernel, chains, tiling, target).footprint;
+                           if (!needs.fits(target)) break;
+                           const double seconds = cost.on_hmx(operands.kernel, chains, tiling) *
+                                                  price_of(static_cast<double>(needs.scratch_bytes));
+                           if (seconds < best_seconds)
+                             std::tie(best.hmx, best_seconds) = std::pair(tiling, seconds);
+                         }
+                       }
+                     });
+                   });
   }
   return wire::Tuning::of(best);
 }
 
-bool hmx_accepts(const Operands& operands, const Target& target) { return target.hmx != 0 && MatmulOperands(operands).shape().tokens > 1; }
+bool hmx_accepts(const Operands& operands, const Target& target) {
+  return target.hmx != 0 && MatmulOperands(operands).shape().tokens > 1;
+}
 
 bool integer_hmx_accepts(const Operands& operands, const Target& target) {
   return target.integer_hmx != 0 && MatmulOperands(operands).shape().tokens > 1;
@@ -231,8 +282,11 @@ bool integer_hmx_accepts(const Operands& operands, const Target& target) {
 
 }  // namespace
 
-constinit const KernelInfo kMatmulVector = {wire::Op::kMatmul, Kernel::kVector, "vector", nullptr, tune_vector, vector_seconds};
-constinit const KernelInfo kMatmulHmx = {wire::Op::kMatmul, Kernel::kHmx, "hmx", hmx_accepts, tune_hmx, hmx_seconds};
-constinit const KernelInfo kMatmulIntegerHmx = {wire::Op::kMatmul, Kernel::kIntegerHmx, "integer_hmx", integer_hmx_accepts, tune_hmx, hmx_seconds};
+constinit const KernelInfo kMatmulVector = {wire::Op::kMatmul, Kernel::kVector, "vector",
+                                            nullptr,           tune_vector,     vector_seconds};
+constinit const KernelInfo kMatmulHmx = {wire::Op::kMatmul, Kernel::kHmx, "hmx",
+                                         hmx_accepts,       tune_hmx,     hmx_seconds};
+constinit const KernelInfo kMatmulIntegerHmx = {
+    wire::Op::kMatmul, Kernel::kIntegerHmx, "integer_hmx", integer_hmx_accepts, tune_hmx, hmx_seconds};
 
 }  // namespace hexatile::compiler

@@ -1,6 +1,7 @@
 #include "compiler/passes.h"
 
 #include "compiler/kernels.h"
+#include "device/executor.h"
 
 namespace hexatile::compiler {
 namespace {
@@ -11,8 +12,14 @@ struct Pass {
   bool is_plain = false;
 };
 
-constexpr Pass kPasses[] = {{"release_storage", release_storage}, {"fuse_recurrences", fuse_recurrences, true}, {"fuse", fuse, true}, {"select_kernels", select_kernels, true},
-  {"share_inputs", share_inputs}, {"shrink_results", shrink_results}, {"form_chains", form_chains}, {"place", place}};
+constexpr Pass kPasses[] = {{"release_storage", release_storage},
+                            {"fuse_recurrences", fuse_recurrences, true},
+                            {"fuse", fuse, true},
+                            {"select_kernels", select_kernels, true},
+                            {"share_angles", share_angles},
+                            {"shrink_results", shrink_results},
+                            {"form_chains", form_chains},
+                            {"place", place}};
 
 Status failure_at(const Node& node, const wire::Outcome& outcome) {
   return Status::error("{} cannot run: {}", node.label(), outcome.reason.data());
@@ -30,7 +37,8 @@ bool retune(const Graph& graph, Node& node, const device::Target& target) {
 
 Status select_kernels(Graph& graph, const device::Target& target) {
   for (Node& node : graph.nodes) {
-    if (!retune(graph, node, target)) return failure_at(node, check_support(node.op, graph.resolve(node), target));
+    if (!retune(graph, node, target))
+      return failure_at(node, check_support(node.op, graph.resolve(node), target));
   }
   return {};
 }
@@ -64,8 +72,8 @@ Result<Executable> compile(Graph graph, const device::Target& target, std::strin
   };
   const bool is_plain = passes == Passes::kPlain || !target.is_npu();
   Result<Executable> executable = run(is_plain);
-  // The temporaries always fit the storage that they came with.
-  if (!executable.ok() && !is_plain) {
+  // The plain plan always fits: its temporaries keep the storage that they came with.
+  if (!is_plain && !(executable.ok() && device::validate(executable->program(), target).ok())) {
     graph = *source;
     executable = run(true);
   }

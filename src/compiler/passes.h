@@ -13,8 +13,8 @@ namespace hexatile::compiler {
 // that the graph's owner can convert the data.
 void legalise_layouts(Graph& graph);
 
-// The passes marked NPU leave a plain plan alone. A plain plan keeps every value in its storage, so that it can be cut at
-// any command.
+// The passes marked NPU leave a plain plan alone. A plain plan keeps every value in its storage, so that it
+// can be cut at any command.
 
 // NPU: frees the temporaries from their storage, so that the later passes need not mind what shares it.
 Status release_storage(Graph& graph, const device::Target& target);
@@ -24,20 +24,23 @@ Status fuse_recurrences(Graph& graph, const device::Target& target);
 Status fuse(Graph& graph, const device::Target& target);
 // Gives each node the cheapest kernel that accepts it, and that kernel's tuning.
 Status select_kernels(Graph& graph, const device::Target& target);
-// NPU: computes each set of RoPE's angles once, and tells attention which cells of its cache are new.
-Status share_inputs(Graph& graph, const device::Target& target);
-// NPU: moves the weighted sum of experts into their HMX matmul, and passes a GLU's results to quantised weights as BF16.
+// NPU: computes each set of RoPE's angles once.
+Status share_angles(Graph& graph, const device::Target& target);
+// NPU: moves the weighted sum of experts into their HMX matmul, and passes a GLU's results to quantised
+// weights as BF16.
 Status shrink_results(Graph& graph, const device::Target& target);
 // NPU: makes the row ops of a batch into steps of a matmul or of a chain.
 Status form_chains(Graph& graph, const device::Target& target);
-// NPU: puts each temporary in VTCM if there is room, or else in the freed storage. Streams get the VTCM that is left.
+// NPU: puts each temporary in VTCM if there is room, or else in the freed storage. Streams get the VTCM that
+// is left.
 Status place(Graph& graph, const device::Target& target);
 Result<Executable> emit(const Graph& graph, const device::Target& target);
 
 enum class Passes : uint8_t { kAll, kPlain };
 
 // Runs those. If `dump` is given, it appends the text of the graph at the start and after each.
-Result<Executable> compile(Graph graph, const device::Target& target, std::string* dump = nullptr, Passes passes = Passes::kAll);
+Result<Executable> compile(Graph graph, const device::Target& target, std::string* dump = nullptr,
+                           Passes passes = Passes::kAll);
 
 // Selects a changed node's kernel again. False, with the node as it was, if none can run it.
 bool retune(const Graph& graph, Node& node, const device::Target& target);

@@ -19,7 +19,7 @@ struct Lifetime {
   uint32_t bytes = 0;
   uint32_t offset = 0;
   bool is_read_by_scalars = false;  // which VTCM serves slowly
-  bool is_gathered = false;         // by experts, which visit each row many times
+  bool is_reread = false;           // many times in one command, so that it is worth a smaller scratchpad
 
   bool overlaps(const Lifetime& other) const { return first <= other.last && other.first <= last; }
 };
@@ -31,8 +31,19 @@ bool is_read_by_scalars(const Node& node, uint32_t slot) {
          node.op == wire::Op::kSort || (node.op == wire::Op::kMatmul && is_weight_slot(node.op, slot));
 }
 
+// Experts gather their rows and add to them, and epilogues read RoPE's angles for each head.
+bool is_reread(const Node& node, uint32_t slot, const device::Target& target) {
+  const uint64_t bytes = wire::extent(node.operands[slot]);
+  if (node.op == wire::Op::kRopeAngles) return slot == wire::Rope::kOut && bytes <= target.scratch_bytes / 15;
+  return node.op == wire::Op::kMatmul && node.operands[wire::Matmul::kExpertIds] &&
+         bytes <= target.scratch_bytes / 4 * 3 &&
+         (slot == wire::Matmul::kInput
+              ? node.operands[slot].shape[1] == 1
+              : slot == wire::Matmul::kOut && node.operands[wire::Matmul::kExpertWeights]);
+}
+
 // By the value that is their root. Those of inputs and results reach the ends of the graph.
-std::vector<Lifetime> find_lifetimes(const Graph& graph) {
+std::vector<Lifetime> find_lifetimes(const Graph& graph, const device::Target& target) {
   std::vector<Lifetime> lifetimes(graph.values.size());
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     const Value& value = graph.values[id];
@@ -43,15 +54,17 @@ std::vector<Lifetime> find_lifetimes(const Graph& graph) {
     lifetime.offset = value.storage.offset;
     const NodeId first = value.producer != kNone ? value.producer : 0;
     lifetime.first = std::min(lifetime.first, first);
-    lifetime.last = std::max({lifetime.last, first, value.observed ? kNone : value.consumers.empty() ? 0 : value.consumers.back()});
+    lifetime.last = std::max({lifetime.last, first,
+                              value.observed            ? kNone
+                              : value.consumers.empty() ? 0
+                                                        : value.consumers.back()});
   }
   for (const Node& node : graph.nodes) {
     for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
       if (!node.operands[slot]) continue;
       Lifetime& lifetime = lifetimes[graph.root_of(node.operands[slot].value)];
       lifetime.is_read_by_scalars |= is_read_by_scalars(node, slot);
-      lifetime.is_gathered |= node.op == wire::Op::kMatmul && node.operands[wire::Matmul::kExpertIds] &&
-                              (slot == wire::Matmul::kInput ? node.operands[slot].shape[1] == 1 : slot == 0 && node.operands[wire::Matmul::kExpertWeights]);
+      lifetime.is_reread |= is_reread(node, slot, target);
     }
   }
   std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.root == kNone; });
@@ -59,7 +72,8 @@ std::vector<Lifetime> find_lifetimes(const Graph& graph) {
 }
 
 // The lowest aligned offset inside one of `regions` at which a value meets none of `taken`, or kNone.
-uint32_t first_fit(const Lifetime& value, std::span<const Interval> regions, const std::vector<Lifetime>& taken) {
+uint32_t first_fit(const Lifetime& value, std::span<const Interval> regions,
+                   const std::vector<Lifetime>& taken) {
   std::vector<Interval> busy;
   for (const Lifetime& other : taken) {
     if (other.overlaps(value)) busy.push_back({other.offset, other.offset + other.bytes});
@@ -69,7 +83,8 @@ uint32_t first_fit(const Lifetime& value, std::span<const Interval> regions, con
     for (const Interval& region : regions) {
       uint64_t offset = round_up<uint64_t>(region.begin, alignment);
       for (const Interval& other : busy) {
-        if (other.begin < offset + value.bytes) offset = std::max(offset, round_up<uint64_t>(other.end, alignment));
+        if (other.begin < offset + value.bytes)
+          offset = std::max(offset, round_up<uint64_t>(other.end, alignment));
       }
       if (offset + value.bytes <= region.end) return static_cast<uint32_t>(offset);
     }
@@ -77,15 +92,37 @@ uint32_t first_fit(const Lifetime& value, std::span<const Interval> regions, con
   return kNone;
 }
 
+// Tunes the commands in a value's lifetime for a smaller scratchpad, if they can all keep to HMX. Their
+// value_bytes add up what they leave.
+void make_room_for(const Lifetime& value, Graph& graph, const device::Target& target) {
+  std::vector<Node> nodes(&graph.nodes[value.first], &graph.nodes[value.last] + 1);
+  const auto shrink = [&](Node& node) {
+    device::Target smaller = target;
+    smaller.value_bytes = node.value_bytes += round_up(value.bytes, device::kScratchAlignment);
+    return node.kernel == wire::Kernel::kVector ||
+           (retune(graph, node, smaller) && node.kernel != wire::Kernel::kVector);
+  };
+  if (std::ranges::all_of(nodes, shrink)) std::ranges::move(nodes, &graph.nodes[value.first]);
+}
+
 // Small values go first, since they cost the least room for the flushes and latency that they save.
-std::vector<Lifetime> place_in_vtcm(Graph& graph, std::vector<Lifetime>& unplaced, const device::Target& target) {
+std::vector<Lifetime> place_in_vtcm(Graph& graph, std::vector<Lifetime>& unplaced,
+                                    const device::Target& target) {
+  for (const Lifetime& value : unplaced) {
+    if (value.is_reread && value.bytes > target.scratch_bytes / 128) make_room_for(value, graph, target);
+  }
+  for (Node& node : graph.nodes) node.value_bytes = 0;
   std::vector<uint64_t> room;  // for values, beside each command's own scratchpad
   for (const Node& node : graph.nodes) {
     const auto footprint = device::rules_of(node.op).footprint;
     const uint64_t needed = footprint != nullptr ? footprint(graph.resolve(node), target).scratch_bytes : 0;
-    room.push_back(round_down<uint64_t>(target.op_scratch_bytes() - std::min<uint64_t>(needed, target.op_scratch_bytes()), device::kScratchAlignment));
+    room.push_back(round_down<uint64_t>(
+        target.op_scratch_bytes() - std::min<uint64_t>(needed, target.op_scratch_bytes()),
+        device::kScratchAlignment));
   }
-  std::ranges::sort(unplaced, {}, [](const Lifetime& value) { return std::tuple(!value.is_gathered, value.bytes, value.root); });
+  std::ranges::sort(unplaced, {}, [](const Lifetime& value) {
+    return std::tuple(!value.is_reread, value.bytes, value.root);
+  });
   std::vector<Lifetime> placed;
   std::erase_if(unplaced, [&](Lifetime value) {
     if (value.is_read_by_scalars) return false;
@@ -97,28 +134,35 @@ std::vector<Lifetime> place_in_vtcm(Graph& graph, std::vector<Lifetime>& unplace
 
   for (const Lifetime& value : placed) {
     for (Node& node : std::span(&graph.nodes[value.first], &graph.nodes[value.last] + 1))
-      node.value_bytes = std::max(node.value_bytes, round_up(value.offset + value.bytes, device::kScratchAlignment));
+      node.value_bytes =
+          std::max(node.value_bytes, round_up(value.offset + value.bytes, device::kScratchAlignment));
   }
   uint64_t left = target.scratch_bytes / 2;
-  for (NodeId id = 0; id < graph.nodes.size(); ++id) left = std::min(left, room[id] - graph.nodes[id].value_bytes);
-  graph.stream_bytes = target.stream_bytes_per_thread() + round_down(static_cast<uint32_t>(left) / target.threads, device::kScratchAlignment);
+  for (NodeId id = 0; id < graph.nodes.size(); ++id)
+    left = std::min(left, room[id] - graph.nodes[id].value_bytes);
+  graph.stream_bytes = target.stream_bytes_per_thread() +
+                       round_down(static_cast<uint32_t>(left) / target.threads, device::kScratchAlignment);
   return placed;
 }
 
 }  // namespace
 
-// Storage that only this graph's temporaries use is all ours while it runs, but for the times when an input or result shares it.
+// Storage that only this graph's temporaries use is all ours while it runs, but for the times when an input
+// or result shares it.
 Status release_storage(Graph& graph, const device::Target& /*target*/) {
-  if (graph.values.size() >= wire::kFusedBuffer - wire::kMaxBuffers) return Status::error("the graph has too many values");
+  if (graph.values.size() >= wire::kFusedBuffer - wire::kMaxBuffers)
+    return Status::error("the graph has too many values");
   std::vector<bool> is_fixed(graph.values.size());
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     const Value& value = graph.values[id];
-    if (value.observed || value.producer == kNone || graph.buffers[value.storage.buffer].persistent) is_fixed[graph.root_of(id)] = true;
+    if (value.observed || value.producer == kNone || graph.buffers[value.storage.buffer].persistent)
+      is_fixed[graph.root_of(id)] = true;
   }
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     Value& value = graph.values[id];
     if (is_fixed[graph.root_of(id)]) continue;
-    graph.spare.push_back({value.storage.buffer, value.storage.offset, static_cast<uint32_t>(wire::extent(value.storage))});
+    graph.spare.push_back(
+        {value.storage.buffer, value.storage.offset, static_cast<uint32_t>(wire::extent(value.storage))});
     value.space = Space::kUnplaced;
     value.storage.offset = 0;
   }
@@ -128,7 +172,7 @@ Status release_storage(Graph& graph, const device::Target& /*target*/) {
 Status place(Graph& graph, const device::Target& target) {
   std::vector<Lifetime> unplaced;
   std::vector<std::vector<Lifetime>> taken(graph.buffers.size());
-  for (const Lifetime& lifetime : find_lifetimes(graph)) {
+  for (const Lifetime& lifetime : find_lifetimes(graph, target)) {
     const Value& root = graph.values[lifetime.root];
     (root.space == Space::kUnplaced ? unplaced : taken[root.storage.buffer]).push_back(lifetime);
   }
@@ -141,7 +185,8 @@ Status place(Graph& graph, const device::Target& target) {
   for (const Lifetime& value : place_in_vtcm(graph, unplaced, target)) move(value, Space::kVtcm, 0);
 
   std::vector<RangeSet> spare(graph.buffers.size());
-  for (const Range& range : graph.spare) spare[range.buffer].insert({range.offset, range.offset + range.bytes});
+  for (const Range& range : graph.spare)
+    spare[range.buffer].insert({range.offset, range.offset + range.bytes});
   std::ranges::sort(unplaced, {}, [](const Lifetime& value) { return std::pair(~value.bytes, value.root); });
   for (Lifetime& value : unplaced) {
     value.offset = kNone;

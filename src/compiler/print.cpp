@@ -15,12 +15,17 @@ std::string type_text(const wire::Tensor& tensor) {
 }
 
 std::string place_text(const Value& value) {
-  if (value.space == Space::kDram) return fmt::format("dram b{}+{}", value.storage.buffer, value.storage.offset);
-  return value.space == Space::kVtcm ? fmt::format("vtcm +{}", value.storage.offset) : value.space == Space::kFused ? "fused" : "unplaced";
+  if (value.space == Space::kDram)
+    return fmt::format("dram b{}+{}", value.storage.buffer, value.storage.offset);
+  return value.space == Space::kVtcm    ? fmt::format("vtcm +{}", value.storage.offset)
+         : value.space == Space::kFused ? "fused"
+                                        : "unplaced";
 }
 
 // Steps follow their command, indented and marked with their chain.
-std::string step_prefix(uint32_t chain) { return chain == 0 ? "  prologue: " : fmt::format("  epilogue {}: ", chain - 1); }
+std::string step_prefix(uint32_t chain) {
+  return chain == 0 ? "  prologue: " : fmt::format("  epilogue {}: ", chain - 1);
+}
 
 // One line for a node or a command. slot_text(slot) gives the text of an operand that is present.
 template <class SlotText>
@@ -47,16 +52,17 @@ std::string to_text(const Graph& graph) {
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     const Value& value = graph.values[id];
     text += fmt::format("%{} {:?} {} {} {}{}{}\n", id, value.name, type_text(value.storage),
-                        value.layout == Layout::kTiles ? "tiles" : "rows",
-                        place_text(value),
+                        value.layout == Layout::kTiles ? "tiles" : "rows", place_text(value),
                         value.base != kNone ? fmt::format(" updates %{}", value.base) : "",
                         value.observed ? " observed" : "");
   }
   const auto node_text = [&](const Node& node) {
     return op_text(node.op, graph.resolve(node), node.label(), [&](uint32_t slot) {
       const Operand& operand = node.operands[slot];
-      const bool is_plain = graph.is_whole(operand) && operand.shape == graph.values[operand.value].storage.shape;
-      return fmt::format("%{}{}", operand.value, is_plain ? "" : fmt::format("+{} {}", operand.offset, type_text(operand)));
+      const bool is_plain =
+          graph.is_whole(operand) && operand.shape == graph.values[operand.value].storage.shape;
+      return fmt::format("%{}{}", operand.value,
+                         is_plain ? "" : fmt::format("+{} {}", operand.offset, type_text(operand)));
     });
   };
   for (const Node& node : graph.nodes) {
@@ -73,7 +79,9 @@ std::string to_text(const Executable& executable) {
   const auto command_text = [](wire::Op op, const device::Operands& operands, const std::string& label) {
     return op_text(op, operands, label, [&](uint32_t slot) {
       const device::View& view = operands[slot];
-      const std::string buffer = view.in_dram() ? fmt::format("b{}", view.buffer) : view.buffer == wire::kVtcmBuffer ? "vtcm" : "fused";
+      const std::string buffer = view.in_dram()                     ? fmt::format("b{}", view.buffer)
+                                 : view.buffer == wire::kVtcmBuffer ? "vtcm"
+                                                                    : "fused";
       return fmt::format("{}+{} {}{}", buffer, view.offset, type_text(view), view.tiled() ? " tiles" : "");
     });
   };
@@ -82,7 +90,8 @@ std::string to_text(const Executable& executable) {
     const device::FusedOperands operands(executable.program(), command);
     text += command_text(command.op, operands, executable.labels[index]);
     for (uint32_t chain = 0; chain < wire::kChains; ++chain) {
-      for (const device::Step& step : operands.chain(chain)) text += step_prefix(chain) + command_text(step.op, step.operands, "");
+      for (const device::Step& step : operands.chain(chain))
+        text += step_prefix(chain) + command_text(step.op, step.operands, "");
     }
   }
   return text;

@@ -13,7 +13,9 @@ using wire::Matmul;
 using wire::Op;
 
 bool is_on_hmx(const Node& node) { return node.op == Op::kMatmul && node.kernel != wire::Kernel::kVector; }
-bool is_binary(const Node& node, Binary::Kind kind) { return node.op == Op::kBinary && node.params.as<Binary>().kind == kind; }
+bool is_binary(const Node& node, Binary::Kind kind) {
+  return node.op == Op::kBinary && node.params.as<Binary>().kind == kind;
+}
 
 // The node that alone reads a temporary, or kNone.
 NodeId only_consumer(const Graph& graph, const Operand& result) {
@@ -21,29 +23,35 @@ NodeId only_consumer(const Graph& graph, const Operand& result) {
   return value.space == Space::kUnplaced && graph.is_only_use(result, result) ? value.consumers[0] : kNone;
 }
 
-// llama.cpp multiplies the experts' outputs by their weights, and then adds a view of each to those before it.
+// llama.cpp multiplies the experts' outputs by their weights, and then adds a view of each to those before
+// it.
 void fuse_weighted_sum(Graph& graph, NodeId id, const device::Target& target) {
   Node fused = graph.nodes[id];
   const Operand experts = fused.operands[Matmul::kOut];
   const NodeId product_id = only_consumer(graph, experts);
   if (product_id == kNone || !is_binary(graph.nodes[product_id], Binary::Kind::kMultiply)) return;
-  const auto& [product, left, weights] = std::tie(graph.nodes[product_id].operands[Binary::kOut], graph.nodes[product_id].operands[Binary::kLeft], graph.nodes[product_id].operands[Binary::kRight]);
+  const auto& [product, left, weights] = std::tie(graph.nodes[product_id].operands[Binary::kOut],
+                                                  graph.nodes[product_id].operands[Binary::kLeft],
+                                                  graph.nodes[product_id].operands[Binary::kRight]);
   const Value& terms = graph.values[product.value];
   const NodeId weigher = graph.values[weights.value].producer;
   const uint32_t used = experts.shape[1];
-  if (left.value != experts.value || left.shape != experts.shape || !graph.is_whole(left) || !graph.is_whole(product) || terms.space != Space::kUnplaced ||
-      used < 2 || terms.consumers.size() != used || (weigher != kNone && weigher > id)) {
+  if (left.value != experts.value || left.shape != experts.shape || !graph.is_whole(left) ||
+      !graph.is_whole(product) || terms.space != Space::kUnplaced || used < 2 ||
+      terms.consumers.size() != used || (weigher != kNone && weigher > id)) {
     return;
   }
   const auto is_term = [&](const Operand& view, uint32_t index) {
     return view.value == product.value && view.offset == index * product.stride[1] && view.has_dense_rows() &&
-           view.shape == Shape{experts.shape[0], experts.shape[2], 1, 1} && view.stride[1] == product.stride[2];
+           view.shape == Shape{experts.shape[0], experts.shape[2], 1, 1} &&
+           view.stride[1] == product.stride[2];
   };
   Operand total;
   for (uint32_t index = 1; index < used; ++index) {
     const Node& add = graph.nodes[terms.consumers[index]];
     if (!is_binary(add, Binary::Kind::kAdd) || !is_term(add.operands[Binary::kRight], index) ||
-        !(index == 1 ? is_term(add.operands[Binary::kLeft], 0) : graph.is_only_use(total, add.operands[Binary::kLeft]))) {
+        !(index == 1 ? is_term(add.operands[Binary::kLeft], 0)
+                     : graph.is_only_use(total, add.operands[Binary::kLeft]))) {
       return;
     }
     total = add.operands[Binary::kOut];
@@ -52,7 +60,9 @@ void fuse_weighted_sum(Graph& graph, NodeId id, const device::Target& target) {
   fused.operands[Matmul::kExpertWeights] = weights;
   fused.source_ops += "+MUL+ADD";
   fused.result_name = graph.nodes[terms.consumers.back()].result_name;
-  if (graph.values[total.value].space != Space::kUnplaced || graph.values[total.value].base != kNone || !retune(graph, fused, target)) return;
+  if (graph.values[total.value].space != Space::kUnplaced || graph.values[total.value].base != kNone ||
+      !retune(graph, fused, target))
+    return;
   graph.nodes[id] = std::move(fused);
   for (const NodeId add : terms.consumers) graph.nodes[add].operands = {};
   graph.nodes[product_id].operands = {};
@@ -68,7 +78,8 @@ void narrow_glu(Graph& graph, NodeId id, const device::Target& target) {
   Operand& input = consumer.operands[Matmul::kInput];
   const auto is_float_matrix = [](const Operand& weights) { return weights && !is_quantised(weights.type); };
   if (!graph.is_only_use(out, input) || out.shape[0] % 2 != 0 ||
-      std::ranges::any_of(std::span(consumer.operands).subspan(Matmul::kWeights, Matmul::kMaxMatrices), is_float_matrix)) {
+      std::ranges::any_of(std::span(consumer.operands).subspan(Matmul::kWeights, Matmul::kMaxMatrices),
+                          is_float_matrix)) {
     return;
   }
   wire::Tensor& storage = graph.values[out.value].storage;

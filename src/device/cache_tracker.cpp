@@ -68,7 +68,8 @@ bool CacheTracker::ignores(const void* data, size_t bytes) const {
 
 void CacheTracker::read(const void* data, size_t bytes) {
   if (ignores(data, bytes)) return;
-  const Range range{round_down(address_of(data), kLineBytes), round_up(address_of(data) + bytes, kLineBytes) + kPrefetchedBytes};
+  const Range range{round_down(address_of(data), kLineBytes),
+                    round_up(address_of(data) + bytes, kLineBytes) + kPrefetchedBytes};
   Range* nearest = nullptr;
   uintptr_t least_gap = UINTPTR_MAX;
   for (Range& known : std::span(cached_).first(cached_count_)) {
@@ -122,7 +123,8 @@ void CacheTracker::before_dma_write(const void* data, size_t bytes) {
     flush_range(reinterpret_cast<const void*>(both.begin), both.end - both.begin);
   }
   const auto left = std::span(cached_).first(cached_count_);
-  cached_count_ -= std::ranges::remove_if(left, [](const Range& known) { return known.begin == known.end; }).size();
+  cached_count_ -=
+      std::ranges::remove_if(left, [](const Range& known) { return known.begin == known.end; }).size();
 }
 
 // No line is dirty here, so flushing only drops the stale ones.

@@ -12,7 +12,8 @@ namespace hexatile::device {
 // Tracks which lines of the shared buffers may be dirty in L2, so that only those are flushed, and only when
 // DMA or the host is about to read them. It works on addresses, so overlapping views need no special care.
 // It also knows roughly which ranges may be cached at all, so that DMA can write elsewhere with no flush.
-// Call it on thread 0, between parallel sections. It ignores VTCM, from any thread, and on the CPU engine does nothing.
+// Call it on thread 0, between parallel sections. It ignores VTCM, from any thread, and on the CPU engine
+// does nothing.
 class CacheTracker {
  public:
   void attach(WorkQueue* workers, std::span<const std::byte> vtcm = {}) {

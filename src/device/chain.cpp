@@ -17,7 +17,9 @@ uint32_t token_extent(View view) {
   return view.extent();
 }
 
-bool has_packed_tokens(const View& view) { return view.shape[1] == 1 || view.stride[1] == view.bytes_per_row(); }
+bool has_packed_tokens(const View& view) {
+  return view.shape[1] == 1 || view.stride[1] == view.bytes_per_row();
+}
 
 }  // namespace
 
@@ -37,35 +39,47 @@ uint32_t Chain::add(const View& view, bool is_output, const View* cells) {
   const bool repeats = view.shape[2] != tokens_ && cells == nullptr;
   const uint32_t extent = token_extent(view);
   const bool cut = is_cut(view);
-  is_valid_ = is_valid_ && view.shape[3] == 1 && view.has_dense_rows() && !view.tiled() && extent <= kMaxRowBytes &&
-              (!repeats || (view.shape[2] == 1 && !is_output && !is_fused)) && (has_packed_tokens(view) || !(is_output || cut)) &&
+  is_valid_ = is_valid_ && view.shape[3] == 1 && view.has_dense_rows() && !view.tiled() &&
+              extent <= kMaxRowBytes && (!repeats || (view.shape[2] == 1 && !is_output && !is_fused)) &&
+              (has_packed_tokens(view) || !(is_output || cut)) &&
               (!cut || columns_ % info(view.type).block_values == 0);
 
   // An input is the latest value in its place. An output is a new value, unless it only passes between steps.
   for (uint32_t number = count_; number-- != 0 && (is_fused || !is_output);) {
     const View& known = values_[number].view;
-    if (known.buffer == view.buffer && known.offset == view.offset && known.type == view.type && token_extent(known) == extent &&
-        known.shape[2] == view.shape[2] && known.stride[2] == view.stride[2] && values_[number].is_cut == cut && values_[number].cells == nullptr) {
+    if (known.buffer == view.buffer && known.offset == view.offset && known.type == view.type &&
+        token_extent(known) == extent && known.shape[2] == view.shape[2] &&
+        known.stride[2] == view.stride[2] && values_[number].is_cut == cut &&
+        values_[number].cells == nullptr) {
       return number;
     }
   }
-  is_valid_ = is_valid_ && count_ < values_.size() && (is_output || !is_fused) && (cells == nullptr || view.in_dram());
+  is_valid_ = is_valid_ && count_ < values_.size() && (is_output || !is_fused) &&
+              (cells == nullptr || view.in_dram());
   if (!is_valid_) return kNone;
 
-  const Place place = is_fused ? Place::kFused : repeats || !view.in_dram() ? Place::kDirect : is_output ? Place::kStored : Place::kLoaded;
+  const Place place = is_fused                     ? Place::kFused
+                      : repeats || !view.in_dram() ? Place::kDirect
+                      : is_output                  ? Place::kStored
+                                                   : Place::kLoaded;
   const uint32_t bytes = cut ? row_bytes(view.type, std::min(columns_, width_)) : extent;
   values_[count_] = {view, cells, bytes, token_bytes_, place, cut};
   if (place != Place::kDirect) token_bytes_ += bytes;
+  if (!repeats) unplaced_token_bytes_ += bytes;
   return count_++;
 }
 
-// A step must see whole rows, unless its op works value by value. Its operands are cut alike, or are the same for all columns.
+// A step must see whole rows, unless its op works value by value. Its operands are cut alike, or are the same
+// for all columns.
 bool Chain::can_cut(const Step& step) const {
   const View& out = step.operands[0];
   const bool cuts_rows = out.shape[1] == 1;
-  if (!is_cut(out) || (cuts_rows ? rules_of(step.op).separable != Separable::kByValues : columns_ % out.shape[0] != 0)) return false;
+  if (!is_cut(out) ||
+      (cuts_rows ? rules_of(step.op).separable != Separable::kByValues : columns_ % out.shape[0] != 0))
+    return false;
   return std::ranges::all_of(step.operands.views, [&](const View& view) {
-    return !view || (is_cut(view) ? view.shape[0] == out.shape[0] : view.shape[1] == 1 && (!cuts_rows || view.shape[0] == 1));
+    return !view || (is_cut(view) ? view.shape[0] == out.shape[0]
+                                  : view.shape[1] == 1 && (!cuts_rows || view.shape[0] == 1));
   });
 }
 
@@ -77,7 +91,8 @@ void Chain::add_steps(std::span<const Step> steps) {
     slots.fill(kNone);
     if (steps[index].op == wire::Op::kSetRows) {
       const View& rows = operands[Indexed::kTable];
-      is_valid_ = rows.shape[1] == tokens_ && rows.rows() == tokens_ && operands[Indexed::kIndices].buffer != wire::kFusedBuffer &&
+      is_valid_ = rows.shape[1] == tokens_ && rows.rows() == tokens_ &&
+                  operands[Indexed::kIndices].buffer != wire::kFusedBuffer &&
                   (width_ == 0 || rows.shape[0] == width_);
       slots[Indexed::kTable] = add(by_tokens(rows), false);
       slots[Indexed::kOut] = add(by_tokens(operands[Indexed::kOut]), true, &operands[Indexed::kIndices]);
@@ -93,7 +108,10 @@ void Chain::add_steps(std::span<const Step> steps) {
 
 uint64_t Chain::dram_bytes() const {
   uint64_t bytes = 0;
-  for (const Value& value : values()) bytes += value.place >= Place::kLoaded ? token_extent(value.view) : 0;
+  for (const Value& value : values()) {
+    const uint32_t times = width_ != 0 && !value.is_cut ? ceil_div(width_, columns_) : 1;
+    if (value.place >= Place::kLoaded) bytes += uint64_t{times} * token_extent(value.view);
+  }
   return bytes;
 }
 
@@ -121,9 +139,11 @@ uint32_t ChainFrame::column_bytes(const Chain::Value& value, uint32_t columns) c
 ChainFrame::Rows ChainFrame::rows(uint32_t number) const {
   const Chain::Value& value = chain_->values_[number];
   if (value.place != Chain::Place::kDirect)
-    return {memory_ + round_down(value.offset * max_tokens_ + number * kVectorBytes, kVectorBytes), value.row_bytes};
+    return {memory_ + round_down(value.offset * max_tokens_ + number * kVectorBytes, kVectorBytes),
+            value.row_bytes};
   const bool is_indexed = tile_.indices != nullptr || value.view.shape[2] == 1;
-  return {value.view.row(0, is_indexed ? 0 : tile_.tokens.begin) + column_bytes(value, tile_.columns.begin), value.view.stride[2]};
+  return {value.view.row(0, is_indexed ? 0 : tile_.tokens.begin) + column_bytes(value, tile_.columns.begin),
+          value.view.stride[2]};
 }
 
 // Moves each run of tokens whose rows are evenly spaced with one descriptor.
@@ -133,9 +153,11 @@ void ChainFrame::transfer(uint32_t number, bool stores) {
   const uint32_t bytes = value.is_cut ? column_bytes(value, tile_.columns.size()) : value.row_bytes;
   const uint32_t stride = value.view.stride[2];
   const auto offset_of = [&](uint32_t i) -> uint32_t {
-    if (tile_.indices != nullptr) return stores ? tile_.indices[i].output_row * stride : tile_.indices[i].input;
+    if (tile_.indices != nullptr)
+      return stores ? tile_.indices[i].output_row * stride : tile_.indices[i].input;
     if (value.cells == nullptr) return (tile_.tokens.begin + i) * stride;
-    const uint32_t cell = checked_index(context_, *value.cells, tile_.tokens.begin + i, 0, 0, value.view.shape[2]);
+    const uint32_t cell =
+        checked_index(context_, *value.cells, tile_.tokens.begin + i, 0, 0, value.view.shape[2]);
     return cell != wire::kAbsent ? cell * stride : cell;
   };
   const uint32_t count = tile_.tokens.size();
@@ -146,8 +168,9 @@ void ChainFrame::transfer(uint32_t number, bool stores) {
     while (end < count && offset_of(end) == offset + (end - first) * stride) ++end;
     std::byte* far = value.view.data + offset + column_bytes(value, tile_.columns.begin);
     std::byte* near = staged.data + first * staged.stride;
-    ticket_ = worker_.dma.push(stores ? platform::Transfer{far, near, bytes, end - first, stride, staged.stride}
-                                      : platform::Transfer{near, far, bytes, end - first, staged.stride, stride});
+    ticket_ =
+        worker_.dma.push(stores ? platform::Transfer{far, near, bytes, end - first, stride, staged.stride}
+                                : platform::Transfer{near, far, bytes, end - first, staged.stride, stride});
   }
   (stores ? worker_.counters.dma_written_bytes : worker_.counters.dma_read_bytes) += count * bytes;
 }
@@ -200,7 +223,7 @@ void ChainFrame::run_steps() const {
 
 uint32_t tile_tokens_for(const Chain& chain, uint32_t unit, const Target& target) {
   const uint32_t wanted = std::min(48 * kKiB, target.scratch_bytes / 24 / target.threads);
-  const auto each = static_cast<uint32_t>(chain.frame_bytes(unit) - chain.frame_bytes(0));
+  const uint32_t each = unit * chain.unplaced_token_bytes();
   return unit * std::clamp(wanted / std::max(each, 1U), 1U, 32U);
 }
 

@@ -8,8 +8,9 @@
 #include "device/context.h"
 #include "kernels/hmx/kernels.h"
 
-// Runs a command's steps on one tile at a time: some tokens, and in an epilogue some columns. The tile of each value that is
-// neither in VTCM nor the same for all tokens lies in a frame of the thread's scratchpad, and DMA moves it from and to DRAM.
+// Runs a command's steps on one tile at a time: some tokens, and in an epilogue some columns. The tile of
+// each value that is neither in VTCM nor the same for all tokens lies in a frame of the thread's scratchpad,
+// and DMA moves it from and to DRAM.
 namespace hexatile::device {
 
 struct Tile {
@@ -26,7 +27,8 @@ class Chain {
   static constexpr uint32_t kNone = 0xFF;
 
   // Values of `width` floats are cut into runs of `columns`. A width of 0 cuts nothing.
-  explicit Chain(uint32_t tokens, uint32_t width = 0, uint32_t columns = 0) : tokens_(tokens), width_(width), columns_(columns) {}
+  explicit Chain(uint32_t tokens, uint32_t width = 0, uint32_t columns = 0)
+      : tokens_(tokens), width_(width), columns_(columns) {}
 
   // What the command itself reads and writes, before or after the steps. Each returns the value's number.
   uint32_t add_input(const View& view);
@@ -35,10 +37,16 @@ class Chain {
 
   // False unless all that was added is safe to run.
   bool is_valid() const { return is_valid_; }
-  uint64_t frame_bytes(uint32_t tokens) const { return uint64_t{tokens} * token_bytes_ + count_ * kVectorBytes; }
+  uint64_t frame_bytes(uint32_t tokens) const {
+    return uint64_t{tokens} * token_bytes_ + count_ * kVectorBytes;
+  }
+  // A token's part of a frame if no value lay in VTCM. Tiles are sized by it, so that placing a value never
+  // needs more room.
+  uint32_t unplaced_token_bytes() const { return unplaced_token_bytes_; }
   // What DMA moves for each token, and in how many rows for each tile.
   uint64_t dram_bytes() const;
   uint32_t dram_values() const;
+  size_t step_count() const { return steps_.size(); }
 
   // On thread 0, before any tile is loaded.
   void prepare_cache(CacheTracker& cache) const;
@@ -49,7 +57,7 @@ class Chain {
 
   struct Value {
     View view;
-    const View* cells;  // for a value that SetRows stores
+    const View* cells;   // for a value that SetRows stores
     uint32_t row_bytes;  // of one token in a tile of the most columns
     uint32_t offset;     // for each token of a frame
     Place place;
@@ -57,7 +65,9 @@ class Chain {
   };
 
   uint32_t add(const View& view, bool is_output, const View* cells = nullptr);
-  bool is_cut(const View& view) const { return width_ != 0 && uint64_t{view.shape[0]} * view.shape[1] == width_; }
+  bool is_cut(const View& view) const {
+    return width_ != 0 && uint64_t{view.shape[0]} * view.shape[1] == width_;
+  }
   bool can_cut(const Step& step) const;
   std::span<const Value> values() const { return {values_.data(), count_}; }
 
@@ -65,6 +75,7 @@ class Chain {
   uint32_t width_;
   uint32_t columns_;
   uint32_t token_bytes_ = 0;
+  uint32_t unplaced_token_bytes_ = 0;
   uint32_t count_ = 0;
   bool is_valid_ = true;
   std::array<Value, 16> values_;
@@ -82,7 +93,11 @@ class ChainFrame {
 
   // `memory` has Chain::frame_bytes(max_tokens).
   ChainFrame(Context& context, Worker& worker, std::byte* memory, uint32_t max_tokens)
-      : context_(context), worker_(worker), memory_(memory), max_tokens_(max_tokens), ticket_(worker.dma.push({.rows = 0})) {}
+      : context_(context),
+        worker_(worker),
+        memory_(memory),
+        max_tokens_(max_tokens),
+        ticket_(worker.dma.push({.rows = 0})) {}
 
   void load(const Chain& chain, const Tile& tile);
   // Until this tile is loaded, and the last is stored.
@@ -115,29 +130,39 @@ class ChainPipeline {
   ChainPipeline(Context& context, Worker& worker, const Chain& chain, std::byte* memory, uint32_t tile_tokens)
       : chain_(chain),
         tile_tokens_(tile_tokens),
-        frames_{{{context, worker, memory, tile_tokens}, {context, worker, memory + bytes(chain, tile_tokens) / 2, tile_tokens}}} {}
+        frames_{{{context, worker, memory, tile_tokens},
+                 {context, worker, memory + bytes(chain, tile_tokens) / 2, tile_tokens}}} {}
 
-  static uint64_t bytes(const Chain& chain, uint32_t tile_tokens) { return 2 * round_up(chain.frame_bytes(tile_tokens), kVectorBytes); }
+  static uint64_t bytes(const Chain& chain, uint32_t tile_tokens) {
+    return 2 * round_up(chain.frame_bytes(tile_tokens), kVectorBytes);
+  }
 
   // Starts loading the first tiles. `indices`, if given, are those of the tokens from 0 on.
   void start(Interval tokens, const kernels::TokenIndex* indices = nullptr) {
     first_ = tokens.begin;
+    next_frame_ = 0;
     unloaded_ = tokens;
     indices_ = indices;
     for (ChainFrame& frame : frames_) load(frame);
   }
 
-  // Calls use(ChainFrame) after each tile's steps, and returns when all is stored.
+  // Takes the next tile through its steps, and calls use(ChainFrame). If none is left, it waits until all are
+  // stored, and is false.
   template <class Use>
-  void finish(Use use) {
-    for (uint32_t first = first_, i = 0; first < unloaded_.end; first += tile_tokens_, i ^= 1) {
-      frames_[i].wait();
-      frames_[i].run_steps();
-      frames_[i].store();
-      use(frames_[i]);
-      load(frames_[i]);
+  bool step(Use use) {
+    if (first_ >= unloaded_.end) {
+      for (ChainFrame& frame : frames_) frame.wait();
+      return false;
     }
-    for (ChainFrame& frame : frames_) frame.wait();
+    ChainFrame& frame = frames_[next_frame_];
+    frame.wait();
+    frame.run_steps();
+    frame.store();
+    use(frame);
+    load(frame);
+    first_ += tile_tokens_;
+    next_frame_ ^= 1;
+    return true;
   }
 
  private:
@@ -151,7 +176,8 @@ class ChainPipeline {
   const Chain& chain_;
   uint32_t tile_tokens_;
   std::array<ChainFrame, 2> frames_;
-  uint32_t first_ = 0;
+  uint32_t first_ = 0;  // token of the next tile
+  uint32_t next_frame_ = 0;
   Interval unloaded_;
   const kernels::TokenIndex* indices_ = nullptr;
 };

@@ -10,14 +10,16 @@ void Context::attach(const Resources& resources) {
   cache_.attach(target().is_npu() ? resources.queue : nullptr, {resources.scratch, target().scratch_bytes});
 }
 
-void Context::begin_run(const wire::Program& program, std::span<const wire::Memory> buffers, Interval commands) {
+void Context::begin_run(const wire::Program& program, std::span<const wire::Memory> buffers,
+                        Interval commands) {
   resources_.target.stream_bytes = program.stream_bytes;
   resources_.target.value_bytes = 0;
   const uint32_t ring_bytes = target().stream_bytes_per_thread();
   run_ = {program, {buffers, resources_.scratch + threads() * ring_bytes}, commands};
   if (!target().is_npu() || commands.size() == 0) return;
   parallel([&](Worker& worker) {
-    worker.stream.start(*this, worker.index, resources_.scratch + worker.index * ring_bytes, ring_bytes, commands.begin);
+    worker.stream.start(*this, worker.index, resources_.scratch + worker.index * ring_bytes, ring_bytes,
+                        commands.begin);
   });
 }
 

@@ -11,7 +11,8 @@ const char* check_op(wire::Op op, const Operands& operands, const Target& target
   for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
     const View& view = operands[slot];
     if (slot < rules.outputs && view.flags != 0) return "an output is marked as tiled or constant";
-    if (view && view.buffer == wire::kVtcmBuffer && uint64_t{view.offset} + view.extent() > target.value_bytes)
+    if (view && view.buffer == wire::kVtcmBuffer &&
+        uint64_t{view.offset} + view.extent() > target.value_bytes)
       return "a tensor overruns the values in VTCM";
   }
   if (operands.epilogue.has_glu() && op != wire::Op::kMatmul) return "this op takes no epilogue";
@@ -23,11 +24,13 @@ const char* check_steps(wire::Op op, const Operands& operands, const Target& tar
   const bool is_hmx_matmul = op == wire::Op::kMatmul && operands.kernel != wire::Kernel::kVector;
   for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
     const bool is_chained = is_hmx_matmul && (slot < wire::Matmul::kWeights || slot == wire::Matmul::kInput);
-    if (operands[slot] && operands[slot].buffer == wire::kFusedBuffer && !is_chained) return "an operand has no memory";
+    if (operands[slot] && operands[slot].buffer == wire::kFusedBuffer && !is_chained)
+      return "an operand has no memory";
   }
   for (uint32_t chain = 0; chain < wire::kChains; ++chain) {
     for (const Step& step : operands.chain(chain)) {
-      if (!target.is_npu() || !(is_hmx_matmul || (op == wire::Op::kChain && chain == 0))) return "this command takes no steps";
+      if (!target.is_npu() || !(is_hmx_matmul || (op == wire::Op::kChain && chain == 0)))
+        return "this command takes no steps";
       if (const char* reason = check_op(step.op, step.operands, target)) return reason;
     }
   }
@@ -47,7 +50,8 @@ void track_accesses(CacheTracker& cache, const OpRules& rules, const Operands& o
 
 const OpRules& rules_of(wire::Op op) { return *kOps[static_cast<uint32_t>(op)]; }
 
-void resolve(const wire::Command& command, std::span<const wire::Tensor> tensors, const Addresses& memory, Operands& operands) {
+void resolve(const wire::Command& command, std::span<const wire::Tensor> tensors, const Addresses& memory,
+             Operands& operands) {
   operands.params = command.params;
   operands.epilogue = command.epilogue;
   operands.kernel = command.kernel;
@@ -70,7 +74,8 @@ Operands operands_of(const wire::Command& command, std::span<const wire::Tensor>
   return operands;
 }
 
-FusedOperands::FusedOperands(const wire::Program& program, const wire::Command& command, const Addresses& memory) {
+FusedOperands::FusedOperands(const wire::Program& program, const wire::Command& command,
+                             const Addresses& memory) {
   resolve(command, program.tensors, memory, *this);
   Step* next = steps_.data();
   steps = next;
@@ -87,11 +92,13 @@ wire::Outcome validate(wire::Op op, const Operands& operands, const Target& targ
   const char* reason = check_op(op, operands, target);
   if (reason == nullptr) reason = check_steps(op, operands, target);
   if ((operands.kernel == wire::Kernel::kHmx && (rules.footprint == nullptr || target.hmx == 0)) ||
-      (operands.kernel == wire::Kernel::kIntegerHmx && (op != wire::Op::kMatmul || target.integer_hmx == 0))) {
+      (operands.kernel == wire::Kernel::kIntegerHmx &&
+       (op != wire::Op::kMatmul || target.integer_hmx == 0))) {
     reason = "there is no HMX kernel for this op and target";
   }
   if (reason != nullptr) return wire::Outcome::failure(wire::Error::kUnsupported, wire::kAbsent, reason);
-  if (target.op_scratch_offset() > target.scratch_bytes || (rules.footprint != nullptr && !rules.footprint(operands, target).fits(target)))
+  if (target.op_scratch_offset() > target.scratch_bytes ||
+      (rules.footprint != nullptr && !rules.footprint(operands, target).fits(target)))
     return wire::Outcome::failure(wire::Error::kNoRoom, wire::kAbsent, "it does not fit the scratchpad");
   return {};
 }
@@ -102,7 +109,8 @@ wire::Outcome validate(const wire::Program& program, const Target& engine_target
   for (uint32_t index = 0; index < program.commands.size(); ++index) {
     const wire::Command& command = program.commands[index];
     target.value_bytes = command.value_bytes;
-    if (const uint32_t sizes = target.stream_bytes | target.value_bytes; target.is_npu() ? sizes % kScratchAlignment != 0 : sizes != 0)
+    if (const uint32_t sizes = target.stream_bytes | target.value_bytes;
+        target.is_npu() ? sizes % kScratchAlignment != 0 : sizes != 0)
       return wire::Outcome::failure(wire::Error::kMalformed, index, "VTCM is divided wrongly");
     wire::Outcome outcome = validate(command.op, FusedOperands(program, command), target);
     outcome.command = index;
@@ -116,7 +124,9 @@ wire::Outcome execute(Context& context, const wire::Program& program, std::span<
   const bool npu = context.target().is_npu();
   wire::Outcome outcome;
   // The commands, steps and tensors lie in this order, and the last graph's results may have evicted them.
-  if (npu) platform::prefetch(program.commands.data(), program.commands.size_bytes() + program.steps.size_bytes() + program.tensors.size_bytes());
+  if (npu)
+    platform::prefetch(program.commands.data(), program.commands.size_bytes() + program.steps.size_bytes() +
+                                                    program.tensors.size_bytes());
   context.begin_run(program, buffers, commands);
   for (uint32_t index = commands.begin; index < commands.end && outcome.ok(); ++index) {
     if (observer.before != nullptr) observer.before(observer.argument, index);

@@ -9,7 +9,8 @@
 namespace hexatile::device {
 
 // A command's operands, without its steps. With no buffers, their addresses are null.
-void resolve(const wire::Command& command, std::span<const wire::Tensor> tensors, const Addresses& memory, Operands& operands);
+void resolve(const wire::Command& command, std::span<const wire::Tensor> tensors, const Addresses& memory,
+             Operands& operands);
 Operands operands_of(const wire::Command& command, std::span<const wire::Tensor> tensors);
 
 // A command's operands with its steps.

@@ -29,13 +29,15 @@ struct Footprint {
   uint64_t stream_bytes = 0;  // the most that one thread holds of its stream at once
 
   bool fits(const Target& target) const {
-    return scratch_bytes <= target.op_scratch_bytes() && workspace_bytes <= target.workspace_bytes && stream_bytes <= target.stream_bytes_per_thread();
+    return scratch_bytes <= target.op_scratch_bytes() && workspace_bytes <= target.workspace_bytes &&
+           stream_bytes <= target.stream_bytes_per_thread();
   }
 };
 
 // The footprint of a command that may run either of two kernels.
 inline Footprint larger_of(const Footprint& a, const Footprint& b) {
-  return {std::max(a.scratch_bytes, b.scratch_bytes), std::max(a.workspace_bytes, b.workspace_bytes), std::max(a.stream_bytes, b.stream_bytes)};
+  return {std::max(a.scratch_bytes, b.scratch_bytes), std::max(a.workspace_bytes, b.workspace_bytes),
+          std::max(a.stream_bytes, b.stream_bytes)};
 }
 
 // The footprint of an invalid tuning.

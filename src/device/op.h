@@ -25,8 +25,8 @@ struct View : wire::Tensor {
   // Whether it is present and consists of dense, untiled rows of this type.
   bool is(Type wanted) const { return *this && type == wanted && has_dense_rows() && !tiled(); }
   bool overlaps(const View& other) const {
-    return *this && other && buffer == other.buffer && buffer != wire::kFusedBuffer && offset < other.offset + other.extent() &&
-           other.offset < offset + extent();
+    return *this && other && buffer == other.buffer && buffer != wire::kFusedBuffer &&
+           offset < other.offset + other.extent() && other.offset < offset + extent();
   }
 
   template <class T = std::byte>
@@ -88,15 +88,16 @@ struct OpRules {
   // scratchpad, and has only Kernel::kVector.
   Footprint (*footprint)(const Operands&, const Target&) = nullptr;
 
-  // Optional, for the NPU. Opens one thread's stream of this command's blocks: see device/stream.h. The operands last as long
-  // as the cursor. It is called no earlier than `streamed_slots`, a bit mask, hold their final contents.
+  // Optional, for the NPU. Opens one thread's stream of this command's blocks: see device/stream.h. The
+  // operands last as long as the cursor. It is called no earlier than `streamed_slots`, a bit mask, hold
+  // their final contents.
   void (*open_stream)(Context&, const Operands&, Stream&) = nullptr;
   uint32_t streamed_slots = 0;
 
   Separable separable = Separable::kNo;
 
-  // Set when run() tells the cache tracker what it wrote, or read, through the cache. Otherwise all of each output counts as
-  // dirty, and all of each input as cached.
+  // Set when run() tells the cache tracker what it wrote, or read, through the cache. Otherwise all of each
+  // output counts as dirty, and all of each input as cached.
   bool tracks_writes = false;
   bool tracks_reads = false;
 };

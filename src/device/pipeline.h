@@ -6,8 +6,8 @@
 
 #include "device/context.h"
 
-// The load-compute pipeline of an op that fetches for itself. On the NPU, DMA copies blocks into a ring in VTCM while the
-// kernel works on earlier ones. The CPU engine reads each block in place.
+// The load-compute pipeline of an op that fetches for itself. On the NPU, DMA copies blocks into a ring in
+// VTCM while the kernel works on earlier ones. The CPU engine reads each block in place.
 namespace hexatile::device {
 
 // Where a block can be read. A staged one is 128-byte aligned.
@@ -33,7 +33,9 @@ struct Fetch {
 
 inline Fetch start_fetch(Worker& worker, const Block& block, std::byte* slot) {
   worker.counters.dma_read_bytes += uint64_t{block.rows} * block.row_bytes;
-  return {{slot, block.staged_stride}, worker.dma.push({slot, block.data, block.row_bytes, block.rows, block.staged_stride, block.stride})};
+  return {
+      {slot, block.staged_stride},
+      worker.dma.push({slot, block.data, block.row_bytes, block.rows, block.staged_stride, block.stride})};
 }
 
 // Calls consume(i, Staged) for each i below `count`, in order, with the block that describe(i) gives.

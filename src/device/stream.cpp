@@ -71,7 +71,8 @@ void Stream::fill() {
     const uint32_t offset = find_room(bytes);
     if (offset == wire::kAbsent) return;
     entries_[pushed_++ % kMaxBlocks] = {
-        offset, worker.dma.push({ring_ + offset, block.data, block.row_bytes, block.rows, block.staged_stride, block.stride})};
+        offset, worker.dma.push({ring_ + offset, block.data, block.row_bytes, block.rows, block.staged_stride,
+                                 block.stride})};
     free_offset_ = offset + bytes;
     has_pending_ = false;
     const uint32_t moved = block.rows * block.row_bytes;

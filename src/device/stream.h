@@ -21,29 +21,34 @@ struct Block {
   uint32_t padding = 0;        // bytes of VTCM to keep free after it
 };
 
-// One thread's blocks of weights and caches, in the order of their use. DMA copies them into a ring in VTCM as far ahead as
-// they fit, across commands, so that it stays busy while other ops run.
+// One thread's blocks of weights and caches, in the order of their use. DMA copies them into a ring in VTCM
+// as far ahead as they fit, across commands, so that it stays busy while other ops run.
 //
-// An op's OpRules::open_stream gives the stream a cursor over this thread's blocks, and its run() must take and release
-// exactly those. Its Footprint::stream_bytes covers the blocks that it holds at once, and if that is several, one more, since
-// a block never wraps around. Other transfers of this thread wait behind the blocks in flight.
+// An op's OpRules::open_stream gives the stream a cursor over this thread's blocks, and its run() must take
+// and release exactly those. Its Footprint::stream_bytes covers the blocks that it holds at once, and if that
+// is several, one more, since a block never wraps around. Other transfers of this thread wait behind the
+// blocks in flight.
 class Stream {
  public:
   // For open_stream. `cursor.next(Block&)` returns false after the last block.
   template <class Cursor, class... Arguments>
   void open(Arguments&&... arguments) {
-    static_assert(sizeof(Cursor) <= kCursorBytes && alignof(Cursor) <= 8 && std::is_trivially_destructible_v<Cursor>);
+    static_assert(sizeof(Cursor) <= kCursorBytes && alignof(Cursor) <= 8 &&
+                  std::is_trivially_destructible_v<Cursor>);
     new (cursor_.data()) Cursor(arguments...);
-    next_ = [](std::byte* cursor, Block& block) { return std::launder(reinterpret_cast<Cursor*>(cursor))->next(block); };
+    next_ = [](std::byte* cursor, Block& block) {
+      return std::launder(reinterpret_cast<Cursor*>(cursor))->next(block);
+    };
   }
   uint32_t thread() const { return thread_; }
 
-  // Waits for the next block, which is 128-byte aligned and stays until it is released. Releases are in the same order.
+  // Waits for the next block, which is 128-byte aligned and stays until it is released. Releases are in the
+  // same order.
   std::byte* take();
   void release();
 
-  // For ops that deal their work to the threads in turn: the thread that gets the next part, as the cursor sees it and as
-  // run() does. Carrying it from command to command keeps the threads' loads even.
+  // For ops that deal their work to the threads in turn: the thread that gets the next part, as the cursor
+  // sees it and as run() does. Carrying it from command to command keeps the threads' loads even.
   uint32_t fetching_turn = 0;
   uint32_t running_turn = 0;
 

@@ -19,8 +19,9 @@ struct Target {
   uint32_t hmx = 0;              // 1 if FP16 HMX may be used
   uint32_t integer_hmx = 0;      // likewise
 
-  // VTCM holds each thread's stream, then the values that live across commands, then the running command's scratchpad. An
-  // engine leaves these two at 0. A program may choose the first, and each of its commands the second.
+  // VTCM holds each thread's stream, then the values that live across commands, then the running command's
+  // scratchpad. An engine leaves these two at 0. A program may choose the first, and each of its commands the
+  // second.
   uint32_t stream_bytes = 0;
   uint32_t value_bytes = 0;
 
@@ -31,11 +32,13 @@ struct Target {
     if (!is_npu() || stream_bytes != 0) return stream_bytes;
     constexpr uint32_t kLongestSlice = 64 * kKiB;  // of those that cannot be cut shorter
     const uint32_t each = scratch_bytes / threads;
-    return round_down(std::max(each / 8, std::min(kLongestSlice, each / 2)), kScratchAlignment);
+    return round_down(std::max(each / 12, std::min(kLongestSlice, each / 2)), kScratchAlignment);
   }
   // Where the running command's scratchpad begins, and its size.
   uint64_t op_scratch_offset() const { return uint64_t{threads} * stream_bytes_per_thread() + value_bytes; }
-  uint32_t op_scratch_bytes() const { return scratch_bytes - static_cast<uint32_t>(std::min<uint64_t>(op_scratch_offset(), scratch_bytes)); }
+  uint32_t op_scratch_bytes() const {
+    return scratch_bytes - static_cast<uint32_t>(std::min<uint64_t>(op_scratch_offset(), scratch_bytes));
+  }
 };
 
 // Reading exact sums out of integer HMX takes its `cvt` instruction.

@@ -149,7 +149,8 @@ class Importer {
           value.storage.is_contiguous() && result_.graph.buffers[value.storage.buffer].persistent) {
         value.layout = compiler::Layout::kTiles;
       }
-    } else if (const bool writes_all = result_.graph.is_whole(operand) && node.op != wire::Op::kSetRows && !is_later_shard(node);
+    } else if (const bool writes_all =
+                   result_.graph.is_whole(operand) && node.op != wire::Op::kSetRows && !is_later_shard(node);
                !is_new || (&tensor != root && !writes_all)) {
       // This write follows another, or keeps some of what the memory held before the graph.
       values.push_back({.name = tensor.name,

@@ -19,7 +19,8 @@ struct SoftmaxRow {
   float* out;
 };
 
-// Rows of one length, for kernels that are faster on several short rows than on each alone. Strides are in floats.
+// Rows of one length, for kernels that are faster on several short rows than on each alone. Strides are in
+// floats.
 struct RowBatch {
   const float* x;
   float* out;
@@ -27,6 +28,12 @@ struct RowBatch {
   uint32_t rows = 1;
   uint32_t x_stride = 0;
   uint32_t out_stride = 0;
+};
+
+struct Angles {
+  const float* cosines;
+  const float* sines;
+  uint32_t stride = 0;  // in floats, from one row's to the next's
 };
 
 // Kernels on one contiguous row of floats. Pointers need only their element's alignment, and an output may
@@ -52,9 +59,9 @@ struct RowKernels {
   // Phases are in 2^-32 of a turn.
   void (*cosine_sine)(const uint32_t* phases, uint32_t count, float magnitude, float* cosines, float* sines);
   // out[i] = x[i] * cosines[i] + x[i ^ 1] * sines[i].
-  void (*rotate_neighbours)(const RowBatch& batch, const float* cosines, const float* sines);
+  void (*rotate_neighbours)(const RowBatch& batch, const Angles& angles);
   // Rotates each pair (x[i], x[i + size / 2]).
-  void (*rotate_halves)(const RowBatch& batch, const float* cosines, const float* sines);
+  void (*rotate_halves)(const RowBatch& batch, const Angles& angles);
   void (*hadamard)(const RowBatch& batch);
 };
 

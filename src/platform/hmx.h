@@ -18,7 +18,8 @@ inline constexpr uint32_t kMaxDeepTiles = 32;
 // are multiplied by the low half of its low word, and its high half is added.
 inline constexpr uint32_t kBiasBytes = 256;  // and its alignment
 
-// For integers, the high word is added to a column's sums, and this low word then selects their byte from bit `shift` on.
+// For integers, the high word is added to a column's sums, and this low word then selects their byte from bit
+// `shift` on.
 constexpr uint32_t byte_selector(uint32_t shift) { return (24 - shift) << 10; }
 
 }  // namespace hexatile::hmx

@@ -24,7 +24,8 @@ struct Plan : compiler::Executable {
 compiler::BufferInfo info_of(const Buffer& buffer, bool persistent);
 
 // The same work for another target, or with other passes.
-Result<Plan> retarget(const Plan& plan, const device::Target& target, compiler::Passes passes = compiler::Passes::kAll);
+Result<Plan> retarget(const Plan& plan, const device::Target& target,
+                      compiler::Passes passes = compiler::Passes::kAll);
 
 // Builds a plan command by command, without a graph: for self-tests, benchmarks and parts of other plans.
 class PlanBuilder {

@@ -61,23 +61,29 @@ struct Epilogue {
 //
 // Without expert ids, input is [K, tokens, b2, b3] and weights [K, N, w2, w3], broadcast over b2 and b3.
 // With ids [used, tokens], weights are [K, N, experts], input [K, 1 or used, tokens], outputs
-// [N, used, tokens] and biases [N, experts]. With expert weights [1, used, tokens] too, the one output is [N, tokens]:
-// the weighted sum over the experts used.
+// [N, used, tokens] and biases [N, experts]. With expert weights [1, used, tokens] too, the one output is [N,
+// tokens]: the weighted sum over the experts used.
 //
-// Only the HMX kernels take expert weights, steps (see wire/program.h), or BF16 in place of the F32 input and outputs.
+// Only the HMX kernels take expert weights, steps (see wire/program.h), or BF16 in place of the F32 input and
+// outputs.
 struct Matmul {
   static constexpr uint32_t kMaxMatrices = 3;
-  enum Slot : uint32_t { kOut = 0, kWeights = 3, kBias = 6, kInput = 9, kResidual, kExpertIds, kExpertWeights };
+  enum Slot : uint32_t {
+    kOut = 0,
+    kWeights = 3,
+    kBias = 6,
+    kInput = 9,
+    kResidual,
+    kExpertIds,
+    kExpertWeights
+  };
 };
 
 // ggml's FLASH_ATTN_EXT. Query is F32 [Dk, tokens, heads, sequences]; keys [Dk, cells, kv heads, s] and
 // values [Dv, cells, kv heads, s] are untiled rows; the mask is F16 [cells, >= tokens, m2, m3], broadcast;
 // sinks are F32 [heads]; out is F32 [Dv, heads, tokens, sequences].
-//
-// Key and value cells are optional, and come together. They are the indices of the SetRows that wrote the caches earlier in
-// this program. Every other cell is unchanged since the program began, and so may be fetched ahead.
 struct Attention {
-  enum Slot : uint32_t { kOut, kQuery, kKeys, kValues, kMask, kSinks, kKeyCells, kValueCells };
+  enum Slot : uint32_t { kOut, kQuery, kKeys, kValues, kMask, kSinks };
   float scale;
   float soft_cap;  // 0 for none
   // ALiBi: head h scales the mask by alibi_slope(h).
@@ -110,8 +116,8 @@ struct Norm {
 // Rotates pairs of values in each row of [size, heads, tokens, b3] by the token's position. With cache rows,
 // out is a matrix [size * heads, cells] of any encodable type, and token t goes to its row cache_rows[t].
 //
-// RopeAngles takes the positions and divisors alone, and writes [2 * rotated, 1, tokens]: each token's cosines, then its
-// sines. Given those as its angles, Rope needs no positions.
+// RopeAngles takes the positions and divisors alone, and writes [2 * angles(), 1, tokens]: each token's
+// cosines, then its sines. Given those as its angles, Rope needs no positions.
 struct Rope {
   static constexpr uint32_t kMaxRowValues = 1024;
   enum Slot : uint32_t { kOut, kInput, kPositions, kFrequencyDivisors, kCacheRows, kAngles };
@@ -127,6 +133,9 @@ struct Rope {
   float ramp_begin;
   float ramp_end;
   std::array<uint32_t, 4> sections;
+
+  // How many cosines a token has, and as many sines.
+  uint32_t angles() const { return layout == Layout::kNeighbours ? rotated : rotated / 2; }
 };
 
 // The right operand repeats to fill the left one's shape. kRepeat has no left operand.

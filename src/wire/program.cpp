@@ -77,7 +77,8 @@ Outcome parse(std::span<const std::byte> bytes, std::span<const Memory> buffers,
   if (header.magic != kMagic) return malformed("not a Hexatile program");
   if (header.version != kVersion)
     return malformed("the plugin and the DSP library are of different releases");
-  if (header.command_count > kMaxCommands || header.step_count > kMaxCommands) return malformed("more than 65536 commands");
+  if (header.command_count > kMaxCommands || header.step_count > kMaxCommands)
+    return malformed("more than 65536 commands");
   if (buffers.size() > kMaxBuffers) return malformed("more than 256 buffers");
   const uint32_t records = header.command_count + header.step_count;
   const uint64_t tensors_at = sizeof(Header) + uint64_t{records} * sizeof(Command);
@@ -88,10 +89,12 @@ Outcome parse(std::span<const std::byte> bytes, std::span<const Memory> buffers,
   const std::span all(reinterpret_cast<const Command*>(bytes.data() + sizeof(Header)), records);
   const Program parsed{all.first(header.command_count),
                        {reinterpret_cast<const Tensor*>(bytes.data() + tensors_at), header.tensor_count},
-                       all.last(header.step_count), header.stream_bytes};
+                       all.last(header.step_count),
+                       header.stream_bytes};
   for (uint32_t index = 0; index < records; ++index) {
     const Command& command = all[index];
-    if (std::ranges::max(command.chain_steps) > kMaxChainSteps || uint64_t{command.first_step} + command.step_count() > header.step_count)
+    if (std::ranges::max(command.chain_steps) > kMaxChainSteps ||
+        uint64_t{command.first_step} + command.step_count() > header.step_count)
       return malformed("no such steps", index);
     if (command.op >= Op::kCount) return malformed("unknown op", index);
     if (command.kernel >= Kernel::kCount) return malformed("unknown kernel", index);
@@ -100,7 +103,8 @@ Outcome parse(std::span<const std::byte> bytes, std::span<const Memory> buffers,
       if (slot >= header.tensor_count) return malformed("no such tensor", index);
       const Tensor& tensor = parsed.tensors[slot];
       if (tensor.in_dram() && tensor.buffer >= buffers.size()) return malformed("no such buffer", index);
-      if (const char* reason = check_tensor(tensor, tensor.in_dram() ? buffers[tensor.buffer].size : UINT32_MAX))
+      if (const char* reason =
+              check_tensor(tensor, tensor.in_dram() ? buffers[tensor.buffer].size : UINT32_MAX))
         return malformed(reason, index);
     }
   }

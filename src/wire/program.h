@@ -9,7 +9,8 @@
 #include "tiles/type.h"
 #include "wire/ops.h"
 
-// What the host sends the device: a Header, its Commands, their steps, then its Tensors. Little-endian, fixed-width.
+// What the host sends the device: a Header, its Commands, their steps, then its Tensors. Little-endian,
+// fixed-width.
 namespace hexatile::wire {
 
 inline constexpr uint32_t kMagic = 0x4C545848;  // "HXTL"
@@ -20,8 +21,9 @@ inline constexpr uint32_t kMaxCommands = 1U << 16;
 inline constexpr uint32_t kSlots = 13;
 inline constexpr uint32_t kAbsent = UINT32_MAX;
 
-// Two buffers that are not the host's. A tensor in the first lies in the part of VTCM that is kept for values. One in the
-// second only passes from one step of a command to the next, and its offset just identifies it.
+// Two buffers that are not the host's. A tensor in the first lies in the part of VTCM that is kept for
+// values. One in the second only passes from one step of a command to the next, and its offset just
+// identifies it.
 inline constexpr uint16_t kVtcmBuffer = 0xFFFF;
 inline constexpr uint16_t kFusedBuffer = 0xFFFE;
 
@@ -82,9 +84,10 @@ struct Payload {
 using Params = Payload<15>;  // what to compute: the same for every engine
 using Tuning = Payload<8>;   // how: the chunk sizes that the host chose for one kernel and target
 
-// Steps are row ops that run inside a command, on a few tokens at a time, so that the values between them stay in VTCM. A
-// command has up to four chains of them: a prologue that makes a matmul's input, and an epilogue for each of its outputs. The
-// op Chain is a prologue alone. The operands of a step are [size, groups, tokens], or [size, groups] to repeat for each token.
+// Steps are row ops that run inside a command, on a few tokens at a time, so that the values between them
+// stay in VTCM. A command has up to four chains of them: a prologue that makes a matmul's input, and an
+// epilogue for each of its outputs. The op Chain is a prologue alone. The operands of a step are [size,
+// groups, tokens], or [size, groups] to repeat for each token.
 inline constexpr uint32_t kChains = 1 + Matmul::kMaxMatrices;
 inline constexpr uint32_t kMaxChainSteps = 6;
 
@@ -97,9 +100,9 @@ struct Command {
   Tuning tuning;
   uint32_t first_step = 0;
   std::array<uint8_t, kChains> chain_steps{};
-  uint32_t value_bytes = 0;   // see device::Target
-  // How many commands must have finished before its stream may open. If that includes itself, the stream opens at the first block
-  // that it takes.
+  uint32_t value_bytes = 0;  // see device::Target
+  // How many commands must have finished before its stream may open. If that includes itself, the stream
+  // opens at the first block that it takes.
   uint32_t stream_after = 0;
 
   uint32_t step_count() const { return chain_steps[0] + chain_steps[1] + chain_steps[2] + chain_steps[3]; }
@@ -114,7 +117,9 @@ struct Program {
   std::span<const Command> steps;
   uint32_t stream_bytes = 0;
 
-  std::span<const Command> steps_of(const Command& command) const { return steps.subspan(command.first_step, command.step_count()); }
+  std::span<const Command> steps_of(const Command& command) const {
+    return steps.subspan(command.first_step, command.step_count());
+  }
 
   // Calls visit(tensor, the command or step, slot) for each operand of a command and its steps.
   template <class Visit>

@@ -80,8 +80,18 @@ TEST(HmxSolver, RefusesChunksThatMakeNoSense) {
     return validate(wire::Op::kMatmul, operands, target).ok();
   };
   EXPECT_TRUE(runs_with({32, 256, 1, 64}));
-  for (const HmxTiling tiling : {HmxTiling{0, 256, 1, 64}, {33, 256, 1, 64}, {1U << 31, 256, 1, 64}, {32, 0, 1, 64}, {32, 288, 1, 64}, {32, 8448, 1, 64},
-                                 {32, 256, 0, 64}, {32, 256, 13, 64}, {32, 256, 1, 0}, {32, 256, 1, 96}, {32, 256, 1, 64, 0}, {32, 256, 1, 64, 3}}) {
+  for (const HmxTiling tiling : {HmxTiling{0, 256, 1, 64},
+                                 {33, 256, 1, 64},
+                                 {1U << 31, 256, 1, 64},
+                                 {32, 0, 1, 64},
+                                 {32, 288, 1, 64},
+                                 {32, 8448, 1, 64},
+                                 {32, 256, 0, 64},
+                                 {32, 256, 13, 64},
+                                 {32, 256, 1, 0},
+                                 {32, 256, 1, 96},
+                                 {32, 256, 1, 64, 0},
+                                 {32, 256, 1, 64, 3}}) {
     EXPECT_FALSE(runs_with(tiling));
   }
 }

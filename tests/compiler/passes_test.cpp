@@ -223,16 +223,42 @@ TEST_F(Passes, NoCostIsBelowTheTimeOfItsBytesOrItsMultiplies) {
   }
 }
 
-TEST_F(Passes, PlaceKeepsOnlyFusedValuesOutOfDram) {
+TEST_F(Passes, PlaceKeepsSmallTemporariesInVtcmAndTheRestInTheFreedStorage) {
   const Operand x = value({64, 4, 1, 1});
-  const Operand product = matmul(weights(64, 64), x);
-  const Operand out = sum(product, x);
-  ASSERT_TRUE(place(graph, kHmx).ok());
-  EXPECT_EQ(at(product).space, Space::kDram);
-  ASSERT_TRUE(fuse(graph, kHmx).ok() && place(graph, kHmx).ok());
-  EXPECT_EQ(at(product).space, Space::kVtcm);
-  EXPECT_EQ(at(x).space, Space::kDram);
-  EXPECT_EQ(at(out).space, Space::kDram);
+  const Operand first = abs(x);
+  const Operand second = abs(first);
+  const Operand third = abs(second);
+  const Operand out = abs(third);
+  const Operand large = abs(value({4096, 1024, 1, 1}));
+  const Operand larger_out = abs(large);
+  at(out).observed = at(larger_out).observed = true;
+  ASSERT_TRUE(release_storage(graph, kHmx).ok() && place(graph, kHmx).ok());
+  for (const Operand& each : {first, second, third}) EXPECT_EQ(at(each).space, Space::kVtcm);
+  for (const Operand& each : {x, out, large, larger_out}) EXPECT_EQ(at(each).space, Space::kDram);
+  EXPECT_FALSE(graph.resolve(first).overlaps(graph.resolve(second)));
+  EXPECT_EQ(at(third).storage.offset, at(first).storage.offset);
+  EXPECT_FALSE(graph.resolve(large).overlaps(graph.resolve(larger_out)));
+}
+
+TEST_F(Passes, RowOpsOfABatchBecomeStepsOfItsMatmul) {
+  const Operand before = abs(value({1024, 256, 1, 1}));
+  const Operand product = matmul(weights(1024, 1024), before);
+  at(abs(product)).observed = true;
+  const Result<Executable> executable = compile(graph, kHmx);
+  ASSERT_EQ(executable->commands.size(), 1);
+  EXPECT_THAT(executable->commands[0].chain_steps, ElementsAre(1, 1, 0, 0));
+  EXPECT_EQ(compile(graph, kHmx, nullptr, compiler::Passes::kPlain)->commands.size(), 3);
+  EXPECT_EQ(compile(graph, kCpu)->commands.size(), 3);
+}
+
+TEST_F(Passes, AStreamOpensEarlyUnlessTheGraphWritesItsWeights) {
+  const Operand x = value({64, 1, 1, 1});
+  at(matmul(weights(64, 64), x)).observed = true;
+  const Operand computed = abs(value({64, 64, 1, 1}));
+  at(matmul(computed, value({64, 1, 1, 1}))).observed = true;
+  const Result<Executable> executable = compile(graph, kHvx);
+  EXPECT_EQ(executable->commands[0].stream_after, 0);
+  EXPECT_EQ(executable->commands[2].stream_after, 3);
 }
 
 TEST_F(Passes, EmitGivesAProgramThatTheDeviceAccepts) {
@@ -270,7 +296,7 @@ TEST_F(Passes, TheDeviceRejectsAKernelOrAnEpilogueThatTheOpLacks) {
 TEST_F(Passes, TheDumpShowsEveryStage) {
   const Operand x = value({64, 1, 1, 1});
   const Operand product = matmul(weights(64, 64), x);
-  sum(product, x);
+  at(sum(product, x)).observed = true;
   at(x).name = "a\nname";
   std::string dump;
   ASSERT_TRUE(compile(graph, kHvx, &dump).ok());
@@ -278,12 +304,12 @@ TEST_F(Passes, TheDumpShowsEveryStage) {
 %0 "a\nname" f32[64,1,1,1] rows dram b0+0
 %1 "v1" q4_0[64,64,1,1] tiles dram b1+0
 %2 "v2" f32[64,1,1,1] rows dram b0+256
-%3 "v3" f32[64,1,1,1] rows dram b0+512
+%3 "v3" f32[64,1,1,1] rows dram b0+512 observed
 0:%2 = matmul(3:%1, 9:%0)  # "MUL_MAT (v2)"
 0:%3 = binary(1:%2, 2:%0)  # "ADD (v3)"
 )dump"));
-  EXPECT_THAT(dump, HasSubstr("0:%3 = matmul.vector(3:%1, 9:%0, 10:%0) tuning=[1, 40960, 4,"));
-  EXPECT_THAT(dump, HasSubstr("%2 \"v2\" f32[64,1,1,1] rows vtcm\n"));
+  EXPECT_THAT(dump, HasSubstr("0:%3 = matmul.vector(3:%1, 9:%0, 10:%0) tuning=[1, 49152,"));
+  EXPECT_THAT(dump, HasSubstr("%2 \"v2\" f32[64,1,1,1] rows fused\n"));
   EXPECT_THAT(dump,
               HasSubstr("== emit\n0:b0+512 f32[64,1,1,1] = matmul.vector(3:b1+0 q4_0[64,64,1,1] tiles,"));
 }

@@ -32,7 +32,7 @@ inline constexpr std::array<device::Target, 9> kTargets = {{
     {79, 3, 512 * kKiB, device::kNpuWorkspaceBytes, 0},
     {73, 4, 2 * kMiB, device::kNpuWorkspaceBytes, 1},
     {75, 4, 4 * kMiB, device::kNpuWorkspaceBytes, 1},
-    {81, 8, 8 * kMiB, device::kNpuWorkspaceBytes, 1},
+    {81, 8, 8 * kMiB, device::kNpuWorkspaceBytes, 1, 1},
 }};
 
 inline const device::Target& target_of(const Setup& setup) {

@@ -220,7 +220,7 @@ TEST(Import, AReadOfTheCacheSeesTheWriteBeforeItAndOnlyResultsAreObserved) {
   for (const char* line : {R"(%1 "row" f32\[8,1,1,1] rows dram b1\+0)"
                            "\n",
                            R"(%4 "written" [^%]* updates %3 observed)", R"(0:%5 = unary\(1:%4\)  # "ABS)",
-                           "== fuse.*== select_kernels.*== place.*== emit"}) {
+                           "== fuse.*== select_kernels.*== emit"}) {
     EXPECT_THAT(dump, ::testing::ContainsRegex(line));
   }
 }

@@ -100,7 +100,8 @@ ggml_tensor* linear(GgmlGraph& s, ggml_type type, ggml_tensor* x, int64_t rows) 
 
 TEST(Matmul, SiblingsOfAnyTypesShareOneCommand) {
   for (const int64_t tokens : {1, 33}) {
-    EXPECT_EQ(3, commands_of(kRounded, [&](GgmlGraph& s) {
+    // On HMX, each ABS is an epilogue.
+    EXPECT_EQ(on_npu() && tokens > 1 ? 1 : 3, commands_of(kRounded, [&](GgmlGraph& s) {
                 ggml_tensor* x = s.input({256, tokens, 1, 1});
                 ggml_tensor* query = ggml_abs(s, linear(s, GGML_TYPE_MXFP4, x, 128));
                 ggml_tensor* key = ggml_abs(s, linear(s, GGML_TYPE_Q4_K, x, 70));
@@ -128,10 +129,10 @@ TEST(Matmul, EveryPairOfTypesSharesAnInput) {
   }
 }
 
-TEST(Matmul, AFeedForwardBlockIsThreeCommands) {
+TEST(Matmul, AFeedForwardBlockIsAtMostThreeCommands) {
   for (const int64_t tokens : {1, 5, 150, 1500}) {
-    // ggml puts the GLU's result over its matmuls' input, so it fuses only if HMX takes all tokens at once.
-    const int commands = on_npu() && tokens == 1500 ? 4 : 3;
+    // The norm of a large batch is a prologue.
+    const int commands = on_npu() && tokens >= 150 ? 2 : 3;
     EXPECT_EQ(
         commands, commands_of(kGated, [&](GgmlGraph& s) {
           ggml_tensor* x = s.input({128, tokens, 1, 1});
@@ -146,7 +147,8 @@ TEST(Matmul, AFeedForwardBlockIsThreeCommands) {
 
 TEST(Matmul, AResultThatIsUsedAgainIsNotFusedAway) {
   for (const int64_t tokens : {1, 1500}) {
-    EXPECT_EQ(3, commands_of(kRounded, [&](GgmlGraph& s) {
+    // An epilogue stores the product as well as its own result.
+    EXPECT_EQ(on_npu() && tokens > 1 ? 1 : 3, commands_of(kRounded, [&](GgmlGraph& s) {
                 ggml_tensor* x = s.input({64, tokens, 1, 1});
                 ggml_tensor* product = ggml_mul_mat(s, s.weights(GGML_TYPE_Q4_0, {64, 64, 1, 1}), x);
                 ggml_tensor* biased = ggml_add(s, product, s.weights(GGML_TYPE_F32, {64, 1, 1, 1}));
@@ -163,9 +165,10 @@ TEST(Matmul, AnInPlaceBiasFuses) {
             }));
 }
 
-TEST(Matmul, RopeWritesTheCacheItself) {
+TEST(Matmul, OnTheCpuRopeWritesTheCacheItself) {
   for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_Q8_0}) {
-    EXPECT_EQ(1, commands_of(1e-3, [&](GgmlGraph& s) {
+    // The NPU shares the angles between layers, and keeps the rotated keys in VTCM.
+    EXPECT_EQ(on_npu() ? 3 : 1, commands_of(1e-3, [&](GgmlGraph& s) {
                 ggml_tensor* keys = s.input({64, 2, 3, 1});
                 ggml_tensor* rotated =
                     ggml_rope(s, keys, s.indices({3, 1, 1, 1}, {4, 5, 6}), 64, GGML_ROPE_TYPE_NORMAL);
@@ -173,6 +176,54 @@ TEST(Matmul, RopeWritesTheCacheItself) {
                 return std::vector{ggml_set_rows(s, cache, ggml_reshape_2d(s, rotated, 128, 3),
                                                  s.indices({3, 1, 1, 1}, {7, 0, 2}, GGML_TYPE_I64))};
               }));
+  }
+}
+
+// A layer's queries, keys and values, with llama.cpp's rotations for a quantised cache.
+TEST(Matmul, NormsRopeAndCacheWritesRunInsideTheProjection) {
+  constexpr int64_t kTokens = 150;
+  Values cells(kTokens);
+  for (int64_t i = 0; i < kTokens; ++i) cells[i] = static_cast<float>(i < 100 ? i + 60 : (i - 100) * 7 % 50);
+  for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_Q8_0}) {
+    for (const int mode : {GGML_ROPE_TYPE_NORMAL, GGML_ROPE_TYPE_NEOX}) {
+      const uint64_t commands = commands_of(kRounded, [&](GgmlGraph& s) {
+        const auto normed = [&](ggml_tensor* x) {
+          return ggml_mul(s, ggml_rms_norm(s, x, 1e-5F), s.weights(GGML_TYPE_F32, {x->ne[0], 1, 1, 1}));
+        };
+        ggml_tensor* x = normed(s.input({256, kTokens, 1, 1}));
+        ggml_tensor* positions = s.indices({kTokens, 1, 1, 1}, cells);
+        const auto project = [&](int64_t heads) {
+          return ggml_mul_mat(s, s.weights(GGML_TYPE_Q4_0, {256, 128 * heads, 1, 1}), x);
+        };
+        const auto rotated = [&](int64_t heads) {
+          return ggml_rope(s, normed(ggml_reshape_3d(s, project(heads), 128, heads, kTokens)), positions, 128,
+                           mode);
+        };
+        const auto cached = [&](ggml_tensor* rows) {
+          return ggml_set_rows(s, s.state(type, {384, 160, 1, 1}), ggml_reshape_2d(s, rows, 384, kTokens),
+                               s.indices({kTokens, 1, 1, 1}, cells, GGML_TYPE_I64));
+        };
+        return std::vector{rotated(6), cached(rotated(3)), cached(project(3))};
+      });
+      if (on_npu()) EXPECT_EQ(commands, 2) << "the angles, and the matmul";
+    }
+  }
+}
+
+TEST(Matmul, ExpertsAddUpTheirWeightedOutputs) {
+  for (const int64_t tokens : {2, 90}) {
+    const uint64_t commands = commands_of(kRounded, [&](GgmlGraph& s) {
+      // One token in three takes an expert twice.
+      ggml_tensor* ids = s.indices({3, tokens, 1, 1}, {5, 0, 3, 1, 5, 3, 2, 2, 5});
+      ggml_tensor* outputs =
+          ggml_mul_mat_id(s, s.weights(GGML_TYPE_Q4_0, {256, 200, 8, 1}), s.input({256, 3, tokens, 1}), ids);
+      ggml_tensor* weighted = ggml_mul(s, outputs, s.input({1, 3, tokens, 1}));
+      const auto term = [&](size_t i) {
+        return ggml_view_2d(s, weighted, 200, tokens, weighted->nb[2], i * weighted->nb[1]);
+      };
+      return std::vector{ggml_neg(s, ggml_add(s, ggml_add(s, term(0), term(1)), term(2)))};
+    });
+    if (on_npu() && tokens > 2) EXPECT_EQ(commands, 2);
   }
 }
 

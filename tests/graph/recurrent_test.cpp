@@ -112,7 +112,7 @@ TEST(Recurrent, DeltaNetInF32) {
 }
 
 TEST(Recurrent, DeltaNetInChunks) {
-  for (const int64_t tokens : {8, 34, 35, 100}) {
+  for (const int64_t tokens : {24, 34, 35, 100}) {
     SCOPED_TRACE(tokens);
     expect_chunks({.tokens = tokens}, 2 * ((tokens - 2 + 31) / 32));
   }

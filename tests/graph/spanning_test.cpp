@@ -95,10 +95,13 @@ TEST(Spanning, EachShardHasRowsOfEveryExpert) {
 }
 
 TEST(Spanning, ATiedEmbeddingIsLookedUpAcrossShards) {
-  EXPECT_EQ(6, expect_same_bits_in_shards([&](GgmlGraph& s) {
+  EXPECT_EQ(8, expect_same_bits_in_shards([&](GgmlGraph& s) {
               ggml_tensor* table = s.weights(GGML_TYPE_Q6_K, {512, 1301, 1, 1});
               ggml_tensor* tokens = s.indices({7, 1, 1, 1}, {1300, 0, 447, 448, 895, 896, 1280});
-              return ggml_mul_mat(s, table, ggml_get_rows(s, table, tokens));
+              // One token, since a larger batch may run on another unit when the matrix is cut.
+              ggml_tensor* sum =
+                  ggml_sum_rows(s, ggml_cont(s, ggml_transpose(s, ggml_get_rows(s, table, tokens))));
+              return ggml_mul_mat(s, table, ggml_reshape_1d(s, sum, 512));
             }));
 }
 

@@ -21,6 +21,7 @@ namespace {
 constexpr device::Target kCpu{0, 2, 64 * kMiB, 64 * kMiB, 0};
 constexpr device::Target kHvx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 0};
 constexpr device::Target kHmx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 1};
+constexpr device::Target kIntegerHmx{73, 4, 8 * kMiB, device::kNpuWorkspaceBytes, 0, 1};
 
 // Whether a prompt's matmul with tiled weights is planned for the target's best unit.
 const char* plans(Type type, const device::Target& target) {
@@ -29,7 +30,8 @@ const char* plans(Type type, const device::Target& target) {
   operands.views[wire::Matmul::kWeights] = runtime::plain_matrix(1, 0, type, 2048, 2048);
   operands.views[wire::Matmul::kInput] = runtime::plain_matrix(2, 0, Type::kF32, 2048, 512);
   const bool runs = compiler::select_kernel(wire::Op::kMatmul, operands, target).ok();
-  return runs && (operands.kernel == wire::Kernel::kHmx) == (target.hmx != 0) ? "yes" : "no";
+  return runs && (operands.kernel != wire::Kernel::kVector) == (target.hmx + target.integer_hmx != 0) ? "yes"
+                                                                                                      : "no";
 }
 
 void print_kernels() {
@@ -53,13 +55,14 @@ void print_support() {
       "All engines accept the same graphs, so that the CPU engine can take over from the NPU.\n"
       "Anything else runs on llama.cpp's CPU backend, and `hexatile profile` says why.\n\n"
       "## Formats\n\n"
-      "| Type | Bits a weight | CPU engine | HVX | HMX | KV cache |\n|---|---|---|---|---|---|\n");
+      "| Type | Bits a weight | CPU engine | HVX | FP16 HMX | Integer HMX | KV cache "
+      "|\n|---|---|---|---|---|---|---|\n");
   for (size_t index = 0; index < kTypes.size(); ++index) {
     const auto type = static_cast<Type>(index);
     if (!tiles::can_tile(type, tiles::kSliceInputs)) continue;
-    fmt::print("| `{}` | {:.4g} | {} | {} | {} | {} |\n", info(type).name,
+    fmt::print("| `{}` | {:.4g} | {} | {} | {} | {} | {} |\n", info(type).name,
                8.0 * info(type).block_bytes / info(type).block_values, plans(type, kCpu), plans(type, kHvx),
-               plans(type, kHmx), tiles::can_encode(type) ? "yes" : "no");
+               plans(type, kHmx), plans(type, kIntegerHmx), tiles::can_encode(type) ? "yes" : "no");
   }
 
   std::vector<std::string_view> ops = plugin::translated_ops();

@@ -78,6 +78,8 @@ class Run {
       auto tiling = plan.commands[0].tuning.as<device::MatmulTiling>();
       tiling.hmx = *test_case_.tiling;
       plan.commands[0].kernel = test_case_.kernel;
+      plan.stream_bytes =
+          round_down(plan.target.scratch_bytes / 2 / plan.target.threads, device::kScratchAlignment);
       plan.commands[0].tuning = wire::Tuning::of(tiling);
     }
     kernel_ = plan.commands[0].kernel;
@@ -169,16 +171,18 @@ class Run {
           uses_ == 2 ? Shape{rows, 2, test_case_.tokens, 1} : Shape{rows, test_case_.tokens, 1, 1}, before);
   }
 
-  // A weight rounds to 1/127 of its row's largest, and an input to 2^-14 of its token's largest. Five standard deviations of
-  // each, in the units of the tolerance below.
+  // A weight rounds to 1/127 of its row's largest, and an input to 2^-14 of its token's largest. Five
+  // standard deviations of each, in the units of the tolerance below.
   double integer_squares(const float* token, const float* row) const {
     const auto largest = [&](const float* values) {
-      return std::abs(*std::max_element(values, values + test_case_.inputs, [](float a, float b) { return std::abs(a) < std::abs(b); }));
+      return std::abs(*std::max_element(values, values + test_case_.inputs,
+                                        [](float a, float b) { return std::abs(a) < std::abs(b); }));
     };
     const double weight_step = largest(row) / 127.0;
     const double input_step = largest(token) * 0x1p-14;
     double variance = 0;
-    for (uint32_t k = 0; k < test_case_.inputs; ++k) variance += (std::pow(token[k] * weight_step, 2) + std::pow(row[k] * input_step, 2)) / 12;
+    for (uint32_t k = 0; k < test_case_.inputs; ++k)
+      variance += (std::pow(token[k] * weight_step, 2) + std::pow(row[k] * input_step, 2)) / 12;
     return variance * 25 * 0x1p16;
   }
 
@@ -223,10 +227,12 @@ class Run {
 
 }  // namespace
 
-std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, sim::Engine engine, Precision precision) {
+std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, sim::Engine engine,
+                                                Precision precision) {
   auto opened = runtime::open_engine({.compute = Compute::kNpu,
                                       .driver_options = sim::driver_options({chip, "", engine}),
-                                      .timeout_ms = 120'000, .precision = precision});
+                                      .timeout_ms = 120'000,
+                                      .precision = precision});
   if (!opened.ok()) throw std::runtime_error(opened.status().message());
   if ((*opened)->target({}).hmx == 0) throw std::runtime_error("HMX failed the self-test");
   return std::move(*opened);

@@ -29,15 +29,16 @@ struct MatmulCase {
   bool residual = false;  // which is the output itself
   wire::Glu glu{};
   bool in_place = false;
-  uint32_t experts = 0;                     // each token takes expert 0 and one other, but never the last
-  std::optional<device::HmxTiling> tiling;  // to force HMX, whatever the solver would choose
+  uint32_t experts = 0;                      // each token takes expert 0 and one other, but never the last
+  std::optional<device::HmxTiling> tiling;   // to force HMX, whatever the solver would choose
   wire::Kernel kernel = wire::Kernel::kHmx;  // for that tiling
   Transform weight;
   Transform activation;
 };
 
 std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip,
-                                                sim::Engine engine = sim::Engine::kNative, Precision precision = Precision::kAuto);
+                                                sim::Engine engine = sim::Engine::kNative,
+                                                Precision precision = Precision::kAuto);
 
 // Runs the case, compares it with sums of doubles over ggml's decoded weights, and returns the outputs.
 std::vector<float> expect_right(runtime::Engine& engine, const MatmulCase& test_case);

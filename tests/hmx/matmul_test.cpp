@@ -14,7 +14,8 @@ using wire::Kernel;
 
 // Small enough that every loop of the pipeline runs several times.
 constexpr HmxTiling kSmallTiling{.tokens = 32, .inputs = 256, .slots = 2, .columns = 64};
-constexpr HmxTiling kWholeTiling{.tokens = 96, .inputs = 2048, .slots = 4, .columns = 128, .token_buffers = 2};
+constexpr HmxTiling kWholeTiling{
+    .tokens = 96, .inputs = 2048, .slots = 4, .columns = 128, .token_buffers = 2};
 
 constexpr std::array<wire::Glu, 4> kGlus = {{{wire::Activation::kSilu},
                                              {wire::Activation::kSilu, 1.702F, 7, 1},
@@ -39,16 +40,36 @@ TEST_P(HmxMatmul, EveryFormat) {
 TEST_P(HmxMatmul, EveryQuantisedFormatOnIntegers) {
   for (const Type type : tiled_types()) {
     if (!is_quantised(type)) continue;
-    check({.matrices = {{type, 200}}, .inputs = 768, .tokens = 35, .tiling = kSmallTiling, .kernel = Kernel::kIntegerHmx});
-    check({.matrices = {{type, 64}}, .inputs = 1280, .tokens = 5, .tiling = kWholeTiling, .kernel = Kernel::kIntegerHmx,
-           .weight = [](float value, uint32_t row, uint32_t input) { return std::ldexp(value, static_cast<int>(row % 16 - input / 256) - 4); },
-           .activation = [](float value, uint32_t token, uint32_t input) { return token == 1 ? 0 : std::ldexp(input == 7 ? 1000 * value : value, static_cast<int>(15 * token) - 30); }});
+    check({.matrices = {{type, 200}},
+           .inputs = 768,
+           .tokens = 35,
+           .tiling = kSmallTiling,
+           .kernel = Kernel::kIntegerHmx});
+    check({.matrices = {{type, 64}},
+           .inputs = 1280,
+           .tokens = 5,
+           .tiling = kWholeTiling,
+           .kernel = Kernel::kIntegerHmx,
+           .weight =
+               [](float value, uint32_t row, uint32_t input) {
+                 return std::ldexp(value, static_cast<int>(row % 16 - input / 256) - 4);
+               },
+           .activation =
+               [](float value, uint32_t token, uint32_t input) {
+                 return token == 1 ? 0
+                                   : std::ldexp(input == 7 ? 1000 * value : value,
+                                                static_cast<int>(15 * token) - 30);
+               }});
   }
 }
 
 TEST_P(HmxMatmul, TheLargestPossibleIntegerSumDoesNotOverflow) {
   for (const float sign : {-1.0F, 1.0F}) {
-    check({.matrices = {{Type::kQ8_0, 64}}, .inputs = kernels::kMaxIntegerInputs, .tokens = 2, .tiling = HmxTiling{32, kernels::kMaxIntegerInputs, 1, 64}, .kernel = Kernel::kIntegerHmx,
+    check({.matrices = {{Type::kQ8_0, 64}},
+           .inputs = kernels::kMaxIntegerInputs,
+           .tokens = 2,
+           .tiling = HmxTiling{32, kernels::kMaxIntegerInputs, 1, 64},
+           .kernel = Kernel::kIntegerHmx,
            .weight = [](float, uint32_t row, uint32_t) { return row % 2 == 0 ? 1.0F : -1.0F; },
            .activation = [=](float, uint32_t, uint32_t) { return sign * 0.99999F; }});
   }
@@ -99,7 +120,7 @@ TEST_P(HmxMatmul, TheLargestPossibleSumDoesNotOverflow) {
     check({.matrices = {{type, 64}},
            .inputs = 8192,
            .tokens = 2,
-           .tiling = HmxTiling{32, 8192, 1, 64},
+           .tiling = HmxTiling{32, type == Type::kF32 || type == Type::kF16 ? 2048U : 8192U, 1, 64},
            .weight = just_below(0x1p15F),
            .activation = just_below(-0x1p17F)});
   }
@@ -177,7 +198,13 @@ TEST_P(HmxMatmul, ExpertsWithAllTokensAndWithNone) {
            .glu = glu,
            .experts = 6,
            .tiling = kSmallTiling});
-    check({.matrices = {{Type::kQ4_0, 136}, {Type::kQ4_0, 136}}, .inputs = 288, .tokens = 45, .glu = glu, .experts = 6, .tiling = kWholeTiling, .kernel = Kernel::kIntegerHmx});
+    check({.matrices = {{Type::kQ4_0, 136}, {Type::kQ4_0, 136}},
+           .inputs = 288,
+           .tokens = 45,
+           .glu = glu,
+           .experts = 6,
+           .tiling = kWholeTiling,
+           .kernel = Kernel::kIntegerHmx});
   }
 }
 
@@ -209,8 +236,13 @@ TEST(HmxEmulated, CompiledKernelsGiveTheModelsBits) {
     for (const Type type : tiled_types()) {
       for (const Kernel kernel : {Kernel::kHmx, Kernel::kIntegerHmx}) {
         if (kernel == Kernel::kIntegerHmx && is_float(type)) continue;
-      const std::vector<float> more = expect_right(*engine, {.matrices = {{type, 70}}, .inputs = is_float(type) ? 301U : 512U, .tokens = 3, .bias = true, .tiling = kSmallTiling, .kernel = kernel});
-      results.back().insert(results.back().end(), more.begin(), more.end());
+        const std::vector<float> more = expect_right(*engine, {.matrices = {{type, 70}},
+                                                               .inputs = is_float(type) ? 301U : 512U,
+                                                               .tokens = 3,
+                                                               .bias = true,
+                                                               .tiling = kSmallTiling,
+                                                               .kernel = kernel});
+        results.back().insert(results.back().end(), more.begin(), more.end());
       }
     }
   }

@@ -119,12 +119,15 @@ TEST(Converts, InSoftwareGiveTheInstructionsBits) {
   for (uint32_t half = 0; half <= UINT16_MAX; ++half) {
     const Vector halves = Q6_Vh_vsplat_R(static_cast<int32_t>(half));
     ASSERT_EQ(bits(software::hf_from_int(halves)), bits(hf_from_int(halves))) << half;
-    if ((half & 0x7FFF) <= 0x7C00) ASSERT_EQ(bits(software::int_from_hf(halves)), bits(int_from_hf(halves))) << half;
+    if ((half & 0x7FFF) <= 0x7C00)
+      ASSERT_EQ(bits(software::int_from_hf(halves)), bits(int_from_hf(halves))) << half;
     // Every exponent, and integers of every length with ties among them.
-    for (const uint32_t word : {half << 16, half * 0x10001, half * 2654435761U >> half % 32, half << 15 | 0x40}) {
+    for (const uint32_t word :
+         {half << 16, half * 0x10001, half * 2654435761U >> half % 32, half << 15 | 0x40}) {
       const Vector words = Q6_V_vsplat_R(static_cast<int32_t>(word));
       ASSERT_EQ(bits(software::sf_from_int(words)), bits(sf_from_int(words))) << word;
-      if ((word & INT32_MAX) <= 0x7F800000) ASSERT_EQ(bits(software::int_from_sf(words)), bits(int_from_sf(words))) << word;
+      if ((word & INT32_MAX) <= 0x7F800000)
+        ASSERT_EQ(bits(software::int_from_sf(words)), bits(int_from_sf(words))) << word;
     }
   }
 }

@@ -102,7 +102,9 @@ def test_text_longer_than_the_trained_context_and_text_that_is_too_short(
     assert (finished.returncode, "and 20000 are needed" in finished.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("chip", ["sm8550", "sm8635", "sm8750", "sm8850", "qcs6490", "sm8475", "small", "future"])
+@pytest.mark.parametrize(
+    "chip", ["sm8550", "sm8635", "sm8750", "sm8850", "qcs6490", "sm8475", "small", "future"]
+)
 def test_other_chips(build: Build, chip: str) -> None:
     succeeded(check(build, build.model(), {**ENGINES["native"], "HEXATILE_SIMULATE": chip}))
 

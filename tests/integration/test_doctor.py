@@ -86,7 +86,12 @@ def test_no_simulated_time_passes_for_a_measurement(whole: DoctorRun) -> None:
         ("no-hmx", "self-test-hmx,op-norm", {"hmx-lock"}, "absent"),
         ("refuse-power", "self-test-hmx", {"hmx-lock"}, "refused power"),
         ("bad-hmx", "self-test-hmx,matmul-hmx,op-norm", {"hmx-words"}, "where the CPU gives"),
-        ("bad-integer-hmx", "self-test-hmx,self-test-integer,matmul-integer", {"integer-words"}, "where the CPU gives"),
+        (
+            "bad-integer-hmx",
+            "self-test-hmx,self-test-integer,matmul-integer",
+            {"integer-words"},
+            "where the CPU gives",
+        ),
         ("die-in-hmx", "self-test-hmx,op-norm", {"hmx-words"}, "crashed"),
         ("hang-in-hmx", "self-test-hmx,op-norm", {"hmx-words"}, "hung"),
         ("drop-power", "self-test-hmx", {"hmx-lock"}, "caught a bug"),

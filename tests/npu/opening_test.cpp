@@ -56,11 +56,11 @@ TEST_F(Opening, TheSelfTestChainsTwoHmxInstructions) {
     for (const char* faults : {"bad-integer-hmx", "bad-hmx"}) {
       const bool on_integers = std::string_view(faults) == "bad-hmx";
       if (on_integers && chip.version < device::kFirstIntegerHmxVersion) continue;
-    const auto engine = open(faults, std::string(chip.name));
-    const auto instance = value_of(graph.instantiate(*engine));
-    const auto matmul = std::ranges::find(instance.plan().commands, wire::Op::kMatmul, &wire::Command::op);
-    EXPECT_EQ(matmul->kernel, on_integers ? wire::Kernel::kIntegerHmx : wire::Kernel::kHmx) << chip.name;
-    EXPECT_GT(matmul->tuning.as<device::MatmulTiling>().hmx.inputs, 1024) << chip.name;
+      const auto engine = open(faults, std::string(chip.name));
+      const auto instance = value_of(graph.instantiate(*engine));
+      const auto matmul = std::ranges::find(instance.plan().commands, wire::Op::kMatmul, &wire::Command::op);
+      EXPECT_EQ(matmul->kernel, on_integers ? wire::Kernel::kIntegerHmx : wire::Kernel::kHmx) << chip.name;
+      EXPECT_GT(matmul->tuning.as<device::MatmulTiling>().hmx.inputs, 1024) << chip.name;
     }
   }
 }
@@ -72,7 +72,8 @@ TEST_F(Opening, AnUnknownChipGetsTheNewestLibraryThatItCanRun) {
 
 TEST_F(Opening, AnOldChipGetsOneMessageAndTheCpuEngine) {
   expect_works(*open("", "sm8250"), "CPU engine");
-  EXPECT_THAT(log_, ElementsAre(AllOf(HasSubstr("Hexagon v66"), HasSubstr("needs v68"), HasSubstr("CPU engine"))));
+  EXPECT_THAT(log_,
+              ElementsAre(AllOf(HasSubstr("Hexagon v66"), HasSubstr("needs v68"), HasSubstr("CPU engine"))));
   EXPECT_EQ(sim_statistics().opens, 0);
 }
 

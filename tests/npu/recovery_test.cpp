@@ -98,7 +98,7 @@ TEST_F(Recovery, TheCpuEngineTakesOverWhenOneGraphFailsTwice) {
 TEST_F(Recovery, RepeatedRestartsAreLoggedOnceAndDoNotGoOnForEver) {
   const Settings settings = configure("");
   const auto engine = value_of(
-      open_npu_engine(settings, LostGraphs::plant(driver(settings), {3, 5, 7, 9}, kConnectionReset)));
+      open_npu_engine(settings, LostGraphs::plant(driver(settings), {4, 6, 8, 10}, kConnectionReset)));
   expect_works(*engine, "HMX");
   expect_works(*engine, "CPU engine");
   EXPECT_THAT(log_, ElementsAre(HasSubstr("new session"), HasSubstr("keeps failing")));

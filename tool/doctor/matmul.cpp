@@ -22,7 +22,9 @@ struct UnitCase {
 };
 
 std::vector<UnitCase> unit_cases() {
-  return {{Unit::kHvx, "hvx", "HVX", {1, 5}}, {Unit::kHmx, "hmx", "HMX", {70}}, {Unit::kIntegerHmx, "integer", "integer HMX", {70}}};
+  return {{Unit::kHvx, "hvx", "HVX", {1, 5}},
+          {Unit::kHmx, "hmx", "HMX", {70}},
+          {Unit::kIntegerHmx, "integer", "integer HMX", {70}}};
 }
 
 std::string need(const UnitCase& on) { return fmt::format("self-test-{}", on.name); }

@@ -31,7 +31,8 @@ std::unique_ptr<npu::Session> ProbeContext::open_session(npu::SessionOptions opt
 Npu ProbeContext::open(const npu::SessionOptions& options, Unit unit) {
   std::unique_ptr<npu::Session> session = open_session(options);
   npu::Session* kept = session.get();
-  return {kept, npu::npu_engine_for_session(settings_, driver(), std::move(session), {unit != Unit::kIntegerHmx, unit == Unit::kIntegerHmx})};
+  return {kept, npu::npu_engine_for_session(settings_, driver(), std::move(session),
+                                            {unit != Unit::kIntegerHmx, unit == Unit::kIntegerHmx})};
 }
 
 Finding ProbeContext::check(const TestGraph& graph, runtime::Engine& engine, uint32_t rounds) {

@@ -42,7 +42,9 @@ std::string Report::conclusion() const {
                        : npu + "'s self-test was not among the probes.";
   }
   return fmt::format("{} passed its self-test on {}{}.", npu,
-                     passed("self-test-hmx") ? "HVX and HMX" : passed("self-test-integer") ? "HVX and integer HMX" : "HVX alone",
+                     passed("self-test-hmx")       ? "HVX and HMX"
+                     : passed("self-test-integer") ? "HVX and integer HMX"
+                                                   : "HVX alone",
                      has_failure ? ", but see the failures" : "");
 }
 

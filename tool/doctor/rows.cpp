@@ -42,6 +42,19 @@ void add_norms(TestGraph& graph) {
   });
 }
 
+void add_rope_angles(TestGraph& graph) {
+  const Rope rope{.layout = Rope::Layout::kHalves,
+                  .rotated = 64,
+                  .frequency_ratio = 0.75F,
+                  .frequency_scale = 1,
+                  .magnitude = 1};
+  graph.add(Op::kRopeAngles, rope,
+            {{Rope::kOut, graph.output(Type::kF32, {2 * rope.angles(), 1, 3}, 10 * kTolerance)},
+             {Rope::kPositions, graph.input(Type::kI32, {3}, [](uint32_t index, float) {
+                return static_cast<float>(index * 997);
+              })}});
+}
+
 void add_ropes(TestGraph& graph) {
   constexpr Shape kHeads = {80, 2, 3};
   const auto far_apart = [](uint32_t index, float) { return static_cast<float>(index * 997); };
@@ -180,6 +193,7 @@ void add_delta_net(TestGraph& graph) {
 constexpr std::pair<Op, void (*)(TestGraph&)> kRowOps[] = {
     {Op::kNorm, add_norms},
     {Op::kRope, add_ropes},
+    {Op::kRopeAngles, add_rope_angles},
     {Op::kBinary, add_binaries},
     {Op::kUnary, add_unaries},
     {Op::kGlu, add_glus},
@@ -213,6 +227,7 @@ Probes row_probes() {
   for (uint32_t index = 0; index < static_cast<uint32_t>(Op::kCount); ++index) {
     const auto op = static_cast<Op>(index);
     if (op == Op::kMatmul || op == Op::kAttention) continue;  // they have probes of their own
+    if (op == Op::kChain) continue;                           // it only runs other ops
     const char* name = device::rules_of(op).name;
     probes.push_back(comparison_probe(
         fmt::format("op-{}", name), "host-cache", fmt::format("Is every kind of {} right on HVX?", name),

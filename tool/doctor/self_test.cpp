@@ -12,7 +12,8 @@ namespace {
 
 constexpr uint32_t kFirstExactVersion = 79;
 constexpr uint32_t kTokens = 64;  // enough for HMX
-constexpr const char* kFp16TakesOver = "Hexatile leaves integer HMX out if its self-test fails; attach the report to a bug";
+constexpr const char* kFp16TakesOver =
+    "Hexatile leaves integer HMX out if its self-test fails; attach the report to a bug";
 constexpr const char* kUseHighPrecision = "use --precision high, and attach the report to a bug";
 
 // Up to v75 the last bit of a qfloat is always 1, so that 1.5 times 1 comes out a little high.
@@ -78,13 +79,15 @@ void add_long_sum(TestGraph& graph) {
 void add_largest_sums(TestGraph& graph) {
   constexpr uint32_t kInputs = kernels::kMaxIntegerInputs;
   const auto by_row = [](uint32_t index, float) { return index / kInputs % 2 == 0 ? 1.0F : -1.0F; };
-  add_matmul(graph, graph.weights(Type::kQ8_0, {kInputs, 64}, tiles::encode_row, by_row), kTokens, 2e-3F, [](uint32_t, float) { return 0.999F; });
+  add_matmul(graph, graph.weights(Type::kQ8_0, {kInputs, 64}, tiles::encode_row, by_row), kTokens, 2e-3F,
+             [](uint32_t, float) { return 0.999F; });
 }
 
 // The sums are small beside the largest input, which meets only zeros, so they lie in the lowest bytes.
 void add_smallest_sums(TestGraph& graph) {
   const auto skips_a_block = [](uint32_t index, float noise) { return index % 256 < 32 ? 0 : noise; };
-  add_matmul(graph, graph.weights(Type::kQ8_0, {256, 64}, tiles::encode_row, skips_a_block), kTokens, 0.03F, [](uint32_t index, float noise) { return index % 256 == 0 ? 100 : noise; });
+  add_matmul(graph, graph.weights(Type::kQ8_0, {256, 64}, tiles::encode_row, skips_a_block), kTokens, 0.03F,
+             [](uint32_t index, float noise) { return index % 256 == 0 ? 100 : noise; });
 }
 
 // Attention must detect scores beyond FP16's range and use HVX, whether HMX saturates or gives infinity.
@@ -146,16 +149,24 @@ Probes self_test_probes() {
        "Are results right when values are beyond the range of FP16?",
        kUseTheCpu,
        overflow_halves},
-      {"integer-words", {"hmx-lock", "self-test-hvx"}, "Do the integer instructions multiply 64 columns at once, into two accumulators?", kFp16TakesOver,
+      {"integer-words",
+       {"hmx-lock", "self-test-hvx"},
+       "Do the integer instructions multiply 64 columns at once, into two accumulators?",
+       kFp16TakesOver,
        [](ProbeContext& ctx) {
          TestGraph graph;
          add_matmul(graph, graph.weights(Type::kQ8_0, {256, 128}), kTokens, 0.015F);
          return ctx.check(graph, Unit::kIntegerHmx);
        }},
-      comparison_probe("self-test-integer", "integer-words", "Does the start-up self-test pass on integer HMX?", kFp16TakesOver, Unit::kIntegerHmx,
+      comparison_probe("self-test-integer", "integer-words",
+                       "Does the start-up self-test pass on integer HMX?", kFp16TakesOver, Unit::kIntegerHmx,
                        [](TestGraph& graph) { graph = npu::self_test(npu::kHmxSelfTestTokens); }),
-      comparison_probe("integer-high-bytes", "integer-words", "Does integer HMX hold 32 bits, and does its convert wrap?", kUseHighPrecision, Unit::kIntegerHmx, add_largest_sums),
-      comparison_probe("integer-low-bytes", "integer-words", "Does a retained accumulator give the exact low bytes of a sum?", kUseHighPrecision, Unit::kIntegerHmx, add_smallest_sums),
+      comparison_probe("integer-high-bytes", "integer-words",
+                       "Does integer HMX hold 32 bits, and does its convert wrap?", kUseHighPrecision,
+                       Unit::kIntegerHmx, add_largest_sums),
+      comparison_probe("integer-low-bytes", "integer-words",
+                       "Does a retained accumulator give the exact low bytes of a sum?", kUseHighPrecision,
+                       Unit::kIntegerHmx, add_smallest_sums),
       {"oldest-library",
        {"self-test-hvx"},
        "Which qfloat does the v73 library get on a v79 or later?",

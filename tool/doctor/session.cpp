@@ -62,7 +62,8 @@ Finding load_driver(ProbeContext& ctx) {
 Finding ask_chip(ProbeContext& ctx) {
   const uint32_t version = ctx.capabilities().hexagon_version;
   if (version == 0)
-    return {Verdict::kWarning, "the driver does not report a version, so the v73 library is tried, and then v68's"};
+    return {Verdict::kWarning,
+            "the driver does not report a version, so the v73 library is tried, and then v68's"};
   Finding finding{.detail = fmt::format("Hexagon v{}", version), .figures = {{"version", version}}};
   if (version < npu::kOldestVersion) {
     finding.verdict = Verdict::kFailed;

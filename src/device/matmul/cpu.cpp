@@ -11,16 +11,20 @@ namespace {
 
 using kernels::kMaxPanelTokens;
 
-void multiply_units(Context& context, const Worker& worker, const VectorSteps& steps, const Projection& projection, SliceCursor at,
-                    Interval units, Interval tokens, uint32_t first_place) {
+void multiply_units(Context& context, const Worker& worker, const VectorSteps& steps,
+                    const Projection& projection, SliceCursor at, Interval units, Interval tokens,
+                    uint32_t first_place) {
   for (uint32_t slices = at.seek(units); slices != 0; --slices, at.advance()) {
     const std::byte* slice = at.panel() + tiles::panel_bytes(at.type(), at.first_input());
     if (!at.tiled()) {
-      tiles::pack_panel(at.type(), at.panel() + row_bytes(at.type(), at.first_input()), projection.data[at.matrix()].weight_stride, at.rows(),
-                        at.inputs(), steps.packed(worker));
+      tiles::pack_panel(at.type(), at.panel() + row_bytes(at.type(), at.first_input()),
+                        projection.data[at.matrix()].weight_stride, at.rows(), at.inputs(),
+                        steps.packed(worker));
       slice = steps.packed(worker);
     }
-    steps.multiply(worker, projection, {at.matrix(), at.first_row(), at.rows(), at.first_input(), at.inputs()}, slice, tokens, first_place);
+    steps.multiply(worker, projection,
+                   {at.matrix(), at.first_row(), at.rows(), at.first_input(), at.inputs()}, slice, tokens,
+                   first_place);
     context.report_progress();
   }
 }
@@ -44,14 +48,15 @@ void project(Context& context, const Projection& projection, const VectorTiling&
     context.parallel([&](Worker& worker) {
       runs.take(worker.index, [&](uint32_t group, Interval units) {
         const Interval places = share_of(count, group, groups);
-        multiply_units(context, worker, steps, projection, start, units, {first + places.begin, first + places.end}, places.begin);
+        multiply_units(context, worker, steps, projection, start, units,
+                       {first + places.begin, first + places.end}, places.begin);
       });
     });
   }
 }
 
-// Runs all the projections in one parallel section, each thread preparing the tokens that it needs. It does nothing and returns
-// false if an output overlaps the input, or if the workspace is too small.
+// Runs all the projections in one parallel section, each thread preparing the tokens that it needs. It does
+// nothing and returns false if an output overlaps the input, or if the workspace is too small.
 bool project_series(Context& context, const ProjectionSeries& series, VectorTiling tiling) {
   const ProjectionShape shape = series.matmul().shape();
   if (shape.in_place || series.size() < 2) return false;
@@ -77,7 +82,8 @@ bool project_series(Context& context, const ProjectionSeries& series, VectorTili
       const Interval tokens = share_of(series.tokens(member), group - first_group, groups_of(member));
       const uint32_t first_place = worker.index * group_tokens;
       if (std::exchange(prepared_group, group) != group) steps.prepare(projection, tokens, first_place);
-      multiply_units(context, worker, steps, projection, SliceCursor(projection, tiling), units, tokens, first_place);
+      multiply_units(context, worker, steps, projection, SliceCursor(projection, tiling), units, tokens,
+                     first_place);
     });
   });
   return true;
@@ -89,7 +95,8 @@ void multiply_on_cpu(Context& context, const Operands& operands) {
   const ProjectionSeries series(context, operands);
   const VectorTiling tiling = series.matmul().tiling().vector;
   if (project_series(context, series, tiling)) return;
-  for (uint32_t member = 0; member < series.size(); ++member) project(context, series.projection(member), tiling);
+  for (uint32_t member = 0; member < series.size(); ++member)
+    project(context, series.projection(member), tiling);
 }
 
 }  // namespace hexatile::device

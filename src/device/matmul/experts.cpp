@@ -13,15 +13,18 @@ uint64_t ExpertGroups::table_bytes(const Operands& matmul) {
   const View& ids = matmul[Matmul::kExpertIds];
   if (!ids) return 0;
   return round_up(uint64_t{matmul[Matmul::kWeights].shape[2]} * kMaxParts * sizeof(uint32_t) +
-                      uint64_t{ids.shape[0]} * ids.shape[1] * sizeof(TokenIndex), kVectorBytes);
+                      uint64_t{ids.shape[0]} * ids.shape[1] * sizeof(TokenIndex),
+                  kVectorBytes);
 }
 
 ExpertGroups::ExpertGroups(const Context& context, const Operands& matmul)
-    : ends_(context.workspace<uint32_t>(context.target().workspace_bytes - static_cast<uint32_t>(table_bytes(matmul)))),
-      indices_(reinterpret_cast<TokenIndex*>(ends_ + (matmul[Matmul::kExpertIds] ? matmul[Matmul::kWeights].shape[2] * kMaxParts : 0))) {}
+    : ends_(context.workspace<uint32_t>(context.target().workspace_bytes -
+                                        static_cast<uint32_t>(table_bytes(matmul)))),
+      indices_(reinterpret_cast<TokenIndex*>(
+          ends_ + (matmul[Matmul::kExpertIds] ? matmul[Matmul::kWeights].shape[2] * kMaxParts : 0))) {}
 
-// A counting sort. Each part of the tokens has an entry for each expert, which goes from a count, to a start, to an end. The last
-// part's entries come first, and so end up as the groups' ends.
+// A counting sort. Each part of the tokens has an entry for each expert, which goes from a count, to a start,
+// to an end. The last part's entries come first, and so end up as the groups' ends.
 void ExpertGroups::sort(Context& context, const Operands& matmul) const {
   const View ids = matmul[Matmul::kExpertIds];
   const View& input = matmul[Matmul::kInput];

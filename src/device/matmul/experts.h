@@ -8,7 +8,8 @@
 
 namespace hexatile::device {
 
-// The tokens of a mixture of experts, grouped by the expert that they chose. The table takes the end of the workspace.
+// The tokens of a mixture of experts, grouped by the expert that they chose. The table takes the end of the
+// workspace.
 class ExpertGroups {
  public:
   static uint64_t table_bytes(const Operands& matmul);

@@ -1,6 +1,7 @@
 #include "device/matmul/hmx.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "device/hmx_queue.h"
 #include "device/matmul/schedule.h"
@@ -55,7 +56,9 @@ struct Position {
     slot = 0;
     ++round;
   }
-  std::byte* row_factors(const Pipeline& pipeline) const { return pipeline.context.scratch(pipeline.layout.row_factors[2 * slot + round % 2]); }
+  std::byte* row_factors(const Pipeline& pipeline) const {
+    return pipeline.context.scratch(pipeline.layout.row_factors[2 * slot + round % 2]);
+  }
 };
 
 // The HMX thread's part.
@@ -70,7 +73,8 @@ void issue_products(Pipeline* const& job) {
     if (starts_chunk) ++chunk;
     const kernels::HmxProduct product{
         .bias_blocks = context.scratch(layout.bias_blocks),
-        .activations = context.scratch(layout.activations[chunk & spare] + at.slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
+        .activations = context.scratch(layout.activations[chunk & spare] +
+                                       at.slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
         .activation_stride = layout.activation_stride,
         .token_tiles = ceil_div(at.slice.chunk.tokens.size(), kTileTokens),
         .weights = context.scratch(layout.weights[at.slot]),
@@ -97,8 +101,10 @@ class HmxWorker {
         layout_(pipeline.layout),
         worker_(worker),
         memory_(context_.scratch(layout_.threads[worker.index])),
-        prologue_(context_, worker, pipeline.chains.prologue, memory_ + layout_.prologue_frames, layout_.prologue_tokens),
-        epilogue_(context_, worker, memory_ + layout_.epilogue_frame, layout_.thread_tokens),
+        prologue_(context_, worker, pipeline.chains.prologue, memory_ + layout_.prologue_frames,
+                  layout_.prologue_tokens),
+        frames_{{{context_, worker, memory_ + layout_.epilogue_frames[0], layout_.thread_tokens},
+                 {context_, worker, memory_ + layout_.epilogue_frames[1], layout_.thread_tokens}}},
         ahead_{schedule_.first_slice(worker.stream.running_turn)},
         unprepared_(ahead_.slice.chunk) {}
 
@@ -108,7 +114,7 @@ class HmxWorker {
     Position at = ahead_;
     for (uint32_t chunk = 0; at.slice; ++chunk) {
       expand_before(at.number + pipeline_.tiling.slots);
-      while (prepared_chunks_ <= chunk + spare && unprepared_) prepare(prepared_chunks_++ & spare);
+      while (prepared_chunks_ <= chunk) prepare_a_tile();
       // Two chunks may add to the same rows, so the earlier must be finished by all threads.
       if (pipeline_.matmul.expert_weights() && at.number != 0) {
         const uint32_t last = (at.slot != 0 ? at.slot : pipeline_.tiling.slots) - 1;
@@ -118,11 +124,12 @@ class HmxWorker {
       token_factors_ = memory_ + layout_.token_factors[chunk & spare];
       do {
         expand_before(at.number + pipeline_.tiling.slots);
+        if (prepared_chunks_ <= chunk + spare && unprepared_) prepare_a_tile();
         collect(at);
         at.advance(pipeline_);
       } while (!at.slice.starts_chunk());
     }
-    epilogue_.wait();
+    for (ChainFrame& frame : frames_) frame.wait();
     worker_.stream.running_turn = at.slice.thread;
   }
 
@@ -133,32 +140,46 @@ class HmxWorker {
     const Interval pairs = share_of(ceil_div(count, 2), worker_.index, context_.threads());
     return {std::min(2 * pairs.begin, count), std::min(2 * pairs.end, count)};
   }
-  const TokenIndex* indices(const TokenChunk& chunk) const { return schedule_.series().indices(chunk.member); }
+  const TokenIndex* indices(const TokenChunk& chunk) const {
+    return schedule_.series().indices(chunk.member);
+  }
   float* sums(uint32_t panel) const { return reinterpret_cast<float*>(memory_ + layout_.sums[panel]); }
 
   void start_prologue() {
     if (!unprepared_) return;
     const Interval mine = own_tokens(unprepared_);
-    prologue_.start({unprepared_.tokens.begin + mine.begin, unprepared_.tokens.begin + mine.end}, indices(unprepared_));
+    prologue_.start({unprepared_.tokens.begin + mine.begin, unprepared_.tokens.begin + mine.end},
+                    indices(unprepared_));
   }
 
-  void prepare(uint32_t buffer) {
+  // With two buffers, the next chunk's tiles are prepared between this chunk's slices.
+  void prepare_a_tile() {
+    const uint32_t buffer = prepared_chunks_ & (pipeline_.tiling.token_buffers - 1);
     const uint32_t value = pipeline_.chains.input;
-    kernels::TokenPair pair{.type = pipeline_.matmul.input().type, .inputs = schedule_.shape().inputs, .factors = memory_ + layout_.token_factors[buffer]};
-    prologue_.finish([&](const ChainFrame& frame) {
+    const bool has_more = prologue_.step([&](const ChainFrame& frame) {
       const Tile& tile = frame.tile();
       const ChainFrame::Rows rows = frame.rows(value);
+      const uint32_t done = tile.tokens.begin - unprepared_.tokens.begin - own_tokens(unprepared_).begin;
+      kernels::TokenPair pair{.type = pipeline_.matmul.input().type,
+                              .inputs = schedule_.shape().inputs,
+                              .factors = memory_ + layout_.token_factors[buffer] + done * kVectorBytes};
       const bool is_indexed = tile.indices != nullptr && !frame.is_staged(value);
-      const auto row = [&](uint32_t i) { return rows.data + (is_indexed ? tile.indices[i].input : i * rows.stride); };
+      const auto row = [&](uint32_t i) {
+        return rows.data + (is_indexed ? tile.indices[i].input : i * rows.stride);
+      };
       for (uint32_t i = 0; i < tile.tokens.size(); i += 2, pair.factors += 2 * kVectorBytes) {
         const uint32_t token = tile.tokens.begin + i - unprepared_.tokens.begin;
         pair.rows = {row(i), row(std::min(i + 1, tile.tokens.size() - 1))};
-        pair.tiles = context_.scratch(layout_.activations[buffer] + token / kTileTokens * layout_.activation_stride + token % kTileTokens / 2 * kVectorBytes);
+        pair.tiles =
+            context_.scratch(layout_.activations[buffer] + token / kTileTokens * layout_.activation_stride +
+                             token % kTileTokens / 2 * kVectorBytes);
         pipeline_.products.prepare(pair);
       }
     });
+    if (has_more) return;
     platform::finish_stores();
     pipeline_.prepared[buffer].advance();
+    ++prepared_chunks_;
     unprepared_ = schedule_.next(unprepared_);
     start_prologue();
   }
@@ -168,12 +189,15 @@ class HmxWorker {
     for (; ahead_.slice && ahead_.number < number; ahead_.advance(pipeline_)) {
       const Slice& slice = ahead_.slice;
       if (slice.thread != worker_.index) continue;
-      schedule_.with_weights(slice, worker_.stream, context_.workspace(worker_.index * layout_.packed_bytes), [&](std::byte* panel) {
-        pipeline_.products.expand[static_cast<uint8_t>(schedule_.type(slice))](
-            {panel, schedule_.inputs(slice), context_.scratch(layout_.weights[ahead_.slot]), ahead_.row_factors(pipeline_)});
-        platform::finish_stores();
-        pipeline_.expanded[ahead_.slot].advance();
-      });
+      schedule_.with_weights(
+          slice, worker_.stream, context_.workspace(worker_.index * layout_.packed_bytes),
+          [&](std::byte* panel) {
+            pipeline_.products.expand[static_cast<uint8_t>(schedule_.type(slice))](
+                {panel, schedule_.inputs(slice), context_.scratch(layout_.weights[ahead_.slot]),
+                 ahead_.row_factors(pipeline_)});
+            platform::finish_stores();
+            pipeline_.expanded[ahead_.slot].advance();
+          });
       context_.report_progress();
     }
   }
@@ -194,7 +218,8 @@ class HmxWorker {
     const bool is_weighted = bool{pipeline_.matmul.expert_weights()};
     if (!is_weighted) pipeline_.read_out[at.slot].advance();
     if (is_summed && has_glu) apply_glu(gates, own);
-    if (is_summed && slice.first_row + schedule_.rows(slice) == epilogue_.tile().columns.end) finish_columns(has_glu ? 0 : slice.matrix);
+    if (is_summed && slice.first_row + schedule_.rows(slice) == frames_[frame_].tile().columns.end)
+      finish_columns(has_glu ? 0 : slice.matrix);
     if (!is_weighted) return;
     platform::finish_stores();
     pipeline_.read_out[at.slot].advance();
@@ -226,16 +251,29 @@ class HmxWorker {
   void start_columns(const Slice& slice) {
     const uint32_t first = slice.chunk.tokens.begin + tokens_.begin;
     const TokenIndex* all = indices(slice.chunk);
-    const uint32_t end = std::min(slice.first_row + pipeline_.tiling.columns, schedule_.shape().matrices[slice.matrix].rows);
-    epilogue_.load(pipeline_.chains.epilogues[schedule_.shape().glu ? 0 : slice.matrix],
-                   {{first, first + tokens_.size()}, {slice.first_row, end}, all != nullptr ? all + first : nullptr});
+    const uint32_t end =
+        std::min(slice.first_row + pipeline_.tiling.columns, schedule_.shape().matrices[slice.matrix].rows);
+    if (const View& out = pipeline_.matmul.out(); pipeline_.matmul.expert_weights() && out.in_dram()) {
+      for (const TokenIndex& index : std::span(all + first, tokens_.size()))
+        platform::prefetch(out.row<float>(index.output_row) + slice.first_row,
+                           (end - slice.first_row) * sizeof(float));
+    }
+    if (std::exchange(is_loaded_ahead_, false)) return;
+    frames_[frame_].load(
+        pipeline_.chains.epilogues[schedule_.shape().glu ? 0 : slice.matrix],
+        {{first, first + tokens_.size()}, {slice.first_row, end}, all != nullptr ? all + first : nullptr});
   }
 
   void finish_columns(uint32_t matrix) {
-    const Tile& tile = epilogue_.tile();
+    ChainFrame& frame = frames_[frame_];
+    const Tile& tile = frame.tile();
     const View& out = pipeline_.matmul.out(matrix);
-    kernels::Results results{.sums = sums(0), .panel_stride = layout_.sums.stride / uint32_t{sizeof(float)}, .tokens = tile.tokens.size(),
-                             .columns = tile.columns.size(), .type = out.type, .indices = tile.indices};
+    kernels::Results results{.sums = sums(0),
+                             .panel_stride = layout_.sums.stride / uint32_t{sizeof(float)},
+                             .tokens = tile.tokens.size(),
+                             .columns = tile.columns.size(),
+                             .type = out.type,
+                             .indices = tile.indices};
     if (pipeline_.matmul.expert_weights()) {
       results.out = out.data + tile.columns.begin * sizeof(float);
       results.out_stride = out.stride[1];
@@ -243,19 +281,27 @@ class HmxWorker {
       return pipeline_.kernels.store(results);
     }
     const MatmulChains& chains = pipeline_.chains;
-    const ChainFrame::Rows rows = epilogue_.rows(chains.outs[matrix]);
+    const ChainFrame::Rows rows = frame.rows(chains.outs[matrix]);
     results.out = rows.data;
     results.out_stride = rows.stride;
-    if (epilogue_.is_staged(chains.outs[matrix])) results.indices = nullptr;
+    if (frame.is_staged(chains.outs[matrix])) results.indices = nullptr;
     if (matrix == 0 && chains.residual != Chain::kNone) {
-      const ChainFrame::Rows residual = epilogue_.rows(chains.residual);
+      const ChainFrame::Rows residual = frame.rows(chains.residual);
       results.addend = residual.data;
       results.addend_stride = residual.stride;
     }
-    epilogue_.wait();
+    frame_ ^= 1;
+    is_loaded_ahead_ = tile.columns.end < out.shape[0];
+    if (is_loaded_ahead_)
+      frames_[frame_].load(
+          chains.epilogues[matrix],
+          {tile.tokens,
+           {tile.columns.end, std::min(tile.columns.end + pipeline_.tiling.columns, out.shape[0])},
+           tile.indices});
+    frame.wait();
     pipeline_.kernels.store(results);
-    epilogue_.run_steps();
-    epilogue_.store();
+    frame.run_steps();
+    frame.store();
   }
 
   Pipeline& pipeline_;
@@ -265,7 +311,9 @@ class HmxWorker {
   Worker& worker_;
   std::byte* memory_;
   ChainPipeline prologue_;
-  ChainFrame epilogue_;
+  std::array<ChainFrame, 2> frames_;  // DMA stores from one and loads into it, while the other is in use
+  uint32_t frame_ = 0;
+  bool is_loaded_ahead_ = false;
   Position ahead_;  // the next to expand
   TokenChunk unprepared_;
   uint32_t prepared_chunks_ = 0;

@@ -9,9 +9,9 @@
 
 // A matmul on HMX, with FP16 or integer tiles.
 //
-// All threads convert a chunk of tokens to activation tiles, after the prologue. They then each expand every n-th of the slices of weights
-// into a ring of slots, a few slices ahead of HMX. Every thread reads its own share of the tokens out of each product, and takes
-// them through the epilogue when enough columns are done.
+// All threads convert a chunk of tokens to activation tiles, after the prologue. They then each expand every
+// n-th of the slices of weights into a ring of slots, a few slices ahead of HMX. Every thread reads its own
+// share of the tokens out of each product, and takes them through the epilogue when enough columns are done.
 namespace hexatile::device {
 
 inline constexpr uint32_t kTileTokens = 32;
@@ -21,7 +21,8 @@ inline const kernels::HmxArithmetic& arithmetic_of(wire::Kernel kernel) {
   return kernel == wire::Kernel::kIntegerHmx ? kernels::kIntegerArithmetic : kernels::kFp16Arithmetic;
 }
 
-// The prologue and epilogues of one batch, or of all experts. Even without steps, they move the tokens and the results.
+// The prologue and epilogues of one batch, or of all experts. Even without steps, they move the tokens and
+// the results.
 struct MatmulChains {
   MatmulChains(const Operands& operands, uint32_t columns);
   bool is_valid() const;
@@ -36,7 +37,8 @@ struct MatmulChains {
 
 // Offsets and sizes in VTCM.
 struct HmxLayout {
-  HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const MatmulChains& chains, const HmxTiling& tiling, const Target& target);
+  HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const MatmulChains& chains,
+            const HmxTiling& tiling, const Target& target);
 
   struct Array {
     uint32_t offset = 0;
@@ -61,7 +63,7 @@ struct HmxLayout {
   Array token_factors;
   Array sums;  // for each panel of the columns, and then for a gate
   uint32_t prologue_frames = 0;
-  uint32_t epilogue_frame = 0;
+  Array epilogue_frames;
 
   Footprint footprint = kNeverFits;  // stays so unless the tiling is safe to run
 };

@@ -9,14 +9,19 @@ namespace {
 
 constexpr uint32_t kMaxColumns = 4096;
 
-bool is_safe(const ProjectionShape& shape, wire::Kernel kernel, const HmxTiling& tiling, const Target& target) {
-  const auto has_expansion = [&](const ProjectionShape::Matrix& matrix) { return kernel == wire::Kernel::kHmx || is_quantised(matrix.type); };
-  return std::ranges::all_of(std::span(shape.matrices).first(shape.count), has_expansion) && shape.inputs <= target.scratch_bytes &&
-         tiling.tokens != 0 && tiling.tokens % kTileTokens == 0 && tiling.tokens <= target.scratch_bytes &&  //
-         tiling.inputs != 0 && tiling.inputs % tiles::kSliceInputs == 0 && tiling.inputs <= arithmetic_of(kernel).max_inputs &&
-         tiling.slots != 0 && tiling.slots <= kMaxHmxSlots && (tiling.token_buffers == 1 || tiling.token_buffers == 2) &&
-         std::has_single_bit(tiling.columns) && tiling.columns >= tiles::kPanelRows && tiling.columns <= kMaxColumns &&
-         (!shape.in_place || tiling.tokens >= shape.tokens);
+bool is_safe(const ProjectionShape& shape, wire::Kernel kernel, const HmxTiling& tiling,
+             const Target& target) {
+  const auto has_expansion = [&](const ProjectionShape::Matrix& matrix) {
+    return kernel == wire::Kernel::kHmx || is_quantised(matrix.type);
+  };
+  return std::ranges::all_of(std::span(shape.matrices).first(shape.count), has_expansion) &&
+         shape.inputs <= target.scratch_bytes && tiling.tokens != 0 && tiling.tokens % kTileTokens == 0 &&
+         tiling.tokens <= target.scratch_bytes &&  //
+         tiling.inputs != 0 && tiling.inputs % tiles::kSliceInputs == 0 &&
+         tiling.inputs <= arithmetic_of(kernel).max_inputs && tiling.slots != 0 &&
+         tiling.slots <= kMaxHmxSlots && (tiling.token_buffers == 1 || tiling.token_buffers == 2) &&
+         std::has_single_bit(tiling.columns) && tiling.columns >= tiles::kPanelRows &&
+         tiling.columns <= kMaxColumns && (!shape.in_place || tiling.tokens >= shape.tokens);
 }
 
 // The rows of all experts are one list. Their inputs are found by offsets from the first.
@@ -41,7 +46,8 @@ Chain epilogue_for(const Operands& operands, uint32_t matrix, uint32_t columns) 
 
 MatmulChains::MatmulChains(const Operands& operands, uint32_t columns)
     : prologue(input_rows(MatmulOperands(operands)).shape[2]),
-      epilogues{epilogue_for(operands, 0, columns), epilogue_for(operands, 1, columns), epilogue_for(operands, 2, columns)} {
+      epilogues{epilogue_for(operands, 0, columns), epilogue_for(operands, 1, columns),
+                epilogue_for(operands, 2, columns)} {
   const MatmulOperands matmul(operands);
   prologue.add_steps(operands.chain(0));
   input = prologue.add_input(input_rows(matmul));
@@ -53,9 +59,12 @@ MatmulChains::MatmulChains(const Operands& operands, uint32_t columns)
   }
 }
 
-bool MatmulChains::is_valid() const { return prologue.is_valid() && std::ranges::all_of(epilogues, &Chain::is_valid); }
+bool MatmulChains::is_valid() const {
+  return prologue.is_valid() && std::ranges::all_of(epilogues, &Chain::is_valid);
+}
 
-HmxLayout::HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const MatmulChains& chains, const HmxTiling& tiling, const Target& target) {
+HmxLayout::HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const MatmulChains& chains,
+                     const HmxTiling& tiling, const Target& target) {
   if (!is_safe(shape, kernel, tiling, target) || !chains.is_valid()) return;
   const kernels::HmxArithmetic& arithmetic = arithmetic_of(kernel);
   const uint64_t tokens = tiling.tokens;
@@ -74,19 +83,23 @@ HmxLayout::HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const Ma
     if (matrix.tiled_rows < matrix.rows) packed_bytes = std::max(packed_bytes, bytes);
     frame_bytes = std::max(frame_bytes, chains.epilogues[i].frame_bytes(thread_tokens));
   }
-  const auto take = [](Allocator& from, uint32_t count, uint64_t bytes) { return Array{from.take(count * bytes), static_cast<uint32_t>(bytes)}; };
+  const auto take = [](Allocator& from, uint32_t count, uint64_t bytes) {
+    return Array{from.take(count * bytes), static_cast<uint32_t>(bytes)};
+  };
 
   Allocator own;
   token_factors = take(own, tiling.token_buffers, uint64_t{thread_tokens} * kVectorBytes);
-  sums = take(own, tiling.columns / tiles::kPanelRows + (shape.glu ? 1 : 0), uint64_t{thread_tokens} * tiles::kPanelRows * sizeof(float));
+  sums = take(own, tiling.columns / tiles::kPanelRows + (shape.glu ? 1 : 0),
+              uint64_t{thread_tokens} * tiles::kPanelRows * sizeof(float));
   prologue_frames = own.take(ChainPipeline::bytes(chains.prologue, prologue_tokens));
-  epilogue_frame = own.take(frame_bytes);
+  epilogue_frames = take(own, 2, round_up(frame_bytes, kVectorBytes));
 
   // Whole tiles come first, and so are aligned.
   Allocator scratch;
   activations = take(scratch, tiling.token_buffers, tokens / kTileTokens * activation_stride);
   weights = take(scratch, tiling.slots, tiles::kPanelRows * slice_inputs * arithmetic.weight_bytes);
-  products = take(scratch, tiling.slots, tokens / kTileTokens * 2 * arithmetic.result_tiles * hmx::kTileBytes);
+  products =
+      take(scratch, tiling.slots, tokens / kTileTokens * 2 * arithmetic.result_tiles * hmx::kTileBytes);
   bias_blocks = scratch.take(arithmetic.result_tiles * hmx::kBiasBytes);
   row_factors = take(scratch, 2 * tiling.slots, kernels::kRowFactorBytes);
   threads = take(scratch, target.threads, round_up(own.used(), kVectorBytes));
@@ -100,10 +113,12 @@ Footprint hmx_footprint(const Operands& operands, const Target& target) {
   const bool is_plain = !matmul.expert_ids() && !matmul.is_batched();
   for (uint32_t chain = 0; chain < wire::kChains; ++chain) {
     const View& end = chain == 0 ? matmul.input() : matmul.out(chain - 1);
-    if (operands.chain_steps[chain] != 0 ? !is_plain || !end : end && end.buffer == wire::kFusedBuffer) return kNeverFits;
+    if (operands.chain_steps[chain] != 0 ? !is_plain || !end : end && end.buffer == wire::kFusedBuffer)
+      return kNeverFits;
   }
   if (tiling.columns > kMaxColumns) return kNeverFits;
-  return HmxLayout(matmul.shape(), operands.kernel, MatmulChains(operands, tiling.columns), tiling, target).footprint;
+  return HmxLayout(matmul.shape(), operands.kernel, MatmulChains(operands, tiling.columns), tiling, target)
+      .footprint;
 }
 
 }  // namespace hexatile::device

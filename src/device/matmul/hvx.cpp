@@ -1,5 +1,5 @@
-// The vector kernel on the NPU. The threads quantise as many chunks of tokens as the workspace holds, and then each multiplies
-// them by the panels in its stream.
+// The vector kernel on the NPU. The threads quantise as many chunks of tokens as the workspace holds, and
+// then each multiplies them by the panels in its stream.
 #include "device/matmul/schedule.h"
 #include "device/matmul/vector.h"
 #include "platform/matrix_unit.h"
@@ -26,19 +26,26 @@ void multiply_on_hvx(Context& context, const Operands& operands) {
 
     Slice slice = schedule.first_slice(worker.stream.running_turn);
     for (TokenChunk begin = slice.chunk, end; begin; begin = end) {
-      for (end = begin; end && end.position + end.tokens.size() <= begin.position + tiling.prepared_tokens;) end = schedule.next(end);
+      for (end = begin; end && end.position + end.tokens.size() <= begin.position + tiling.prepared_tokens;)
+        end = schedule.next(end);
       if (begin.position != 0) meet();
       const Interval mine = share_of(end.position - begin.position, worker.index, context.threads());
-      for (TokenChunk chunk = begin; chunk && chunk.position < begin.position + mine.end; chunk = schedule.next(chunk)) {
+      for (TokenChunk chunk = begin; chunk && chunk.position < begin.position + mine.end;
+           chunk = schedule.next(chunk)) {
         const uint32_t place = chunk.position - begin.position;
         const uint32_t from = std::max(place, mine.begin);
         const uint32_t to = std::min(place + chunk.tokens.size(), mine.end);
-        if (from < to) steps.prepare(current(chunk), {chunk.tokens.begin + from - place, chunk.tokens.begin + to - place}, from);
+        if (from < to)
+          steps.prepare(current(chunk), {chunk.tokens.begin + from - place, chunk.tokens.begin + to - place},
+                        from);
       }
       meet();
-      for (schedule.seek(slice, worker.index); slice && slice.chunk.position < end.position; schedule.seek(slice, worker.index)) {
+      for (schedule.seek(slice, worker.index); slice && slice.chunk.position < end.position;
+           schedule.seek(slice, worker.index)) {
         schedule.with_weights(slice, worker.stream, steps.packed(worker), [&](const std::byte* weights) {
-          steps.multiply(worker, current(slice.chunk), {slice.matrix, slice.first_row, schedule.rows(slice), slice.first_input, schedule.inputs(slice)},
+          steps.multiply(worker, current(slice.chunk),
+                         {slice.matrix, slice.first_row, schedule.rows(slice), slice.first_input,
+                          schedule.inputs(slice)},
                          weights, slice.chunk.tokens, slice.chunk.position - begin.position);
         });
         schedule.advance(slice);

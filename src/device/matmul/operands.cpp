@@ -70,7 +70,8 @@ const char* MatmulOperands::check_experts() const {
     return "the expert ids do not match the activations";
   }
   if (residual()) return "experts take no residual";
-  if (expert_weights() && (!expert_weights().is(Type::kF32) || expert_weights().shape != Shape{1, ids.shape[0], ids.shape[1], 1} ||
+  if (expert_weights() && (!expert_weights().is(Type::kF32) ||
+                           expert_weights().shape != Shape{1, ids.shape[0], ids.shape[1], 1} ||
                            outputs() != 1 || out().type != Type::kF32)) {
     return "the experts' weights do not match their ids and one F32 output";
   }

@@ -66,13 +66,20 @@ class MatmulOperands {
 // The independent projections of one matmul: one for each expert or batch.
 class ProjectionSeries {
  public:
-  ProjectionSeries(const Context& context, const Operands& operands) : matmul_(operands), groups_(context, operands), has_experts_(matmul_.expert_ids()) {}
+  ProjectionSeries(const Context& context, const Operands& operands)
+      : matmul_(operands), groups_(context, operands), has_experts_(matmul_.expert_ids()) {}
 
   const MatmulOperands& matmul() const { return matmul_; }
-  uint32_t size() const { return has_experts_ ? matmul_.weights().shape[2] : matmul_.input().shape[2] * matmul_.input().shape[3]; }
+  uint32_t size() const {
+    return has_experts_ ? matmul_.weights().shape[2] : matmul_.input().shape[2] * matmul_.input().shape[3];
+  }
   // An expert may have none.
-  uint32_t tokens(uint32_t member) const { return has_experts_ ? groups_.tokens_of(member).size() : matmul_.input().shape[1]; }
-  const TokenIndex* indices(uint32_t member) const { return has_experts_ ? groups_.tokens_of(member).data() : nullptr; }
+  uint32_t tokens(uint32_t member) const {
+    return has_experts_ ? groups_.tokens_of(member).size() : matmul_.input().shape[1];
+  }
+  const TokenIndex* indices(uint32_t member) const {
+    return has_experts_ ? groups_.tokens_of(member).data() : nullptr;
+  }
   // A member's place in dimensions 2 and 3 of the weights, and then of the input and outputs.
   std::array<uint32_t, 4> place_of(uint32_t member) const;
   Projection projection(uint32_t member) const;

@@ -39,11 +39,17 @@ uint32_t slice_inputs_for(Type type, uint32_t inputs, uint32_t bytes) {
 }
 
 Schedule::Schedule(const Context& context, const Operands& operands)
-    : series_(context, operands), shape_(series_.matmul().shape()), threads_(context.threads()), by_panels_(operands.kernel == wire::Kernel::kVector) {
+    : series_(context, operands),
+      shape_(series_.matmul().shape()),
+      threads_(context.threads()),
+      by_panels_(operands.kernel == wire::Kernel::kVector) {
   const MatmulTiling tiling = series_.matmul().tiling();
-  chunk_tokens_ = by_panels_ ? std::min(tiling.vector.prepared_tokens, kernels::kMaxPanelTokens) : tiling.hmx.tokens;
+  chunk_tokens_ =
+      by_panels_ ? std::min(tiling.vector.prepared_tokens, kernels::kMaxPanelTokens) : tiling.hmx.tokens;
   for (uint32_t i = 0; i < shape_.count; ++i)
-    slice_inputs_[i] = by_panels_ ? slice_inputs_for(shape_.matrices[i].type, shape_.inputs, tiling.vector.slot_bytes) : tiling.hmx.inputs;
+    slice_inputs_[i] =
+        by_panels_ ? slice_inputs_for(shape_.matrices[i].type, shape_.inputs, tiling.vector.slot_bytes)
+                   : tiling.hmx.inputs;
 }
 
 TokenChunk Schedule::next(const TokenChunk& chunk) const {
@@ -55,38 +61,13 @@ TokenChunk Schedule::next(const TokenChunk& chunk) const {
   // Threads add to a weighted sum at the same time, so a token that chose an expert twice starts a new chunk.
   if (series_.matmul().expert_weights()) {
     const TokenIndex* indices = series_.indices(member);
-    const auto is_repeat = [](const TokenIndex& a, const TokenIndex& b) { return a.output_row == b.output_row; };
-    end = std::min<uint32_t>(end, std::adjacent_find(indices + first, indices + end, is_repeat) - indices + 1);
+    const auto is_repeat = [](const TokenIndex& a, const TokenIndex& b) {
+      return a.output_row == b.output_row;
+    };
+    end =
+        std::min<uint32_t>(end, std::adjacent_find(indices + first, indices + end, is_repeat) - indices + 1);
   }
   return {member, {first, end}, chunk.position + chunk.tokens.size()};
-}
-
-void Schedule::next_panel(Slice& slice) const {
-  if (++slice.thread == threads_) slice.thread = 0;
-  slice.first_input = 0;
-  slice.first_row += tiles::kPanelRows;
-  if (shape_.glu) slice.matrix = 0;
-  if (slice.first_row < shape_.matrices[slice.matrix].rows) return;
-  slice.first_row = 0;
-  if (!shape_.glu && ++slice.matrix < shape_.count) return;
-  slice.matrix = 0;
-  slice.chunk = next(slice.chunk);
-}
-
-void Schedule::advance(Slice& slice) const {
-  if (!ends_panel(slice)) {
-    slice.first_input += slice_inputs_[slice.matrix];
-  } else if (shape_.glu && slice.matrix == 0) {
-    slice.matrix = 1;
-    slice.first_input = 0;
-  } else {
-    return next_panel(slice);
-  }
-  if (!by_panels_ && ++slice.thread == threads_) slice.thread = 0;
-}
-
-void Schedule::seek(Slice& slice, uint32_t thread) const {
-  while (slice && slice.thread != thread) by_panels_ ? next_panel(slice) : advance(slice);
 }
 
 const std::byte* Schedule::panel(const Slice& slice) const {
@@ -95,13 +76,18 @@ const std::byte* Schedule::panel(const Slice& slice) const {
 }
 
 Block Schedule::block(const Slice& slice) const {
-  const auto bytes = [&](uint32_t inputs) { return static_cast<uint32_t>(tiles::panel_bytes(type(slice), inputs)); };
+  const auto bytes = [&](uint32_t inputs) {
+    return static_cast<uint32_t>(tiles::panel_bytes(type(slice), inputs));
+  };
   const uint32_t size = bytes(inputs(slice));
-  return {.data = panel(slice) + bytes(slice.first_input), .row_bytes = size, .padding = bytes(round_up(inputs(slice), tiles::kTileInputs)) - size};
+  return {.data = panel(slice) + bytes(slice.first_input),
+          .row_bytes = size,
+          .padding = bytes(round_up(inputs(slice), tiles::kTileInputs)) - size};
 }
 
 void Schedule::pack(const Slice& slice, std::byte* packed) const {
-  tiles::pack_panel(type(slice), panel(slice) + row_bytes(type(slice), slice.first_input), series_.matmul().weights(slice.matrix).stride[1], rows(slice), inputs(slice), packed);
+  tiles::pack_panel(type(slice), panel(slice) + row_bytes(type(slice), slice.first_input),
+                    series_.matmul().weights(slice.matrix).stride[1], rows(slice), inputs(slice), packed);
 }
 
 void open_weight_stream(Context& context, const Operands& operands, Stream& stream) {

@@ -7,8 +7,8 @@
 
 namespace hexatile::device {
 
-// For the CPU engine: steps through the slices of a projection's panels in the order of their use. Threads divide the work in
-// units: a unit is one panel, or with a GLU the same panel of both matrices.
+// For the CPU engine: steps through the slices of a projection's panels in the order of their use. Threads
+// divide the work in units: a unit is one panel, or with a GLU the same panel of both matrices.
 class SliceCursor {
  public:
   SliceCursor(const Projection& projection, const VectorTiling& tiling) : projection_(projection) {

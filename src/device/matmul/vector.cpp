@@ -45,7 +45,8 @@ VectorLayout::VectorLayout(const ProjectionShape& shape, const VectorTiling& til
 }
 
 Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target) {
-  if (tiling.prepared_tokens == 0 || tiling.slot_bytes % kVectorBytes != 0 || tiling.slot_bytes < min_slot_bytes(shape) ||
+  if (tiling.prepared_tokens == 0 || tiling.slot_bytes % kVectorBytes != 0 ||
+      tiling.slot_bytes < min_slot_bytes(shape) ||
       (shape.in_place && tiling.prepared_tokens < shape.tokens)) {
     return kNeverFits;
   }
@@ -65,25 +66,29 @@ void VectorSteps::prepare(const Projection& projection, Interval tokens, uint32_
   for (uint32_t token = tokens.begin, place = first_place; token < tokens.end; ++token, ++place) {
     for (uint32_t i = 0; i < projection.count; ++i) {
       if (preparer_[i] == i)
-        kernels_[i]->prepare(projection.token(token), projection.inputs, context_.workspace(layout_.prepared[i] + place * prepared_stride_[i]));
+        kernels_[i]->prepare(projection.token(token), projection.inputs,
+                             context_.workspace(layout_.prepared[i] + place * prepared_stride_[i]));
     }
   }
 }
 
-void VectorSteps::multiply(const Worker& worker, const Projection& projection, const Part& part, const std::byte* slice, Interval tokens, uint32_t first_place) const {
+void VectorSteps::multiply(const Worker& worker, const Projection& projection, const Part& part,
+                           const std::byte* slice, Interval tokens, uint32_t first_place) const {
   const bool is_up = projection.glu && part.matrix == 1;
   float* first_sums = context_.scratch<float>(layout_.sums + worker.index * 2 * layout_.sums_bytes);
   float* sums = first_sums + (is_up ? layout_.sums_bytes / sizeof(float) : 0);
-  if (part.first_input == 0) context_.kernels().rows->unary({wire::Unary::Kind::kFill}, sums, tokens.size() * kPanelRows, sums);
+  if (part.first_input == 0)
+    context_.kernels().rows->unary({wire::Unary::Kind::kFill}, sums, tokens.size() * kPanelRows, sums);
   const uint32_t stride = prepared_stride_[part.matrix];
-  kernels_[part.matrix]->multiply({.panel = slice,
-                   .first_input = part.first_input,
-                   .inputs = part.inputs,
-                   .total_inputs = projection.inputs,
-                   .prepared = context_.workspace(layout_.prepared[preparer_[part.matrix]] + first_place * stride),
-                   .prepared_stride = stride,
-                   .tokens = tokens.size(),
-                   .sums = sums});
+  kernels_[part.matrix]->multiply(
+      {.panel = slice,
+       .first_input = part.first_input,
+       .inputs = part.inputs,
+       .total_inputs = projection.inputs,
+       .prepared = context_.workspace(layout_.prepared[preparer_[part.matrix]] + first_place * stride),
+       .prepared_stride = stride,
+       .tokens = tokens.size(),
+       .sums = sums});
   if (part.first_input + part.inputs != projection.inputs || (projection.glu && !is_up)) return;
   for (uint32_t i = 0; i < tokens.size(); ++i) {
     store_sums(context_, projection, is_up ? 0 : part.matrix, tokens.begin + i, part.first_row, part.rows,

@@ -39,10 +39,14 @@ class VectorSteps {
 
   VectorSteps(const Context& context, const ProjectionShape& shape, const VectorTiling& tiling);
 
-  std::byte* packed(const Worker& worker) const { return context_.workspace(layout_.packed + worker.index * slot_bytes_); }
+  std::byte* packed(const Worker& worker) const {
+    return context_.workspace(layout_.packed + worker.index * slot_bytes_);
+  }
   void prepare(const Projection& projection, Interval tokens, uint32_t first_place) const;
-  // Multiplies at most kernels::kMaxPanelTokens tokens by a slice of a panel, and after its last stores their results.
-  void multiply(const Worker& worker, const Projection& projection, const Part& part, const std::byte* slice, Interval tokens, uint32_t first_place) const;
+  // Multiplies at most kernels::kMaxPanelTokens tokens by a slice of a panel, and after its last stores their
+  // results.
+  void multiply(const Worker& worker, const Projection& projection, const Part& part, const std::byte* slice,
+                Interval tokens, uint32_t first_place) const;
 
  private:
   const Context& context_;

@@ -25,18 +25,18 @@ void run(Context& context, const Operands& operands) {
   const View& left = operands[Binary::kLeft] ? operands[Binary::kLeft] : out;
   if (right.shape == out.shape) {
     return for_each_span(context, {&out, &left, &right}, [&](const RowIndex& at, uint32_t count) {
-      context.kernels().rows->binary(kind, row_at(left, at), row_at(right, at), false, count, row_at(out, at));
+      context.kernels().rows->binary(kind, row_at(left, at), row_at(right, at), false, count,
+                                     row_at(out, at));
     });
   }
   const bool scalar = right.shape[0] == 1;
   const uint32_t period = scalar ? out.shape[0] : right.shape[0];
-  for_each_row(context, out.shape, {&left},
-               [&](const RowIndex& at) {
-                 for (uint32_t first = 0; first < out.shape[0]; first += period) {
-                   context.kernels().rows->binary(kind, row_at(left, at) + first, repeated_row(right, at),
-                                                  scalar, period, row_at(out, at) + first);
-                 }
-               });
+  for_each_row(context, out.shape, {&left}, [&](const RowIndex& at) {
+    for (uint32_t first = 0; first < out.shape[0]; first += period) {
+      context.kernels().rows->binary(kind, row_at(left, at) + first, repeated_row(right, at), scalar, period,
+                                     row_at(out, at) + first);
+    }
+  });
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ namespace {
 uint32_t tokens_of(const Operands& operands) {
   if (operands.chain(0).empty()) return 0;
   const Step& first = operands.chain(0).front();
-  return first.op == wire::Op::kSetRows ? first.operands[wire::Indexed::kTable].shape[1] : first.operands[0].shape[2];
+  return first.op == wire::Op::kSetRows ? first.operands[wire::Indexed::kTable].shape[1]
+                                        : first.operands[0].shape[2];
 }
 
 Chain chain_of(const Operands& operands) {
@@ -16,7 +17,9 @@ Chain chain_of(const Operands& operands) {
   return chain;
 }
 
-const char* check(const Operands& operands) { return tokens_of(operands) != 0 ? nullptr : "a chain needs steps"; }
+const char* check(const Operands& operands) {
+  return tokens_of(operands) != 0 ? nullptr : "a chain needs steps";
+}
 
 Footprint footprint(const Operands& operands, const Target& target) {
   const Chain chain = chain_of(operands);
@@ -29,9 +32,12 @@ void run(Context& context, const Operands& operands) {
   chain.prepare_cache(context.cache());
   const uint32_t tile_tokens = tile_tokens_for(chain, 1, context.target());
   context.parallel([&](Worker& worker) {
-    ChainPipeline pipeline(context, worker, chain, context.scratch(worker.index * ChainPipeline::bytes(chain, tile_tokens)), tile_tokens);
+    ChainPipeline pipeline(context, worker, chain,
+                           context.scratch(worker.index * ChainPipeline::bytes(chain, tile_tokens)),
+                           tile_tokens);
     pipeline.start(share_of(tokens_of(operands), worker.index, context.threads()));
-    pipeline.finish([](const ChainFrame&) {});
+    while (pipeline.step([](const ChainFrame&) {})) {
+    }
   });
 }
 

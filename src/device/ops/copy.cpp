@@ -162,19 +162,21 @@ void copy_short_rows(Context& context, const View& input, const View& out) {
 void run(Context& context, const Operands& operands) {
   const View& out = operands[OneInput::kOut];
   const View& input = operands[OneInput::kInput];
-  if (const std::optional<Transpose> transpose = as_transpose(operands); transpose && !context.is_parallel()) return transpose->run(context);
+  if (const std::optional<Transpose> transpose = as_transpose(operands); transpose && !context.is_parallel())
+    return transpose->run(context);
   if (moves_words(input, out) && input.has_dense_rows() && out.has_dense_rows() &&
       out.bytes_per_row() < kVectorBytes && out.shape[1] >= 32)
     return copy_short_rows(context, input, out);
-  if (context.target().is_npu() && !context.is_parallel() && input.type == out.type && out.extent() >= kMinDmaBytes &&
-      out.is_contiguous() && input.is_contiguous() && !out.overlaps(input)) {
+  if (context.target().is_npu() && !context.is_parallel() && input.type == out.type &&
+      out.extent() >= kMinDmaBytes && out.is_contiguous() && input.is_contiguous() && !out.overlaps(input)) {
     return copy_by_dma(context, input, out);
   }
 
   const kernels::RowKernels& kernels = *context.kernels().rows;
   if (input.shape == out.shape && input.has_dense_rows() && out.has_dense_rows()) {
     for_each_span(context, {&out, &input}, [&](const RowIndex& at, uint32_t count) {
-      convert_row(kernels, input.type, row_at<std::byte>(input, at), count, out.type, row_at<std::byte>(out, at));
+      convert_row(kernels, input.type, row_at<std::byte>(input, at), count, out.type,
+                  row_at<std::byte>(out, at));
     });
     return context.cache().wrote(out.data, out.extent());
   }
@@ -203,6 +205,11 @@ void run(Context& context, const Operands& operands) {
 
 }  // namespace
 
-const OpRules kCopyOp = {.name = "copy", .check = check, .run = run, .footprint = footprint, .separable = Separable::kByValues, .tracks_writes = true};
+const OpRules kCopyOp = {.name = "copy",
+                         .check = check,
+                         .run = run,
+                         .footprint = footprint,
+                         .separable = Separable::kByValues,
+                         .tracks_writes = true};
 
 }  // namespace hexatile::device

@@ -14,14 +14,15 @@ const char* check(const Operands& operands) { return MatmulOperands(operands).ch
 Footprint footprint(const Operands& operands, const Target& target) {
   const MatmulOperands matmul(operands);
   Footprint needs = operands.kernel != wire::Kernel::kVector ? hmx_footprint(operands, target)
-                    : matmul.needs_hmx()                     ? kNeverFits
-                                                             : vector_footprint(matmul.shape(), matmul.tiling().vector, target);
+                    : matmul.needs_hmx() ? kNeverFits
+                                         : vector_footprint(matmul.shape(), matmul.tiling().vector, target);
   needs.workspace_bytes = saturating_add(needs.workspace_bytes, ExpertGroups::table_bytes(operands));
   return needs;
 }
 
 void clear(const Context& context, std::byte* row, uint32_t bytes) {
-  if (reinterpret_cast<uintptr_t>(row) % 4 != 0 || bytes % 4 != 0) return static_cast<void>(__builtin_memset(row, 0, bytes));
+  if (reinterpret_cast<uintptr_t>(row) % 4 != 0 || bytes % 4 != 0)
+    return static_cast<void>(__builtin_memset(row, 0, bytes));
   auto* values = reinterpret_cast<float*>(row);
   context.kernels().rows->unary({wire::Unary::Kind::kFill}, values, bytes / 4, values);
 }
@@ -34,7 +35,8 @@ void clear_unchosen(Context& context, const MatmulOperands& matmul) {
   if (last.data() + last.size() == groups.tokens_of(0).data() + ids.shape[0] * ids.shape[1]) return;
   for (uint32_t token = 0; token < ids.shape[1]; ++token) {
     for (uint32_t choice = 0; choice < ids.shape[0]; ++choice) {
-      for (uint32_t matrix = 0; matrix < matmul.outputs() && chooses_no_expert(ids, choice, token); ++matrix) {
+      for (uint32_t matrix = 0; matrix < matmul.outputs() && chooses_no_expert(ids, choice, token);
+           ++matrix) {
         const View& out = matmul.out(matrix);
         clear(context, out.row(choice, token), out.bytes_per_row());
         context.cache().wrote(out.row(choice, token), out.bytes_per_row());
@@ -66,7 +68,9 @@ void run(Context& context, const Operands& operands) {
   if (on_npu) prepare_cache(context.cache(), matmul);
   if (matmul.expert_ids()) ExpertGroups(context, operands).sort(context, operands);
   if (const View& out = matmul.out(); matmul.expert_weights())
-    for_each_row(context, out.shape, {}, [&](const RowIndex& at) { clear(context, row_at<std::byte>(out, at), out.bytes_per_row()); });
+    for_each_row(context, out.shape, {}, [&](const RowIndex& at) {
+      clear(context, row_at<std::byte>(out, at), out.bytes_per_row());
+    });
 
   (on_hmx ? multiply_on_hmx : on_npu ? multiply_on_hvx : multiply_on_cpu)(context, operands);
 

@@ -24,11 +24,13 @@ void run(Context& context, const Operands& operands) {
   const View& weight = operands[Norm::kWeight];
   const View& bias = operands[Norm::kBias];
   const View& out = operands[Norm::kOut];
-  if (weight && weight.in_dram() && !context.is_parallel()) platform::prefetch(weight.data, weight.bytes_per_row());
+  if (weight && weight.in_dram() && !context.is_parallel())
+    platform::prefetch(weight.data, weight.bytes_per_row());
   const bool is_shared = (!weight || weight.rows() == 1) && (!bias || bias.rows() == 1);
   for_each_run(context, input.shape, {&out, &input}, [&](RowIndex at, uint32_t rows) {
     for (const uint32_t each = is_shared ? rows : 1; rows != 0; rows -= each, at.advance(input.shape))
-      context.kernels().rows->norm(norm, batch_of(input, out, at, each), repeated_row(weight, at), repeated_row(bias, at));
+      context.kernels().rows->norm(norm, batch_of(input, out, at, each), repeated_row(weight, at),
+                                   repeated_row(bias, at));
   });
 }
 

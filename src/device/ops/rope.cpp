@@ -34,7 +34,9 @@ const char* check(const Operands& operands) {
   }
   if (!angles) {
     if (const char* reason = check_angles(operands, input.shape[2])) return reason;
-  } else if (!angles.is(Type::kF32) || angles.shape != std::array{2 * rope.rotated, 1U, input.shape[2], 1U} || operands[Rope::kCacheRows]) {
+  } else if (!angles.is(Type::kF32) ||
+             angles.shape != std::array{2 * rope.angles(), 1U, input.shape[2], 1U} ||
+             operands[Rope::kCacheRows]) {
     return "the angles do not match the input";
   }
   return check_output(operands);
@@ -59,6 +61,17 @@ void track_writes(Context& context, const Operands& operands) {
   }
 }
 
+void rotate_rows(const kernels::RowKernels& kernels, const Rope& rope, kernels::RowBatch batch,
+                 const kernels::Angles& angles) {
+  for (uint32_t row = 0; row < batch.rows && rope.rotated != batch.size && batch.x != batch.out; ++row)
+    kernels.to_floats(Type::kF32, reinterpret_cast<const std::byte*>(batch.x + row * batch.x_stride),
+                      batch.size, batch.out + row * batch.out_stride);
+  batch = {batch.x + rope.first, batch.out + rope.first, rope.rotated,
+           batch.rows,           batch.x_stride,         batch.out_stride};
+  (rope.layout == Rope::Layout::kNeighbours ? kernels.rotate_neighbours : kernels.rotate_halves)(batch,
+                                                                                                 angles);
+}
+
 void run(Context& context, const Operands& operands) {
   const kernels::RowKernels& kernels = *context.kernels().rows;
   const auto rope = operands.params.as<Rope>();
@@ -66,7 +79,19 @@ void run(Context& context, const Operands& operands) {
   const Type out_type = operands[Rope::kOut].type;
   const uint32_t size = input.shape[0];
   const bool direct = input.type == Type::kF32 && out_type == Type::kF32 && !operands[Rope::kCacheRows];
-  const auto rotate = rope.layout == Rope::Layout::kNeighbours ? kernels.rotate_neighbours : kernels.rotate_halves;
+  // A step's tile has many tokens and few heads, so its kernel runs along the tokens.
+  if (const View& angles = operands[Rope::kAngles];
+      angles && direct && context.is_parallel() && input.shape[2] > input.shape[1]) {
+    const View& out = operands[Rope::kOut];
+    for (uint32_t head = 0; head < input.shape[1]; ++head) {
+      const float* first = angles.row<float>(0);
+      rotate_rows(kernels, rope,
+                  {input.row<float>(head), out.row<float>(head), size, input.shape[2], input.stride[2] / 4,
+                   out.stride[2] / 4},
+                  {first, first + rope.angles(), angles.stride[2] / 4});
+    }
+    return;
+  }
   std::optional<RopeAngles> own_angles;
   if (!operands[Rope::kAngles]) own_angles.emplace(operands, input.shape[2]);
 
@@ -76,7 +101,9 @@ void run(Context& context, const Operands& operands) {
     for (uint32_t row = rows.begin, heads = 0; row < rows.end; row += heads) {
       RowIndex at = RowIndex::of(row, input.shape);
       heads = std::min(input.shape[1] - at.i1, rows.end - row);
-      if (input.in_dram() && context.target().is_npu()) platform::prefetch(row_at<std::byte>(input, at), (heads - 1) * input.stride[1] + input.bytes_per_row());
+      if (input.in_dram() && context.target().is_npu())
+        platform::prefetch(row_at<std::byte>(input, at),
+                           (heads - 1) * input.stride[1] + input.bytes_per_row());
       auto* angles = reinterpret_cast<float*>(&written);
       if (own_angles) {
         own_angles->write(kernels, at.i2, angles);
@@ -85,17 +112,15 @@ void run(Context& context, const Operands& operands) {
       }
       if (direct) {
         const View& out = operands[Rope::kOut];
-        kernels::RowBatch batch{row_at(input, at), row_at(out, at), size, heads, input.stride[1] / 4, out.stride[1] / 4};
-        for (uint32_t head = 0; head < heads && rope.rotated != size && batch.x != batch.out; ++head)
-          kernels.to_floats(Type::kF32, reinterpret_cast<const std::byte*>(batch.x + head * batch.x_stride), size, batch.out + head * batch.out_stride);
-        batch = {batch.x + rope.first, batch.out + rope.first, rope.rotated, heads, batch.x_stride, batch.out_stride};
-        rotate(batch, angles, angles + rope.rotated);
+        rotate_rows(kernels, rope,
+                    {row_at(input, at), row_at(out, at), size, heads, input.stride[1] / 4, out.stride[1] / 4},
+                    {angles, angles + rope.angles()});
       }
       for (const uint32_t end = at.i1 + heads; !direct && at.i1 < end; ++at.i1) {
         std::byte* out = destination(context, operands, at);
         if (out == nullptr) continue;
         kernels.to_floats(input.type, row_at<std::byte>(input, at), size, values.data());
-        rotate({values.data() + rope.first, values.data() + rope.first, rope.rotated}, angles, angles + rope.rotated);
+        rotate_rows(kernels, rope, {values.data(), values.data(), size}, {angles, angles + rope.angles()});
         kernels.from_floats(out_type, values.data(), size, out);
       }
       if (row / 1024 != (row + heads) / 1024) context.report_progress();
@@ -106,6 +131,7 @@ void run(Context& context, const Operands& operands) {
 
 }  // namespace
 
-const OpRules kRopeOp = {.name = "rope", .check = check, .run = run, .separable = Separable::kByRows, .tracks_writes = true};
+const OpRules kRopeOp = {
+    .name = "rope", .check = check, .run = run, .separable = Separable::kByRows, .tracks_writes = true};
 
 }  // namespace hexatile::device

@@ -40,7 +40,8 @@ uint8_t axis_of(const Rope& rope, uint32_t pair) {
 
 const char* check(const Operands& operands) {
   const View& out = operands[Rope::kOut];
-  if (!out.is(Type::kF32) || out.shape[0] != uint64_t{2} * operands.params.as<Rope>().rotated || out.rows() != out.shape[2])
+  if (!out.is(Type::kF32) || out.shape[0] != uint64_t{2} * operands.params.as<Rope>().angles() ||
+      out.rows() != out.shape[2])
     return "the angles must be a row of F32 for each token";
   return check_angles(operands, out.shape[2]);
 }
@@ -50,7 +51,8 @@ void run(Context& context, const Operands& operands) {
   const RopeAngles angles(operands, out.shape[2]);
   // An angle costs as much as dozens of values in other ops.
   parallel_for(context, out.shape[2], 16 * out.shape[0], [&](Interval tokens) {
-    for (uint32_t token = tokens.begin; token < tokens.end; ++token) angles.write(*context.kernels().rows, token, out.row<float>(0, token));
+    for (uint32_t token = tokens.begin; token < tokens.end; ++token)
+      angles.write(*context.kernels().rows, token, out.row<float>(0, token));
   });
 }
 
@@ -61,7 +63,8 @@ const char* check_angles(const Operands& operands, uint32_t tokens) {
   const View& positions = operands[Rope::kPositions];
   const View& divisors = operands[Rope::kFrequencyDivisors];
   if (rope.layout >= Rope::Layout::kCount) return "unknown layout";
-  if (rope.rotated % 2 != 0 || rope.rotated > Rope::kMaxRowValues) return "the rotated values are not pairs within a row";
+  if (rope.rotated % 2 != 0 || rope.rotated > Rope::kMaxRowValues)
+    return "the rotated values are not pairs within a row";
   if (has_sections(rope) && (section_pairs(rope) == 0 || section_pairs(rope) > Rope::kMaxRowValues)) {
     return "the sections are empty or too long";
   }
@@ -75,7 +78,9 @@ const char* check_angles(const Operands& operands, uint32_t tokens) {
 }
 
 RopeAngles::RopeAngles(const Operands& operands, uint32_t tokens)
-    : rope_(operands.params.as<Rope>()), positions_(operands[Rope::kPositions].row<int32_t>(0)), tokens_(tokens) {
+    : rope_(operands.params.as<Rope>()),
+      positions_(operands[Rope::kPositions].row<int32_t>(0)),
+      tokens_(tokens) {
   const View& divisors = operands[Rope::kFrequencyDivisors];
   const float ramp_step = 1 / std::max(0.001F, rope_.ramp_end - rope_.ramp_begin);
   float frequency = 1;
@@ -101,7 +106,7 @@ void RopeAngles::write(const kernels::RowKernels& kernels, uint32_t token, float
       phases[pair] = phase;
     }
   }
-  kernels.cosine_sine(phases.data(), neighbours ? rope_.rotated : rope_.rotated / 2, rope_.magnitude, out, out + rope_.rotated);
+  kernels.cosine_sine(phases.data(), rope_.angles(), rope_.magnitude, out, out + rope_.angles());
 }
 
 const OpRules kRopeAnglesOp = {.name = "rope_angles", .check = check, .run = run};

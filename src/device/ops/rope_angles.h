@@ -8,14 +8,15 @@
 
 namespace hexatile::device {
 
-// Why a Rope's or RopeAngles' parameters, positions and divisors cannot give the angles of this many tokens, or null.
+// Why a Rope's or RopeAngles' parameters, positions and divisors cannot give the angles of this many tokens,
+// or null.
 const char* check_angles(const Operands& operands, uint32_t tokens);
 
 class RopeAngles {
  public:
   RopeAngles(const Operands& operands, uint32_t tokens);
 
-  // Writes a token's `rotated` cosines and then as many sines, in the form that the kernel for the layout takes.
+  // Writes a token's cosines and then its sines, in the form that the kernel for the layout takes.
   void write(const kernels::RowKernels& kernels, uint32_t token, float* out) const;
 
  private:

@@ -8,8 +8,8 @@
 #include "device/op.h"
 #include "kernels/rows.h"
 
-// What the ops that work row by row have in common. They use plain loads and stores. On the NPU, large tensors reach them a tile at a time, as
-// steps of a chain.
+// What the ops that work row by row have in common. They use plain loads and stores. On the NPU, large
+// tensors reach them a tile at a time, as steps of a chain.
 namespace hexatile::device {
 
 // A row's indices in dimensions 1, 2 and 3.
@@ -67,7 +67,9 @@ inline bool are_matching_f32(const View& a, const View& b) {
 template <class Body>
 void parallel_for(Context& context, uint32_t count, uint32_t values_each, Body&& body) {
   constexpr uint32_t kMinParallelValues = 8192;
-  if (count == 1 || context.is_parallel() || uint64_t{count} * values_each < kMinParallelValues) {
+  constexpr uint64_t kValuesPerItem = 16;  // what starting on an item costs
+  if (count == 1 || context.is_parallel() ||
+      uint64_t{count} * (values_each + kValuesPerItem) < kMinParallelValues) {
     return body(Interval{0, count});
   }
   context.parallel([&](const Worker& worker) { body(share_of(count, worker.index, context.threads())); });
@@ -104,12 +106,16 @@ void for_each_row(Context& context, const std::array<uint32_t, 4>& shape,
 
 inline constexpr uint32_t kRunValues = 16384;
 
-// Calls body(RowIndex, count) for all rows of `shape`, in runs within which dimension 1 alone advances. Where all `views` allow it,
-// a run goes on into dimension 2. The first view is the output, and a view of one row repeats.
+// Calls body(RowIndex, count) for all rows of `shape`, in runs within which dimension 1 alone advances. Where
+// all `views` allow it, a run goes on into dimension 2. The first view is the output, and a view of one row
+// repeats.
 template <class Body>
-void for_each_run(Context& context, std::array<uint32_t, 4> shape, std::initializer_list<const View*> views, Body&& body) {
+void for_each_run(Context& context, std::array<uint32_t, 4> shape, std::initializer_list<const View*> views,
+                  Body&& body) {
   const auto is_even = [&](const View* view) {
-    return !*view || view->rows() == 1 || (view->shape[1] == shape[1] && view->shape[2] == shape[2] && (shape[1] == 1 || view->stride[2] == view->stride[1] * shape[1]));
+    return !*view || view->rows() == 1 ||
+           (view->shape[1] == shape[1] && view->shape[2] == shape[2] &&
+            (shape[1] == 1 || view->stride[2] == view->stride[1] * shape[1]));
   };
   const auto is_cached = [](const View* view) { return *view && view->in_dram() && view->rows() != 1; };
   const uint32_t longest = std::ranges::all_of(views, is_even) ? shape[1] * shape[2] : shape[1];
@@ -118,10 +124,14 @@ void for_each_run(Context& context, std::array<uint32_t, 4> shape, std::initiali
   parallel_for(context, shape[1] * shape[2] * shape[3], shape[0], [&](Interval rows) {
     for (uint32_t row = rows.begin, count = 0; row < rows.end; row += count) {
       const RowIndex at = RowIndex::of(row, shape);
-      count = std::min({step, rows.end - row, longest - (longest == shape[1] ? at.i1 : at.i2 * shape[1] + at.i1)});
+      count = std::min(
+          {step, rows.end - row, longest - (longest == shape[1] ? at.i1 : at.i2 * shape[1] + at.i1)});
       for (const View* view : views) {
         if (prefetches && view != *views.begin() && is_cached(view))
-          platform::prefetch(repeated_row<std::byte>(*view, at), std::min(view->bytes_per_row() * count, view->extent() - static_cast<uint32_t>(repeated_row<std::byte>(*view, at) - view->data)));
+          platform::prefetch(repeated_row<std::byte>(*view, at),
+                             std::min(view->bytes_per_row() * count,
+                                      view->extent() - static_cast<uint32_t>(
+                                                           repeated_row<std::byte>(*view, at) - view->data)));
       }
       body(at, count);
       if (row + count < rows.end && row / 64 != (row + count) / 64) context.report_progress();
@@ -138,12 +148,13 @@ inline kernels::RowBatch batch_of(const View& input, const View& out, const RowI
   return {row_at(input, at), row_at(out, at), input.shape[0], rows, run_stride(input), run_stride(out)};
 }
 
-// For ops that work value by value on views of one shape, the first of which is the output: calls body(RowIndex, values) for
-// runs of values that are adjacent in all of them.
+// For ops that work value by value on views of one shape, the first of which is the output: calls
+// body(RowIndex, values) for runs of values that are adjacent in all of them.
 template <class Body>
 void for_each_span(Context& context, std::initializer_list<const View*> views, Body&& body) {
   const std::array<uint32_t, 4>& shape = (*views.begin())->shape;
-  const bool is_packed = std::ranges::all_of(views, [&](const View* view) { return view->stride[shape[1] == 1 ? 2 : 1] == view->bytes_per_row(); });
+  const bool is_packed = std::ranges::all_of(
+      views, [&](const View* view) { return view->stride[shape[1] == 1 ? 2 : 1] == view->bytes_per_row(); });
   for_each_run(context, shape, views, [&](RowIndex at, uint32_t rows) {
     if (is_packed) return body(at, rows * shape[0]);
     for (; rows != 0; --rows, at.advance(shape)) body(at, shape[0]);

@@ -44,6 +44,7 @@ void run(Context& context, const Operands& operands) {
 
 }  // namespace
 
-const OpRules kSetRowsOp = {.name = "set_rows", .check = check, .run = run, .separable = Separable::kByValues, .tracks_writes = true};
+const OpRules kSetRowsOp = {
+    .name = "set_rows", .check = check, .run = run, .separable = Separable::kByValues, .tracks_writes = true};
 
 }  // namespace hexatile::device

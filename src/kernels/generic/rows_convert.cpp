@@ -5,6 +5,10 @@
 #include "kernels/generic/rows_internal.h"
 #include "tiles/tiles.h"
 
+#ifdef HEXATILE_ISA_HVX
+#include "kernels/hvx/slice.h"
+#endif
+
 namespace hexatile::kernels::HEXATILE_ISA::rows {
 namespace {
 
@@ -93,6 +97,65 @@ void encode_blocks(const float* values, uint32_t count, std::byte* row) {
   for (uint32_t i = 0; i < count / kBlock; ++i) encode(values + i * kBlock, reinterpret_cast<Block*>(row)[i]);
 }
 
+#ifdef HEXATILE_ISA_HVX
+// Eight blocks share their reductions and their reciprocal.
+[[gnu::always_inline]] inline void encode_slice(const float* x, std::byte* blocks) {
+  const Slice slice = load_deinterleaved(x, kSliceInputs);
+  Ints largest = magnitude_bits(slice[0]);
+  unrolled<kSliceVectors - 1>([&](uint32_t i) { largest = max(largest, magnitude_bits(slice[i + 1])); });
+  const Floats scale = from_bits(max_of_runs(largest, kBlock / kSliceVectors)) * splat(1.0F / 127);
+  const Floats factor = inverse_of(scale) * splat(0x1p16F);
+  const auto bytes = [&](uint32_t first) {
+    const auto fixed = [&](uint32_t i) { return truncate(slice[first + i] * factor).vector; };
+    return Q6_Vb_vshuffe_VbVb(Q6_Vh_vround_VwVw_sat(fixed(3), fixed(1)),
+                              Q6_Vh_vround_VwVw_sat(fixed(2), fixed(0)));
+  };
+  const Pair quants = Q6_W_vshuff_VVR(bytes(4), bytes(0), -4);
+  const Vector halves = narrow_to_halves(scale).vector;
+  // Each half of the slice is 136 bytes: a vector, and the last 8 quants.
+  unrolled<2>([&](uint32_t half) {
+    const Vector own = half == 0 ? Q6_V_lo_W(quants) : Q6_V_hi_W(quants);
+    Vector merged = own;
+    unrolled<4>([&](uint32_t block) {
+      const auto start = static_cast<int32_t>(block * sizeof(BlockQ8));
+      merged = Q6_V_vmux_QVV(Q6_Q_vsetq_R(start), merged,
+                             Q6_V_vror_VR(halves, static_cast<int32_t>(16 * (4 * half + block)) - start));
+      merged = Q6_V_vmux_QVV(Q6_Q_vsetq_R(start + 2), merged,
+                             Q6_V_vror_VR(own, static_cast<int32_t>(block * kBlock) - start - 2));
+    });
+    store_unaligned(blocks + half * 4 * sizeof(BlockQ8), merged);
+    store_unaligned(blocks + half * 4 * sizeof(BlockQ8) + 8,
+                    Q6_V_vmux_QVV(Q6_Q_vsetq_R(kVectorBytes - 8), Q6_V_vror_VR(merged, 8), own));
+  });
+}
+#endif
+
+[[gnu::noinline]] void encode_q8_0(const float* values, uint32_t count, std::byte* row) {
+#ifdef HEXATILE_ISA_HVX
+#pragma GCC unroll 1
+  for (; count >= kSliceInputs;
+       count -= kSliceInputs, values += kSliceInputs, row += kSliceVectors * sizeof(BlockQ8))
+    encode_slice(values, row);
+#endif
+  encode_blocks<BlockQ8>(values, count, row);
+}
+
+[[gnu::noinline]] void encode_f16(const float* values, uint32_t count, uint16_t* row) {
+#ifdef HEXATILE_ISA_HVX
+#pragma GCC unroll 1
+  for (; count >= 4 * kLanes; count -= 4 * kLanes, values += 4 * kLanes, row += 4 * kLanes) {
+    std::array<Vector, 4> halves;
+    unrolled<4>([&](uint32_t i) { halves[i] = narrow_to_halves(load(values + i * kLanes)).vector; });
+    unrolled<2>([&](uint32_t i) {
+      store_unaligned(row + 2 * i * kLanes, Q6_Vh_vpacke_VwVw(halves[2 * i + 1], halves[2 * i]));
+    });
+  }
+#endif
+  for_each_vector(count, [&](uint32_t first, uint32_t lanes) {
+    store_halves(row + first, load_first(values + first, lanes), lanes);
+  });
+}
+
 void copy(const float* from, uint32_t count, float* to) {
   map(count, to, [](Floats value) { return value; }, from);
 }
@@ -121,11 +184,9 @@ void from_floats(Type type, const float* values, uint32_t count, std::byte* row)
     case Type::kF32:
       return copy(values, count, reinterpret_cast<float*>(row));
     case Type::kF16:
-      return for_each_vector(count, [&](uint32_t first, uint32_t lanes) {
-        store_halves(reinterpret_cast<uint16_t*>(row) + first, load_first(values + first, lanes), lanes);
-      });
+      return encode_f16(values, count, reinterpret_cast<uint16_t*>(row));
     case Type::kQ8_0:
-      return encode_blocks<BlockQ8>(values, count, row);
+      return encode_q8_0(values, count, row);
     case Type::kQ4_0:
       return encode_blocks<BlockQ4>(values, count, row);
     default:

@@ -19,14 +19,17 @@ template <class Body>
   if (first < count) body(first, count - first);
 }
 
-// out = function(inputs...), element by element. It loads kAtOnce vectors before it stores any, since the compiler may not
-// interleave their work otherwise.
+// out = function(inputs...), element by element. It loads kAtOnce vectors before it stores any, since the
+// compiler may not interleave their work otherwise.
 template <uint32_t kAtOnce = 4, class Function, class... Inputs>
-[[gnu::always_inline]] inline void map(uint32_t count, float* out, Function&& function, const Inputs*... inputs) {
+[[gnu::always_inline]] inline void map(uint32_t count, float* out, Function&& function,
+                                       const Inputs*... inputs) {
   uint32_t first = 0;
   for (; first + kAtOnce * kLanes <= count; first += kAtOnce * kLanes) {
     std::array<Floats, kAtOnce> results;
-    unrolled<kAtOnce>([&](uint32_t i) { [[clang::always_inline]] results[i] = function(load(inputs + first + i * kLanes)...); });
+    unrolled<kAtOnce>([&](uint32_t i) {
+      [[clang::always_inline]] results[i] = function(load(inputs + first + i * kLanes)...);
+    });
     unrolled<kAtOnce>([&](uint32_t i) { store(out + first + i * kLanes, results[i]); });
   }
 #pragma GCC unroll 1
@@ -52,7 +55,8 @@ template <class Function, class... Inputs>
   return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-// For each distance within a vector that is a power of two: the sign bit, in the lanes whose number has that bit.
+// For each distance within a vector that is a power of two: the sign bit, in the lanes whose number has that
+// bit.
 inline constexpr auto kLaneBits = [] {
   std::array<std::array<float, kLanes>, std::countr_zero(kLanes)> signs{};
   for (uint32_t bit = 0; bit < signs.size(); ++bit) {
@@ -75,8 +79,8 @@ void softmax(const SoftmaxRow& row);
 void rank(const float* x, uint32_t count, bool descending, uint32_t* ranks);
 
 void cosine_sine(const uint32_t* phases, uint32_t count, float magnitude, float* cosines, float* sines);
-void rotate_neighbours(const RowBatch& batch, const float* cosines, const float* sines);
-void rotate_halves(const RowBatch& batch, const float* cosines, const float* sines);
+void rotate_neighbours(const RowBatch& batch, const Angles& angles);
+void rotate_halves(const RowBatch& batch, const Angles& angles);
 void hadamard(const RowBatch& batch);
 
 }  // namespace hexatile::kernels::HEXATILE_ISA::rows

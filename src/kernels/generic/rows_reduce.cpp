@@ -19,17 +19,20 @@ Floats inverse_norm(const wire::Norm& norm, Floats squares, uint32_t count) {
 
 constexpr uint32_t kRowsAtOnce = kLanes < 8 ? kLanes : 8;
 
-// The norms of kRowsAtOnce rows of whole vectors. Their sums are merged into one vector, so that they share the reduction
-// across lanes and the square root.
-[[gnu::always_inline]] inline void norm_short_rows(const wire::Norm& norm, RowBatch batch, const float* weight) {
+// The norms of kRowsAtOnce rows of whole, aligned vectors. Their sums are merged into one vector, so that
+// they share the reduction across lanes and the square root.
+[[gnu::always_inline]] inline void norm_short_rows(const wire::Norm& norm, RowBatch batch,
+                                                   const float* weight) {
   constexpr uint32_t kSteps = std::countr_zero(kRowsAtOnce);
-  const auto has_bit = [](uint32_t bit) { return greater(splat_int(0), bits_of(load(kLaneBits[bit].data()))); };
+  const auto has_bit = [](uint32_t bit) {
+    return greater(splat_int(0), bits_of(load(kLaneBits[bit].data())));
+  };
   std::array<Floats, kRowsAtOnce> each;
   each.fill(splat(0));
 #pragma GCC unroll 1
   for (uint32_t first = 0; first < batch.size; first += kLanes) {
     unrolled<kRowsAtOnce>([&](uint32_t row) {
-      const Floats value = load(batch.x + row * batch.x_stride + first);
+      const Floats value = load_aligned(batch.x + row * batch.x_stride + first);
       each[row] = mul_add(value, value, each[row]);
     });
   }
@@ -41,7 +44,8 @@ constexpr uint32_t kRowsAtOnce = kLanes < 8 ? kLanes : 8;
       each[i] = select(has_bit(bit), odd, even) + swap_lanes(select(has_bit(bit), even, odd), 1U << bit);
     });
   });
-  for (uint32_t distance = kRowsAtOnce; distance < kLanes; distance *= 2) each[0] = each[0] + swap_lanes(each[0], distance);
+  for (uint32_t distance = kRowsAtOnce; distance < kLanes; distance *= 2)
+    each[0] = each[0] + swap_lanes(each[0], distance);
   each[0] = inverse_norm(norm, each[0], batch.size);
   unrolled<kSteps>([&](uint32_t step) {
     const uint32_t bit = kSteps - 1 - step;
@@ -59,13 +63,43 @@ constexpr uint32_t kRowsAtOnce = kLanes < 8 ? kLanes : 8;
     const Floats scale = weight != nullptr ? load(weight + first) : splat(1);
     unrolled<kRowsAtOnce / 4>([&](uint32_t part) {
       std::array<Floats, 4> results;
-      unrolled<4>([&](uint32_t i) { results[i] = load(batch.x + (4 * part + i) * batch.x_stride + first) * each[4 * part + i] * scale; });
-      unrolled<4>([&](uint32_t i) { store(batch.out + (4 * part + i) * batch.out_stride + first, results[i]); });
+      unrolled<4>([&](uint32_t i) {
+        results[i] = product(load_aligned(batch.x + (4 * part + i) * batch.x_stride + first),
+                             each[4 * part + i], scale);
+      });
+      unrolled<4>([&](uint32_t i) {
+        store_aligned(batch.out + (4 * part + i) * batch.out_stride + first, results[i]);
+      });
     });
   }
 }
 
-void norm_row(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count, float* out) {
+// The norm of one row of aligned vectors, which come in eights.
+[[gnu::always_inline]] inline void norm_long_row(const wire::Norm& norm, const float* x, const float* weight,
+                                                 uint32_t count, float* out) {
+  std::array<Floats, 2> sums = {splat(0), splat(0)};
+#pragma GCC unroll 1
+  for (uint32_t first = 0; first < count; first += 8 * kLanes) {
+    unrolled<2>([&](uint32_t half) {
+      std::array<Floats, 4> values;
+      unrolled<4>([&](uint32_t i) { values[i] = load_aligned(x + first + (4 * half + i) * kLanes); });
+      sums[half] += sum_of_products(values, values);
+    });
+  }
+  const Floats factor = inverse_norm(norm, sum_lanes(sums[0] + sums[1]), count);
+#pragma GCC unroll 1
+  for (uint32_t first = 0; first < count; first += 8 * kLanes) {
+    std::array<Floats, 8> results;
+    unrolled<8>([&](uint32_t i) {
+      results[i] =
+          product(load_aligned(x + first + i * kLanes), load_aligned(weight + first + i * kLanes), factor);
+    });
+    unrolled<8>([&](uint32_t i) { store_aligned(out + first + i * kLanes, results[i]); });
+  }
+}
+
+void norm_row(const wire::Norm& norm, const float* x, const float* weight, const float* bias, uint32_t count,
+              float* out) {
   if (norm.kind == wire::Norm::Kind::kLayer) {
     const Floats mean =
         sum(count, [](Floats value) { return value; }, x) * splat(1.0F / static_cast<float>(count));
@@ -100,10 +134,22 @@ float total(const float* x, uint32_t count) {
 
 void norm(const wire::Norm& norm, const RowBatch& batch, const float* weight, const float* bias) {
   constexpr uint32_t kMaxShortRow = 512;
-  const bool is_short = batch.size <= kMaxShortRow && batch.size % kLanes == 0 && norm.kind != wire::Norm::Kind::kLayer && bias == nullptr;
+  const auto is_aligned = [](const float* values, uint32_t stride) {
+    return (reinterpret_cast<uintptr_t>(values) / sizeof(float) | stride) % kLanes == 0;
+  };
+  const bool is_simple = norm.kind != wire::Norm::Kind::kLayer && bias == nullptr &&
+                         is_aligned(batch.x, batch.x_stride) && is_aligned(batch.out, batch.out_stride) &&
+                         is_aligned(weight, batch.size);
   for (RowBatch rest = batch; rest.rows != 0;) {
-    const uint32_t rows = is_short && rest.rows >= kRowsAtOnce ? kRowsAtOnce : 1;
-    rows == 1 ? norm_row(norm, rest.x, weight, bias, rest.size, rest.out) : norm_short_rows(norm, rest, weight);
+    const uint32_t rows =
+        is_simple && batch.size <= kMaxShortRow && rest.rows >= kRowsAtOnce ? kRowsAtOnce : 1;
+    if (rows != 1) {
+      norm_short_rows(norm, rest, weight);
+    } else if (is_simple && weight != nullptr && rest.size % (8 * kLanes) == 0) {
+      norm_long_row(norm, rest.x, weight, rest.size, rest.out);
+    } else {
+      norm_row(norm, rest.x, weight, bias, rest.size, rest.out);
+    }
     if ((rest.rows -= rows) == 0) return;
     rest.x += rows * rest.x_stride;
     rest.out += rows * rest.out_stride;

@@ -19,14 +19,28 @@ Floats sine(Ints phase) {
   return x * polynomial(x * x, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880, -1.0F / 39916800);
 }
 
-// Calls body(first row, how many) for rows in twos, whose number is a std::integral_constant, and then for an odd last one.
-template <class Body>
-[[gnu::always_inline]] inline void for_rows_in_twos(uint32_t rows, Body body) {
+// Calls body(first row, how many) for kAtOnce rows at a time, and then for each that is left. The number is a
+// std::integral_constant.
+template <uint32_t kAtOnce, class Body>
+[[gnu::always_inline]] inline void for_rows(uint32_t rows, Body body) {
   uint32_t row = 0;
 #pragma GCC unroll 1
-  for (; row + 2 <= rows; row += 2) [[clang::always_inline]] body(row, std::integral_constant<uint32_t, 2>{});
-  if (row < rows) [[clang::always_inline]] body(row, std::integral_constant<uint32_t, 1>{});
+  for (; row + kAtOnce <= rows; row += kAtOnce) [[clang::always_inline]]
+    body(row, std::integral_constant<uint32_t, kAtOnce>{});
+#pragma GCC unroll 1
+  for (; kAtOnce > 1 && row < rows; ++row) [[clang::always_inline]]
+    body(row, std::integral_constant<uint32_t, 1>{});
 }
+
+#ifdef HEXATILE_ISA_HVX
+template <uint32_t kVectors>
+[[gnu::noinline]] void hadamard_in_registers(RowBatch batch, Floats scale) {
+  for_rows<8 / kVectors>(batch.rows, [&](uint32_t row, auto count) {
+    hadamard_rows<kVectors, count>(batch.x + row * batch.x_stride, batch.x_stride, scale,
+                                   batch.out + row * batch.out_stride, batch.out_stride);
+  });
+}
+#endif
 
 void hadamard_across_vectors(float* row, uint32_t size, uint32_t distance) {
   for (; distance < size; distance *= 2) {
@@ -53,35 +67,37 @@ void cosine_sine(const uint32_t* phases, uint32_t count, float magnitude, float*
   });
 }
 
-void rotate_neighbours(const RowBatch& rows, const float* cosines, const float* sines) {
-  for_each_vector(rows.size, [=, batch = rows](uint32_t first, uint32_t lanes) {
-    const Floats c = load_first(cosines + first, lanes);
-    const Floats s = load_first(sines + first, lanes);
-    for_rows_in_twos(batch.rows, [&](uint32_t row, auto count) {
+void rotate_neighbours(const RowBatch& rows, const Angles& given) {
+  for_each_vector(rows.size, [batch = rows, angles = given](uint32_t first, uint32_t lanes) {
+    for_rows<4>(batch.rows, [&](uint32_t row, auto count) {
       std::array<Floats, count> results;
       unrolled<count>([&](uint32_t i) {
         const Floats value = load_first(batch.x + (row + i) * batch.x_stride + first, lanes);
-        results[i] = mul_add(swap_lanes(value, 1), s, value * c);
+        const uint32_t at = (row + i) * angles.stride + first;
+        results[i] = sum_of_products<2>(
+            {value, swap_lanes(value, 1)},
+            {load_first(angles.cosines + at, lanes), load_first(angles.sines + at, lanes)});
       });
-      unrolled<count>([&](uint32_t i) { store_first(batch.out + (row + i) * batch.out_stride + first, results[i], lanes); });
+      unrolled<count>([&](uint32_t i) {
+        store_first(batch.out + (row + i) * batch.out_stride + first, results[i], lanes);
+      });
     });
   });
 }
 
-void rotate_halves(const RowBatch& rows, const float* cosines, const float* sines) {
+void rotate_halves(const RowBatch& rows, const Angles& given) {
   const uint32_t pairs = rows.size / 2;
-  for_each_vector(pairs, [=, batch = rows](uint32_t first, uint32_t lanes) {
-    const Floats c = load_first(cosines + first, lanes);
-    const Floats s = load_first(sines + first, lanes);
-    const Floats negated = negate(s);
-    for_rows_in_twos(batch.rows, [&](uint32_t row, auto count) {
+  for_each_vector(pairs, [=, batch = rows, angles = given](uint32_t first, uint32_t lanes) {
+    for_rows<2>(batch.rows, [&](uint32_t row, auto count) {
       std::array<Floats, 2 * count> results;
       unrolled<count>([&](uint32_t i) {
         const float* x = batch.x + (row + i) * batch.x_stride + first;
-        const Floats a = load_first(x, lanes);
-        const Floats b = load_first(x + pairs, lanes);
-        results[2 * i] = mul_add(b, negated, a * c);
-        results[2 * i + 1] = mul_add(a, s, b * c);
+        const uint32_t at = (row + i) * angles.stride + first;
+        const std::array values = {load_first(x, lanes), load_first(x + pairs, lanes)};
+        const Floats cosine = load_first(angles.cosines + at, lanes);
+        const Floats sine = load_first(angles.sines + at, lanes);
+        results[2 * i] = sum_of_products<2>(values, {cosine, negate(sine)});
+        results[2 * i + 1] = sum_of_products<2>(values, {sine, cosine});
       });
       unrolled<2 * count>([&](uint32_t i) {
         store_first(batch.out + (row + i / 2) * batch.out_stride + i % 2 * pairs + first, results[i], lanes);
@@ -104,21 +120,15 @@ void hadamard(const RowBatch& rows) {
     }
     return value * scale;
   };
-  uint32_t done = kLanes;
 #ifdef HEXATILE_ISA_HVX
-  if (size >= kHadamardBlock) {
-    done = kHadamardBlock;
-    for (uint32_t first = 0; first < size; first += done) {
-      for_rows_in_twos(batch.rows, [&](uint32_t row, auto count) {
-        hadamard_blocks<count>(batch.x + row * batch.x_stride + first, batch.x_stride, scale, batch.out + row * batch.out_stride + first, batch.out_stride);
-      });
-    }
-  }
+  if (size == 2 * kLanes) return hadamard_in_registers<2>(batch, scale);
+  if (size == 4 * kLanes) return hadamard_in_registers<4>(batch, scale);
+  if (size == 8 * kLanes) return hadamard_in_registers<8>(batch, scale);
 #endif
-  for (uint32_t row = 0; row < batch.rows && (done == kLanes || done < size); ++row) {
+  for (uint32_t row = 0; row < batch.rows; ++row) {
     float* out = batch.out + row * batch.out_stride;
-    if (done == kLanes) map<1>(size, out, within_vector, batch.x + row * batch.x_stride);
-    hadamard_across_vectors(out, size, done);
+    map<1>(size, out, within_vector, batch.x + row * batch.x_stride);
+    hadamard_across_vectors(out, size, kLanes);
   }
 }
 

@@ -71,13 +71,22 @@ class BlockScales {
     row_scales_ = Q6_Vh_vpacke_VwVw(scales[1], scales[0]);
   }
 
-  [[gnu::always_inline]] std::array<HalfAffine, kParts> decode(const std::byte* block, uint32_t /*index*/) const {
-    const Vector d = rounded_product(raw::load(block), row_scales_);
+  [[gnu::always_inline]] std::array<HalfAffine, kParts> decode(const std::byte* block,
+                                                               uint32_t /*index*/) const {
+    Vector d = rounded_product(raw::load(block), row_scales_);
     Vector m = Q6_V_vzero();
     if (kLayout.has_offset) m = rounded_product(raw::load(block + kLayout.half_plane(1)), row_scales_);
     std::array<HalfAffine, kParts> parts;
 #pragma unroll
     for (uint32_t i = 0; i < kParts; ++i) {
+#ifdef __hexagon__
+      // With more than four parts in flight, the scheduler spills a qfloat.
+      if (kLayout.has_offset && i % 4 == 0 && i != 0)
+        asm(""
+            : "+v"(d), "+v"(m)
+            : "v"(parts[i - 1].offset), "v"(parts[i - 2].offset), "v"(parts[i - 3].offset),
+              "v"(parts[i - 4].offset));
+#endif
       Vector offset_multiple = splat_half(1);
       parts[i].scale = d;
       if constexpr (kParts > 1) {

@@ -310,7 +310,9 @@ void pack_values(const DeltaSteps& chunk, std::byte* memory) {
 }
 
 // The two products differ in order, or the compiler would make one and copy its qfloat.
-Vector in_both_halves(Floats value, float scale) { return scaled_halves(value.vector, splat(scale).vector, splat(scale).vector, value.vector); }
+Vector in_both_halves(Floats value, float scale) {
+  return scaled_halves(value.vector, splat(scale).vector, splat(scale).vector, value.vector);
+}
 
 // A row of the identity matrix, as a mask.
 class UnitRow {

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/hmx/expand_quantised.h"
 #include "kernels/generic/math.h"
+#include "kernels/hmx/expand_quantised.h"
+#include "kernels/unrolled.h"
 
-// Quantised panels to HMX's int8 weight tiles. Each row is rescaled so that the largest weight that its scales allow is 127.
+// Quantised panels to HMX's int8 weight tiles. Each row is rescaled so that the largest weight that its
+// scales allow is 127.
 namespace hexatile::kernels::hvx {
 
 template <class Format>
@@ -19,17 +21,26 @@ class IntegerExpansion {
     std::array<Vector, 2> totals = {Q6_V_vzero(), Q6_V_vzero()};
     const std::byte* block = expansion.panel;
     std::byte* out = expansion.tiles;
+    const std::byte* last = out + (blocks * kLayout.block_tiles() - 1) * hmx::kTileBytes;
+    // Each tile's scales are converted during the tile before, which hides their long chain.
+    FixedScales scales = fixed_scales(out, to_fixed);
 #pragma clang loop unroll(disable) pipeline(disable)
     for (uint32_t index = 0; index < blocks; ++index, block += kLayout.block_bytes()) {
 #pragma clang loop unroll(disable) pipeline(disable)
-      for (uint32_t tile = 0; tile < kLayout.block_tiles(); ++tile, out += hmx::kTileBytes)
-        expand_tile_pair(block + kLayout.low_plane(tile, index), to_fixed, table, out, totals);
+      for (uint32_t tile = 0; tile < kLayout.block_tiles(); ++tile, out += hmx::kTileBytes) {
+        const FixedScales next =
+            fixed_scales(std::min<const std::byte*>(out + hmx::kTileBytes, last), to_fixed);
+        expand_tile_pair(block + kLayout.low_plane(tile, index), scales, table, out, totals);
+        scales = next;
+      }
     }
     // Tokens are unsigned, with their zero at 2^15, and both of a token's sums have the midpoint added.
     constexpr uint32_t kMidpoints = 257U * (kSumMidpoint >> kDroppedSumBits);
     for (uint32_t half = 0; half < 2; ++half) {
-      raw::store(expansion.factors + (2 + half) * kVectorBytes,
-                 (shift_left(Ints{totals[half]}, 15 - kDroppedSumBits) + splat_int(static_cast<int32_t>(kMidpoints))).vector);
+      raw::store(
+          expansion.factors + (2 + half) * kVectorBytes,
+          (shift_left(Ints{totals[half]}, 15 - kDroppedSumBits) + splat_int(static_cast<int32_t>(kMidpoints)))
+              .vector);
     }
   }
 
@@ -38,35 +49,56 @@ class IntegerExpansion {
   static constexpr uint32_t kTileParts = tiles::kTileInputs / kLayout.scale_inputs;
   static constexpr int32_t kLargestLevel = kLayout.has_offset ? centre_of(kLayout) : largest_level(kLayout);
   // Weights are computed with 8 bits of fraction. Scales have a few more until they are rounded.
-  static constexpr int32_t kGuardBits = std::clamp<int32_t>(std::bit_width<uint32_t>(kLargestLevel) - 2, 0, 3);
+  static constexpr int32_t kGuardBits =
+      std::clamp<int32_t>(std::bit_width<uint32_t>(kLargestLevel) - 2, 0, 3);
 
-  // Leaves each tile's scales and offsets where that tile will go. Returns each row's largest magnitude, as halves.
+  // Leaves each tile's scales and offsets where that tile will go. Returns each row's largest magnitude, as
+  // halves.
   static Vector decode_scales(const Expansion& expansion, uint32_t blocks) {
     const BlockScales<Format> scales(expansion.panel, blocks, expansion.factors);
     const auto magnitude = [](Vector halves) { return Q6_V_vand_VV(halves, Q6_Vh_vsplat_R(INT16_MAX)); };
     Vector largest = Q6_V_vzero();
     const std::byte* block = expansion.panel;
     std::byte* out = expansion.tiles;
-    const auto decode_block = [&](uint32_t index) {
-      const auto parts = scales.decode(block, index);
+    const auto keep = [&](const auto& parts) {
 #pragma unroll
       for (uint32_t i = 0; i < parts.size(); ++i) {
         std::byte* at = out + i / kTileParts * hmx::kTileBytes + i % kTileParts * 2 * kVectorBytes;
         raw::store(at, parts[i].scale);
-        Vector reach = magnitude(parts[i].scale);
         if constexpr (kLayout.has_offset) {
           raw::store(at + kVectorBytes, parts[i].offset);
-          const Vector middle = to_hf(qf16_add(qf16_mul(parts[i].scale, splat_half(-0.5F)), parts[i].offset));
-          reach = to_hf(qf16_add(qf16_mul(reach, splat_half(kLargestLevel - 0.5F)), magnitude(middle)));
+        } else {
+          largest = Q6_Vh_vmax_VhVh(largest, magnitude(parts[i].scale));
         }
-        largest = Q6_Vh_vmax_VhVh(largest, reach);
       }
       block += kLayout.block_bytes();
       out += kLayout.block_tiles() * hmx::kTileBytes;
     };
+    uint32_t index = 0;
+    if constexpr (kLayout.block_tiles() == 1) {
 #pragma clang loop unroll(disable) pipeline(disable)
-    for (uint32_t index = 0; index < blocks; ++index) decode_block(index);
-    return kLayout.has_offset ? largest : rounded_product(largest, splat_half(kLargestLevel));
+      for (; index + 4 <= blocks; index += 4) {
+        std::array<std::array<HalfAffine, kTileParts>, 4> several;
+        unrolled<4>(
+            [&](uint32_t i) { several[i] = scales.decode(block + i * kLayout.block_bytes(), index + i); });
+        unrolled<4>([&](uint32_t i) { keep(several[i]); });
+      }
+    }
+#pragma clang loop unroll(disable) pipeline(disable)
+    for (; index < blocks; ++index) keep(scales.decode(block, index));
+    if (!kLayout.has_offset) return rounded_product(largest, splat_half(kLargestLevel));
+#pragma clang loop unroll_count(4) pipeline(disable)
+    for (const std::byte* tile = expansion.tiles; tile != out; tile += hmx::kTileBytes) {
+      unrolled<kTileParts>([&](uint32_t i) {
+        const Vector scale = raw::load(tile + 2 * i * kVectorBytes);
+        const Vector middle =
+            to_hf(qf16_add(qf16_mul(scale, splat_half(-0.5F)), raw::load(tile + (2 * i + 1) * kVectorBytes)));
+        largest = Q6_Vh_vmax_VhVh(
+            largest,
+            to_hf(qf16_add(qf16_mul(magnitude(scale), splat_half(kLargestLevel - 0.5F)), magnitude(middle))));
+      });
+    }
+    return largest;
   }
 
   // Mends the rows' factors, and returns the halves that turn scales and offsets into fixed point.
@@ -82,35 +114,44 @@ class IntegerExpansion {
       raw::store(factor, (Floats{raw::load(factor)} * (bound * splat(1.0F / 127))).vector);
       inverses[half] = reciprocal(bound).vector;
     }
-    return Q6_Vh_vdeal_Vh(scaled_halves(inverses[0], splat(kFullScale).vector, inverses[1], splat(kFullScale).vector));
+    return Q6_Vh_vdeal_Vh(
+        scaled_halves(inverses[0], splat(kFullScale).vector, inverses[1], splat(kFullScale).vector));
   }
 
-  static void expand_tile_pair(const std::byte* planes, Vector to_fixed, Vector table, std::byte* out, std::array<Vector, 2>& totals) {
-    std::array<std::array<Vector, 2>, kTileParts> scales;
-    std::array<std::array<Vector, 2>, kTileParts> offsets;
+  using FixedScales = std::array<HalfAffine, kTileParts>;  // as int16
+
+  static FixedScales fixed_scales(const std::byte* tile, Vector to_fixed) {
+    FixedScales parts{};
 #pragma unroll
     for (uint32_t i = 0; i < kTileParts; ++i) {
-      Vector scale = int_from_hf(rounded_product(raw::load(out + 2 * i * kVectorBytes), to_fixed));
-      if (kGuardBits != 0) scale = Q6_Vh_vasr_VhR(Q6_Vh_vadd_VhVh(scale, Q6_Vh_vsplat_R(1 << kGuardBits >> 1)), kGuardBits);
-      scales[i] = spread_rows(scale);
+      Vector& scale = parts[i].scale =
+          int_from_hf(rounded_product(raw::load(tile + 2 * i * kVectorBytes), to_fixed));
+      if (kGuardBits != 0)
+        scale = Q6_Vh_vasr_VhR(Q6_Vh_vadd_VhVh(scale, Q6_Vh_vsplat_R(1 << kGuardBits >> 1)), kGuardBits);
       if constexpr (kLayout.has_offset) {
         const Vector unguarded = Q6_Vh_vsub_VhVh(to_fixed, Q6_Vh_vsplat_R(kGuardBits << 10));
-        offsets[i] = spread_rows(int_from_hf(rounded_product(raw::load(out + (2 * i + 1) * kVectorBytes), unguarded)));
+        parts[i].offset =
+            int_from_hf(rounded_product(raw::load(tile + (2 * i + 1) * kVectorBytes), unguarded));
       }
     }
+    return parts;
+  }
+
+  static void expand_tile_pair(const std::byte* planes, const FixedScales& parts, Vector table,
+                               std::byte* out, std::array<Vector, 2>& totals) {
     const TileCodes<Format> codes(planes);
 #pragma unroll
     for (uint32_t i = 0; i < 2 * tiles::kTileGroups; ++i) {
       // Left alone, the scheduler decodes every code first, and spills.
-      if (i == tiles::kTileGroups) asm volatile("" : : : "memory");
+      if (i == tiles::kTileGroups && kLayout.code_bytes() > 8 * kVectorBytes) asm volatile("" : : : "memory");
       const uint32_t half = i / tiles::kTileGroups;
       const uint32_t group = i % tiles::kTileGroups;
       const uint32_t part = group * kTileParts / tiles::kTileGroups;
       std::array<Vector, 2> weights = codes.template levels<true>(half * tiles::kTileRows, group, table);
 #pragma unroll
       for (Vector& each : weights) {
-        each = Q6_Vh_vmpyi_VhVh(each, scales[part][half]);
-        if constexpr (kLayout.has_offset) each = Q6_Vh_vadd_VhVh(each, offsets[part][half]);
+        each = Q6_Vh_vmpyi_VhVh(each, spread_rows(parts[part].scale)[half]);
+        if constexpr (kLayout.has_offset) each = Q6_Vh_vadd_VhVh(each, spread_rows(parts[part].offset)[half]);
       }
       const Vector bytes = Q6_Vb_vround_VhVh_sat(weights[1], weights[0]);
       raw::store(out + i * kVectorBytes, bytes);

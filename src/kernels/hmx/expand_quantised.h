@@ -12,7 +12,8 @@ alignas(kVectorBytes) inline constexpr std::array<uint32_t, kLanes> kLevelTable 
   constexpr const tiles::Layout& kLayout = Format::kLayout;
   std::array<uint32_t, kLanes> table{};
   for (uint32_t i = 0; i < 16; ++i) {
-    const int32_t level = kLayout.level(i % (1U << (kLayout.low.width + kLayout.high.width))) - centre_of(kLayout);
+    const int32_t level =
+        kLayout.level(i % (1U << (kLayout.low.width + kLayout.high.width))) - centre_of(kLayout);
     table[i] = kInteger ? static_cast<uint16_t>(level) : float_to_half(static_cast<float>(level));
   }
   return table;
@@ -76,7 +77,8 @@ void expand_tile_pair(const std::byte* planes, const HalfAffine* parts, Vector t
 #pragma unroll
   for (uint32_t i = 0; i < 2 * tiles::kTileGroups; ++i) {
     // Left alone, the scheduler decodes every code first, and spills.
-    if (i % (kLayout.has_offset && kLayout.high.width != 0 ? 4 : 8) == 0 && i != 0) asm volatile("" : : : "memory");
+    if (i % (kLayout.has_offset && kLayout.high.width != 0 ? 4 : 8) == 0 && i != 0)
+      asm volatile("" : : : "memory");
     const uint32_t half = i / tiles::kTileGroups;
     const uint32_t group = i % tiles::kTileGroups;
     const HalfAffine& part = group < tiles::kTileGroups / 2 ? first : last;

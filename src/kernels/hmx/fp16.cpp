@@ -33,7 +33,8 @@ template <Type kType>
   const Vector first_control = raw::load(kReorder.data());
   const Vector second_control = raw::load(&kReorder[kLanes]);
   convert_tokens<kType>(pair, [&](Vector a, Vector b) {
-    return Q6_V_vdelta_VV(Q6_V_vrdelta_VV(scaled_halves(a, even.scale, b, odd.scale), first_control), second_control);
+    return Q6_V_vdelta_VV(Q6_V_vrdelta_VV(scaled_halves(a, even.scale, b, odd.scale), first_control),
+                          second_control);
   });
 }
 
@@ -62,7 +63,10 @@ void multiply_on_hmx(const HmxProduct& product) {
 
 extern constinit const HmxProductKernels kFp16Kernels = {
     .write_bias_blocks = write_bias_block,
-    .prepare = [](const TokenPair& pair) { pair.type == Type::kF32 ? prepare<Type::kF32>(pair) : prepare<Type::kBF16>(pair); },
+    .prepare =
+        [](const TokenPair& pair) {
+          pair.type == Type::kF32 ? prepare<Type::kF32>(pair) : prepare<Type::kBF16>(pair);
+        },
     .expand = tiles::AllFormats::table<void (*)(const Expansion&)>([]<class Format>(Format) {
       if constexpr (tiles::Quantised<Format>) {
         return expand_quantised<Format>;

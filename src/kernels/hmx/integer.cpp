@@ -23,13 +23,12 @@ template <Type kType>
   for (uint32_t token = 0; token < 2; ++token) {
     const Scaling scaling = scaling_for(bounds[token], 31);
     scales[token] = scaling.scale;
-    // An infinity or NaN among the inputs becomes the factor, since no integer can carry it.
-    const Ints bound{bounds[token]};
     const Ints factor = Ints{scaling.factor} + splat_int((16 + kDroppedSumBits) << 23);
-    raw::store(pair.factors + token * kVectorBytes, select(greater(bound, splat_int(0x7F7FFFFF)), bound, factor).vector);
+    raw::store(pair.factors + token * kVectorBytes, finite_or(bounds[token], factor.vector));
   }
   convert_tokens<kType>(pair, [&](Vector a, Vector b) {
-    const Vector both = Q6_Vh_vround_VwVw_sat(int_from_sf(to_sf(qf32_mul(b, scales[1]))), int_from_sf(to_sf(qf32_mul(a, scales[0]))));
+    const Vector both = Q6_Vh_vround_VwVw_sat(int_from_sf(to_sf(qf32_mul(b, scales[1]))),
+                                              int_from_sf(to_sf(qf32_mul(a, scales[0]))));
     return Q6_V_vxor_VV(both, Q6_Vh_vsplat_R(0x8000));
   });
 }
@@ -39,7 +38,8 @@ void multiply_on_hmx(const HmxProduct& product) {
   hmx::clear_integer();
   std::byte* out = product.out;
   for (uint32_t tile = 0; tile < product.token_tiles; ++tile) {
-    hmx::multiply_integer(product.activations + tile * product.activation_stride, product.weights, product.input_tiles);
+    hmx::multiply_integer(product.activations + tile * product.activation_stride, product.weights,
+                          product.input_tiles);
 #pragma unroll
     for (uint32_t i = 0; i < 2 * kSumBytes; ++i, out += hmx::kTileBytes) {
       hmx::load_bias(product.bias_blocks + i % kSumBytes * hmx::kBiasBytes);
@@ -48,14 +48,17 @@ void multiply_on_hmx(const HmxProduct& product) {
   }
 }
 
-// In each tile, a token's half word holds one byte of its low sum and one of its high sum, which is worth 256 times as
-// much. So the three half words, each 256 times the one before, add up to the token's whole sum, modulo 2^32.
+// In each tile, a token's half word holds one byte of its low sum and one of its high sum, which is worth 256
+// times as much. So the three half words, each 256 times the one before, add up to the token's whole sum,
+// modulo 2^32.
 [[gnu::flatten]] void read_out(const Readout& readout) {
-  const std::array offsets = {raw::load(readout.row_factors + 2 * kVectorBytes), raw::load(readout.row_factors + 3 * kVectorBytes)};
+  const std::array offsets = {raw::load(readout.row_factors + 2 * kVectorBytes),
+                              raw::load(readout.row_factors + 3 * kVectorBytes)};
   read_out_with<kSumBytes>(readout, [&](const std::byte* at, uint32_t half) {
     const Pair outer = Q6_Wh_vshuffoe_VhVh(raw::load(at + 2 * hmx::kTileBytes), raw::load(at));
     const Pair sums = Q6_Wuw_vmpyacc_WuwVuhRuh(outer, raw::load(at + hmx::kTileBytes), 0x01000100);
-    return std::array{sf_from_int(Q6_Vw_vsub_VwVw(Q6_V_lo_W(sums), offsets[half])), sf_from_int(Q6_Vw_vsub_VwVw(Q6_V_hi_W(sums), offsets[half]))};
+    return std::array{sf_from_int(Q6_Vw_vsub_VwVw(Q6_V_lo_W(sums), offsets[half])),
+                      sf_from_int(Q6_Vw_vsub_VwVw(Q6_V_hi_W(sums), offsets[half]))};
   });
 }
 
@@ -63,11 +66,15 @@ void multiply_on_hmx(const HmxProduct& product) {
 
 extern constinit const HmxProductKernels kIntegerKernels = {
     .write_bias_blocks = write_bias_blocks,
-    .prepare = [](const TokenPair& pair) { pair.type == Type::kF32 ? prepare<Type::kF32>(pair) : prepare<Type::kBF16>(pair); },
-    .expand = tiles::AllFormats::table<void (*)(const Expansion&)>([]<class Format>(Format) -> void (*)(const Expansion&) {
-      if constexpr (tiles::Quantised<Format>) return IntegerExpansion<Format>::run;
-      return nullptr;
-    }),
+    .prepare =
+        [](const TokenPair& pair) {
+          pair.type == Type::kF32 ? prepare<Type::kF32>(pair) : prepare<Type::kBF16>(pair);
+        },
+    .expand = tiles::AllFormats::table<void (*)(const Expansion&)>(
+        []<class Format>(Format) -> void (*)(const Expansion&) {
+          if constexpr (tiles::Quantised<Format>) return IntegerExpansion<Format>::run;
+          return nullptr;
+        }),
     .multiply = multiply_on_hmx,
     .read_out = read_out,
 };

@@ -10,13 +10,14 @@
 
 // The kernels of an HMX matmul. All their memory is 128-byte aligned unless it says otherwise.
 //
-// FP16: each token, and each row of a slice of weights, is scaled by a power of two that brings its magnitudes
-// below 2^kOperandExponent. HMX then scales its sums down so far that no input can overflow a half, and
-// read_out() undoes all three scales in FP32. Within each four inputs, both operands' tiles hold the order
-// 0, 2, 1, 3, which is the order in which HVX widens the bytes of a panel.
+// FP16: each token, and each row of a slice of weights, is scaled by a power of two that brings its
+// magnitudes below 2^kOperandExponent. HMX then scales its sums down so far that no input can overflow a
+// half, and read_out() undoes all three scales in FP32. Within each four inputs, both operands' tiles hold
+// the order 0, 2, 1, 3, which is the order in which HVX widens the bytes of a panel.
 //
 // Integer: each row of a slice is rescaled to int8, and each token to 16 bits. A token's two bytes are two of
-// HMX's rows, so a tile holds 32 tokens in the same places as FP16 does. Bits 4 to 27 of each sum are read out.
+// HMX's rows, so a tile holds 32 tokens in the same places as FP16 does. Bits 4 to 27 of each sum are read
+// out.
 namespace hexatile::kernels {
 
 inline constexpr int32_t kOperandExponent = 7;
@@ -26,7 +27,8 @@ static_assert(kMaxProductInputs << (2 * kOperandExponent) >> -kSumScaleExponent 
 
 inline constexpr uint32_t kDroppedSumBits = 4;
 inline constexpr uint32_t kSumBytes = 3;
-inline constexpr uint32_t kSumMidpoint = 1U << (kDroppedSumBits + 8 * kSumBytes - 1);  // makes every sum positive
+inline constexpr uint32_t kSumMidpoint =
+    1U << (kDroppedSumBits + 8 * kSumBytes - 1);  // makes every sum positive
 inline constexpr uint32_t kMaxIntegerInputs = 4096;
 static_assert(kMaxIntegerInputs * 255 * 128 < kSumMidpoint);
 
@@ -114,7 +116,8 @@ struct HmxKernels {
   const HmxProductKernels* integer;
   // Sets each token's sums to `rows` floats from any alignment.
   void (*fill)(const float* bias, uint32_t rows, uint32_t tokens, float* sums);
-  // A GLU on the sums of an even number of tokens, into `ups`. False if this activation is left to the row kernels.
+  // A GLU on the sums of an even number of tokens, into `ups`. False if this activation is left to the row
+  // kernels.
   bool (*glu)(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens);
   void (*store)(const Results& results);
 };

@@ -16,7 +16,8 @@ template <bool kWhole>
 Panel load_panel(const std::byte* from, uint32_t columns) {
   const auto* values = reinterpret_cast<const float*>(from);
   if (kWhole) return {load(values), load(values + kLanes)};
-  return {load_first(values, std::min(columns, kLanes)), columns > kLanes ? load_first(values + kLanes, columns - kLanes) : splat(0)};
+  return {load_first(values, std::min(columns, kLanes)),
+          columns > kLanes ? load_first(values + kLanes, columns - kLanes) : splat(0)};
 }
 
 void fill(const float* bias, uint32_t rows, uint32_t tokens, float* sums) {
@@ -37,8 +38,10 @@ template <Mode kMode, bool kWhole, uint32_t kTokens>
 #pragma unroll
   for (uint32_t i = 0; i < kTokens; ++i) {
     const uint32_t token = first + i;
-    rows[i] = results.out + (results.indices != nullptr ? results.indices[token].output_row : token) * results.out_stride;
-    Panel& panel = values[i] = {Floats{raw::load(results.sums + token * kPanelRows)}, Floats{raw::load(results.sums + token * kPanelRows + kLanes)}};
+    rows[i] = results.out +
+              (results.indices != nullptr ? results.indices[token].output_row : token) * results.out_stride;
+    Panel& panel = values[i] = {Floats{raw::load(results.sums + token * kPanelRows)},
+                                Floats{raw::load(results.sums + token * kPanelRows + kLanes)}};
     if constexpr (kMode == Mode::kAdded) {
       const Panel addend = load_panel<kWhole>(results.addend + token * results.addend_stride, columns);
       panel = {panel[0] + addend[0], panel[1] + addend[1]};
@@ -51,13 +54,16 @@ template <Mode kMode, bool kWhole, uint32_t kTokens>
 #pragma unroll
   for (uint32_t i = 0; i < kTokens; ++i) {
     const auto put = [&](uint32_t offset, Vector value, uint32_t bytes) {
-      kWhole ? store_unaligned(rows[i] + offset, value) : raw::store_bytes(rows[i] + offset, value, std::min(bytes, kVectorBytes));
+      kWhole ? store_unaligned(rows[i] + offset, value)
+             : raw::store_bytes(rows[i] + offset, value, std::min(bytes, kVectorBytes));
     };
     if constexpr (kMode == Mode::kBfloats) {
       // HVX's NaN has all its bits set, and must not round up to zero.
       const auto rounded = [](Floats value) {
         const Ints bits = bits_of(value);
-        return select(greater(bits & splat_int(INT32_MAX), splat_int(0x7F7F0000)), bits, bits + splat_int(0x8000)).vector;
+        return select(greater(bits & splat_int(INT32_MAX), splat_int(0x7F7F0000)), bits,
+                      bits + splat_int(0x8000))
+            .vector;
       };
       put(0, Q6_Vh_vpacko_VwVw(rounded(values[i][1]), rounded(values[i][0])), 2 * columns);
     } else {
@@ -73,10 +79,12 @@ template <Mode kMode>
     uint32_t token = 0;
     if (left >= kPanelRows) {
 #pragma clang loop unroll(disable) pipeline(disable)
-      for (; token + 2 <= results.tokens; token += 2) store_tokens<kMode, true, 2>(results, token, kPanelRows);
+      for (; token + 2 <= results.tokens; token += 2)
+        store_tokens<kMode, true, 2>(results, token, kPanelRows);
     }
 #pragma clang loop unroll(disable) pipeline(disable)
-    for (; token < results.tokens; ++token) store_tokens<kMode, false, 1>(results, token, std::min(left, kPanelRows));
+    for (; token < results.tokens; ++token)
+      store_tokens<kMode, false, 1>(results, token, std::min(left, kPanelRows));
     if (left <= kPanelRows) return;
     results.sums += results.panel_stride;
     results.out += kPanelRows * (kMode == Mode::kBfloats ? 2 : 4);
@@ -98,6 +106,7 @@ constexpr const HmxProductKernels* kIntegerIfAny = nullptr;
 #else
 constexpr const HmxProductKernels* kIntegerIfAny = &kIntegerKernels;
 #endif
-extern constinit const HmxKernels kHmxKernels = {&kFp16Kernels, kIntegerIfAny, fill, sigmoid_glu, store_results};
+extern constinit const HmxKernels kHmxKernels = {&kFp16Kernels, kIntegerIfAny, fill, sigmoid_glu,
+                                                 store_results};
 
 }  // namespace hexatile::kernels::hvx

@@ -17,14 +17,20 @@ struct Scaling {
 };
 
 // `bound` holds floats that are not negative. Scales stay between 2^lowest and 2^highest.
-inline Scaling scaling_for(Vector bound, int32_t bits = kOperandExponent, int32_t lowest = -126, int32_t highest = 126) {
+inline Scaling scaling_for(Vector bound, int32_t bits = kOperandExponent, int32_t lowest = -126,
+                           int32_t highest = 126) {
   const Ints wanted = splat_int(kFloatBias + bits - 1) - shift_right(Ints{bound}, 23);
   const Ints exponent = min(max(wanted, splat_int(lowest)), splat_int(highest));
   return {shift_left(splat_int(kFloatBias) + exponent, 23).vector,
           shift_left(splat_int(kFloatBias) - exponent, 23).vector};
 }
 
-// The same with a scale that is a half, in both halves of each lane.
+// No integer can carry an infinity or NaN, so a bound that is one replaces the factor.
+inline Vector finite_or(Vector bound, Vector factor) {
+  return Q6_V_vmux_QVV(Q6_Q_vcmp_gt_VwVw(bound, Q6_V_vsplat_R(0x7F7FFFFF)), bound, factor);
+}
+
+// Like scaling_for(), with a scale that is a half, in both halves of each lane.
 inline Scaling half_scaling_for(Vector bound) {
   const Scaling scaling = scaling_for(bound, kOperandExponent, -24, 15);
   const Vector zero = Q6_V_vzero();

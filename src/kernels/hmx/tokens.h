@@ -17,13 +17,16 @@ Vector load_vector_of(const std::byte* row, uint32_t bytes, uint32_t index) {
   return Q6_V_vand_QV(first_bytes(bytes - first), raw::load_bytes(row + first, bytes - first));
 }
 
-// Calls body(whole, index) for steps of kStep vectors that cover `bytes`. `whole` is std::true_type but for the last.
+// Calls body(whole, index) for steps of kStep vectors that cover `bytes`. `whole` is std::true_type but for
+// the last.
 template <uint32_t kStep, class Body>
 [[gnu::always_inline]] inline void for_each_step(uint32_t bytes, Body body) {
   const uint32_t whole = bytes / (kStep * kVectorBytes) * kStep;
 #pragma clang loop unroll(disable) pipeline(disable)
-  for (uint32_t index = 0; index < whole; index += kStep) [[clang::always_inline]] body(std::true_type{}, index);
-  if (whole * kVectorBytes < bytes) [[clang::always_inline]] body(std::false_type{}, whole);
+  for (uint32_t index = 0; index < whole; index += kStep) [[clang::always_inline]]
+    body(std::true_type{}, index);
+  if (whole * kVectorBytes < bytes) [[clang::always_inline]]
+    body(std::false_type{}, whole);
 }
 
 // Each token's largest magnitude as a float, in every lane. NaN counts as the largest.
@@ -35,14 +38,16 @@ std::array<Vector, 2> token_bounds(const TokenPair& pair) {
 #pragma unroll
     for (uint32_t i = 0; i < 8; ++i) {
       const Vector values = load_vector_of<whole>(pair.rows[i % 2], bytes, index + i / 2);
-      largest[i % 2] = (kType == Type::kF32 ? larger_float_magnitude : larger_half_magnitude)(largest[i % 2], values);
+      largest[i % 2] =
+          (kType == Type::kF32 ? larger_float_magnitude : larger_half_magnitude)(largest[i % 2], values);
     }
   });
 #pragma unroll
   for (Vector& each : largest) {
     if (kType == Type::kBF16) each = Q6_Vw_vmax_VwVw(each, Q6_Vw_vasl_VwR(each, 16));
 #pragma unroll
-    for (int32_t distance = 64; distance >= 4; distance /= 2) each = Q6_Vw_vmax_VwVw(each, Q6_V_vror_VR(each, distance));
+    for (int32_t distance = 64; distance >= 4; distance /= 2)
+      each = Q6_Vw_vmax_VwVw(each, Q6_V_vror_VR(each, distance));
   }
   return largest;
 }
@@ -80,8 +85,9 @@ template <Type kType, class Convert>
   });
 }
 
-// Converts the results of each pair of tokens to sums. load(vector of their first tile, half) gives both tokens' values for 32
-// rows, as qfloats or floats, which are then multiplied by the factors of the rows and the token.
+// Converts the results of each pair of tokens to sums. load(vector of their first tile, half) gives both
+// tokens' values for 32 rows, as qfloats or floats, which are then multiplied by the factors of the rows and
+// the token.
 template <uint32_t kResultTiles, bool kAccumulate, class Load>
 [[gnu::always_inline]] inline void read_out_pairs(const Readout& readout, Load load) {
   constexpr uint32_t kPairsInTile = 16;
@@ -91,21 +97,22 @@ template <uint32_t kResultTiles, bool kAccumulate, class Load>
   const std::byte* tiles = readout.tiles;
   float* sums = readout.sums;
   const Interval pairs = readout.pairs;
-#pragma clang loop unroll(disable) pipeline(disable)
-  for (uint32_t pair = pairs.begin; pair < pairs.end; ++pair, tokens += 2 * kVectorBytes, sums += 4 * kLanes) {
+  const auto convert = [&]<uint32_t kPairs>(uint32_t pair) {
     const std::byte* at = tiles + pair / kPairsInTile * 2 * kHalfBytes + pair % kPairsInTile * kVectorBytes;
-    std::array<Vector, 4> results;
+    std::array<Vector, 4 * kPairs> results;
 #pragma unroll
-    for (uint32_t half = 0; half < 2; ++half) {
-      const auto values = load(at + half * kHalfBytes, half);
+    for (uint32_t i = 0; i < 2 * kPairs; ++i) {
+      const uint32_t half = i % 2;
+      const auto values = load(at + half * kHalfBytes + i / 2 * kVectorBytes, half);
 #pragma unroll
-      for (uint32_t token = 0; token < 2; ++token) {
-        const Qf32 factor = qf32_mul(rows[half], raw::load(tokens + token * kVectorBytes));
+      for (uint32_t own = 0; own < 2; ++own) {
+        const uint32_t token = i / 2 * 2 + own;
+        const Vector token_factor = raw::load(tokens + token * kVectorBytes);
         Qf32 sum;
         if constexpr (kResultTiles == 1) {
-          sum = qf32_mul(values[token], factor);
+          sum = qf32_mul(values[own], qf32_mul(rows[half], token_factor));
         } else {
-          sum = qf32_mul(values[token], to_sf(factor));
+          sum = qf32_mul(values[own], mul_sf(rows[half], token_factor));
         }
         if (kAccumulate) sum = qf32_add(sum, raw::load(sums + (2 * token + half) * kLanes));
         results[2 * token + half] = to_sf(sum);
@@ -113,12 +120,24 @@ template <uint32_t kResultTiles, bool kAccumulate, class Load>
     }
 #pragma unroll
     for (uint32_t i = 0; i < results.size(); ++i) raw::store(sums + i * kLanes, results[i]);
-  }
+    tokens += 2 * kPairs * kVectorBytes;
+    sums += 4 * kPairs * kLanes;
+  };
+  // Two pairs at once hide the latencies. From an even pair on, they lie in one tile.
+  uint32_t pair = pairs.begin;
+  if (pair % 2 != 0) [[clang::always_inline]]
+    convert.template operator()<1>(pair++);
+#pragma clang loop unroll(disable) pipeline(disable)
+  for (; pair + 2 <= pairs.end; pair += 2) [[clang::always_inline]]
+    convert.template operator()<2>(pair);
+  if (pair < pairs.end) [[clang::always_inline]]
+    convert.template operator()<1>(pair);
 }
 
 template <uint32_t kResultTiles, class Load>
 [[gnu::always_inline]] inline void read_out_with(const Readout& readout, Load load) {
-  readout.accumulate ? read_out_pairs<kResultTiles, true>(readout, load) : read_out_pairs<kResultTiles, false>(readout, load);
+  readout.accumulate ? read_out_pairs<kResultTiles, true>(readout, load)
+                     : read_out_pairs<kResultTiles, false>(readout, load);
 }
 
 }  // namespace hexatile::kernels::hvx

@@ -1,18 +1,13 @@
 #include <array>
 
 #include "kernels/hvx/prepared.h"
-#include "kernels/hvx/simd.h"
+#include "kernels/hvx/slice.h"
 
 namespace hexatile::kernels::hvx {
 namespace {
 
-using tiles::kSliceInputs;
-
 constexpr int32_t kExponentOne = 1 << 23;  // in a float's bits
 constexpr int32_t kOne = 127 * kExponentOne;
-
-constexpr uint32_t kSliceVectors = kSliceInputs / kLanes;
-using Slice = std::array<Floats, kSliceVectors>;
 
 alignas(kVectorBytes) constexpr auto kLaneNumbers = [] {
   std::array<int32_t, kLanes> numbers{};
@@ -24,15 +19,6 @@ alignas(kVectorBytes) constexpr auto kLaneNumbers = [] {
 Mask lanes_where(int32_t mask, int32_t value) {
   const Ints numbers = Ints{raw::load(kLaneNumbers.data())} & splat_int(mask);
   return {Q6_Q_vcmp_eq_VwVw(numbers.vector, splat_int(value).vector)};
-}
-
-Ints magnitude_bits(Floats value) { return bits_of(value) & splat_int(INT32_MAX); }
-Ints swapped(Ints value, uint32_t distance) { return bits_of(swap_lanes(from_bits(value), distance)); }
-
-// The largest of each aligned run of `lanes` lanes, in all of them.
-Ints max_of_runs(Ints value, uint32_t lanes) {
-  for (uint32_t distance = 1; distance < lanes; distance *= 2) value = max(value, swapped(value, distance));
-  return value;
 }
 
 // Loads a vector, with zeros past the end of the token.
@@ -54,31 +40,6 @@ Ints token_scale_for(const float* values, uint32_t inputs, int32_t bits) {
 }
 
 Floats inverse_of_power(Ints token_scale) { return from_bits(splat_int(2 * kOne) - token_scale); }
-
-// Lane l of vector i gets input 8 * l + i, so that a reduction over one block crosses only a few lanes.
-[[gnu::always_inline]] inline Slice load_deinterleaved(const float* values, uint32_t inputs) {
-  Slice slice;
-  if (inputs >= kSliceInputs) {
-#pragma GCC unroll 8
-    for (uint32_t i = 0; i < kSliceVectors; ++i) slice[i] = load(values + i * kLanes);
-  } else {
-#pragma GCC unroll 8
-    for (uint32_t i = 0; i < kSliceVectors; ++i)
-      slice[i] = i * kLanes < inputs ? load(values + i * kLanes) : splat(0);
-  }
-#pragma GCC unroll 3
-  for (uint32_t round = 0; round < 3; ++round) {
-    Slice dealt;
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < kSliceVectors / 2; ++i) {
-      const Pair pair = Q6_W_vdeal_VVR(slice[2 * i + 1].vector, slice[2 * i].vector, -4);
-      dealt[i] = {Q6_V_lo_W(pair)};
-      dealt[i + kSliceVectors / 2] = {Q6_V_hi_W(pair)};
-    }
-    slice = dealt;
-  }
-  return slice;
-}
 
 // Lane l describes the eight inputs from 8 * l on.
 struct Quantised {

@@ -135,6 +135,11 @@ template <size_t kCount>
   return {to_sf(sum)};
 }
 
+// a * b * c, which is cheapest if c stays the same in a loop.
+inline Floats product(Floats a, Floats b, Floats c) {
+  return {to_sf(qf32_mul(qf32_mul(a.vector, b.vector), qf32_mul(c.vector, splat(1).vector)))};
+}
+
 inline std::array<Floats, 2> zip(Floats a, Floats b) {
   const Pair both = Q6_W_vshuff_VVR(b.vector, a.vector, -4);
   return {{{Q6_V_lo_W(both)}, {Q6_V_hi_W(both)}}};

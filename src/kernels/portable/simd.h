@@ -131,6 +131,8 @@ template <size_t kCount>
   return sum;
 }
 
+inline Floats product(Floats a, Floats b, Floats c) { return a * c * b; }
+
 // The lanes a[0], b[0], a[1], b[1] and so on.
 inline std::array<Floats, 2> zip(Floats a, Floats b) {
   return [&]<size_t... kLane>(std::index_sequence<kLane...>) {

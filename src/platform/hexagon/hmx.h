@@ -26,12 +26,13 @@ using instructions::clear_integer;
 inline void multiply_integer(const std::byte* activations, const std::byte* weights, uint32_t tiles) {
   for (uint32_t done = 0; done < tiles; done += kMaxDeepTiles) {
     const uint32_t range = (tiles - done < kMaxDeepTiles ? tiles - done : kMaxDeepTiles) * kTileBytes - 1;
-    instructions::multiply_integer<true>(activations + done * kTileBytes, range, weights + done * kTileBytes, range);
+    instructions::multiply_integer<true>(activations + done * kTileBytes, range, weights + done * kTileBytes,
+                                         range);
   }
 }
 
-// Stores the byte of each sum that the bias block selects. After the last, the accumulator is cleared and the other one
-// is next.
+// Stores the byte of each sum that the bias block selects. After the last, the accumulator is cleared and the
+// other one is next.
 inline void store_bytes(void* tile, bool is_last) {
   constexpr uint32_t kRetain = 1;
   constexpr uint32_t kWrap = 2;

@@ -9,8 +9,10 @@
 // is one ulp of x, and 0 * x is 2^-149 * x (2^-24 * x for halves). From v79 it rounds as IEEE does, by
 // means of hidden register bits that any move, shuffle or spill loses. So there are two forms:
 //
-// - qf32_add(), qf16_mul() and the like leave a Qf32 or Qf16 in a register. Only further arithmetic, to_sf() and to_hf() can
-//   read one. The build rejects a library in which one is moved; a loop that holds fewer values then cures that.
+// - qf32_add(), qf16_mul() and the like leave a Qf32 or Qf16 in a register. Only further arithmetic, to_sf()
+// and to_hf() can
+//   read one. The build rejects a library in which one is moved; a loop that holds fewer values then cures
+//   that.
 // - add_sf(), mul_hf() and the like convert at once.
 namespace hexatile::hvx {
 

@@ -164,7 +164,8 @@ Status NpuEngine::open_session() {
 device::Target NpuEngine::npu_target() const {
   device::Target target = npu_->session().target();
   if (!trusted_.fp16) target.hmx = 0;
-  if (!trusted_.integer || (settings_.precision == Precision::kHigh && target.hmx != 0)) target.integer_hmx = 0;
+  if (!trusted_.integer || (settings_.precision == Precision::kHigh && target.hmx != 0))
+    target.integer_hmx = 0;
   return target;
 }
 
@@ -189,7 +190,8 @@ Status NpuEngine::open_tested_session() {
   const Status integer = passed.ok() && !npu_->session().has_failed() ? test_hmx({false, true}) : fp16;
   is_self_testing_ = false;
   trusted_ = {fp16.ok(), integer.ok()};
-  if (passed.ok() && (npu_->session().has_failed() || (!fp16.ok() && npu_target().integer_hmx == 0))) passed = fp16.ok() ? integer : fp16;
+  if (passed.ok() && (npu_->session().has_failed() || (!fp16.ok() && npu_target().integer_hmx == 0)))
+    passed = fp16.ok() ? integer : fp16;
   if (!passed.ok()) {
     npu_.reset();
     return Status::error("the NPU failed its self-test: {}", passed.message());
@@ -220,7 +222,10 @@ std::string NpuEngine::description() const {
   const std::scoped_lock lock(mutex_);
   if (npu_ == nullptr) return cpu_->description() + ", after the NPU failed";
   const bool has_hmx = npu_->session().target().hmx != 0;
-  const char* unit = !has_hmx ? "HVX only" : !trusted_.fp16 ? "integer HMX only" : !trusted_.integer ? "FP16 HMX only" : "HMX";
+  const char* unit = !has_hmx            ? "HVX only"
+                     : !trusted_.fp16    ? "integer HMX only"
+                     : !trusted_.integer ? "FP16 HMX only"
+                                         : "HMX";
   const fastrpc::DriverInfo& info = driver_.info;
   const std::string detail = info.detail != nullptr ? fmt::format(", {}", info.detail) : "";
   return fmt::format("{} (v{}, {}{})", info.device_name, chip_version_, unit, detail);

@@ -53,6 +53,7 @@ class Bench:
     build: Path
     weights: str
     cache: str
+    precision: str
     steps: list[str]
 
     def run(self, *command: object, **variables: str) -> str:
@@ -79,6 +80,7 @@ class Bench:
     def times(self, terms: Terms, chip: str) -> dict[str, Times]:
         total: dict[str, Times] = {step: {} for step in self.steps}
         emulated = {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": chip, "HEXATILE_SIM_ENGINE": "emulator"}
+        emulated["HEXATILE_PRECISION"] = self.precision
         for name, layers, weight in terms:
             for line in self.run(
                 "time-graphs", self.model(name, layers), self.cache, *self.steps, **emulated
@@ -97,9 +99,8 @@ def tokens_of(step: str) -> int:
 
 def cell(step: str, times: Times, integer: bool) -> str:
     """Tokens a second, and in brackets the limit that DRAM or HMX's products set."""
-    floor = max(
-        times["dram_us"], times["integer_hmx_us" if integer else "hmx_us"] if tokens_of(step) > 16 else 0
-    )
+    hmx = 2 * times["integer_hmx_us"] if integer else times["hmx_us"]  # a token is two planes of bytes
+    floor = max(times["dram_us"], hmx if tokens_of(step) > 16 else 0)
     if times["us"] < floor:
         sys.exit(f"{step} is modelled faster than its floor: {times}")
     speed, limit = (1e6 * tokens_of(step) / us for us in (times["us"], floor))
@@ -116,10 +117,11 @@ def main() -> None:
     )
     parser.add_argument("--weights", default="q4_0_mix", help="a format of make-model")
     parser.add_argument("--cache", default="q8_0", choices=["f16", "q8_0"])
+    parser.add_argument("--precision", default="auto", choices=["auto", "high", "fast"])
     parser.add_argument("--json", type=Path, help="also write the microseconds here")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    bench = Bench(options.build.resolve(), options.weights, options.cache, options.steps)
+    bench = Bench(options.build.resolve(), options.weights, options.cache, options.precision, options.steps)
     for model in options.models:
         for name, layers, _ in MODELS[model]:
             bench.model(name, layers)
@@ -134,7 +136,7 @@ def main() -> None:
         for row, times in zip(
             rows, pool.map(lambda row: bench.times(MODELS[row[0]], row[1]), rows), strict=True
         ):
-            cells = [cell(step, times[step], integer=False) for step in options.steps]
+            cells = [cell(step, times[step], integer=options.precision != "high") for step in options.steps]
             print("| " + " | ".join([*row, *cells, *PUBLISHED.get(row, ("", ""))]) + " |", flush=True)
             results[" on ".join(row)] = times
     if options.json:

@@ -45,8 +45,10 @@ set(HEXAGON_FLAGS
     -nostdlibinc -isystem ${HEXAGON_RUNTIME}/include/c++ -isystem ${HEXAGON_LIBCXX} -isystem ${HEXAGON_RUNTIME}/include
     -I${PROJECT_SOURCE_DIR}/src -DNDEBUG -DHEXATILE_ISA=hvx -DHEXATILE_ISA_HVX ${HEXATILE_WARNINGS})
 
-# Flags for one file. LLVM's generic scheduler spills less in these long unrolled loops.
-set(HEXAGON_FLAGS_src-kernels-hvx-matmul_slices.cpp -mllvm -misched=converge)
+# Flags for one file. The dot products gain from two of those passes, and pass the checks with them. LLVM's generic
+# scheduler spills less in the long unrolled loops of the second file.
+set(HEXAGON_FLAGS_src-kernels-hvx-matmul.cpp -mllvm -enable-pipeliner=true -mllvm -hexagon-vector-combine=true)
+set(HEXAGON_FLAGS_src-kernels-hvx-matmul_slices.cpp ${HEXAGON_FLAGS_src-kernels-hvx-matmul.cpp} -mllvm -misched=converge)
 
 # hexatile_hexagon_objects(NAME SOURCES <glob>... [VERSION 73] [SCALAR] [OPTIONS <flag>...]) makes the
 # target NAME, whose property HEXAGON_OBJECTS lists its files. SCALAR code cannot use HVX.

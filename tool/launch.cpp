@@ -36,6 +36,25 @@ Result<plan::Model> find_model(const std::string& name, const plan::Planner& pla
   return found->model();
 }
 
+// The NPU checks 8 tokens in little more time than one, so a guess has at most 7.
+void add_speculation(const ModelOptions& options, plan::Program program, LlamaArguments& arguments) {
+  if (!options.draft && !options.lookup) return;
+  if (program == plan::Program::kAnswer)
+    return warn("llama.cpp speculates only in a chat or a server, so this answer goes without");
+  std::vector<std::string_view> types;
+  if (options.lookup) {
+    types.emplace_back("ngram-simple");
+    arguments.set_default({{"--spec-ngram-simple-size-n"}}, "3");
+    arguments.set_default({{"--spec-ngram-simple-size-m"}}, "7");
+  }
+  if (options.draft) {
+    types.emplace_back("draft-simple");
+    arguments.set(plan::kDraftOption, *options.draft);
+    arguments.set_default({{"--spec-draft-n-max"}, "LLAMA_ARG_SPEC_DRAFT_N_MAX"}, "7");
+  }
+  arguments.set_default({{"--spec-type"}, "LLAMA_ARG_SPEC_TYPE"}, fmt::format("{}", fmt::join(types, ",")));
+}
+
 // llama-completion ends its output with " [end of text]" and blank lines, and has no option to leave them
 // out. So whatever may be the start of that ending is held back until more text follows.
 ExitCode print_answer(const std::filesystem::path& program, const os::Arguments& arguments) {
@@ -146,8 +165,13 @@ Options model_options(ModelOptions& options, const Options& own) {
        "MODEL",
        {.is_path = true}},
       {"--ctx", &options.context, "The context in tokens, or 0 for all that the model was trained on", "N"},
-      {"--ram", &options.ram, "Plan for this much RAM in all, such as 12G, not for what is free now",
-       "SIZE"}};
+      {"--ram", &options.ram, "Plan for this much RAM in all, such as 12G, not for what is free now", "SIZE"},
+      {"--draft",
+       &options.draft,
+       "A small model of the same family, whose guesses the main one checks several at a time",
+       "MODEL",
+       {.is_path = true}},
+      {"--lookup", &options.lookup, "Guess tokens by looking up the last few in the text so far"}};
   all.insert(all.end(), own.begin(), own.end());
   return with_settings(all);
 }
@@ -184,10 +208,16 @@ ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArgume
   if (!machine.ok()) return fail(kBadUsage, machine.status());
   if (const Status direct = check_bypasses(arguments); !direct.ok()) return fail(kBadUsage, direct);
   if (options.context) arguments.set(plan::kContextOption, *options.context);
+  add_speculation(options, program, arguments);
   plan::Planner planner{*machine, program, arguments};
   if (const std::optional<std::string> path = arguments.find(plan::kDraftOption)) {
-    const Result<plan::Model> draft = plan::read_model(*path);
+    std::optional<hub::HubModel> remote;
+    const Result<plan::Model> draft = find_model(*path, planner, purpose, remote);
     if (!draft.ok()) return fail(kBadModel, draft.status());
+    if (remote && purpose == hub::Purpose::kRun) {
+      if (const Status status = remote->download(); !status.ok()) return fail(kBadModel, status);
+    }
+    if (remote) arguments.replace(plan::kDraftOption, remote->model().path);
     planner.draft = *draft;
   }
   const Result<plan::Model> model = find_model(options.model, planner, purpose, prepared.to_download);

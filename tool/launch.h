@@ -20,6 +20,8 @@ struct ModelOptions {
   std::optional<std::string> chip;
   std::optional<std::string> ram;
   std::optional<std::string> context;
+  std::optional<std::string> draft;  // like `model`
+  bool lookup = false;
   bool force = false;
 };
 

@@ -277,7 +277,11 @@ bool hmx_accepts(const Operands& operands, const Target& target) {
 }
 
 bool integer_hmx_accepts(const Operands& operands, const Target& target) {
-  return target.integer_hmx != 0 && MatmulOperands(operands).shape().tokens > 1;
+  const ProjectionShape shape = MatmulOperands(operands).shape();
+  const bool has_q8_0 = std::ranges::count(std::span(shape.matrices).first(shape.count), Type::kQ8_0,
+                                           &ProjectionShape::Matrix::type) != 0;
+  return target.integer_hmx != 0 && shape.tokens > 1 &&
+         (!has_q8_0 || target.hmx == 0 || target.integer_hmx == kIntegerHmxForAllWeights);
 }
 
 }  // namespace

@@ -19,7 +19,6 @@ void Stream::start(Context& context, uint32_t thread, std::byte* ring, uint32_t 
 }
 
 std::byte* Stream::take() {
-  if (taken_ == pushed_) fill();
   if (taken_ == pushed_) {
     context_->fail(wire::Error::kMalformed, "an op takes more blocks than its stream has");
     return ring_;

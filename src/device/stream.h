@@ -42,6 +42,9 @@ class Stream {
   }
   uint32_t thread() const { return thread_; }
 
+  // Each thread calls it when its op starts, even if it will take no block: a cursor must not open after its
+  // command has ended.
+  void fill();
   // Waits for the next block, which is 128-byte aligned and stays until it is released. Releases are in the
   // same order.
   std::byte* take();
@@ -59,7 +62,6 @@ class Stream {
   static constexpr uint32_t kCursorBytes = 512;
   static constexpr uint32_t kMaxBlocks = 32;
 
-  void fill();
   bool open_next_command();
   // Where in the ring there is room for this many bytes, or wire::kAbsent.
   uint32_t find_room(uint32_t bytes) const;

@@ -48,13 +48,14 @@ Result<bool> check_pass(const Subject& subject, const Pass& pass, uint32_t max_s
   const double bound = kBoundFloor + kBoundFactor * *cpu;
   const bool accurate = divergence <= bound;
   const bool whole = ours->graph_splits >= 1 && ours->graph_splits <= max_splits;
-  fmt::print("{:<24} cache {:<4}  batch {:<5}  KL {:.6f}  llama.cpp {:.6f}  bound {:.6f}  splits {}  {}\n",
-             subject.name, ggml_type_name(pass.cache),
-             pass.batch == kCycle ? "cycle" : std::to_string(pass.batch), divergence, *cpu, bound,
-             ours->graph_splits,
-             !accurate ? "INACCURATE"
-             : whole   ? "ok"
-                       : "SPLIT");
+  fmt::print(
+      "{:<24} cache {:<4}  batch {:<5}  KL {:.6f}  llama.cpp {:.6f}  bound {:.6f}  top {:.1f}%  splits {}  "
+      "{}\n",
+      subject.name, ggml_type_name(pass.cache), pass.batch == kCycle ? "cycle" : std::to_string(pass.batch),
+      divergence, *cpu, bound, 100 * ours->same_top_token, ours->graph_splits,
+      !accurate ? "INACCURATE"
+      : whole   ? "ok"
+                : "SPLIT");
   std::fflush(stdout);
   return accurate && whole;
 }

@@ -3,6 +3,7 @@
 #include <ggml-cpp.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 
@@ -107,13 +108,20 @@ Result<Evaluation> Reference::compare(llama_model& model, const Pass& pass) cons
   std::ifstream file(stem_ + ".logits", std::ios::binary);
   std::vector<float> expected;
   double total = 0;
+  double agreed = 0;
   const Result<uint32_t> splits = evaluate(model, tokens_, pass, [&](std::span<const float> row) {
     expected.resize(row.size());
-    if (read_floats(file, expected)) total += divergence(expected, row);
+    if (!read_floats(file, expected)) return;
+    total += divergence(expected, row);
+    agreed +=
+        std::ranges::max_element(expected) - expected.begin() == std::ranges::max_element(row) - row.begin()
+            ? 1
+            : 0;
   });
   if (!splits.ok()) return splits.status();
   if (!file) return Status::error("{}.logits is too short: delete it", stem_);
-  return Evaluation{total / static_cast<double>(tokens_.size()), *splits};
+  return Evaluation{total / static_cast<double>(tokens_.size()), *splits,
+                    agreed / static_cast<double>(tokens_.size())};
 }
 
 Result<double> Reference::cpu_divergence(Pass pass) const {

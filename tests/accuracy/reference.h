@@ -9,6 +9,7 @@ namespace hexatile::accuracy {
 struct Evaluation {
   double divergence = 0;  // the mean over the tokens
   uint32_t graph_splits = 0;
+  double same_top_token;  // a share of the tokens
 };
 
 // The logits of llama.cpp's CPU backend, with a model's weights dequantised to F32 and an F32 cache. They are

@@ -101,6 +101,9 @@ TEST(HmxSolver, TakesIntegersForALargeBatchOfQuantisedWeights) {
   target.integer_hmx = 1;
   EXPECT_EQ(select(shape_of(2560, 9728, 512), target).kernel, wire::Kernel::kIntegerHmx);
   EXPECT_EQ(select(shape_of(2560, 9728, 512, Type::kF16), target).kernel, wire::Kernel::kHmx);
+  EXPECT_EQ(select(shape_of(2560, 9728, 512, Type::kQ8_0), target).kernel, wire::Kernel::kHmx);
+  target.integer_hmx = compiler::kIntegerHmxForAllWeights;
+  EXPECT_EQ(select(shape_of(2560, 9728, 512, Type::kQ8_0), target).kernel, wire::Kernel::kIntegerHmx);
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ ggml_tensor* linear(GgmlGraph& s, ggml_type type, ggml_tensor* x, int64_t rows) 
 }
 
 TEST(Matmul, SiblingsOfAnyTypesShareOneCommand) {
-  for (const int64_t tokens : {1, 33}) {
+  for (const int64_t tokens : {1, 100}) {
     // On HMX, each ABS is an epilogue.
     EXPECT_EQ(on_npu() && tokens > 1 ? 1 : 3, commands_of(kRounded, [&](GgmlGraph& s) {
                 ggml_tensor* x = s.input({256, tokens, 1, 1});
@@ -186,7 +186,7 @@ TEST(Matmul, NormsRopeAndCacheWritesRunInsideTheProjection) {
   for (int64_t i = 0; i < kTokens; ++i) cells[i] = static_cast<float>(i < 100 ? i + 60 : (i - 100) * 7 % 50);
   for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_Q8_0}) {
     for (const int mode : {GGML_ROPE_TYPE_NORMAL, GGML_ROPE_TYPE_NEOX}) {
-      const uint64_t commands = commands_of(kRounded, [&](GgmlGraph& s) {
+      const uint64_t commands = commands_of(kGated, [&](GgmlGraph& s) {
         const auto normed = [&](ggml_tensor* x) {
           return ggml_mul(s, ggml_rms_norm(s, x, 1e-5F), s.weights(GGML_TYPE_F32, {x->ne[0], 1, 1, 1}));
         };
@@ -211,7 +211,7 @@ TEST(Matmul, NormsRopeAndCacheWritesRunInsideTheProjection) {
 }
 
 TEST(Matmul, ExpertsAddUpTheirWeightedOutputs) {
-  for (const int64_t tokens : {2, 90}) {
+  for (const int64_t tokens : {2, 400}) {
     const uint64_t commands = commands_of(kRounded, [&](GgmlGraph& s) {
       // One token in three takes an expert twice.
       ggml_tensor* ids = s.indices({3, tokens, 1, 1}, {5, 0, 3, 1, 5, 3, 2, 2, 5});
@@ -225,6 +225,17 @@ TEST(Matmul, ExpertsAddUpTheirWeightedOutputs) {
     });
     if (on_npu() && tokens > 2) EXPECT_EQ(commands, 2);
   }
+}
+
+// Most threads have no panel in the first matmul, and the second sorts other tokens into the same table.
+TEST(Matmul, AThreadWithoutWorkKeepsItsStreamInStep) {
+  commands_of(kRounded, [](GgmlGraph& s) {
+    const auto experts = [&](int64_t rows, int64_t tokens, Values ids) {
+      return ggml_mul_mat_id(s, s.weights(GGML_TYPE_Q4_0, {256, rows, 3, 1}), s.input({256, 1, tokens, 1}),
+                             s.indices({1, tokens, 1, 1}, std::move(ids)));
+    };
+    return std::vector{experts(64, 1, {0}), experts(192, 3, {2, 1, 0})};
+  });
 }
 
 // Expert 5 gets every token, 0 and 3 share the rest, and the others get none.

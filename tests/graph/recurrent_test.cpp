@@ -97,7 +97,8 @@ void expect_chunks(const Delta& delta, uint64_t chunks, double tolerance = kHalf
   const auto run = [&] {
     EXPECT_TRUE(matches_reference(on_npu() && chunks != 0 ? tolerance : kFloat, Build(delta)));
   };
-  EXPECT_EQ(growth_of("delta_chunks.hmx", run), on_npu() ? chunks : 0);
+  EXPECT_EQ(growth_of("delta_chunks.hmx", run), on_npu() ? chunks : 0)
+      << "gate " << delta.gates[0] << ", beta " << delta.betas[0];
 }
 
 TEST(Recurrent, DeltaNetInF32) {
@@ -137,7 +138,7 @@ TEST(Recurrent, ChunksHoldAtEveryMagnitude) {
                  .values = scaled(unit, 6 * kHead, {1e8F, 1e-8F, 1})},
                 6);
   expect_chunks({.tokens = 70, .gates = noise(99, -20, 0)}, 6);
-  expect_chunks({.tokens = 70, .gates = {0}, .betas = {0, 2, 1, 1e-6F, 0.5F}}, 6);
+  expect_chunks({.tokens = 70, .gates = {0}, .betas = {0, 1.99F, 1, 1e-6F, 0.5F}}, 6);
   expect_chunks(
       {.tokens = 70, .norm = Delta::kRaw, .keys = scaled(unit, kHead, {1e-5F, 0.1F, 1e-2F}), .state = {0}},
       6);

@@ -1,7 +1,10 @@
 """The accuracy bound and at most two graph splits, on tiny models, with the counters as proof of the unit."""
 
+import json
+import shutil
 from pathlib import Path
 
+import gguf
 import pytest
 from harness import ENGINES, Build, Finished, Variables, run, succeeded, units_used
 
@@ -66,6 +69,25 @@ class TestWidely:
 
     def test_small_batches(self, build: Build, engine: str) -> None:
         assert units_within_bound(build, build.model(), engine, "--ubatch", "cycle,33") == all_units(engine)
+
+
+@pytest.mark.parametrize("norms", [("attn_norm", "ffn_norm"), ("output_norm",)])
+@pytest.mark.parametrize("weights", ["q4_0", "q4_k_m", "q8_0"])
+def test_channels_a_thousand_times_the_rest(
+    build: Build, tmp_path: Path, weights: str, norms: tuple[str, ...]
+) -> None:
+    model = tmp_path / "outliers.gguf"
+    shutil.copy(build.model("llama", weights), model)
+    for tensor in gguf.GGUFReader(model, "r+").tensors:
+        if tensor.name.split(".")[-2] in norms:
+            tensor.data[:] *= 0.008
+            tensor.data[5::70] *= 1000
+    stats = tmp_path / "stats.json"
+    # Unless it is broken, FP16 HMX takes matrices this small, and Q8_0 of any size.
+    fault = "" if weights == "q8_0" else "bad-hmx"
+    variables = {**ENGINES["native"], "HEXATILE_STATS": stats, "HEXATILE_SIM_FAULT": fault}
+    succeeded(check(build, model, variables, "--ubatch", 512, "--tokens", 256, "--references", tmp_path))
+    assert json.loads(stats.read_text())["matmuls"]["hmx_integer" if fault else "hmx"] > 0
 
 
 def test_the_checker_refuses_other_logits_and_more_splits(build: Build, tmp_path: Path) -> None:

@@ -54,20 +54,24 @@ def test_one_changed_instruction_is_noticed(build: Build, tmp_path: Path) -> Non
     listing = succeeded(run("llvm-objdump-22", "-dC", library)).stdout
     rope = re.search(r"^\w+ <[^\n]*rotate_neighbours[^\n]*>:\n.*?\n\n", listing, re.M | re.S)
     assert rope
-    product = re.search(r"^ *(\w+):[^\n]*qf32 = vmpy\(v(\d+)\.sf", rope[0], re.M)
-    assert product
-    image = bytearray(library.read_bytes())
-    image[int(product[1], 16) + 1] ^= 1  # the neighbour of its first source register
-    library.write_bytes(image)
-    refused = answer(build, plugin, stats)
-    assert refused.returncode != 0
-    assert "its CRC is missing or wrong" in refused.stderr
+    original = library.read_bytes()
 
-    mend_crc(image)
-    library.write_bytes(image)
-    changed = answer(build, plugin, stats)
-    assert "CRC" not in changed.stderr
-    assert changed.returncode != 0 or changed.stdout != expected
+    def is_noticed(address: str) -> bool:
+        image = bytearray(original)
+        image[int(address, 16) + 1] ^= 1  # the neighbour of its first source register
+        library.write_bytes(image)
+        refused = answer(build, plugin, stats)
+        assert refused.returncode != 0
+        assert "its CRC is missing or wrong" in refused.stderr
+
+        mend_crc(image)
+        library.write_bytes(image)
+        changed = answer(build, plugin, stats)
+        assert "CRC" not in changed.stderr
+        return changed.returncode != 0 or changed.stdout != expected
+
+    # Some of the products are in loops for shapes that this model lacks.
+    assert any(map(is_noticed, re.findall(r"^ *(\w+):[^\n]*qf32 = vmpy\(v\d+\.sf", rope[0], re.M)))
     assert succeeded(answer(build, plugin, stats, HEXATILE_SIM_ENGINE="native")).stdout == expected
 
 

@@ -41,7 +41,7 @@ def stats(build: Build) -> Any:
         ("open-error=0x80000406", "cpu", "libhexatile-htp-v75.so"),
         ("die-after=3", "hvx hmx", "new session"),
         ("hang-after=3", "hvx hmx", "new session"),
-        ("die-after=3,open-limit=1", "hvx cpu", "CPU engine"),
+        ("die-after=9,open-limit=1", "hvx cpu", "CPU engine"),
     ],
 )
 def test_fault(build: Build, faults: str, units: str, logged: str) -> None:

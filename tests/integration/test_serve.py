@@ -96,13 +96,40 @@ def test_sessions_are_chosen_by_trying(build: Build, tmp_path: Path, granted: in
         256,
         "-ub",
         8,
+        "--window-kib",
+        1024,
         *GENERATE,
     )
     finished = succeeded(run(*command, "--sim-fault", f"sessions={granted},address-space=6M", "-lv", 4))
     assert f"running on {devices} (" in finished.stderr
     assert finished.stderr.count("model buffer size") == len(devices.split(","))
     assert ("the device grants" in finished.stderr) == (granted < 3)
+    assert "CPU engine" not in finished.stderr
     assert finished.stdout == succeeded(run(*command)).stdout
+
+
+@pytest.mark.parametrize("kind", ["draft", "lookup"])
+def test_speculation_guesses_tokens_and_changes_none(build: Build, kind: str) -> None:
+    speculation = ("--draft", build.model()) if kind == "draft" else ("--lookup",)
+    answers = []
+    for options in ((), speculation):
+        with serving(build, build.model(), "--compute", "cpu", "--spec-draft-p-min", 0, *options) as server:
+            server.wait_until_ready()
+            answers.append(server.complete([5, 6, 7] * 8, 64))
+    plain, guessed = answers
+    assert guessed["content"] == plain["content"]
+    assert guessed["timings"]["draft_n"] > 0
+    assert "draft_n" not in plain["timings"]
+
+
+def test_a_plan_counts_the_draft_and_a_single_answer_says_that_it_has_none(build: Build) -> None:
+    alone, both = (
+        build.plan(build.model(), *options)["memory"]["weights"]
+        for options in ((), ("--draft", build.model()))
+    )
+    assert both == 2 * alone
+    finished = succeeded(run(build.tool, "run", build.model(), "--lookup", *GENERATE))
+    assert "only in a chat or a server" in finished.stderr
 
 
 def test_a_launch_self_tests_the_npu_once(build: Build, tmp_path: Path) -> None:

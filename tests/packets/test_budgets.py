@@ -26,6 +26,9 @@ BUDGETS: dict[str, dict[int, tuple[float, float]]] = {
     "F32": {1: (49, 11), 2: (92, 0), 4: (188, 0)},
 }
 
+# What v68 and v69 add for each token, since they lack the instruction that converts a sum to a float.
+SOFTWARE_CONVERT = 15
+
 # Packets for one token on v73 and v79 in ggml-hexagon: the tiled_vec_dot_*_32x1 loops of ggml 1.1.1, built by
 # the same clang at -O2 without unrolling. Qualcomm's compiler may do better.
 GGML_HEXAGON = {
@@ -53,9 +56,12 @@ class BudgetTest(unittest.TestCase):
             }
             self.assertEqual(kernels.keys(), budgets.keys())
             for key, (packets, stalls) in budgets.items():
+                converts = SOFTWARE_CONVERT * key[1] if int(version) < 73 else 0
                 with self.subTest(version=version, kernel=key):
-                    self.assertLessEqual(kernels[key].packets, packets)
-                    self.assertLessEqual(kernels[key].packets + kernels[key].stalls, packets + stalls)
+                    self.assertLessEqual(kernels[key].packets, packets + converts)
+                    self.assertLessEqual(
+                        kernels[key].packets + kernels[key].stalls, packets + stalls + converts
+                    )
 
     def test_budgets_are_within_the_limits(self) -> None:
         for name, limit in LIMITS.items():

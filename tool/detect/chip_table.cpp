@@ -70,7 +70,7 @@ constexpr std::array kSocs{
   Soc{"sm6375",                               "Snapdragon 695",              guess(66), kUnknown,  kUnknown},
   Soc{"sm7250",                               "Snapdragon 765",              guess(66), kUnknown,  kUnknown},
   Soc{"sm8150",                               "Snapdragon 855",              guess(66), kUnknown,  kUnknown},
-  Soc{"sm8250 qrb5165",                       "Snapdragon 865",              guess(66), kUnknown,  kUnknown},
+  from_profile("sm8250", "sm8250 qrb5165"),
   Soc{"sc7280",                               "Snapdragon 7c+ Gen 3",        guess(68), kUnknown,  kUnknown},
   Soc{"sc8280xp",                             "Snapdragon 8cx Gen 3",        guess(68), kUnknown,  kUnknown},
 };

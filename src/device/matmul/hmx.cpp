@@ -111,6 +111,7 @@ class HmxWorker {
   void run() {
     const uint32_t spare = pipeline_.tiling.token_buffers - 1;
     start_prologue();
+    worker_.stream.fill();
     Position at = ahead_;
     for (uint32_t chunk = 0; at.slice; ++chunk) {
       expand_before(at.number + pipeline_.tiling.slots);

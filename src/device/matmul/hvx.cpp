@@ -13,6 +13,7 @@ void multiply_on_hvx(Context& context, const Operands& operands) {
   const Projection first = schedule.series().projection(0);
   EventCount arrivals;
   context.parallel([&](Worker& worker) {
+    worker.stream.fill();
     auto meet = [&, expected = 0U]() mutable {
       platform::finish_stores();
       arrivals.advance();

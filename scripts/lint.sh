@@ -8,7 +8,7 @@ PATH=$PWD/.deps/python/bin:$PATH
 
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 mapfile -t cpp < <(files '*.cpp' '*.h')
-mapfile -t python < <(files '*.py')
+mapfile -t python < <(files '*.py' ':!tests')
 mapfile -t shell < <(files '*.sh' .ci/run)
 
 if [[ ${1:-} == --fix ]]; then

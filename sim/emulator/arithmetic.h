@@ -33,7 +33,7 @@ i64 lane(u64 word, int index) {
 template <class T, class Word = u64, class Value>
 Word pack(Value value) {
   Word word = 0;
-  for (size_t i = 0; i < sizeof(Word) / sizeof(T); ++i)
+  for (size_t i = 0; i * sizeof(T) < sizeof(Word); ++i)
     word |= Word{static_cast<std::make_unsigned_t<T>>(value(i))} << (i * 8 * sizeof(T));
   return word;
 }

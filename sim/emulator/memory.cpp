@@ -15,7 +15,6 @@ namespace {
 
 using namespace units;
 using hvx::Pair;
-using hvx::Predicate;
 using hvx::Q;
 using hvx::V;
 using hvx::Vector;

@@ -73,7 +73,7 @@ void write(Cpu& cpu, uint8_t slot, const Value& value) {
   } else if constexpr (std::is_floating_point_v<Value>) {
     // Every NaN that Hexagon makes is all ones.
     using Bits = std::conditional_t<sizeof(Value) == 4, uint32_t, uint64_t>;
-    write(cpu, slot, value != value ? ~Bits{0} : std::bit_cast<Bits>(value));
+    write(cpu, slot, __builtin_isnan(value) ? ~Bits{0} : std::bit_cast<Bits>(value));
   } else if constexpr (sizeof(Value) == 8) {
     std::memcpy(&cpu.scalars[slot], &value, sizeof(value));
   } else if constexpr (std::is_same_v<Value, bool>) {

@@ -167,7 +167,7 @@ MatrixTiling solve_matrix_tiling(const Problem& problem, const Target& target, c
       }
     }
   };
-  const uint32_t most_heads =
+  const uint8_t most_heads =
       may_share_passes(problem) ? std::min(problem.kv_heads, MatrixTiling::kMaxHeads) : 1;
   for (uint8_t heads = 1; heads <= most_heads; ++heads) {
     if (problem.kv_heads % heads != 0) continue;

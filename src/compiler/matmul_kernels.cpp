@@ -76,7 +76,8 @@ class ProjectionCost {
       panels_ += panels;
       weight_bytes_ += 1.0 * panels * tiles::panel_bytes(matrix.type, shape_.inputs);
       if (!shape_.glu || i == 0) output_rows_ += matrix.rows;
-      pack_ += 2 * input_tiles_ * (panels - matrix.tiled_rows / kPanelRows) * kPackPerTile;
+      const uint32_t untiled_panels = panels - matrix.tiled_rows / kPanelRows;
+      pack_ += 2 * input_tiles_ * untiled_panels * kPackPerTile;
       packets_ = {packets_.to_halves + tiles * each.to_halves, packets_.to_bytes + tiles * each.to_bytes,
                   packets_.first_token + tiles * each.first_token,
                   packets_.further_token + tiles * each.further_token};

@@ -190,14 +190,14 @@ Status place(Graph& graph, const device::Target& target) {
   std::ranges::sort(unplaced, {}, [](const Lifetime& value) { return std::pair(~value.bytes, value.root); });
   for (Lifetime& value : unplaced) {
     value.offset = kNone;
-    uint16_t buffer = 0;
+    size_t buffer = 0;
     for (; buffer < spare.size(); ++buffer) {
       value.offset = first_fit(value, spare[buffer].all(), taken[buffer]);
       if (value.offset != kNone) break;
     }
     if (value.offset == kNone) return Status::error("there is no room for {}", graph.values[value.root].name);
     taken[buffer].push_back(value);
-    move(value, Space::kDram, buffer);
+    move(value, Space::kDram, static_cast<uint16_t>(buffer));
   }
 
   for (Value& value : graph.values) {

@@ -77,7 +77,8 @@ void CacheTracker::read(const void* data, size_t bytes) {
     const uintptr_t gap = begin - std::min({known.end, range.end, begin});
     if (gap >= least_gap) continue;
     nearest = &known;
-    if ((least_gap = gap) == 0) break;
+    least_gap = gap;
+    if (gap == 0) break;
   }
   if (nearest == nullptr || (least_gap != 0 && cached_count_ < cached_.size())) {
     cached_[cached_count_++] = range;

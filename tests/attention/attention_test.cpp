@@ -182,7 +182,7 @@ TEST_P(AttentionTest, EveryHmxTilingGivesTheRightResult) {
     if (seed % 5 == 0 && spec.key_type == Type::kF16) {
       spec.query = [](float value, uint32_t, uint32_t i) { return i == 0 ? 16 : value; };
       spec.key = [](float value, uint32_t cell, uint32_t i) {
-        return i == 0 ? cell / 32 * 13.0F - 40 : value;
+        return i == 0 ? static_cast<float>(cell >> 5) * 13 - 40 : value;
       };
     }
     AttentionCase test_case(*engine_, spec);

@@ -12,7 +12,8 @@ from pathlib import Path
 QEMU = os.environ.get("HEXATILE_QEMU") or shutil.which("qemu-hexagon") or "qemu-hexagon-static"
 CHIPS = {68: "qcs6490", 69: "sm8475", 73: "sm8550", 75: "sm8650", 79: "sm8750", 81: "sm8850"}
 
-# A snippet may use r0 to r15, p0 to p3, v0 to v7, q0 to q3, and the memory around r20. The state is laid out as:
+# A snippet may use r0 to r15, p0 to p3, v0 to v7, q0 to q3, and the memory around r20.
+# The state is laid out as:
 REGISTERS, PREDICATES, VECTORS, VECTOR_PREDICATES = 0, 64, 128, 128 + 8 * 128
 MEMORY = VECTOR_PREDICATES + 4 * 128
 MEMORY_BYTES = {False: 128, True: 1024}
@@ -190,7 +191,7 @@ class Runner:
         return [packet for line, packet in enumerate(packets) if line not in refused]
 
     def program(self, snippets: list[str], states: int, vectors: bool, version: int) -> Path:
-        """A line of a snippet ends at a `|`, unless `=` follows. `@` in a label makes it the snippet's own."""
+        """A line of a snippet ends at a `|`, unless `=` follows. `@` makes a label the snippet's own."""
         (self.folder / "states.bin").write_bytes(b"".join(map(seeded_state, range(states))))
         source = harness(len(snippets), states, vectors)
         for i, snippet in enumerate(snippets):
@@ -228,7 +229,8 @@ class Runner:
                     word = next(w for w in range(0, size, 4) if a[w : w + 4] != b[w : w + 4])
                     inputs = struct.unpack_from("<8I", seeded_state(state))
                     found.append(
-                        f"{snippet}: state {state}, byte {word}: {a[word : word + 4][::-1].hex()}, but QEMU has "
+                        f"{snippet}: state {state}, byte {word}: {a[word : word + 4][::-1].hex()}, "
+                        "but QEMU has "
                         f"{b[word : word + 4][::-1].hex()} (r0 to r7: {' '.join(f'{r:x}' for r in inputs)})"
                     )
                     break

@@ -28,7 +28,8 @@ void note(T value) {
   if constexpr (std::is_floating_point_v<T>) {
     note(std::bit_cast<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>(value));
   } else {
-    const auto bits = static_cast<uint64_t>(value);
+    const auto bits =
+        static_cast<uint64_t>(value);  // NOLINT(bugprone-signed-char-misuse): sign extension is tested
     checksum = (checksum ^ static_cast<uint32_t>(bits ^ bits >> 32)) * 16777619 + 1;
   }
 }

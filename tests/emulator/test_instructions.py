@@ -228,16 +228,22 @@ def test_branches_loops_and_frames(runner: Runner) -> None:
         f"{count}|loop0(top@,r8)|top@:|{{ {step} }}:endloop0|r5=lc0",
         f"loop1(top@,#5)|top@:|{{ {step} }}:endloop1|r5=lc1",
         f"{count}|loop1(outer@,r9)|outer@:|loop0(top@,r8)|top@:|{{ {step} }}:endloop0:endloop1",
-        f"{count}|loop1(outer@,r9)|outer@:|loop0(top@,r8)|top@:|{{ {step} }}:endloop0|{{ r3=add(r3,r0) }}:endloop1",
-        "loop0(top@,#9)|top@:|{ p0=cmp.gt(r0,r1); if (p0.new) jump:nt out@ }|{ r0=add(r0,r2) }:endloop0|out@:|r5=lc0",
+        f"{count}|loop1(outer@,r9)|outer@:|loop0(top@,r8)|top@:|{{ {step} }}:endloop0|"
+        "{ r3=add(r3,r0) }:endloop1",
+        "loop0(top@,#9)|top@:|{ p0=cmp.gt(r0,r1); if (p0.new) jump:nt out@ }|"
+        "{ r0=add(r0,r2) }:endloop0|out@:|r5=lc0",
         *(f"p3=sp{n}loop0(top@,#6)|top@:|{{ if (p3) r0=add(r0,#1) }}:endloop0" for n in (1, 2, 3)),
         "r31=r2|allocframe(#24)",
         "r31=r2|{ allocframe(#8); r1=r3 }|r31=#0|{ r0=r30; deallocframe }",
         "r31=r2|{ memd(r29+#-16)=r1:0; allocframe(#16) }",
         *(
             skips(leave, "r31=r9|allocframe(#16)|r31=#0")
-            for leave in ["dealloc_return", "if (p0) dealloc_return", "r0=r31; dealloc_return"]
-            + ["p0=cmp.eq(r2,#0); if (!p0.new) dealloc_return:nt"]
+            for leave in [
+                "dealloc_return",
+                "if (p0) dealloc_return",
+                "r0=r31; dealloc_return",
+                "p0=cmp.eq(r2,#0); if (!p0.new) dealloc_return:nt",
+            ]
         ),
     ]
     assert not (found := runner.differences(snippets, states=24)), found
@@ -293,7 +299,7 @@ VECTOR_POOL = [
 
 @pytest.mark.parametrize("vectors", [False, True])
 def test_random_packets(runner: Runner, vectors: bool) -> None:
-    """So few registers that most instructions read what another in their packet writes. Many become duplexes."""
+    """With so few registers, most instructions read what their packet writes. Many become duplexes."""
     rng = random.Random(5)
     names = {
         "R": ["r0", "r1", "r2", "r3"],

@@ -181,6 +181,6 @@ def test_an_endless_program_can_be_stopped(runner: Runner) -> None:
     )
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb") as closed_pipe, open("/dev/full", "wb") as full_disk:
+    with os.fdopen(writer, "wb") as closed_pipe, Path("/dev/full").open("wb") as full_disk:
         assert "output: Broken pipe" in error_of(runner, program, stdout=closed_pipe)
         assert "output: No space left" in error_of(runner, program, stdout=full_disk)

@@ -1,4 +1,4 @@
-"""A stand-in for the Hugging Face hub on loopback. huggingface_hub itself works against it: see test_store.py."""
+"""A stand-in for the Hugging Face hub on loopback. test_store.py runs huggingface_hub against it too."""
 
 import hashlib
 import json

@@ -135,7 +135,7 @@ def test_a_plan_counts_the_draft_and_a_single_answer_says_that_it_has_none(build
 def test_a_launch_self_tests_the_npu_once(build: Build, tmp_path: Path) -> None:
     """The listing tests it. Here the DSP then turns faulty, which only a second self-test would notice."""
     wrapper = tmp_path / "llama-completion"
-    wrapper.write_text(f"""#!/bin/sh
+    wrapper.write_text("""#!/bin/sh
         [ "$1" = --list-devices ] && export HEXATILE_SIM_FAULT=$LISTING || export HEXATILE_SIM_FAULT=bad-hmx
         exec "$LLAMA" "$@"
         """)

@@ -272,7 +272,7 @@ def test_the_cache_is_shared_with_huggingface_hub(build: Build, hub: Hub, links:
 
 
 def write_version_1_cache(folder: Path, files: dict[str, bytes], listed: dict[str, bytes]) -> None:
-    """As release 0.1.0 left it: the hub's listing, the finished files, and an interrupted one with its token."""
+    """As release 0.1.0 left it: the listing, the finished files, and an interrupted one with its token."""
     entries = [
         {"type": "file", "path": name, "size": len(content), "oid": sha256(content)[:40]}
         for name, content in listed.items()

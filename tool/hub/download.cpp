@@ -183,7 +183,7 @@ Status Snapshot::extend(const File& part, uint64_t end) const {
     const uint64_t before = size;
     Response response = http_get(url, size, end, stall_timeout_s(), [&](std::string_view data) {
       const size_t count = std::min<uint64_t>(data.size(), end - size);
-      file.write(data.data(), static_cast<std::streamsize>(count)).flush();
+      (file << data.substr(0, count)).flush();
       progress.update(size += count);
       return file && count == data.size();
     });

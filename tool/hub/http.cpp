@@ -174,7 +174,7 @@ std::string next_page(const std::string& links, const std::string& url) {
 bool has_token() { return !token().empty(); }
 
 double stall_timeout_s() {
-  const double seconds = std::atof(os::get_env("HF_HUB_DOWNLOAD_TIMEOUT").c_str());  // NOLINT(cert-err34-c)
+  const double seconds = std::strtod(os::get_env("HF_HUB_DOWNLOAD_TIMEOUT").c_str(), nullptr);
   return seconds > 0 ? seconds : 30;
 }
 

@@ -150,7 +150,8 @@ void norm(const wire::Norm& norm, const RowBatch& batch, const float* weight, co
     } else {
       norm_row(norm, rest.x, weight, bias, rest.size, rest.out);
     }
-    if ((rest.rows -= rows) == 0) return;
+    rest.rows -= rows;
+    if (rest.rows == 0) return;
     rest.x += rows * rest.x_stride;
     rest.out += rows * rest.out_stride;
   }

@@ -211,7 +211,8 @@ bool begin(float* state, std::byte* memory) {
   tiles.bias[0].set(from_bits(splat_int(float_to_half(1 / kUnit))));
   tiles.bias[1].set(splat(0));
   auto* increment = reinterpret_cast<std::byte*>(tiles.state);
-  for (uint32_t i = 0; i < sizeof(tiles.state); i += kVectorBytes) raw::store(increment + i, Q6_V_vzero());
+  constexpr uint32_t kStateBytes = sizeof(tiles.state);
+  for (uint32_t i = 0; i < kStateBytes; i += kVectorBytes) raw::store(increment + i, Q6_V_vzero());
   transpose({rows_of(state), rows_of(tiles.spare_state()), kSize, kSize});
   update_state(tiles.spare_state(), reciprocal(bound) * splat(kValueUnit), tiles, state);
   return true;

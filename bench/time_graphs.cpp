@@ -69,9 +69,9 @@ bool add_node(ggml_tensor* node, bool /*asks*/, void* total) {
   const bool is_product = node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
   if (is_product && ggml_nelements(node) != 0 && std::strstr(weights->name, ".weight") != nullptr) {
     work.macs += 1.0 * weights->ne[0] * ggml_nelements(node);
-    // Exact for one token, and for enough tokens to reach every expert.
+    // A few tokens may all choose the same experts. Many are taken to reach every one.
     const double share =
-        node->op == GGML_OP_MUL_MAT ? 1 : std::min(1.0, 1.0 * node->ne[1] * node->ne[2] / weights->ne[2]);
+        node->op == GGML_OP_MUL_MAT || node->ne[2] > 16 ? 1 : 1.0 * node->ne[1] / weights->ne[2];
     work.bytes += share * ggml_nbytes(weights);
   }
   if (node->op == GGML_OP_FLASH_ATTN_EXT) add_attention(*node, work);

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from dspcheck import disassembly, elf, instructions, loader, qfloat, stack
@@ -43,7 +44,7 @@ def check_qemu(path: Path, objdump: str) -> list[str]:
     return instructions.check_for_qemu(disassembly.disassemble(path, objdump))
 
 
-CHECKS = {
+CHECKS: dict[str, Callable[[Path, str], list[str]]] = {
     "code": check_code,
     "library": check_library,
     "qemu": check_qemu,

@@ -45,13 +45,13 @@ constexpr double kPackPerTile = 1000;       // of weights that are not tiled
 struct TilePackets {
   double to_halves;  // for HMX
   double to_bytes;
-  double first_token;  // dot products on HVX
-  double further_token;
+  double first_token;    // dot products on HVX
+  double further_token;  // with the stalls of its scalar loads
 };
 
 TilePackets packets_per_tile(Type type) {
   if (!is_quantised(type)) return {52, 0, 40, 32};
-  return info(type).block_values == kTileInputs ? TilePackets{38, 28, 9, 8.5} : TilePackets{54, 40, 14, 11};
+  return info(type).block_values == kTileInputs ? TilePackets{38, 28, 9, 13.5} : TilePackets{54, 40, 14, 16};
 }
 
 // The time of one projection, in seconds.

@@ -121,7 +121,7 @@ TEST_P(Tiles, RowsAndLayoutEquationsDecodeAsGgmlDoes) {
 
 TEST_P(Tiles, ABlockIsFiniteIfGgmlDecodesItToFiniteValues) {
   const size_t block_bytes = info(type).block_bytes;
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): tests repeat
   size_t refused = 0;
   // F16's infinity, a NaN of every type, BF16's infinity, and F16's largest number, at each place in a block.
   for (const uint16_t bits : {0x7C00, 0xFFFF, 0x7F80, 0x7BFF}) {

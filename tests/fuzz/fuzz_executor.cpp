@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "compiler/kernels.h"
+#include "device/executor.h"
 #include "fuzz/input.h"
 #include "fuzz/machine.h"
 
@@ -47,6 +48,8 @@ bool decode(std::span<const uint8_t> input, Setup& setup, runtime::Plan& plan) {
   wire::Program program;
   if (!wire::parse(std::as_bytes(input.subspan(sizeof(Setup))), largest, program).ok()) return false;
   plan.commands.assign(program.commands.begin(), program.commands.end());
+  plan.steps.assign(program.steps.begin(), program.steps.end());
+  plan.stream_bytes = program.stream_bytes;
   plan.tensors.assign(program.tensors.begin(), program.tensors.end());
   return true;
 }
@@ -55,16 +58,18 @@ bool decode(std::span<const uint8_t> input, Setup& setup, runtime::Plan& plan) {
 Buffers buffers_for(const runtime::Plan& plan) {
   Buffers buffers;
   for (const wire::Command& command : plan.commands) {
-    for (const device::View& view : device::operands_of(command, plan.tensors).views) {
-      if (view) buffers[view.buffer].size = std::max(buffers[view.buffer].size, view.offset + view.extent());
-    }
+    plan.program().for_each_tensor(command, [&](const wire::Tensor& tensor, const wire::Command&, uint32_t) {
+      if (tensor.in_dram())
+        buffers[tensor.buffer].size =
+            std::max<uint32_t>(buffers[tensor.buffer].size, tensor.offset + wire::extent(tensor));
+    });
   }
   return buffers;
 }
 
 void retune(const Setup& setup, runtime::Plan& plan) {
   for (wire::Command& command : plan.commands) {
-    device::Operands operands = device::operands_of(command, plan.tensors);
+    device::FusedOperands operands(plan.program(), command);
     compiler::select_kernel(command.op, operands, target_of(setup));
     command.kernel = operands.kernel;
     command.tuning = operands.tuning;

@@ -34,10 +34,10 @@ void close(std::span<std::byte> area) { ASAN_POISON_MEMORY_REGION(area.data(), a
 template <class Visit>
 void for_each_operand(const wire::Program& program, Visit visit) {
   for (const wire::Command& command : program.commands) {
-    for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
-      if (command.tensors[slot] == wire::kAbsent) continue;
-      visit(program.tensors[command.tensors[slot]], slot < device::rules_of(command.op).outputs);
-    }
+    program.for_each_tensor(command,
+                            [&](const wire::Tensor& tensor, const wire::Command& user, uint32_t slot) {
+                              visit(tensor, slot < device::rules_of(user.op).outputs);
+                            });
   }
 }
 
@@ -74,7 +74,8 @@ bool Machine::can_run(const Setup& setup, const wire::Program& program, std::spa
   bool small = program.commands.size() <= 4;
   for_each_operand(program, [&](const wire::Tensor& tensor, bool /*output*/) {
     const auto [a, b, c, d] = tensor.shape;
-    small &= sizes[tensor.buffer].size <= kMaxBufferBytes && uint64_t{a} * b * c * d <= kMaxValues;
+    small &= (!tensor.in_dram() || sizes[tensor.buffer].size <= kMaxBufferBytes) &&
+             uint64_t{a} * b * c * d <= kMaxValues;
   });
   return small && target_of(setup).hmx == 0;
 }
@@ -100,13 +101,18 @@ wire::Outcome Machine::execute(const Setup& setup, const wire::Program& program,
   device::Target target = target_of(setup);
   // An op may work from either end of the workspace, so all of it shrinks to what the program claims.
   uint64_t workspace_bytes = 0;
+  size_t streams_bytes = 0;
   scratch_claims_.clear();
   for (const wire::Command& command : program.commands) {
+    device::Target divided = target;
+    divided.stream_bytes = program.stream_bytes;
+    divided.value_bytes = command.value_bytes;
+    streams_bytes = size_t{divided.threads} * divided.stream_bytes_per_thread();
     const auto footprint = device::rules_of(command.op).footprint;
     const auto claim =
-        footprint ? footprint(device::operands_of(command, program.tensors), target) : device::Footprint{};
+        footprint ? footprint(device::FusedOperands(program, command), divided) : device::Footprint{};
     workspace_bytes = std::max(workspace_bytes, claim.workspace_bytes);
-    scratch_claims_.push_back(claim.scratch_bytes);
+    scratch_claims_.emplace_back(scratch_ + streams_bytes, command.value_bytes + claim.scratch_bytes);
   }
   target.workspace_bytes = round_up(workspace_bytes, kVectorBytes);
 
@@ -118,16 +124,18 @@ wire::Outcome Machine::execute(const Setup& setup, const wire::Program& program,
                    .scratch = scratch_,
                    .workspace = workspace_});
   const device::Observer observer{
-      .before = [](void* self, uint32_t command) { open(static_cast<Machine*>(self)->scratch_of(command)); },
-      .after = [](void* self, uint32_t command) { close(static_cast<Machine*>(self)->scratch_of(command)); },
+      .before = [](void* self,
+                   uint32_t command) { open(static_cast<Machine*>(self)->scratch_claims_[command]); },
+      .after = [](void* self,
+                  uint32_t command) { close(static_cast<Machine*>(self)->scratch_claims_[command]); },
       .argument = this};
-  const std::span prefetch(scratch_, context_.scratch(0));
+  const std::span streams(scratch_, streams_bytes);
   const std::span workspace(workspace_, target.workspace_bytes);
-  open(prefetch);
+  open(streams);
   open(workspace);
   const auto count = static_cast<uint32_t>(program.commands.size());
   const wire::Outcome outcome = device::execute(context_, program, buffers, {0, count}, observer);
-  close(prefetch);
+  close(streams);
   close(workspace);
   return outcome;
 }
@@ -137,6 +145,7 @@ uint32_t Machine::run(const Setup& setup, const wire::Program& program, std::spa
   std::array<wire::Memory, kBuffers> buffers;
   std::array<std::vector<std::byte>, kBuffers> unchanged;
   for_each_operand(program, [&](const wire::Tensor& tensor, bool output) {
+    if (!tensor.in_dram()) return;
     wire::Memory& memory = buffers[tensor.buffer];
     if (memory.data == nullptr) {
       owned[tensor.buffer].reset(allocate(sizes[tensor.buffer].size));

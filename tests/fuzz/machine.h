@@ -27,9 +27,6 @@ class Machine {
   void fill(const Setup& setup, const wire::Tensor& tensor, const wire::Memory& memory) const;
   wire::Outcome execute(const Setup& setup, const wire::Program& program,
                         std::span<const wire::Memory> buffers);
-  std::span<std::byte> scratch_of(uint32_t command) const {
-    return {context_.scratch(0), scratch_claims_[command]};
-  }
 
   std::vector<uint32_t> noise_, floats_, halves_, masks_;  // what buffers are filled from
   std::byte* scratch_;
@@ -37,7 +34,7 @@ class Machine {
   device::WorkQueue one_thread_, three_threads_;
   std::array<device::Worker, 3> workers_;
   device::Context context_;
-  std::vector<uint64_t> scratch_claims_;
+  std::vector<std::span<std::byte>> scratch_claims_;  // each command's values and scratchpad
 };
 
 }  // namespace hexatile::fuzz

@@ -144,6 +144,8 @@ void mutate(Random& random, Setup& setup, runtime::Plan& plan) {
     case 0:
       return mutate_setup(random, setup);
     case 1:
+      if (!plan.steps.empty() && random.one_in(2))
+        return mutate_command(random, plan.steps[random.below(plan.steps.size())], plan.tensors.size());
       return mutate_command(random, plan.commands[random.below(plan.commands.size())], plan.tensors.size());
     case 2:
     case 3:

@@ -28,6 +28,11 @@ class Recipe {
       case Op::kRope:
         rope();
         break;
+      case Op::kRopeAngles:
+        rope_angles();
+        break;
+      case Op::kChain:  // only its steps have operands
+        break;
       case Op::kBinary:
         binary();
         break;
@@ -179,6 +184,20 @@ class Recipe {
     maybe(wire::Norm::kBias, {shape[0]});
   }
 
+  void rope_angles() {
+    using wire::Rope;
+    const Rope rope{random_.pick({Rope::Layout::kNeighbours, Rope::Layout::kHalves}),
+                    0,
+                    2 * random_.up_to(64),
+                    0.8F,
+                    1,
+                    1};
+    const uint32_t count = tokens();
+    put(Rope::kOut, {2 * rope.angles(), 1, count});
+    put(Rope::kPositions, {count}, Type::kI32);
+    set(rope);
+  }
+
   void rope() {
     using wire::Rope;
     const Shape shape = {32 * random_.up_to(4), few(), tokens(), 1};
@@ -324,8 +343,25 @@ runtime::Plan random_plan(Random& random, const device::Target& target) {
     const Op op =
         random.one_in(3) ? random.pick({Op::kMatmul, Op::kMatmul, Op::kAttention}) : random.any<Op>();
     device::Operands operands = Recipe(random).make(op);
-    for (device::View& view : operands.views) {
-      if (view) view.buffer = builder.add_buffer(&buffers.emplace_back(nullptr, kGiB));
+    const auto give_buffers = [&](device::Operands& each) {
+      for (device::View& view : each.views) {
+        if (view) view.buffer = builder.add_buffer(&buffers.emplace_back(nullptr, kGiB));
+      }
+    };
+    give_buffers(operands);
+    std::array<device::Step, 2> steps{};
+    if (op == Op::kChain) {
+      // Any row op, whose result passes to a unary one.
+      const Op first = random.pick({Op::kNorm, Op::kUnary, Op::kBinary, Op::kGlu, Op::kCopy, Op::kHadamard});
+      steps[0] = {first, Recipe(random).make(first)};
+      device::View& passed = steps[0].operands.views[0];
+      steps[1] = {Op::kUnary,
+                  {.views = {passed}, .params = wire::Params::of(wire::Unary{wire::Unary::Kind::kAbs})}};
+      for (device::Step& step : steps) give_buffers(step.operands);
+      passed.buffer = wire::kFusedBuffer;
+      steps[1].operands.views[wire::Unary::kInput] = passed;
+      operands.steps = steps.data();
+      operands.chain_steps[0] = steps.size();
     }
     builder.add(op, operands, "");
   }

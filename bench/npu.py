@@ -117,7 +117,7 @@ def main() -> None:
     )
     parser.add_argument("--weights", default="q4_0_mix", help="a format of make-model")
     parser.add_argument("--cache", default="q8_0", choices=["f16", "q8_0"])
-    parser.add_argument("--precision", default="auto", choices=["auto", "high", "fast"])
+    parser.add_argument("--precision", default="fast", choices=["auto", "high", "fast"])
     parser.add_argument("--json", type=Path, help="also write the microseconds here")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
@@ -127,6 +127,7 @@ def main() -> None:
             bench.model(name, layers)
 
     print("Tokens a second at TOKENS@DEPTH: modelled by the clock, not measured. Limits are in brackets.")
+    print(f"The cache is {options.cache}, and the precision is {options.precision}.")
     print("The last two columns are others' measurements of silicon, as prefill / decode.\n")
     header = ["Model", "Chip", *options.steps, "ggml-hexagon", "QAIRT"]
     print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")

@@ -279,10 +279,12 @@ bool hmx_accepts(const Operands& operands, const Target& target) {
 
 bool integer_hmx_accepts(const Operands& operands, const Target& target) {
   const ProjectionShape shape = MatmulOperands(operands).shape();
-  const bool has_q8_0 = std::ranges::count(std::span(shape.matrices).first(shape.count), Type::kQ8_0,
-                                           &ProjectionShape::Matrix::type) != 0;
+  const auto has_long_blocks = [](const ProjectionShape::Matrix& matrix) {
+    return info(matrix.type).block_values > kTileInputs;
+  };
+  const bool holds_bound = std::ranges::all_of(std::span(shape.matrices).first(shape.count), has_long_blocks);
   return target.integer_hmx != 0 && shape.tokens > 1 &&
-         (!has_q8_0 || target.hmx == 0 || target.integer_hmx == kIntegerHmxForAllWeights);
+         (holds_bound || target.hmx == 0 || target.integer_hmx == kIntegerHmxForAllWeights);
 }
 
 }  // namespace

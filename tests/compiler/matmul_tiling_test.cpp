@@ -96,14 +96,18 @@ TEST(HmxSolver, RefusesChunksThatMakeNoSense) {
   }
 }
 
-TEST(HmxSolver, TakesIntegersForALargeBatchOfQuantisedWeights) {
+TEST(HmxSolver, TakesIntegersForKQuantsAndForTheRestOnlyIfAskedOrAlone) {
   Target target = target_with(8);
+  const auto kernel_for = [&](Type type) { return select(shape_of(2560, 9728, 512, type), target).kernel; };
   target.integer_hmx = 1;
-  EXPECT_EQ(select(shape_of(2560, 9728, 512), target).kernel, wire::Kernel::kIntegerHmx);
-  EXPECT_EQ(select(shape_of(2560, 9728, 512, Type::kF16), target).kernel, wire::Kernel::kHmx);
-  EXPECT_EQ(select(shape_of(2560, 9728, 512, Type::kQ8_0), target).kernel, wire::Kernel::kHmx);
+  EXPECT_EQ(kernel_for(Type::kQ4_K), wire::Kernel::kIntegerHmx);
+  for (const Type type : {Type::kQ4_0, Type::kQ8_0, Type::kF16})
+    EXPECT_EQ(kernel_for(type), wire::Kernel::kHmx);
   target.integer_hmx = compiler::kIntegerHmxForAllWeights;
-  EXPECT_EQ(select(shape_of(2560, 9728, 512, Type::kQ8_0), target).kernel, wire::Kernel::kIntegerHmx);
+  EXPECT_EQ(kernel_for(Type::kQ4_0), wire::Kernel::kIntegerHmx);
+  target.integer_hmx = 1;
+  target.hmx = 0;
+  EXPECT_EQ(kernel_for(Type::kQ4_0), wire::Kernel::kIntegerHmx);
 }
 
 }  // namespace

@@ -241,8 +241,7 @@ TEST(HybridEngine, WithTheOverflowOnTheCpuDecodeRemapsNothing) {
   const Settings settings{.compute = Compute::kNpu,
                           .driver_options = sim::driver_options({"sm8550", "address-space=6M"}),
                           .prefill = {Kind::kNpu},
-                          .decode = {Kind::kBoth},
-                          .precision = Precision::kHigh};
+                          .decode = {Kind::kBoth}};
   const auto hybrid = opened(add_cpu_engine(opened(open_engine(settings)), settings));
   const auto cpu = opened(open_cpu_engine({}));
   const test::NetworkShape shape{.width = 512, .hidden = 1024, .layers = 8};  // 10 MiB

@@ -83,8 +83,9 @@ def test_channels_a_thousand_times_the_rest(
             tensor.data[:] *= 0.008
             tensor.data[5::70] *= 1000
     stats = tmp_path / "stats.json"
-    # Unless it is broken, FP16 HMX takes matrices this small, and Q8_0 of any size.
-    fault = "" if weights == "q8_0" else "bad-hmx"
+    # Each format runs on the unit that `auto` gives its large matrices. These are too
+    # small for integer HMX to win by its speed.
+    fault = "bad-hmx" if weights == "q4_k_m" else ""
     variables = {**ENGINES["native"], "HEXATILE_STATS": stats, "HEXATILE_SIM_FAULT": fault}
     succeeded(check(build, model, variables, "--ubatch", 512, "--tokens", 256, "--references", tmp_path))
     assert json.loads(stats.read_text())["matmuls"]["hmx_integer" if fault else "hmx"] > 0

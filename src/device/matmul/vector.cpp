@@ -27,7 +27,11 @@ uint32_t min_slot_bytes(const ProjectionShape& shape) {
 }
 
 VectorLayout::VectorLayout(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target)
-    : sums_bytes(std::min(tiling.prepared_tokens, kernels::kMaxPanelTokens) * kPanelRows * sizeof(float)) {
+    : sums_bytes(kernels::kMaxPanelTokens * kPanelRows * sizeof(float)) {
+  // The CPU engine may raise the tiling's tokens, to run several projections at once.
+  if (target.is_npu())
+    sums_bytes =
+        std::min<uint64_t>(sums_bytes, uint64_t{tiling.prepared_tokens} * kPanelRows * sizeof(float));
   Allocator scratch;
   Allocator workspace;
   sums = scratch.take(uint64_t{target.threads} * 2 * sums_bytes);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <utility>
 
 namespace hexatile::sim {
@@ -120,8 +121,10 @@ void SharedBuffer::poison_stale_lines() {
     for (uint32_t index = group * Dram::kLinesPerGroup; index < (group + 1) * Dram::kLinesPerGroup; ++index) {
       Dram::Line& line = dram_.lines()[index];
       if (!line.in_dsp_plane || line.poisoned) continue;
-      std::fill_n(reinterpret_cast<uint64_t*>(dram_.host_view(index)), kVectorBytes / sizeof(kPoison),
-                  kPoison);
+      // Atomic, because the host reads the heartbeat while a call is in flight.
+      for (uint64_t& word :
+           std::span(reinterpret_cast<uint64_t*>(dram_.host_view(index)), kVectorBytes / sizeof(kPoison)))
+        __atomic_store_n(&word, kPoison, __ATOMIC_RELAXED);
       line.checksum = dram_.checksum(index);
       line.poisoned = 1;
     }

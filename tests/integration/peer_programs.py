@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import socket
 import subprocess
 import time
@@ -33,7 +32,7 @@ def rpc_server(variables: Variables) -> Iterator[str]:
         # It serves one client at a time, so by now it has written the last one's counters.
         succeeded(run(PEER / "llama-completion", "--rpc", f"127.0.0.1:{port}", "--list-devices"))
     finally:
-        server.send_signal(signal.SIGINT)
+        server.terminate()
         server.wait(60)
 
 

@@ -48,7 +48,7 @@ void Executable::append(wire::Op op, const device::Operands& operands, std::stri
 void Executable::finish() {
   std::vector<bool> written(buffer_info.size());
   for (uint32_t command = 0; command < commands.size(); ++command)
-    for_each_tensor(command, [&](const wire::Tensor& output) { written[output.buffer] = true; }, true);
+    for_each_output(command, [&](const wire::Tensor& output) { written[output.buffer] = true; });
   for (wire::Tensor& tensor : tensors) {
     if (tensor.in_dram() && !written[tensor.buffer]) tensor.flags |= wire::kConstant;
   }

@@ -40,13 +40,21 @@ struct Executable {
   // Selects every command's kernel again, for another target. Only for an executable without a source.
   Status retarget(const device::Target& new_target);
 
-  // Visits the tensors in DRAM of a command and its steps, or only their outputs.
+  // Visits the tensors in DRAM of a command and its steps.
   template <class Visit>
-  void for_each_tensor(uint32_t command, Visit visit, bool only_outputs = false) const {
-    program().for_each_tensor(
-        commands[command], [&](const wire::Tensor& tensor, const wire::Command& user, uint32_t slot) {
-          if (tensor.in_dram() && (!only_outputs || slot < device::rules_of(user.op).outputs)) visit(tensor);
-        });
+  void for_each_tensor(uint32_t command, Visit visit) const {
+    program().for_each_tensor(commands[command],
+                              [&](const wire::Tensor& tensor, const wire::Command&, uint32_t) {
+                                if (tensor.in_dram()) visit(tensor);
+                              });
+  }
+  template <class Visit>
+  void for_each_output(uint32_t command, Visit visit) const {
+    program().for_each_tensor(commands[command],
+                              [&](const wire::Tensor& tensor, const wire::Command& user, uint32_t slot) {
+                                if (tensor.in_dram() && slot < device::rules_of(user.op).outputs)
+                                  visit(tensor);
+                              });
   }
 
   wire::Program program() const { return {commands, tensors, steps, stream_bytes}; }

@@ -33,10 +33,6 @@ class Patterns {
   }
 
  private:
-  bool is_only_use(const Operand& result, const Operand& use) const {
-    return graph_.is_only_use(result, use);
-  }
-
   // If the second node applies this commutative op to `result`, its other operand.
   std::optional<Operand> other_operand(const Operand& result, Binary::Kind kind) const {
     if (second_.op != Op::kBinary || second_.params.as<Binary>().kind != kind) return std::nullopt;
@@ -44,8 +40,8 @@ class Patterns {
     const Operand& left = second_.operands[Binary::kLeft];
     const Operand& right = second_.operands[Binary::kRight];
     if (!out.is_contiguous() || out.shape[0] != result.shape[0]) return std::nullopt;
-    if (is_only_use(result, left)) return right;
-    if (right.shape == left.shape && is_only_use(result, right)) return left;
+    if (graph_.is_only_use(result, left)) return right;
+    if (right.shape == left.shape && graph_.is_only_use(result, right)) return left;
     return std::nullopt;
   }
 
@@ -70,7 +66,7 @@ class Patterns {
     // For the NPU, that is left to a chain.
     if (graph_.values[slots_[wire::Rope::kOut].value].space == Space::kUnplaced) return false;
     if (second_.op != Op::kSetRows || slots_[wire::Rope::kCacheRows] ||
-        !is_only_use(slots_[wire::Rope::kOut], rows) || rows.shape[2] != 1 || rows.shape[3] != 1) {
+        !graph_.is_only_use(slots_[wire::Rope::kOut], rows) || rows.shape[2] != 1 || rows.shape[3] != 1) {
       return false;
     }
     slots_[wire::Rope::kOut] = second_.operands[wire::Indexed::kOut];
@@ -103,7 +99,7 @@ class Patterns {
     if (second_.op != Op::kGlu || matrices() != 2 || !second_.operands[wire::Glu::kOut].is_contiguous())
       return false;
     const auto feeds = [&](uint32_t matrix, uint32_t slot) {
-      return is_only_use(slots_[Matmul::kOut + matrix], second_.operands[slot]);
+      return graph_.is_only_use(slots_[Matmul::kOut + matrix], second_.operands[slot]);
     };
     if (feeds(1, wire::Glu::kGate) && feeds(0, wire::Glu::kUp)) {
       std::swap(slots_[Matmul::kWeights], slots_[Matmul::kWeights + 1]);
@@ -122,7 +118,7 @@ class Patterns {
     if (const Operand& ids = slots_[Matmul::kExpertIds]) {
       if (second_.op != Op::kAddRows || !is_same(second_.operands[wire::Indexed::kIndices], ids) ||
           !second_.operands[0].is_contiguous() ||
-          !is_only_use(last_out(), second_.operands[wire::Indexed::kAddend])) {
+          !graph_.is_only_use(last_out(), second_.operands[wire::Indexed::kAddend])) {
         return false;
       }
       bias = second_.operands[wire::Indexed::kTable];

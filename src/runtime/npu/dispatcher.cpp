@@ -120,12 +120,9 @@ Status Dispatcher::upload(const Plan& plan, bool profiled, Program& program) {
     header.buffers[header.buffer_count++] = {own->memory().slot(), static_cast<uint32_t>(own->size())};
   }
   for (uint32_t command = 0; command < plan.commands.size(); ++command) {
-    plan.for_each_tensor(
-        command,
-        [&](const wire::Tensor& out) {
-          static_cast<NpuBuffer*>(plan.buffers[out.buffer])->expect_device_writes();
-        },
-        true);
+    plan.for_each_output(command, [&](const wire::Tensor& out) {
+      static_cast<NpuBuffer*>(plan.buffers[out.buffer])->expect_device_writes();
+    });
   }
 
   const size_t needed = header.samples_offset + (profiled ? plan.commands.size() * sizeof(rpc::Sample) : 0);

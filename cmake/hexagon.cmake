@@ -38,6 +38,8 @@ set(HEXAGON_FLAGS
     -mllvm -disable-qfp-opt -mllvm -enable-pipeliner=false
     # This pass joins unaligned loads with a conditional one, after which no check can tell what a register holds.
     -mllvm -hexagon-vector-combine=false
+    # The scheduler would put each load just before its first use, where a multiply stalls.
+    -mllvm -enable-cur-sched=false
     # The checks follow every branch.
     -fno-jump-tables
     # Save registers inline: the routines that would do it are part of the SDK.
@@ -45,9 +47,10 @@ set(HEXAGON_FLAGS
     -nostdlibinc -isystem ${HEXAGON_RUNTIME}/include/c++ -isystem ${HEXAGON_LIBCXX} -isystem ${HEXAGON_RUNTIME}/include
     -I${PROJECT_SOURCE_DIR}/src -DNDEBUG -DHEXATILE_ISA=hvx -DHEXATILE_ISA_HVX ${HEXATILE_WARNINGS})
 
-# Flags for one file. The dot products gain from two of those passes, and pass the checks with them. LLVM's generic
+# Flags for one file. The dot products gain from three of those passes, and pass the checks with them. LLVM's generic
 # scheduler spills less in the long unrolled loops of the second file.
-set(HEXAGON_FLAGS_src-kernels-hvx-matmul.cpp -mllvm -enable-pipeliner=true -mllvm -hexagon-vector-combine=true)
+set(HEXAGON_FLAGS_src-kernels-hvx-matmul.cpp -mllvm -enable-pipeliner=true -mllvm -hexagon-vector-combine=true
+                                             -mllvm -enable-cur-sched=true)
 set(HEXAGON_FLAGS_src-kernels-hvx-matmul_slices.cpp ${HEXAGON_FLAGS_src-kernels-hvx-matmul.cpp} -mllvm -misched=converge)
 
 # hexatile_hexagon_objects(NAME SOURCES <glob>... [VERSION 73] [SCALAR] [OPTIONS <flag>...]) makes the
@@ -58,7 +61,10 @@ function(hexatile_hexagon_objects name)
     set(arg_VERSION 73)
   endif()
   set(flags ${HEXAGON_FLAGS} -mv${arg_VERSION})
-  if(NOT arg_SCALAR)
+  if(arg_SCALAR)
+    # Small structs are copied inline, since a call to memcpy costs about 40 packets.
+    list(APPEND flags -mllvm -max-store-memcpy=16 -mllvm -max-store-memset=16)
+  else()
     list(APPEND flags -mhvx -mhvx-length=128b)
   endif()
   list(APPEND flags ${arg_OPTIONS})

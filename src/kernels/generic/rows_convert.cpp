@@ -1,4 +1,5 @@
 // Conversions between floats and the types of the KV cache. Other types use the scalar code in tiles/.
+#include <algorithm>
 #include <array>
 
 #include "base/half.h"
@@ -98,44 +99,87 @@ void encode_blocks(const float* values, uint32_t count, std::byte* row) {
 }
 
 #ifdef HEXATILE_ISA_HVX
-// Eight blocks share their reductions and their reciprocal.
-[[gnu::always_inline]] inline void encode_slice(const float* x, std::byte* blocks) {
-  const Slice slice = load_deinterleaved(x, kSliceInputs);
-  Ints largest = magnitude_bits(slice[0]);
-  unrolled<kSliceVectors - 1>([&](uint32_t i) { largest = max(largest, magnitude_bits(slice[i + 1])); });
-  const Floats scale = from_bits(max_of_runs(largest, kBlock / kSliceVectors)) * splat(1.0F / 127);
-  const Floats factor = inverse_of(scale) * splat(0x1p16F);
-  const auto bytes = [&](uint32_t first) {
-    const auto fixed = [&](uint32_t i) { return truncate(slice[first + i] * factor).vector; };
-    return Q6_Vb_vshuffe_VbVb(Q6_Vh_vround_VwVw_sat(fixed(3), fixed(1)),
-                              Q6_Vh_vround_VwVw_sat(fixed(2), fixed(0)));
-  };
-  const Pair quants = Q6_W_vshuff_VVR(bytes(4), bytes(0), -4);
-  const Vector halves = narrow_to_halves(scale).vector;
-  // Each half of the slice is 136 bytes: a vector, and the last 8 quants.
-  unrolled<2>([&](uint32_t half) {
-    const Vector own = half == 0 ? Q6_V_lo_W(quants) : Q6_V_hi_W(quants);
-    Vector merged = own;
-    unrolled<4>([&](uint32_t block) {
-      const auto start = static_cast<int32_t>(block * sizeof(BlockQ8));
-      merged = Q6_V_vmux_QVV(Q6_Q_vsetq_R(start), merged,
-                             Q6_V_vror_VR(halves, static_cast<int32_t>(16 * (4 * half + block)) - start));
-      merged = Q6_V_vmux_QVV(Q6_Q_vsetq_R(start + 2), merged,
-                             Q6_V_vror_VR(own, static_cast<int32_t>(block * kBlock) - start - 2));
+constexpr uint32_t kSlicesAtOnce = 4;
+
+// Lane 4b + s has the largest magnitude of block b of slice s.
+[[gnu::always_inline]] inline Floats block_magnitudes(const float* x, uint32_t slices) {
+  const Ints slice_of_lane = Ints{word_offsets()} & splat_int(4 * (kSlicesAtOnce - 1));
+  Ints all = splat_int(0);
+#pragma GCC unroll 1
+  for (uint32_t slice = 0; slice < slices; ++slice, x += kSliceInputs) {
+    std::array<Ints, 2 * kSliceVectors - 1> tree;  // with its leaves first
+    unrolled<kSliceVectors>([&](uint32_t i) { tree[i] = magnitude_bits(load(x + i * kLanes)); });
+    unrolled<kSliceVectors - 1>([&](uint32_t i) {
+      const auto [even, odd] = unzip(from_bits(tree[2 * i]), from_bits(tree[2 * i + 1]));
+      tree[kSliceVectors + i] = max(bits_of(even), bits_of(odd));
     });
-    store_unaligned(blocks + half * 4 * sizeof(BlockQ8), merged);
-    store_unaligned(blocks + half * 4 * sizeof(BlockQ8) + 8,
-                    Q6_V_vmux_QVV(Q6_Q_vsetq_R(kVectorBytes - 8), Q6_V_vror_VR(merged, 8), own));
-  });
+    all = select(greater(splat_int(static_cast<int32_t>(4 * slice)), slice_of_lane), all,
+                 max_of_runs(tree.back(), kSlicesAtOnce));
+  }
+  return from_bits(all);
+}
+
+// Controls of vdelta that move the quants of four blocks, and their scales, to their places in the first 128
+// bytes. The third vector marks the scales' bytes.
+alignas(kVectorBytes) constexpr auto kBlockLayout = [] {
+  std::array<std::array<uint8_t, kVectorBytes>, 3> controls{};
+  for (uint32_t to = 0; to < kVectorBytes; ++to) {
+    const uint32_t block = to / sizeof(BlockQ8);
+    const uint32_t byte = to % sizeof(BlockQ8);
+    const bool is_scale = byte < sizeof(uint16_t);
+    const uint32_t from =
+        is_scale ? 4 * kSlicesAtOnce * block + byte : kBlock * block + byte - sizeof(uint16_t);
+    controls[2][to] = is_scale ? 0xFF : 0;
+    // vdelta crosses the longest distance first.
+    for (uint32_t distance = kVectorBytes / 2, at = from; distance != 0; distance /= 2) {
+      const uint32_t step = (at ^ to) & distance;
+      controls[is_scale ? 1 : 0][at ^= step] |= step;
+    }
+  }
+  return controls;
+}();
+
+// Up to 32 blocks share a reciprocal, and the rounding of their scales.
+[[gnu::always_inline]] inline void encode_slices(const float* x, uint32_t slices, std::byte* blocks) {
+  const Floats scales = block_magnitudes(x, slices) * splat(1.0F / 127);
+  Vector factors = (inverse_of(scales) * splat(0x1p16F)).vector;
+  Vector halves = narrow_magnitudes(scales).vector;
+  const Predicate is_scale = Q6_Q_vcmp_gt_VubVub(raw::load(&kBlockLayout[2]), Q6_V_vzero());
+#pragma GCC unroll 1
+  for (; slices != 0; --slices, x += kSliceInputs, blocks += kSliceVectors * sizeof(BlockQ8)) {
+    Slice fixed;
+    unrolled<kSliceVectors>([&](uint32_t i) {
+      const Vector lane =
+          Q6_V_vxor_VV(word_offsets(), Q6_Vb_vsplat_R(static_cast<int32_t>(4 * kSlicesAtOnce * i)));
+      fixed[i] = from_bits(truncate(load(x + i * kLanes) * Floats{Q6_V_vdelta_VV(factors, lane)}));
+    });
+    // Each half of the slice is 136 bytes: a vector, and the last 8 quants.
+    unrolled<2>([&](uint32_t half) {
+      const Floats* four = &fixed[4 * half];
+      const Vector quants = Q6_Vb_vdeal_Vb(
+          Q6_Vb_vdeal_Vb(Q6_Vb_vshuffe_VbVb(Q6_Vh_vround_VwVw_sat(four[3].vector, four[1].vector),
+                                            Q6_Vh_vround_VwVw_sat(four[2].vector, four[0].vector))));
+      const Vector own_scales = half == 0 ? halves : Q6_V_vror_VR(halves, kVectorBytes / 2);
+      const Vector merged = Q6_V_vmux_QVV(is_scale, Q6_V_vdelta_VV(own_scales, raw::load(&kBlockLayout[1])),
+                                          Q6_V_vdelta_VV(quants, raw::load(&kBlockLayout[0])));
+      store_unaligned(blocks + half * 4 * sizeof(BlockQ8) + 8, quants);
+      store_unaligned(blocks + half * 4 * sizeof(BlockQ8), merged);
+    });
+    factors = Q6_V_vror_VR(factors, 4);
+    halves = Q6_V_vror_VR(halves, 4);
+  }
 }
 #endif
 
 [[gnu::noinline]] void encode_q8_0(const float* values, uint32_t count, std::byte* row) {
 #ifdef HEXATILE_ISA_HVX
 #pragma GCC unroll 1
-  for (; count >= kSliceInputs;
-       count -= kSliceInputs, values += kSliceInputs, row += kSliceVectors * sizeof(BlockQ8))
-    encode_slice(values, row);
+  for (uint32_t slices = 0; (slices = std::min(count / kSliceInputs, kSlicesAtOnce)) != 0;) {
+    encode_slices(values, slices, row);
+    count -= slices * kSliceInputs;
+    values += slices * kSliceInputs;
+    row += slices * kSliceVectors * sizeof(BlockQ8);
+  }
 #endif
   encode_blocks<BlockQ8>(values, count, row);
 }
@@ -144,11 +188,16 @@ void encode_blocks(const float* values, uint32_t count, std::byte* row) {
 #ifdef HEXATILE_ISA_HVX
 #pragma GCC unroll 1
   for (; count >= 4 * kLanes; count -= 4 * kLanes, values += 4 * kLanes, row += 4 * kLanes) {
-    std::array<Vector, 4> halves;
-    unrolled<4>([&](uint32_t i) { halves[i] = narrow_to_halves(load(values + i * kLanes)).vector; });
+    std::array<Vector, 2> halves;
     unrolled<2>([&](uint32_t i) {
-      store_unaligned(row + 2 * i * kLanes, Q6_Vh_vpacke_VwVw(halves[2 * i + 1], halves[2 * i]));
+      const Floats first = load(values + 2 * i * kLanes);
+      const Floats second = load(values + (2 * i + 1) * kLanes);
+      const Vector signs =
+          Q6_V_vand_VV(Q6_Vh_vpacko_VwVw(second.vector, first.vector), Q6_Vh_vsplat_R(0x8000));
+      halves[i] = Q6_V_vor_VV(
+          Q6_Vh_vpacke_VwVw(narrow_magnitudes(second).vector, narrow_magnitudes(first).vector), signs);
     });
+    unrolled<2>([&](uint32_t i) { store_unaligned(row + 2 * i * kLanes, halves[i]); });
   }
 #endif
   for_each_vector(count, [&](uint32_t first, uint32_t lanes) {

@@ -10,6 +10,11 @@
 // The members of RowKernels, for one instruction set.
 namespace hexatile::kernels::HEXATILE_ISA::rows {
 
+// Whether rows that lie `stride` floats apart all start a vector.
+inline bool is_aligned(const float* values, uint32_t stride = 0) {
+  return (reinterpret_cast<uintptr_t>(values) / sizeof(float) | stride) % kLanes == 0;
+}
+
 // Calls body(first, lanes) for each vector of a row. `lanes` is the constant kLanes, except in the tail.
 template <class Body>
 [[gnu::always_inline]] inline void for_each_vector(uint32_t count, Body&& body) {

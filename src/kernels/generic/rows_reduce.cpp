@@ -1,7 +1,9 @@
 // Row kernels in which each result depends on the whole row.
+#include <algorithm>
 #include <array>
 #include <bit>
 
+#include "base/sizes.h"
 #include "kernels/generic/rows_internal.h"
 
 namespace hexatile::kernels::HEXATILE_ISA::rows {
@@ -18,25 +20,25 @@ Floats inverse_norm(const wire::Norm& norm, Floats squares, uint32_t count) {
 }
 
 constexpr uint32_t kRowsAtOnce = kLanes < 8 ? kLanes : 8;
+constexpr uint32_t kRowBits = std::countr_zero(kRowsAtOnce);
 
-// The norms of kRowsAtOnce rows of whole, aligned vectors. Their sums are merged into one vector, so that
-// they share the reduction across lanes and the square root.
-[[gnu::always_inline]] inline void norm_short_rows(const wire::Norm& norm, RowBatch batch,
-                                                   const float* weight) {
-  constexpr uint32_t kSteps = std::countr_zero(kRowsAtOnce);
-  const auto has_bit = [](uint32_t bit) {
-    return greater(splat_int(0), bits_of(load(kLaneBits[bit].data())));
+Mask has_bit(uint32_t bit) { return greater(splat_int(0), bits_of(load(kLaneBits[bit].data()))); }
+
+// The sums of squares of kRowsAtOnce rows, whose aligned vectors come kStep at a time. Lane l has that of row
+// l % kRowsAtOnce.
+template <uint32_t kStep>
+[[gnu::always_inline]] inline Floats sum_squares(const float* x, uint32_t stride, uint32_t size) {
+  const auto squares = [&](uint32_t row, uint32_t first) {
+    std::array<Floats, kStep> values;
+    unrolled<kStep>([&](uint32_t i) { values[i] = load_aligned(x + row * stride + first + i * kLanes); });
+    return sum_of_products(values, values);
   };
   std::array<Floats, kRowsAtOnce> each;
-  each.fill(splat(0));
+  unrolled<kRowsAtOnce>([&](uint32_t row) { each[row] = squares(row, 0); });
 #pragma GCC unroll 1
-  for (uint32_t first = 0; first < batch.size; first += kLanes) {
-    unrolled<kRowsAtOnce>([&](uint32_t row) {
-      const Floats value = load_aligned(batch.x + row * batch.x_stride + first);
-      each[row] = mul_add(value, value, each[row]);
-    });
-  }
-  unrolled<kSteps>([&](uint32_t bit) {
+  for (uint32_t first = kStep * kLanes; first < size; first += kStep * kLanes)
+    unrolled<kRowsAtOnce>([&](uint32_t row) { each[row] += squares(row, first); });
+  unrolled<kRowBits>([&](uint32_t bit) {
     unrolled<kRowsAtOnce / 2>([&](uint32_t i) {
       if (i >= kRowsAtOnce >> (bit + 1)) return;
       const Floats even = each[2 * i];
@@ -46,9 +48,20 @@ constexpr uint32_t kRowsAtOnce = kLanes < 8 ? kLanes : 8;
   });
   for (uint32_t distance = kRowsAtOnce; distance < kLanes; distance *= 2)
     each[0] = each[0] + swap_lanes(each[0], distance);
-  each[0] = inverse_norm(norm, each[0], batch.size);
-  unrolled<kSteps>([&](uint32_t step) {
-    const uint32_t bit = kSteps - 1 - step;
+  return each[0];
+}
+
+// kRowsAtOnce lanes from lane `first` on, each in a whole vector.
+[[gnu::always_inline]] inline std::array<Floats, kRowsAtOnce> broadcast_lanes(Floats lanes, uint32_t first) {
+  for (uint32_t bit = kRowBits; (1U << bit) < kLanes; ++bit) {
+    const Ints differs =
+        bits_of(load(kLaneBits[bit].data())) ^ splat_int(static_cast<int32_t>(first >> bit << 31));
+    lanes = select(greater(splat_int(0), differs), swap_lanes(lanes, 1U << bit), lanes);
+  }
+  std::array<Floats, kRowsAtOnce> each;
+  each[0] = lanes;
+  unrolled<kRowBits>([&](uint32_t step) {
+    const uint32_t bit = kRowBits - 1 - step;
     unrolled<kRowsAtOnce / 2>([&](uint32_t back) {
       if (back >= 1U << step) return;
       const uint32_t i = (1U << step) - 1 - back;
@@ -58,43 +71,77 @@ constexpr uint32_t kRowsAtOnce = kLanes < 8 ? kLanes : 8;
       each[2 * i + 1] = select(has_bit(bit), both, swapped);
     });
   });
+  return each;
+}
+
+// The norms of up to kLanes rows, a multiple of kRowsAtOnce, whose aligned vectors come in pairs. Their sums
+// are merged into one vector, so that they share the square root.
+[[gnu::noinline]] void norm_short_rows(const wire::Norm& norm, RowBatch batch, const float* weight) {
+  Floats factors = splat(0);
 #pragma GCC unroll 1
-  for (uint32_t first = 0; first < batch.size; first += kLanes) {
-    const Floats scale = weight != nullptr ? load(weight + first) : splat(1);
-    unrolled<kRowsAtOnce / 4>([&](uint32_t part) {
-      std::array<Floats, 4> results;
-      unrolled<4>([&](uint32_t i) {
-        results[i] = product(load_aligned(batch.x + (4 * part + i) * batch.x_stride + first),
-                             each[4 * part + i], scale);
+  for (uint32_t row = 0; row < batch.rows; row += kRowsAtOnce) {
+    const float* x = batch.x + row * batch.x_stride;
+    factors = select(first_lanes(row), factors,
+                     batch.size % (4 * kLanes) == 0 ? sum_squares<4>(x, batch.x_stride, batch.size)
+                                                    : sum_squares<2>(x, batch.x_stride, batch.size));
+  }
+  factors = inverse_norm(norm, factors, batch.size);
+  // Without weights, one vector of ones serves all columns.
+  alignas(kVectorBytes) static constexpr auto kOnes = [] {
+    std::array<float, kLanes> ones{};
+    ones.fill(1);
+    return ones;
+  }();
+  const uint32_t weight_step = weight != nullptr ? kLanes : 0;
+#pragma GCC unroll 1
+  for (uint32_t row = 0; row < batch.rows; row += kRowsAtOnce) {
+    const std::array<Floats, kRowsAtOnce> each = broadcast_lanes(factors, row);
+    const float* weights = weight != nullptr ? weight : kOnes.data();
+#pragma GCC unroll 1
+    for (uint32_t first = 0; first < batch.size; first += kLanes, weights += weight_step) {
+      const Floats scale = load_aligned(weights);
+      std::array<Floats, kRowsAtOnce> results;
+      unrolled<kRowsAtOnce>([&](uint32_t i) {
+        results[i] = product(load_aligned(batch.x + (row + i) * batch.x_stride + first), each[i], scale);
       });
-      unrolled<4>([&](uint32_t i) {
-        store_aligned(batch.out + (4 * part + i) * batch.out_stride + first, results[i]);
-      });
-    });
+      unrolled<kRowsAtOnce>(
+          [&](uint32_t i) { store_aligned(batch.out + (row + i) * batch.out_stride + first, results[i]); });
+    }
   }
 }
 
-// The norm of one row of aligned vectors, which come in eights.
-[[gnu::always_inline]] inline void norm_long_row(const wire::Norm& norm, const float* x, const float* weight,
-                                                 uint32_t count, float* out) {
-  std::array<Floats, 2> sums = {splat(0), splat(0)};
+// The norms of kRows rows of aligned vectors, which come in eights.
+template <uint32_t kRows>
+[[gnu::noinline]] void norm_long_rows(const wire::Norm& norm, RowBatch batch, const float* weight) {
+  constexpr uint32_t kStep = 8;
+  // Each sum is added during the next step, which hides its latency.
+  std::array<Floats, kRows> sums;
+  std::array<Floats, kRows> last;
+  unrolled<kRows>([&](uint32_t row) { sums[row] = last[row] = splat(0); });
 #pragma GCC unroll 1
-  for (uint32_t first = 0; first < count; first += 8 * kLanes) {
-    unrolled<2>([&](uint32_t half) {
-      std::array<Floats, 4> values;
-      unrolled<4>([&](uint32_t i) { values[i] = load_aligned(x + first + (4 * half + i) * kLanes); });
-      sums[half] += sum_of_products(values, values);
+  for (uint32_t first = 0; first < batch.size; first += kStep * kLanes) {
+    unrolled<kRows>([&](uint32_t row) {
+      std::array<Floats, kStep> values;
+      unrolled<kStep>(
+          [&](uint32_t i) { values[i] = load_aligned(batch.x + row * batch.x_stride + first + i * kLanes); });
+      sums[row] += last[row];
+      last[row] = sum_of_products(values, values);
     });
   }
-  const Floats factor = inverse_norm(norm, sum_lanes(sums[0] + sums[1]), count);
+  std::array<Floats, kRows> factors;
+  unrolled<kRows>([&](uint32_t row) { factors[row] = sum_lanes(sums[row] + last[row]); });
+  unrolled<kRows>([&](uint32_t row) { factors[row] = inverse_norm(norm, factors[row], batch.size); });
 #pragma GCC unroll 1
-  for (uint32_t first = 0; first < count; first += 8 * kLanes) {
-    std::array<Floats, 8> results;
-    unrolled<8>([&](uint32_t i) {
-      results[i] =
-          product(load_aligned(x + first + i * kLanes), load_aligned(weight + first + i * kLanes), factor);
+  for (uint32_t first = 0; first < batch.size; first += kStep * kLanes) {
+    std::array<Floats, kStep * kRows> results;
+    unrolled<kStep * kRows>([&](uint32_t i) {
+      const uint32_t at = first + i / kRows * kLanes;
+      results[i] = product(load_aligned(batch.x + i % kRows * batch.x_stride + at), load_aligned(weight + at),
+                           factors[i % kRows]);
     });
-    unrolled<8>([&](uint32_t i) { store_aligned(out + first + i * kLanes, results[i]); });
+    unrolled<kStep * kRows>([&](uint32_t i) {
+      store_aligned(batch.out + i % kRows * batch.out_stride + first + i / kRows * kLanes, results[i]);
+    });
   }
 }
 
@@ -134,19 +181,18 @@ float total(const float* x, uint32_t count) {
 
 void norm(const wire::Norm& norm, const RowBatch& batch, const float* weight, const float* bias) {
   constexpr uint32_t kMaxShortRow = 512;
-  const auto is_aligned = [](const float* values, uint32_t stride) {
-    return (reinterpret_cast<uintptr_t>(values) / sizeof(float) | stride) % kLanes == 0;
-  };
   const bool is_simple = norm.kind != wire::Norm::Kind::kLayer && bias == nullptr &&
                          is_aligned(batch.x, batch.x_stride) && is_aligned(batch.out, batch.out_stride) &&
                          is_aligned(weight, batch.size);
+  const bool is_short = is_simple && batch.size <= kMaxShortRow && batch.size % (2 * kLanes) == 0;
   for (RowBatch rest = batch; rest.rows != 0;) {
-    const uint32_t rows =
-        is_simple && batch.size <= kMaxShortRow && rest.rows >= kRowsAtOnce ? kRowsAtOnce : 1;
-    if (rows != 1) {
-      norm_short_rows(norm, rest, weight);
+    uint32_t rows = 1;
+    if (is_short && rest.rows >= kRowsAtOnce) {
+      rows = std::min(round_down(rest.rows, kRowsAtOnce), kLanes);
+      norm_short_rows(norm, {rest.x, rest.out, rest.size, rows, rest.x_stride, rest.out_stride}, weight);
     } else if (is_simple && weight != nullptr && rest.size % (8 * kLanes) == 0) {
-      norm_long_row(norm, rest.x, weight, rest.size, rest.out);
+      rows = std::min(rest.rows, 2U);
+      (rows == 2 ? norm_long_rows<2> : norm_long_rows<1>)(norm, rest, weight);
     } else {
       norm_row(norm, rest.x, weight, bias, rest.size, rest.out);
     }

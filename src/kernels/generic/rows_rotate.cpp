@@ -32,6 +32,34 @@ template <uint32_t kAtOnce, class Body>
     body(row, std::integral_constant<uint32_t, 1>{});
 }
 
+// For rotate_halves(): `lanes` pairs of each row, from pair `first` on.
+template <bool kAligned>
+[[gnu::always_inline]] inline void rotate_columns(RowBatch batch, Angles angles, uint32_t first,
+                                                  uint32_t lanes) {
+  const uint32_t pairs = batch.size / 2;
+  const auto get = [&](const float* from) { return kAligned ? load_aligned(from) : load_first(from, lanes); };
+  const auto put = [&](float* to, Floats value) {
+    kAligned ? store_aligned(to, value) : store_first(to, value, lanes);
+  };
+  std::array from = {batch.x + first, batch.x + pairs + first, angles.cosines + first, angles.sines + first};
+  std::array to = {batch.out + first, batch.out + pairs + first};
+  for_rows<kAligned ? 4 : 2>(batch.rows, [&](uint32_t, auto count) {
+    std::array<Floats, 2 * count> results;
+    unrolled<count>([&](uint32_t i) {
+      const std::array values = {get(from[0]), get(from[1])};
+      const Floats cosine = get(from[2]);
+      const Floats sine = get(from[3]);
+      results[2 * i] = sum_of_products<2>(values, {cosine, negate(sine)});
+      results[2 * i + 1] = sum_of_products<2>(values, {sine, cosine});
+      unrolled<4>([&](uint32_t k) { from[k] += k < 2 ? batch.x_stride : angles.stride; });
+    });
+    unrolled<2 * count>([&](uint32_t i) {
+      put(to[i % 2], results[i]);
+      to[i % 2] += batch.out_stride;
+    });
+  });
+}
+
 #ifdef HEXATILE_ISA_HVX
 template <uint32_t kVectors>
 [[gnu::noinline]] void hadamard_in_registers(RowBatch batch, Floats scale) {
@@ -85,25 +113,17 @@ void rotate_neighbours(const RowBatch& rows, const Angles& given) {
   });
 }
 
-void rotate_halves(const RowBatch& rows, const Angles& given) {
+void rotate_halves(const RowBatch& rows, const Angles& angles) {
   const uint32_t pairs = rows.size / 2;
-  for_each_vector(pairs, [=, batch = rows, angles = given](uint32_t first, uint32_t lanes) {
-    for_rows<2>(batch.rows, [&](uint32_t row, auto count) {
-      std::array<Floats, 2 * count> results;
-      unrolled<count>([&](uint32_t i) {
-        const float* x = batch.x + (row + i) * batch.x_stride + first;
-        const uint32_t at = (row + i) * angles.stride + first;
-        const std::array values = {load_first(x, lanes), load_first(x + pairs, lanes)};
-        const Floats cosine = load_first(angles.cosines + at, lanes);
-        const Floats sine = load_first(angles.sines + at, lanes);
-        results[2 * i] = sum_of_products<2>(values, {cosine, negate(sine)});
-        results[2 * i + 1] = sum_of_products<2>(values, {sine, cosine});
-      });
-      unrolled<2 * count>([&](uint32_t i) {
-        store_first(batch.out + (row + i / 2) * batch.out_stride + i % 2 * pairs + first, results[i], lanes);
-      });
-    });
-  });
+  if (is_aligned(rows.x, rows.x_stride | pairs) && is_aligned(rows.out, rows.out_stride) &&
+      is_aligned(angles.cosines, angles.stride) && is_aligned(angles.sines)) {
+#pragma GCC unroll 1
+    for (uint32_t first = 0; first < pairs; first += kLanes)
+      rotate_columns<true>(rows, angles, first, kLanes);
+    return;
+  }
+  for_each_vector(pairs,
+                  [&](uint32_t first, uint32_t lanes) { rotate_columns<false>(rows, angles, first, lanes); });
 }
 
 void hadamard(const RowBatch& rows) {

@@ -88,17 +88,23 @@ inline Floats widen_halves(Ints halves) {
       select(greater(magnitude, splat_int(0x3FF)), shift_left(magnitude, 13) + rebias, subnormal);
   return from_bits(wide | shift_left(halves ^ magnitude, 16));
 }
-inline Ints narrow_to_halves(Floats value) {
-  const Ints one = splat_int(1);
+// Only one shift fits a packet, so masks do what they can.
+inline Ints narrow_magnitudes(Floats value) {
   const Ints magnitude = bits_of(value) & splat_int(INT32_MAX);
-  const Ints exponent = min(shift_right(magnitude, 23), splat_int(113));
-  const Ints rebiased = magnitude - shift_left(exponent - one, 23);
-  const Vector dropped = min(splat_int(126) - exponent, splat_int(30)).vector;
-  const Ints last_bit = Ints{Q6_Vw_vasr_VwVw(rebiased.vector, dropped)} & one;
-  const Ints below_half = shift_right(Ints{Q6_Vw_vasl_VwVw(one.vector, dropped)} - one, 1);
-  const Ints rounded{Q6_Vw_vasr_VwVw((rebiased + below_half + last_bit).vector, dropped)};
+  const Ints exponent = min(magnitude & splat_int(0x7F800000), splat_int(113 << 23));
+  const Ints rebiased = magnitude - exponent + splat_int(1 << 23);
+  // All but the last of the bits that are rounded away.
+  const Vector dropped = min(splat_int(125) - shift_right(exponent, 23), splat_int(30)).vector;
+  const Vector twice = Q6_Vw_vasr_VwVw(rebiased.vector, dropped);
+  const Predicate is_exact = Q6_Q_vcmp_eq_VwVw(Q6_Vw_vasl_VwVw(twice, dropped), rebiased.vector);
+  // A tie goes to the even neighbour.
+  const Vector up = Q6_V_vmux_QVV(
+      is_exact, Q6_Vw_vavg_VwVw(Q6_V_vand_VV(twice, Q6_V_vsplat_R(2)), Q6_V_vzero()), Q6_V_vsplat_R(1));
   const Ints limit = select(greater(magnitude, splat_int(0x7F800000)), splat_int(0x7E00), splat_int(0x7C00));
-  return min(rounded, limit) | (shift_right(bits_of(value), 16) & splat_int(0x8000));
+  return min(Ints{Q6_Vw_vavg_VwVw(twice, up)}, limit);
+}
+inline Ints narrow_to_halves(Floats value) {
+  return narrow_magnitudes(value) | (shift_right(bits_of(value), 16) & splat_int(0x8000));
 }
 
 inline Floats load_halves(const uint16_t* from, uint32_t count = kLanes) {
@@ -129,10 +135,14 @@ inline Floats reciprocal(Floats value) {
 template <size_t kCount>
 [[gnu::always_inline]] inline Floats sum_of_products(const std::array<Floats, kCount>& a,
                                                      const std::array<Floats, kCount>& b) {
-  Qf32 sum = qf32_mul(a[0].vector, b[0].vector);
-#pragma GCC unroll 8
-  for (size_t i = 1; i < kCount; ++i) sum = qf32_add(sum, qf32_mul(a[i].vector, b[i].vector));
-  return {to_sf(sum)};
+  // A binary tree, with its leaves first.
+  std::array<Qf32, 2 * kCount - 1> sums;
+#pragma GCC unroll 16
+  for (size_t i = 0; i < sums.size(); ++i) {
+    sums[i] = i < kCount ? qf32_mul(a[i].vector, b[i].vector)
+                         : qf32_add(sums[2 * (i - kCount)], sums[2 * (i - kCount) + 1]);
+  }
+  return {to_sf(sums.back())};
 }
 
 // a * b * c, which is cheapest if c stays the same in a loop.

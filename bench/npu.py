@@ -43,9 +43,11 @@ PUBLISHED = {
     ("LFM2-1.2B", "sm8750"): ("3175 / 35.6", ""),
 }
 
-Times = dict[
-    str, float
-]  # microseconds: "us" by the clock, and the floors "dram_us", "hmx_us", "integer_hmx_us"
+# Microseconds: "us" by the clock, and the floors "dram_us", "hmx_us" and "integer_hmx_us".
+Times = dict[str, float]
+
+# The output layer is slow to emulate, so it is cut to this many rows, and the rest of it is timed only once.
+SHORT_VOCABULARY = 1024
 
 
 @dataclass(frozen=True)
@@ -65,31 +67,49 @@ class Bench:
             sys.exit(f"{' '.join(words)}: {finished.stderr}")
         return finished.stdout
 
-    def model(self, name: str, layers: int) -> Path:
-        """Generates the file, and its KV cache at each depth, unless they are there."""
-        path = self.build / "models" / f"{name}-{layers}-{self.weights}.gguf"
+    def model(self, name: str, layers: int, *vocabulary: int) -> Path:
+        """Generates the file unless it is there, and for a short vocabulary its KV cache at each depth."""
+        stem = "-".join(map(str, (name, layers, *vocabulary, self.weights)))
+        path = self.build / "models" / f"{stem}.gguf"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
-            self.run("make-model", name, self.weights, f"{path}.partial", layers)
-            Path(f"{path}.partial").rename(path)
+            self.run("make-model", name, self.weights, path, layers, *vocabulary)
         for depth in {step.split("@")[1] for step in self.steps} - {"0"}:
-            if not Path(f"{path}.{self.cache}.{depth}").exists():
+            if vocabulary and not Path(f"{path}.{self.cache}.{depth}").exists():
                 self.run("time-graphs", path, self.cache, f"save@{depth}", HEXATILE_COMPUTE="cpu")
         return path
 
-    def times(self, terms: Terms, chip: str) -> dict[str, Times]:
-        total: dict[str, Times] = {step: {} for step in self.steps}
+    def files(self, terms: Terms) -> tuple[list[Path], Path]:
+        """Each term's model with a short vocabulary, and the first's with its own."""
+        short = [self.model(name, layers, SHORT_VOCABULARY) for name, layers, _ in terms]
+        return short, self.model(*terms[0][:2])
+
+    def emulate(self, model: Path, chip: str, steps: set[str]) -> dict[str, Times]:
         emulated = {"HEXATILE_COMPUTE": "npu", "HEXATILE_SIMULATE": chip, "HEXATILE_SIM_ENGINE": "emulator"}
         emulated["HEXATILE_PRECISION"] = self.precision
-        for name, layers, weight in terms:
-            for line in self.run(
-                "time-graphs", self.model(name, layers), self.cache, *self.steps, **emulated
-            ).splitlines():
-                row = json.loads(line)
-                times = total[row.pop("step")]
-                for key, value in row.items():
-                    times[key] = times.get(key, 0) + weight * value
-        return total
+        lines = self.run("time-graphs", model, self.cache, *sorted(steps), **emulated).splitlines()
+        return {row.pop("step"): row for row in map(json.loads, lines)}
+
+    def times(self, terms: Terms, chip: str) -> dict[str, Times]:
+        short, whole = self.files(terms)
+        outputs = {output_step(step) for step in self.steps}
+        parts = [
+            self.emulate(path, chip, {*self.steps, *(outputs if path == short[0] else ())}) for path in short
+        ]
+        with_output = self.emulate(whole, chip, outputs)
+
+        def total(step: str, key: str) -> float:
+            layers = sum(weight * part[step][key] for (_, _, weight), part in zip(terms, parts, strict=True))
+            return layers + with_output[output_step(step)][key] - parts[0][output_step(step)][key]
+
+        return {step: {key: total(step, key) for key in parts[0][step]} for step in self.steps}
+
+
+def output_step(step: str) -> str:
+    """The cheapest step with as many rows of logits."""
+    batch = step.split("@")[0]
+    _, times, sequences = batch.partition("x")
+    return f"{batch}@0" if batch.endswith("+") else f"1{times}{sequences}@0"
 
 
 def tokens_of(step: str) -> int:
@@ -117,14 +137,13 @@ def main() -> None:
     )
     parser.add_argument("--weights", default="q4_0_mix", help="a format of make-model")
     parser.add_argument("--cache", default="q8_0", choices=["f16", "q8_0"])
-    parser.add_argument("--precision", default="fast", choices=["auto", "high", "fast"])
+    parser.add_argument("--precision", default="auto", choices=["auto", "high", "fast"])
     parser.add_argument("--json", type=Path, help="also write the microseconds here")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     bench = Bench(options.build.resolve(), options.weights, options.cache, options.precision, options.steps)
     for model in options.models:
-        for name, layers, _ in MODELS[model]:
-            bench.model(name, layers)
+        bench.files(MODELS[model])
 
     print("Tokens a second at TOKENS@DEPTH: modelled by the clock, not measured. Limits are in brackets.")
     print(f"The cache is {options.cache}, and the precision is {options.precision}.")

@@ -26,25 +26,28 @@ Status usage() {
   std::string names;
   for (const Model& model : all_models()) names += fmt::format(" {}", model.name);
   return Status::error(
-      "usage: make-model MODEL FORMAT FILE [LAYERS] [--sparse]\n"
+      "usage: make-model MODEL FORMAT FILE [LAYERS [VOCABULARY]] [--sparse]\n"
       "  MODEL:{}\n"
       "  FORMAT: a ggml type for all matrices (q4_0, q6_k, f16, ...), or llama-quantize's mixes q4_0_mix, "
       "q4_k_m\n"
       "  LAYERS: 1 to {}\n"
+      "  VOCABULARY: from {} to the model's own\n"
       "  --sparse: the weights are a hole in the file, and read as zeros",
-      names, kMaxLayers);
+      names, kMaxLayers, Shape{}.vocabulary);
 }
 
 Status make_model(std::span<char*> arguments) {
   const bool sparse = !arguments.empty() && arguments.back() == std::string_view("--sparse");
   if (sparse) arguments = arguments.first(arguments.size() - 1);
-  if (arguments.size() < 3 || arguments.size() > 4) return usage();
+  if (arguments.size() < 3 || arguments.size() > 5) return usage();
   const auto model = std::ranges::find(all_models(), lower_case(arguments[0]), &Model::name);
   const std::optional<Format> format = find_format(lower_case(arguments[1]));
   if (model == all_models().end() || !format) return usage();
   Shape shape = model->shape;
-  if (arguments.size() == 4) shape.layers = parse_count(arguments[3]).value_or(0);
+  if (arguments.size() >= 4) shape.layers = parse_count(arguments[3]).value_or(0);
   if (shape.layers == 0 || shape.layers > kMaxLayers) return usage();
+  if (arguments.size() == 5) shape.vocabulary = parse_count(arguments[4]).value_or(0);
+  if (shape.vocabulary < Shape{}.vocabulary || shape.vocabulary > model->shape.vocabulary) return usage();
 
   Builder builder(model->architecture, shape, *format);
   model->build(builder);

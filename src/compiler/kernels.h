@@ -24,11 +24,6 @@ struct KernelInfo {
 extern const KernelInfo kMatmulVector, kMatmulHmx, kMatmulIntegerHmx, kAttentionVector, kAttentionHmx;
 extern const KernelInfo kDeltaNetVector, kDeltaNetHmx;
 
-// Target::integer_hmx for `--precision fast`. Otherwise formats with blocks of 32 keep to FP16 HMX if there
-// is one. llama.cpp is more precise on those, and int8 weights miss the accuracy bound where a few input
-// channels dominate.
-inline constexpr uint32_t kIntegerHmxForAllWeights = 2;
-
 // An op's kernels, starting with Kernel::kVector. An op with no rows of its own has the generic one for row
 // ops.
 std::span<const KernelInfo* const> kernels_of(wire::Op op);

@@ -278,13 +278,7 @@ bool hmx_accepts(const Operands& operands, const Target& target) {
 }
 
 bool integer_hmx_accepts(const Operands& operands, const Target& target) {
-  const ProjectionShape shape = MatmulOperands(operands).shape();
-  const auto has_long_blocks = [](const ProjectionShape::Matrix& matrix) {
-    return info(matrix.type).block_values > kTileInputs;
-  };
-  const bool holds_bound = std::ranges::all_of(std::span(shape.matrices).first(shape.count), has_long_blocks);
-  return target.integer_hmx != 0 && shape.tokens > 1 &&
-         (holds_bound || target.hmx == 0 || target.integer_hmx == kIntegerHmxForAllWeights);
+  return target.integer_hmx != 0 && MatmulOperands(operands).shape().tokens > 1;
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ constexpr Pass kPasses[] = {{"release_storage", release_storage},
                             {"fuse", fuse, true},
                             {"select_kernels", select_kernels, true},
                             {"share_angles", share_angles},
+                            {"fuse_rotations", fuse_rotations},
                             {"shrink_results", shrink_results},
                             {"form_chains", form_chains},
                             {"place", place}};

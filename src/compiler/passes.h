@@ -26,8 +26,10 @@ Status fuse(Graph& graph, const device::Target& target);
 Status select_kernels(Graph& graph, const device::Target& target);
 // NPU: computes each set of RoPE's angles once.
 Status share_angles(Graph& graph, const device::Target& target);
-// NPU: moves the weighted sum of experts into their HMX matmul, and passes a GLU's results to quantised
-// weights as BF16.
+// NPU: moves the Hadamard transforms around a batch's attention into it.
+Status fuse_rotations(Graph& graph, const device::Target& target);
+// NPU: moves the weighted sum of experts into their HMX matmul, and passes the results of attention and of a
+// GLU to quantised weights as BF16.
 Status shrink_results(Graph& graph, const device::Target& target);
 // NPU: makes the row ops of a batch into steps of a matmul or of a chain.
 Status form_chains(Graph& graph, const device::Target& target);

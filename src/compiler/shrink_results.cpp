@@ -1,4 +1,4 @@
-// The largest results of HMX matmuls, which would otherwise cross DRAM twice as F32.
+// The largest results of HMX, which would otherwise cross DRAM twice as F32.
 #include <algorithm>
 #include <tuple>
 
@@ -69,12 +69,12 @@ void fuse_weighted_sum(Graph& graph, NodeId id, const device::Target& target) {
 }
 
 // llama.cpp itself rounds these values to 8 bits for quantised weights, so BF16 adds little to that error.
-void narrow_glu(Graph& graph, NodeId id, const device::Target& target) {
+void narrow_result(Graph& graph, NodeId id, const device::Target& target) {
   Node producer = graph.nodes[id];
-  const NodeId user = only_consumer(graph, producer.operands[Matmul::kOut]);
+  const NodeId user = only_consumer(graph, producer.operands[0]);
   if (user == kNone || !is_on_hmx(graph.nodes[user])) return;
   Node consumer = graph.nodes[user];
-  Operand& out = producer.operands[Matmul::kOut];
+  Operand& out = producer.operands[0];
   Operand& input = consumer.operands[Matmul::kInput];
   const auto is_float_matrix = [](const Operand& weights) { return weights && !is_quantised(weights.type); };
   if (!graph.is_only_use(out, input) || out.shape[0] % 2 != 0 ||
@@ -88,7 +88,8 @@ void narrow_glu(Graph& graph, NodeId id, const device::Target& target) {
     tensor->type = Type::kBF16;
     tensor->set_contiguous_strides();
   }
-  if (retune(graph, producer, target) && retune(graph, consumer, target)) {
+  if (retune(graph, producer, target) && producer.kernel != wire::Kernel::kVector &&
+      retune(graph, consumer, target)) {
     graph.nodes[id] = std::move(producer);
     graph.nodes[user] = std::move(consumer);
   } else {
@@ -101,10 +102,10 @@ void narrow_glu(Graph& graph, NodeId id, const device::Target& target) {
 Status shrink_results(Graph& graph, const device::Target& target) {
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (!is_on_hmx(node)) continue;
-    if (node.epilogue.has_glu()) {
-      narrow_glu(graph, id, target);
-    } else if (node.operands[Matmul::kExpertIds]) {
+    if (node.kernel == wire::Kernel::kVector) continue;
+    if (node.op == Op::kAttention || node.epilogue.has_glu()) {
+      narrow_result(graph, id, target);
+    } else if (node.op == Op::kMatmul && node.operands[Matmul::kExpertIds]) {
       fuse_weighted_sum(graph, id, target);
     }
   }

@@ -31,7 +31,15 @@ View by_tokens(const View& matrix) {
 }
 
 uint32_t Chain::add_input(const View& view) { return add(view, false); }
-uint32_t Chain::add_output(const View& view) { return add(view, true); }
+
+uint32_t Chain::add_output(const View& view) {
+  const uint32_t number = add(view, true);
+  if (number != kNone && values_[number].place == Place::kFused && view.type == Type::kF32) {
+    values_[number].place = Place::kLent;
+    token_bytes_ -= values_[number].row_bytes;
+  }
+  return number;
+}
 
 uint32_t Chain::add(const View& view, bool is_output, const View* cells) {
   if (!view) return kNone;
@@ -138,6 +146,7 @@ uint32_t ChainFrame::column_bytes(const Chain::Value& value, uint32_t columns) c
 
 ChainFrame::Rows ChainFrame::rows(uint32_t number) const {
   const Chain::Value& value = chain_->values_[number];
+  if (value.place == Chain::Place::kLent) return lent_;
   if (value.place != Chain::Place::kDirect)
     return {memory_ + round_down(value.offset * max_tokens_ + number * kVectorBytes, kVectorBytes),
             value.row_bytes};

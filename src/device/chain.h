@@ -32,6 +32,7 @@ class Chain {
 
   // What the command itself reads and writes, before or after the steps. Each returns the value's number.
   uint32_t add_input(const View& view);
+  // An output that only the steps read takes no room in a frame: see ChainFrame::lend().
   uint32_t add_output(const View& view);
   void add_steps(std::span<const Step> steps);
 
@@ -53,7 +54,7 @@ class Chain {
 
  private:
   friend class ChainFrame;
-  enum class Place : uint8_t { kDirect, kFused, kLoaded, kStored };
+  enum class Place : uint8_t { kDirect, kLent, kFused, kLoaded, kStored };
 
   struct Value {
     View view;
@@ -99,6 +100,8 @@ class ChainFrame {
         max_tokens_(max_tokens),
         ticket_(worker.dma.push({.rows = 0})) {}
 
+  // Gives the rows of an output that only the steps read.
+  void lend(Rows rows) { lent_ = rows; }
   void load(const Chain& chain, const Tile& tile);
   // Until this tile is loaded, and the last is stored.
   void wait() { worker_.dma.wait(ticket_); }
@@ -120,6 +123,7 @@ class ChainFrame {
   uint32_t max_tokens_;
   DmaQueue::Ticket ticket_;
   const Chain* chain_ = nullptr;
+  Rows lent_{};
   Tile tile_;
 };
 

@@ -12,6 +12,8 @@ class EventCount {
  public:
   uint32_t value() const { return __atomic_load_n(&value_, __ATOMIC_ACQUIRE); }
 
+  bool has_reached(uint32_t target) const { return static_cast<int32_t>(value() - target) >= 0; }
+
   // Returns once the counter has reached `target`.
   void await(uint32_t target) {
     uint32_t spins = platform::spin_limit();

@@ -37,7 +37,7 @@ struct MaskSummary {
 struct QueryRow {
   const float* query;
   const uint16_t* mask;  // from cell 0; null for none
-  float* out;
+  std::byte* out;
   float slope;  // multiplies mask values: the ALiBi slope times log2(e)
   float sink;   // a score; kNoScore for none
 };
@@ -45,8 +45,11 @@ struct QueryRow {
 struct HeadShape {
   uint32_t key_size;
   uint32_t value_size;
-  float query_scale;  // the product of a scaled query and a key is the score, unless there is a cap:
-  float cap;          // then the score is cap * tanh(product)
+  float query_scale;           // the product of a scaled query and a key is the score, unless there is a cap:
+  float cap;                   // then the score is cap * tanh(product)
+  Type out_type = Type::kF32;  // or BF16
+  uint32_t query_rotation = 0;  // see wire::Attention
+  uint32_t out_rotation = 0;
 };
 
 // Consecutive cells of the keys or the values, for each KV head of a tile.

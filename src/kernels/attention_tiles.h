@@ -22,7 +22,8 @@ inline constexpr uint32_t kSpanGroups = 32;  // here bit g of a MaskSummary stan
 inline constexpr uint32_t kRowBatch = 8;     // kernels take this many rows at once
 inline constexpr uint32_t kTilesAtOnce = 4;  // of scores
 inline constexpr uint32_t kHalfTileBytes = 2048;
-inline constexpr uint32_t kConstantBytes = 2 * kHalfTileBytes;
+inline constexpr uint32_t kMaxRotation = 256;  // of a query
+inline constexpr uint32_t kOutRotation = 64;
 inline constexpr uint32_t kSoftmaxStateBytes = 2 * kVectorBytes;
 
 constexpr uint32_t partial_sum_bytes(uint32_t groups) {
@@ -54,7 +55,14 @@ struct TileShape {
   uint32_t stack;  // KV heads in a tile
   float query_scale;
   float cap;  // 0 for none, or the score is cap * tanh(product / cap)
-  const std::byte* constants;
+  std::byte* constants;
+  uint32_t query_rotation, out_rotation;  // see wire::Attention; only without stacking
+
+  // Of each side of the Hadamard matrix among the constants.
+  uint32_t rotation_tiles() const {
+    return (query_rotation > out_rotation ? query_rotation : out_rotation) / kTileRows;
+  }
+  uint32_t constant_bytes() const { return (2 + rotation_tiles() * rotation_tiles()) * kHalfTileBytes; }
 };
 
 // One group of staged cells, to be packed for some adjacent heads.
@@ -79,12 +87,14 @@ struct TileTask {
   bool centred;  // `shifts` holds a centre for each row, to be subtracted from its scores before rounding
 
   std::byte* queries;
+  std::byte* packed_queries;  // the same, unless they are to be rotated
   const std::byte* keys;
   const std::byte* values;
   std::byte* shifts;        // one tile
   std::byte* scores;        // a tile for each visible group, rounded up to kTilesAtOnce
   std::byte* partial_sums;  // partial_sum_bytes() of scratch
   std::byte* products;      // [head][32 of the value size]
+  std::byte* raw_products;  // the same, unless they are to be rotated
   std::byte* factors;       // a vector, by which softmax() rescales the rows' earlier results
   std::byte* state;         // kSoftmaxStateBytes, kept from chunk to chunk
   std::byte* outputs;       // likewise: FP32 [row][padded value size], not yet divided by the sums
@@ -102,7 +112,7 @@ struct TileMask {
 struct AttentionTileKernels {
   // Summarises up to a span of the mask for some tokens. Cells past `cells` count as hidden.
   MaskSummary (*summarise)(const std::byte* mask, uint32_t stride, uint32_t tokens, uint32_t cells);
-  void (*fill_constants)(std::byte* constants);
+  void (*fill_constants)(const TileShape& shape);
   // Clears an overflow flag, and returns whether it was set.
   bool (*take_flag)(std::byte* overflow_flag);
   void (*pack_keys)(const CacheTiles& keys, const CellGroup& group);
@@ -112,6 +122,9 @@ struct AttentionTileKernels {
   // For the HMX thread.
   void (*multiply_keys)(const TileTask& task);
   void (*multiply_values)(const TileTask& task);
+  // These read what HMX stored, or store what it will read, so a wait must lie between.
+  void (*rotate_queries)(const TileTask& task);
+  void (*rotate_products)(const TileTask& task);
 
   // Begins the running softmax, with a sink for each row or with null.
   void (*start)(const TileTask& task, const float* sinks);

@@ -92,6 +92,10 @@ struct Attention {
     float first_base = 1;
     float other_base = 1;
   } alibi;
+  // The length of the Hadamard transforms that each query takes first, and each result last; 0 for none. Only
+  // for HMX.
+  uint16_t query_rotation = 0;
+  uint16_t out_rotation = 0;
 };
 
 constexpr float alibi_slope(const Attention::Alibi& alibi, uint32_t head) {

@@ -1,6 +1,7 @@
 #include "attention/attention_case.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <stdexcept>
 
@@ -31,6 +32,18 @@ void for_rows(const device::View& view, Body body) {
   }
 }
 
+// Multiplies each run of values by the orthonormal Hadamard matrix, from its definition.
+template <class T>
+void rotate(std::vector<T>& values, uint32_t run) {
+  const std::vector<T> before = values;
+  for (size_t i = 0; run != 0 && i < values.size(); ++i) {
+    double sum = 0;
+    for (size_t k = 0; k < run; ++k)
+      sum += (std::popcount(i & k) % 2 == 0 ? 1 : -1) * before[i - i % run + k];
+    values[i] = static_cast<T>(sum / std::sqrt(run));
+  }
+}
+
 }  // namespace
 
 AttentionCase::AttentionCase(runtime::Engine& engine, Spec spec)
@@ -43,7 +56,7 @@ AttentionCase::AttentionCase(runtime::Engine& engine, Spec spec)
   device::View& values = operands_.views[Attention::kValues];
   device::View& mask = operands_.views[Attention::kMask];
   device::View& sinks = operands_.views[Attention::kSinks];
-  out = place(memory, Type::kF32, {s.value_size, s.heads, s.tokens, s.sequences});
+  out = place(memory, s.out_type, {s.value_size, s.heads, s.tokens, s.sequences});
   memory.take(0);
   query = place(memory, Type::kF32, {s.key_size, s.tokens, s.heads, s.sequences}, true);
   if (s.sinks) sinks = place(memory, Type::kF32, {s.heads, 1, 1, 1});
@@ -53,7 +66,9 @@ AttentionCase::AttentionCase(runtime::Engine& engine, Spec spec)
   operands_.params = wire::Params::of(
       Attention{.scale = 1 / std::sqrt(static_cast<float>(s.key_size)),
                 .soft_cap = s.soft_cap,
-                .alibi = s.alibi ? Attention::Alibi{s.heads, kAlibiBase, 1} : Attention::Alibi{}});
+                .alibi = s.alibi ? Attention::Alibi{s.heads, kAlibiBase, 1} : Attention::Alibi{},
+                .query_rotation = s.query_rotation,
+                .out_rotation = s.out_rotation});
 
   auto buffer = engine.allocate(memory.used());
   if (!buffer.ok()) throw std::runtime_error(buffer.status().message());
@@ -68,6 +83,7 @@ AttentionCase::AttentionCase(runtime::Engine& engine, Spec spec)
       query.row<float>(token, head, sequence)[i] = queries_.back();
     }
   });
+  rotate(queries_, s.query_rotation);
   for (uint32_t head = 0; head < sinks.shape[0]; ++head) {
     sinks.row<float>(0)[head] = sinks_.emplace_back(3 + 3 * random());
   }
@@ -136,8 +152,9 @@ Result<runtime::Plan> AttentionCase::plan(const device::Target& target) const {
 std::vector<float> AttentionCase::output() const {
   const device::View& out = operands_[Attention::kOut];
   buffer_->before_host_access(out.offset, out.extent());
-  const size_t count = size_t{out.shape[0]} * out.rows();
-  return {out.row<float>(0), out.row<float>(0) + count};
+  std::vector<float> values(size_t{out.shape[0]} * out.rows());
+  tiles::decode_row(out.type, out.data, values.size(), values.data());
+  return values;
 }
 
 std::vector<double> AttentionCase::weights(uint32_t sequence, uint32_t token, uint32_t head) const {
@@ -182,8 +199,10 @@ double AttentionCase::error(const std::vector<float>& output, uint32_t step) con
         magnitude += weight[cell] * std::abs(value[i]) / s.value_size;
       }
     }
+    rotate(expected, s.out_rotation);
     for (uint32_t i = 0; i < s.value_size; ++i) {
-      worst = std::max(worst, std::abs(output[n * s.value_size + i] - expected[i]) / magnitude);
+      const double rounding = s.out_type == Type::kBF16 ? 0x1p-8 * std::abs(expected[i]) : 0;
+      worst = std::max(worst, (std::abs(output[n * s.value_size + i] - expected[i]) - rounding) / magnitude);
     }
   });
   return worst;

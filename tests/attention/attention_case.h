@@ -27,6 +27,9 @@ struct Spec {
   float soft_cap = 0;
   bool sinks = false;
   bool alibi = false;
+  uint16_t query_rotation = 0;
+  uint16_t out_rotation = 0;
+  Type out_type = Type::kF32;
   uint32_t seed = 1;
 
   // These replace the causal mask, and alter the random values in [-1, 1].

@@ -365,6 +365,42 @@ TEST_P(AttentionTest, UsesHmxUnlessTheDataIsBeyondFp16) {
   EXPECT_EQ(count(vector, AttentionCase(*engine_, {.tokens = 27, .query = huge})), 1);
 }
 
+TEST_P(AttentionTest, HmxRotatesAndNarrowsAndSoDoesItsFallback) {
+  const auto rotated = [](uint16_t size, uint32_t tokens, uint32_t used, Type out_type) {
+    return Spec{.tokens = tokens,
+                .cells = round_up(used, 256U),
+                .used = used,
+                .heads = 8,
+                .key_size = size,
+                .value_size = size,
+                .key_type = Type::kQ8_0,
+                .value_type = Type::kQ8_0,
+                .query_rotation = size,
+                .out_rotation = 64,
+                .out_type = out_type};
+  };
+  if (!GetParam().hmx) {
+    EXPECT_FALSE(AttentionCase(*engine_, rotated(64, 33, 40, Type::kF32)).plan(target()).ok());
+    return;
+  }
+  for (const Spec& spec : {rotated(64, 33, 1100, Type::kBF16), rotated(128, 70, 70, Type::kBF16),
+                           rotated(256, 3, 40, Type::kF32)}) {
+    EXPECT_EQ(count("attentions.hmx", AttentionCase(*engine_, spec)), 1);
+    expect_right(spec, 8);
+  }
+  // These overflow only once they are rotated, or only before.
+  Spec queries = rotated(128, 33, 40, Type::kBF16);
+  queries.query = [](float, uint32_t, uint32_t) { return 4000.0F; };
+  queries.key = [](float value, uint32_t, uint32_t) { return value * 1e-3F; };
+  Spec values = rotated(64, 33, 300, Type::kF32);
+  values.query = [](float, uint32_t, uint32_t) { return 0.0F; };
+  values.value = [](float value, uint32_t, uint32_t i) { return i == 5 ? 30000 : 3000 * value; };
+  for (const Spec& spec : {queries, values}) {
+    EXPECT_EQ(count("attentions.hvx", AttentionCase(*engine_, spec)), 1);
+    expect_right(spec, 8);
+  }
+}
+
 TEST_P(AttentionTest, RefusesOperandsThatDoNotFitTogether) {
   using Views = decltype(device::Operands::views);
   const std::vector<std::pair<std::string, void (*)(Views&)>> faults = {

@@ -251,6 +251,35 @@ TEST_F(Passes, RowOpsOfABatchBecomeStepsOfItsMatmul) {
   EXPECT_EQ(compile(graph, kCpu)->commands.size(), 3);
 }
 
+TEST_F(Passes, AttentionTakesTheRotationsThatNothingElseReads) {
+  const auto rotate = [&](const Operand& input, uint32_t size) {
+    const Operand rows = input.reshaped({size, input.shape[0] * input.rows() / size, 1, 1});
+    return add(Op::kHadamard, "MUL_MAT", {}, {value(rows.shape), rows});
+  };
+  const Operand query = rotate(abs(value({128, 8, 64, 1})), 128);
+  Operand by_heads = query.reshaped({128, 8, 64, 1});
+  std::swap(by_heads.shape[1], by_heads.shape[2]);
+  std::swap(by_heads.stride[1], by_heads.stride[2]);
+  const Operand result = add(Op::kAttention, "FLASH_ATTN_EXT", wire::Params::of(wire::Attention{.scale = 1}),
+                             {value({128, 8, 64, 1}), by_heads, value({128, 256, 2, 1}, Type::kQ8_0, 1),
+                              value({128, 256, 2, 1}, Type::kQ8_0, 1)});
+  at(matmul(weights(1024, 1024), rotate(result, 64).reshaped({1024, 64, 1, 1}))).observed = true;
+  const auto attention = [&](const device::Target& target) {
+    const Result<Executable> executable = compile(graph, target);
+    const wire::Command& command =
+        *std::ranges::find(executable->commands, Op::kAttention, &wire::Command::op);
+    const device::Operands operands = device::operands_of(command, executable->tensors);
+    const auto params = operands.params.as<wire::Attention>();
+    return std::tuple(params.query_rotation, params.out_rotation, operands[0].type);
+  };
+  EXPECT_EQ(attention(kHmx), std::tuple(128, 64, Type::kBF16));
+  EXPECT_EQ(attention(kHvx), std::tuple(0, 0, Type::kF32));
+  at(query).observed = true;
+  EXPECT_EQ(attention(kHmx), std::tuple(0, 64, Type::kBF16));
+  at(result).observed = true;
+  EXPECT_EQ(attention(kHmx), std::tuple(0, 0, Type::kF32));
+}
+
 TEST_F(Passes, AStreamOpensEarlyUnlessTheGraphWritesItsWeights) {
   const Operand x = value({64, 1, 1, 1});
   at(matmul(weights(64, 64), x)).observed = true;

@@ -169,13 +169,16 @@ class Recipe {
     const uint32_t value_size = random_.one_in(4) ? 32 : size;
     const uint32_t cells = length(), count = tokens(), groups = few(), heads = groups * few(),
                    runs = one_or(2);
-    put(Attention::kOut, {value_size, heads, count, runs});
+    put(Attention::kOut, {value_size, heads, count, runs}, random_.one_in(8) ? Type::kBF16 : Type::kF32);
     put(Attention::kQuery, {size, count, heads, runs});
     put(Attention::kKeys, {size, cells, groups, runs}, type);
     put(Attention::kValues, {value_size, cells, groups, runs}, type);
     maybe(Attention::kMask, {cells, count + random_.below(3), one_or(heads), one_or(runs)}, Type::kF16);
     maybe(Attention::kSinks, {heads});
-    set(Attention{0.125F, random_.pick({0.F, 30.F}), alibi()});
+    const auto rotation = [&](uint32_t head) -> uint16_t {
+      return head % 64 == 0 && random_.one_in(2) ? 64 : 0;
+    };
+    set(Attention{0.125F, random_.pick({0.F, 30.F}), alibi(), rotation(size), rotation(value_size)});
   }
 
   void norm() {

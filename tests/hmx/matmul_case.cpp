@@ -180,9 +180,15 @@ class Run {
     };
     const double weight_step = largest(row) / 127.0;
     const double input_step = largest(token) * 0x1p-14;
-    double variance = 0;
-    for (uint32_t k = 0; k < test_case_.inputs; ++k)
-      variance += (std::pow(token[k] * weight_step, 2) + std::pow(row[k] * input_step, 2)) / 12;
+    // Each slice's sum of high bytes loses its last bits.
+    const double sum_step =
+        std::ldexp(weight_step, std::ilogb(input_step + 1e-300) + 8 + kernels::kDroppedSumBits);
+    const uint32_t slices = test_case_.tiling ? ceil_div(test_case_.inputs, test_case_.tiling->inputs) : 1;
+    double variance = slices * sum_step * sum_step / 12;
+    for (uint32_t k = 0; k < test_case_.inputs; ++k) {
+      const double step = std::ranges::count(test_case_.outliers, k) != 0 ? weight_step / 64 : weight_step;
+      variance += (std::pow(token[k] * step, 2) + std::pow(row[k] * input_step, 2)) / 12;
+    }
     return variance * 25 * 0x1p16;
   }
 

@@ -34,6 +34,7 @@ struct MatmulCase {
   wire::Kernel kernel = wire::Kernel::kHmx;  // for that tiling
   Transform weight;
   Transform activation;
+  std::vector<uint32_t> outliers;  // inputs whose weights integer HMX must not round to 8 bits
 };
 
 std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip,

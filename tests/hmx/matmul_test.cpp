@@ -63,6 +63,30 @@ TEST_P(HmxMatmul, EveryQuantisedFormatOnIntegers) {
   }
 }
 
+// Most weights are a quarter of their row's largest, so rounding them to 8 bits is far outside the tolerance.
+TEST_P(HmxMatmul, OutliersKeepTheirWeightsOnIntegers) {
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): tests repeat
+  for (const Type type : tiled_types()) {
+    if (!is_quantised(type)) continue;
+    for (const uint32_t count : {1U, 9U, kernels::kMaxOutliers}) {
+      const uint32_t inputs = info(type).block_values == 32 ? 1312 : 1280;
+      std::vector<uint32_t> outliers = {inputs - 1};
+      while (outliers.size() < count) outliers.push_back(random() % inputs);
+      const auto is_outlier = [&](uint32_t input) { return std::ranges::count(outliers, input) != 0; };
+      check({.matrices = {{type, 70}},
+             .inputs = inputs,
+             .tokens = count == 9 ? 71U : 6U,
+             .tiling = count == 1 ? kWholeTiling : HmxTiling{32, 512, 3, 64, 1 + count % 2},
+             .kernel = Kernel::kIntegerHmx,
+             .weight = [](float value, uint32_t,
+                          uint32_t input) { return input % 256 < 32 && input < 1280 ? value : value / 4; },
+             .activation = [&](float value, uint32_t,
+                               uint32_t input) { return is_outlier(input) ? 1000 * value : value; },
+             .outliers = outliers});
+    }
+  }
+}
+
 TEST_P(HmxMatmul, TheLargestPossibleIntegerSumDoesNotOverflow) {
   for (const float sign : {-1.0F, 1.0F}) {
     check({.matrices = {{Type::kQ8_0, 64}},
@@ -236,12 +260,16 @@ TEST(HmxEmulated, CompiledKernelsGiveTheModelsBits) {
     for (const Type type : tiled_types()) {
       for (const Kernel kernel : {Kernel::kHmx, Kernel::kIntegerHmx}) {
         if (kernel == Kernel::kIntegerHmx && is_float(type)) continue;
-        const std::vector<float> more = expect_right(*engine, {.matrices = {{type, 70}},
-                                                               .inputs = is_float(type) ? 301U : 512U,
-                                                               .tokens = 3,
-                                                               .bias = true,
-                                                               .tiling = kSmallTiling,
-                                                               .kernel = kernel});
+        const std::vector<float> more =
+            expect_right(*engine, {.matrices = {{type, 70}},
+                                   .inputs = is_float(type) ? 301U : 512U,
+                                   .tokens = 3,
+                                   .bias = true,
+                                   .tiling = kSmallTiling,
+                                   .kernel = kernel,
+                                   .activation = [](float value, uint32_t, uint32_t input) {
+                                     return input % 200 == 21 ? 50 * value : value;
+                                   }});
         results.back().insert(results.back().end(), more.begin(), more.end());
       }
     }

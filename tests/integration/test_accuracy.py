@@ -72,9 +72,11 @@ class TestWidely:
 
 
 @pytest.mark.parametrize("norms", [("attn_norm", "ffn_norm"), ("output_norm",)])
-@pytest.mark.parametrize("weights", ["q4_0", "q4_k_m", "q8_0"])
+@pytest.mark.parametrize(
+    ("weights", "fault"), [("q4_0", ""), ("q4_0", "bad-hmx"), ("q4_k_m", "bad-hmx"), ("q8_0", "bad-hmx")]
+)
 def test_channels_a_thousand_times_the_rest(
-    build: Build, tmp_path: Path, weights: str, norms: tuple[str, ...]
+    build: Build, tmp_path: Path, weights: str, fault: str, norms: tuple[str, ...]
 ) -> None:
     model = tmp_path / "outliers.gguf"
     shutil.copy(build.model("llama", weights), model)
@@ -83,9 +85,7 @@ def test_channels_a_thousand_times_the_rest(
             tensor.data[:] *= 0.008
             tensor.data[5::70] *= 1000
     stats = tmp_path / "stats.json"
-    # Each format runs on the unit that `auto` gives its large matrices. These are too
-    # small for integer HMX to win by its speed.
-    fault = "bad-hmx" if weights == "q4_k_m" else ""
+    # These matrices are too small for integer HMX to win by its speed.
     variables = {**ENGINES["native"], "HEXATILE_STATS": stats, "HEXATILE_SIM_FAULT": fault}
     succeeded(check(build, model, variables, "--ubatch", 512, "--tokens", 256, "--references", tmp_path))
     assert json.loads(stats.read_text())["matmuls"]["hmx_integer" if fault else "hmx"] > 0

@@ -7,6 +7,7 @@
 #include "device/attention/schedule.h"
 #include "device/hmx_queue.h"
 #include "device/ops/rows.h"
+#include "kernels/hmx/kernels.h"
 #include "platform/matrix_unit.h"
 
 namespace hexatile::device::attention {
@@ -63,9 +64,25 @@ struct Job {
   };
   static void multiply(const Products& products) {
     const Job& job = *products.job;
-    for (const Tasks* own : std::span(job.tasks, job.context.threads())) {
-      if (const Task& task = (*own)[(products.step - 2) % 4]; task.mask.visible != 0)
+    const kernels::TileShape& shape = job.layout.shape;
+    const std::span all(job.tasks, job.context.threads());
+    bool has_rotations = false;
+    for (const Tasks* own : all) {
+      if (const Task& task = (*own)[products.step % 4];
+          shape.query_rotation != 0 && task.place.rows != nullptr && task.opens) {
+        job.kernels.rotate_queries(task);
+        has_rotations = true;
+      }
+      if (const Task& task = (*own)[(products.step - 2) % 4]; task.mask.visible != 0) {
         job.kernels.multiply_values(task);
+        has_rotations |= shape.out_rotation != 0;
+      }
+    }
+    if (has_rotations) platform::finish_stores();
+    for (const Tasks* own : all) {
+      if (const Task& task = (*own)[(products.step - 2) % 4];
+          task.mask.visible != 0 && shape.out_rotation != 0)
+        job.kernels.rotate_products(task);
       if (const Task& task = (*own)[products.step % 4]; task.mask.visible != 0)
         job.kernels.multiply_keys(task);
     }
@@ -137,7 +154,7 @@ class HmxWorker {
   void run() {
     job_.tasks[worker_.index] = &tasks_;
     kernels_.take_flag(memory_ + layout_.overflow_flag);
-    if (worker_.index == 0) kernels_.fill_constants(job_.context.scratch(layout_.constants));
+    if (worker_.index == 0) kernels_.fill_constants(layout_.shape);
     look_ahead({1, 0});
     for (bool more = true; more;) {
       schedule_.advance();
@@ -250,6 +267,9 @@ class HmxWorker {
     task.fresh = slot.fresh;
     task.centred = false;
     task.queries = memory_ + layout_.queries + index * layout_.query_bytes;
+    task.packed_queries = shape.query_rotation != 0
+                              ? memory_ + layout_.packed_queries + phase % 2 * layout_.query_bytes
+                              : task.queries;
     task.keys =
         chunk_tiles(chunk_index, true) + place.stacked_head * shape.keys.head_tiles * shape.keys.tile_stride;
     task.values = chunk_tiles(chunk_index, false) +
@@ -257,6 +277,7 @@ class HmxWorker {
     task.shifts = memory_ + layout_.shifts + phase % 2 * kHalfTileBytes;
     task.scores = memory_ + layout_.scores + phase % 2 * layout_.score_bytes;
     task.products = memory_ + layout_.products + phase % 2 * layout_.product_bytes;
+    task.raw_products = shape.out_rotation != 0 ? memory_ + layout_.raw_products : task.products;
     task.partial_sums = memory_ + layout_.temporary;
     task.factors = memory_ + layout_.factors + phase % 4 * kVectorBytes;
     task.outputs = memory_ + layout_.outputs + index * (layout_.output_bytes + kernels::kSoftmaxStateBytes);
@@ -324,7 +345,10 @@ class HmxWorker {
     std::byte* first = out.row(place.head, place.token, place.sequence);
     if (!layout_.stages_outputs) return kernels_.finish(task, first);
     kernels_.finish(task, task.outputs);
-    const uint32_t bytes = out.shape[0] * sizeof(float);
+    if (out.type == Type::kBF16)
+      job_.context.kernels().hmx->narrow(reinterpret_cast<float*>(task.outputs),
+                                         place.rows->rows * out.shape[0]);
+    const uint32_t bytes = out.bytes_per_row();
     for (const TileRows::Box& box : std::span(place.rows->boxes.data(), place.rows->box_count)) {
       worker_.counters.dma_written_bytes += box.tokens * box.heads * bytes;
       last_store_ = task.slot->stored = worker_.dma.push(
@@ -372,6 +396,8 @@ bool attend_on_matrix_unit(Context& context, const Problem& problem, const Matri
   const kernels::HeadShape head = problem.shape();
   // The division by a soft cap is left for later: it would make the products too small for FP16.
   layout.shape.query_scale = head.query_scale * (head.cap != 0 ? head.cap : 1);
+  if (head.query_rotation != 0)
+    layout.shape.query_scale /= __builtin_sqrtf(static_cast<float>(head.query_rotation));
   layout.shape.cap = head.cap;
   layout.shape.constants = context.scratch(layout.constants);
 

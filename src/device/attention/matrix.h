@@ -31,7 +31,8 @@ struct Tiling {
 inline bool may_share_passes(const Problem& problem) { return problem.has_adjacent_heads(); }
 // Whether this many heads' rows fit one tile.
 inline bool may_stack(const Problem& problem, uint32_t heads) {
-  return heads == 1 || uint64_t{heads} * round_up(problem.head_rows, 2U) <= kernels::kTileRows;
+  return heads == 1 ||
+         (!problem.rotates() && uint64_t{heads} * round_up(problem.head_rows, 2U) <= kernels::kTileRows);
 }
 
 // kNeverFits unless the tiling is safe to run.
@@ -70,6 +71,8 @@ struct MatrixLayout {
   uint32_t shifts;                   // one for each of two steps
   uint32_t scores, score_bytes;      // likewise
   uint32_t products, product_bytes;  // likewise
+  uint32_t packed_queries;           // likewise, if they are rotated
+  uint32_t raw_products;             // only one, which HMX alone uses
   uint32_t queries, query_bytes;     // one for each slot
   uint32_t outputs, output_bytes;    // likewise, each followed by its softmax's state
 

@@ -41,6 +41,9 @@ MatrixLayout::MatrixLayout(const Problem& problem, const MatrixTiling& tiling, c
   slots = std::min(problem.cells <= tiling.groups * kGroupCells ? 2 : UINT32_MAX,
                    has_one_pass ? rounds : rounds + 1);
 
+  const kernels::HeadShape head = problem.shape();
+  shape.query_rotation = head.query_rotation;
+  shape.out_rotation = head.out_rotation;
   shape.keys.tile_stride = shape.values.group_stride = kHalfTileBytes;
   shape.keys.group_stride = round_up(tiling.heads * shape.keys.head_tiles, 2U) * kHalfTileBytes;
   shape.values.tile_stride = tiling.groups * kHalfTileBytes;
@@ -56,6 +59,8 @@ MatrixLayout::MatrixLayout(const Problem& problem, const MatrixTiling& tiling, c
   shifts = own.take(2 * kHalfTileBytes);
   scores = own.take(2 * score_bytes);
   products = own.take(2 * product_bytes);
+  packed_queries = own.take(shape.query_rotation != 0 ? 2 * query_bytes : 0);
+  raw_products = own.take(shape.out_rotation != 0 ? product_bytes : 0);
   queries = own.take(slots * query_bytes);
   outputs = own.take(slots * (output_bytes + kernels::kSoftmaxStateBytes));
   overflow_flag = own.take(kVectorBytes);
@@ -69,14 +74,16 @@ MatrixLayout::MatrixLayout(const Problem& problem, const MatrixTiling& tiling, c
   thread_bytes = own.take(0, kHalfTileBytes);
 
   Allocator scratch;
-  constants = scratch.take(kernels::kConstantBytes);
+  constants = scratch.take(shape.constant_bytes());
   keys = scratch.take(2 * key_bytes);
   values = scratch.take(2 * value_bytes);
   threads = scratch.take(uint64_t{target.threads} * thread_bytes);
   Allocator workspace;
   mask_map = workspace.take(MaskMap(problem.mask_shape(), nullptr).bytes());
   row_tables = workspace.take((uint64_t{tables} + 1) * sizeof(TileRows));
-  footprint = {scratch.used(), workspace.used()};
+  // Results are narrowed where they are staged.
+  const bool can_store = problem.out.type == Type::kF32 || stages_outputs;
+  footprint = can_store ? Footprint{scratch.used(), workspace.used()} : kNeverFits;
 }
 
 Footprint matrix_footprint(const Problem& problem, const MatrixTiling& tiling, const Target& target) {

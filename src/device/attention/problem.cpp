@@ -26,7 +26,10 @@ kernels::HeadShape Problem::shape() const {
           .value_size = values.shape[0],
           .query_scale =
               params_.soft_cap != 0 ? params_.scale / params_.soft_cap : params_.scale * kernels::kLog2E,
-          .cap = params_.soft_cap * kernels::kLog2E};
+          .cap = params_.soft_cap * kernels::kLog2E,
+          .out_type = out.type,
+          .query_rotation = params_.query_rotation,
+          .out_rotation = params_.out_rotation};
 }
 
 bool Problem::has_packed_types() const {
@@ -55,7 +58,7 @@ kernels::QueryRow* Problem::describe(uint32_t sequence, uint32_t kv_head, Interv
         .query = query.row<float>(token, head, sequence),
         .mask = mask ? mask.row<uint16_t>(token, wrap(head, mask.shape[2]), wrap(sequence, mask.shape[3]))
                      : nullptr,
-        .out = out.row<float>(head, token, sequence),
+        .out = out.row(head, token, sequence),
         .slope = slope_of(head),
         .sink = sink_of(head)};
     if (++member == group) {
@@ -65,11 +68,10 @@ kernels::QueryRow* Problem::describe(uint32_t sequence, uint32_t kv_head, Interv
   }
   const uint32_t query_step = query.stride[1] / sizeof(float);
   const uint32_t mask_step = mask.stride[1] / sizeof(uint16_t);
-  const uint32_t out_step = out.stride[2] / sizeof(float);
   for (uint32_t i = members; i < count; ++i) {
     const kernels::QueryRow& earlier = next[i - members];
-    next[i] = {earlier.query + query_step, earlier.mask + mask_step, earlier.out + out_step, earlier.slope,
-               earlier.sink};
+    next[i] = {earlier.query + query_step, earlier.mask + mask_step, earlier.out + out.stride[2],
+               earlier.slope, earlier.sink};
   }
   return next + count;
 }

@@ -26,6 +26,7 @@ class Problem {
   explicit Problem(const Operands& operands);
 
   kernels::HeadShape shape() const;
+  bool rotates() const { return params_.query_rotation != 0 || params_.out_rotation != 0; }
   // Whether the NPU can read both caches without going through floats.
   bool has_packed_types() const;
   // Whether a cell's heads are adjacent in memory, so that one DMA transfer can fetch several.

@@ -26,6 +26,9 @@ struct Pipeline {
         kernels(*context.kernels().hmx),
         products(*(operands.kernel == wire::Kernel::kHmx ? kernels.fp16 : kernels.integer)) {}
 
+  uint32_t input_tiles() const { return ceil_div(schedule.shape().inputs, tiles::kTileInputs); }
+  bool has_outliers() const { return products.find_outliers != nullptr; }
+
   Context& context;
   const MatmulOperands matmul;
   const HmxTiling tiling;
@@ -40,6 +43,8 @@ struct Pipeline {
   std::array<Count, kMaxHmxSlots> expanded;  // once for each slice in that slot
   std::array<Count, kMaxHmxSlots> read_out;  // once by each thread for each product in that slot
   Count multiplied;
+  Count sampled;  // once by each thread for the first chunk, and once more when its outliers are found
+  kernels::Outliers outliers;
 };
 
 // A slice with its number, as a slot and how often that slot was used before.
@@ -67,29 +72,39 @@ void issue_products(Pipeline* const& job) {
   const Context& context = pipeline.context;
   const HmxLayout& layout = pipeline.layout;
   const uint32_t spare = pipeline.tiling.token_buffers - 1;
+  const uint32_t batch = ceil_div(pipeline.tiling.slots, 4U);
   uint32_t chunk = UINT32_MAX;
-  for (Position at{pipeline.schedule.first_slice(0)}; at.slice; at.advance(pipeline)) {
+  Position at{pipeline.schedule.first_slice(0)};
+  for (; at.slice; at.advance(pipeline)) {
     const bool starts_chunk = at.slice.starts_chunk();
     if (starts_chunk) ++chunk;
-    const kernels::HmxProduct product{
+    const std::byte* activations = context.scratch(layout.activations[chunk & spare]);
+    kernels::HmxProduct product{
         .bias_blocks = context.scratch(layout.bias_blocks),
-        .activations = context.scratch(layout.activations[chunk & spare] +
-                                       at.slice.first_input / tiles::kTileInputs * hmx::kTileBytes),
+        .activations = activations + at.slice.first_input / tiles::kTileInputs * hmx::kTileBytes,
         .activation_stride = layout.activation_stride,
         .token_tiles = ceil_div(at.slice.chunk.tokens.size(), kTileTokens),
         .weights = context.scratch(layout.weights[at.slot]),
         .input_tiles = ceil_div(pipeline.schedule.inputs(at.slice), tiles::kTileInputs),
-        .out = context.scratch(layout.products[at.slot])};
-    // The last product has had the time of that arithmetic to finish.
-    platform::finish_stores();
-    pipeline.multiplied.advance_to(at.number);
-    if (starts_chunk) pipeline.prepared[chunk & spare].await(((chunk >> spare) + 1) * context.threads());
-    pipeline.expanded[at.slot].await(at.round + 1);
-    pipeline.read_out[at.slot].await(at.round * context.threads());
+        .out = context.scratch(layout.products[at.slot]),
+        .outlier_activations = activations + pipeline.input_tiles() * hmx::kTileBytes};
+    // Waiting for results idles HMX, so while it has more work, that is done for several slices at a time.
+    const bool is_ready = !starts_chunk && pipeline.expanded[at.slot].has_reached(at.round + 1) &&
+                          pipeline.read_out[at.slot].has_reached(at.round * context.threads());
+    if (!is_ready || at.number - pipeline.multiplied.value() >= batch) {
+      platform::finish_stores();
+      pipeline.multiplied.advance_to(at.number);
+    }
+    if (!is_ready) {
+      if (starts_chunk) pipeline.prepared[chunk & spare].await(((chunk >> spare) + 1) * context.threads());
+      pipeline.expanded[at.slot].await(at.round + 1);
+      pipeline.read_out[at.slot].await(at.round * context.threads());
+    }
+    product.outlier_tiles = kernels::outlier_tiles(pipeline.outliers.count);
     pipeline.products.multiply(product);
   }
   platform::finish_stores();
-  pipeline.multiplied.advance();
+  pipeline.multiplied.advance_to(at.number);
 }
 
 class HmxWorker {
@@ -106,14 +121,22 @@ class HmxWorker {
         frames_{{{context_, worker, memory_ + layout_.epilogue_frames[0], layout_.thread_tokens},
                  {context_, worker, memory_ + layout_.epilogue_frames[1], layout_.thread_tokens}}},
         ahead_{schedule_.first_slice(worker.stream.running_turn)},
-        unprepared_(ahead_.slice.chunk) {}
+        unprepared_(ahead_.slice.chunk) {
+    for (ChainFrame& frame : frames_)
+      frame.lend({memory_ + layout_.sums, sums(0).stride * uint32_t{sizeof(float)}});
+  }
 
   void run() {
     const uint32_t spare = pipeline_.tiling.token_buffers - 1;
     start_prologue();
     worker_.stream.fill();
     Position at = ahead_;
+    while (pipeline_.has_outliers() && at.slice && prepared_chunks_ == 0) prepare_a_tile();
     for (uint32_t chunk = 0; at.slice; ++chunk) {
+      if (spare == 0 && chunk != 0) {
+        for (ChainFrame& frame : frames_) frame.wait();
+        start_prologue();
+      }
       expand_before(at.number + pipeline_.tiling.slots);
       while (prepared_chunks_ <= chunk) prepare_a_tile();
       // Two chunks may add to the same rows, so the earlier must be finished by all threads.
@@ -144,7 +167,10 @@ class HmxWorker {
   const TokenIndex* indices(const TokenChunk& chunk) const {
     return schedule_.series().indices(chunk.member);
   }
-  float* sums(uint32_t panel) const { return reinterpret_cast<float*>(memory_ + layout_.sums[panel]); }
+  kernels::Sums sums(uint32_t panel) const {
+    return {reinterpret_cast<float*>(memory_ + layout_.sums) + panel * kPanelRows, pipeline_.tiling.columns};
+  }
+  float* gates() const { return reinterpret_cast<float*>(memory_ + layout_.gates); }
 
   void start_prologue() {
     if (!unprepared_) return;
@@ -178,11 +204,32 @@ class HmxWorker {
       }
     });
     if (has_more) return;
+    if (pipeline_.has_outliers()) add_outliers(buffer);
     platform::finish_stores();
     pipeline_.prepared[buffer].advance();
     ++prepared_chunks_;
     unprepared_ = schedule_.next(unprepared_);
-    start_prologue();
+    if (pipeline_.tiling.token_buffers == 2) start_prologue();
+  }
+
+  void add_outliers(uint32_t buffer) {
+    kernels::TokenTiles tokens{context_.scratch(layout_.activations[buffer]),
+                               layout_.activation_stride,
+                               pipeline_.input_tiles(),
+                               {0, ceil_div(unprepared_.tokens.size(), 2)}};
+    if (prepared_chunks_ == 0) {
+      platform::finish_stores();
+      pipeline_.sampled.advance();
+      if (worker_.index == 0) {
+        pipeline_.sampled.await(context_.threads());
+        pipeline_.outliers =
+            pipeline_.products.find_outliers(tokens, context_.scratch(layout_.outlier_scratch));
+        pipeline_.sampled.advance();
+      }
+      pipeline_.sampled.await(context_.threads() + 1);
+    }
+    tokens.pairs = share_of(tokens.pairs.end, worker_.index, context_.threads());
+    pipeline_.products.gather_outliers(tokens, pipeline_.outliers);
   }
 
   // The slots of these slices are free, because this thread has seen the products of their last users.
@@ -195,7 +242,7 @@ class HmxWorker {
           [&](std::byte* panel) {
             pipeline_.products.expand[static_cast<uint8_t>(schedule_.type(slice))](
                 {panel, schedule_.inputs(slice), context_.scratch(layout_.weights[ahead_.slot]),
-                 ahead_.row_factors(pipeline_)});
+                 ahead_.row_factors(pipeline_), slice.first_input, &pipeline_.outliers});
             platform::finish_stores();
             pipeline_.expanded[ahead_.slot].advance();
           });
@@ -209,16 +256,16 @@ class HmxWorker {
     const uint32_t columns = pipeline_.tiling.columns;
     const bool has_glu = schedule_.shape().glu;
     const uint32_t panel = (slice.first_row & (columns - 1)) / kPanelRows;
-    float* gates = sums(columns / kPanelRows);
-    float* own = has_glu && slice.matrix == 0 ? gates : sums(panel);
+    const bool is_gate = has_glu && slice.matrix == 0;
+    const kernels::Sums own = is_gate ? kernels::Sums{gates(), kPanelRows} : sums(panel);
     if (tokens_.size() != 0) {
-      if (panel == 0 && slice.first_input == 0 && own != gates) start_columns(slice);
+      if (panel == 0 && slice.first_input == 0 && !is_gate) start_columns(slice);
       read_out(at, own);
     }
-    const bool is_summed = tokens_.size() != 0 && schedule_.ends_panel(slice) && own != gates;
+    const bool is_summed = tokens_.size() != 0 && schedule_.ends_panel(slice) && !is_gate;
     const bool is_weighted = bool{pipeline_.matmul.expert_weights()};
     if (!is_weighted) pipeline_.read_out[at.slot].advance();
-    if (is_summed && has_glu) apply_glu(gates, own);
+    if (is_summed && has_glu) apply_glu(own);
     if (is_summed && slice.first_row + schedule_.rows(slice) == frames_[frame_].tile().columns.end)
       finish_columns(has_glu ? 0 : slice.matrix);
     if (!is_weighted) return;
@@ -226,7 +273,7 @@ class HmxWorker {
     pipeline_.read_out[at.slot].advance();
   }
 
-  void read_out(const Position& at, float* own) {
+  void read_out(const Position& at, kernels::Sums own) {
     const Slice& slice = at.slice;
     const View& bias = pipeline_.matmul.bias(slice.matrix);
     const Interval pairs{tokens_.begin / 2, ceil_div(tokens_.end, 2)};
@@ -242,10 +289,11 @@ class HmxWorker {
                                  .sums = own});
   }
 
-  void apply_glu(const float* gates, float* ups) const {
+  void apply_glu(kernels::Sums ups) const {
     const wire::Glu glu = pipeline_.matmul.glu();
-    if (!pipeline_.kernels.glu(glu, gates, ups, round_up(tokens_.size(), 2)))
-      context_.kernels().rows->glu(glu, gates, ups, tokens_.size() * kPanelRows, ups);
+    if (pipeline_.kernels.glu(glu, gates(), ups, round_up(tokens_.size(), 2))) return;
+    for (uint32_t token = 0; token < tokens_.size(); ++token)
+      context_.kernels().rows->glu(glu, gates() + token * kPanelRows, ups[token], kPanelRows, ups[token]);
   }
 
   // Starts loading what the epilogue of these columns needs.
@@ -270,7 +318,6 @@ class HmxWorker {
     const Tile& tile = frame.tile();
     const View& out = pipeline_.matmul.out(matrix);
     kernels::Results results{.sums = sums(0),
-                             .panel_stride = layout_.sums.stride / uint32_t{sizeof(float)},
                              .tokens = tile.tokens.size(),
                              .columns = tile.columns.size(),
                              .type = out.type,
@@ -300,7 +347,7 @@ class HmxWorker {
            {tile.columns.end, std::min(tile.columns.end + pipeline_.tiling.columns, out.shape[0])},
            tile.indices});
     frame.wait();
-    pipeline_.kernels.store(results);
+    if (results.out != memory_ + layout_.sums || results.addend != nullptr) pipeline_.kernels.store(results);
     frame.run_steps();
     frame.store();
   }

@@ -12,6 +12,8 @@
 // All threads convert a chunk of tokens to activation tiles, after the prologue. They then each expand every
 // n-th of the slices of weights into a ring of slots, a few slices ahead of HMX. Every thread reads its own
 // share of the tokens out of each product, and takes them through the epilogue when enough columns are done.
+// With integers, the first chunk decides which inputs are outliers, so nothing is expanded before it is
+// converted.
 namespace hexatile::device {
 
 inline constexpr uint32_t kTileTokens = 32;
@@ -53,6 +55,7 @@ struct HmxLayout {
   uint32_t packed_bytes = 0;       // each thread's part of the workspace, for weights that are not tiled
 
   uint32_t bias_blocks = 0;
+  uint32_t outlier_scratch = 0;
   Array activations;
   Array weights;
   Array products;
@@ -61,8 +64,9 @@ struct HmxLayout {
 
   // From the start of a thread's part.
   Array token_factors;
-  Array sums;  // for each panel of the columns, and then for a gate
-  uint32_t prologue_frames = 0;
+  uint32_t sums = 0;             // a row of the columns for each token
+  uint32_t gates = 0;            // a row of one panel
+  uint32_t prologue_frames = 0;  // with one buffer of tokens, over the sums, gates and epilogue's frames
   Array epilogue_frames;
 
   Footprint footprint = kNeverFits;  // stays so unless the tiling is safe to run

@@ -8,6 +8,7 @@ namespace hexatile::device {
 namespace {
 
 constexpr uint32_t kMaxColumns = 4096;
+constexpr uint32_t kMaxInputs = tiles::kLaneInputs << 16;  // groups of outliers have 16-bit numbers
 
 bool is_safe(const ProjectionShape& shape, wire::Kernel kernel, const HmxTiling& tiling,
              const Target& target) {
@@ -15,7 +16,7 @@ bool is_safe(const ProjectionShape& shape, wire::Kernel kernel, const HmxTiling&
     return kernel == wire::Kernel::kHmx || is_quantised(matrix.type);
   };
   return std::ranges::all_of(std::span(shape.matrices).first(shape.count), has_expansion) &&
-         shape.inputs <= target.scratch_bytes && tiling.tokens != 0 && tiling.tokens % kTileTokens == 0 &&
+         shape.inputs <= kMaxInputs && tiling.tokens != 0 && tiling.tokens % kTileTokens == 0 &&
          tiling.tokens <= target.scratch_bytes &&  //
          tiling.inputs != 0 && tiling.inputs % tiles::kSliceInputs == 0 &&
          tiling.inputs <= arithmetic_of(kernel).max_inputs && tiling.slots != 0 &&
@@ -70,9 +71,9 @@ HmxLayout::HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const Ma
   const uint64_t tokens = tiling.tokens;
   const uint32_t padded_inputs = round_up(shape.inputs, tiles::kTileInputs);
   const uint32_t slice_inputs = std::min(tiling.inputs, padded_inputs);
-  activation_stride = padded_inputs / tiles::kTileInputs * hmx::kTileBytes;
+  const uint32_t outlier_bytes = kernels::outlier_tiles(arithmetic.max_outliers) * hmx::kTileBytes;
+  activation_stride = padded_inputs / tiles::kTileInputs * hmx::kTileBytes + outlier_bytes;
   thread_tokens = 2 * ceil_div(tiling.tokens / 2, target.threads);
-  prologue_tokens = std::min(tile_tokens_for(chains.prologue, 2, target), thread_tokens);
 
   uint32_t slice_bytes = 0;
   uint64_t frame_bytes = 0;
@@ -89,20 +90,29 @@ HmxLayout::HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const Ma
 
   Allocator own;
   token_factors = take(own, tiling.token_buffers, uint64_t{thread_tokens} * kVectorBytes);
-  sums = take(own, tiling.columns / tiles::kPanelRows + (shape.glu ? 1 : 0),
-              uint64_t{thread_tokens} * tiles::kPanelRows * sizeof(float));
-  prologue_frames = own.take(ChainPipeline::bytes(chains.prologue, prologue_tokens));
+  Allocator prologue = own;
+  sums = own.take(uint64_t{thread_tokens} * tiling.columns * sizeof(float));
+  gates = own.take(shape.glu ? uint64_t{thread_tokens} * tiles::kPanelRows * sizeof(float) : 0);
   epilogue_frames = take(own, 2, round_up(frame_bytes, kVectorBytes));
+  if (tiling.token_buffers == 2) prologue = own;
+  // Longer tiles have less overhead, but each is waited for.
+  prologue_tokens = tile_tokens_for(chains.prologue, 2, target);
+  if (ChainPipeline::bytes(chains.prologue, 2 * prologue_tokens) <= own.used() - prologue.used())
+    prologue_tokens *= 2;
+  prologue_tokens = std::min(prologue_tokens, thread_tokens);
+  prologue_frames = prologue.take(ChainPipeline::bytes(chains.prologue, prologue_tokens));
 
   // Whole tiles come first, and so are aligned.
   Allocator scratch;
   activations = take(scratch, tiling.token_buffers, tokens / kTileTokens * activation_stride);
-  weights = take(scratch, tiling.slots, tiles::kPanelRows * slice_inputs * arithmetic.weight_bytes);
+  weights =
+      take(scratch, tiling.slots, tiles::kPanelRows * slice_inputs * arithmetic.weight_bytes + outlier_bytes);
   products =
       take(scratch, tiling.slots, tokens / kTileTokens * 2 * arithmetic.result_tiles * hmx::kTileBytes);
   bias_blocks = scratch.take(arithmetic.result_tiles * hmx::kBiasBytes);
+  if (outlier_bytes != 0) outlier_scratch = scratch.take(kernels::outlier_scratch_bytes(padded_inputs));
   row_factors = take(scratch, 2 * tiling.slots, kernels::kRowFactorBytes);
-  threads = take(scratch, target.threads, round_up(own.used(), kVectorBytes));
+  threads = take(scratch, target.threads, round_up(std::max(own.used(), prologue.used()), kVectorBytes));
   footprint = {scratch.used(), uint64_t{target.threads} * packed_bytes, slice_bytes};
 }
 

@@ -1,3 +1,4 @@
+#include <bit>
 
 #include "device/attention/matrix.h"
 #include "device/context.h"
@@ -35,7 +36,8 @@ const char* check(const Operands& operands) {
   const View& values = operands[Attention::kValues];
   const View& mask = operands[Attention::kMask];
   const View& sinks = operands[Attention::kSinks];
-  if (!out.is(Type::kF32) || !query.is(Type::kF32)) return "the queries and the output must be rows of F32";
+  if (!query.is(Type::kF32) || !(out.is(Type::kF32) || out.is(Type::kBF16)))
+    return "the queries must be rows of F32, and the output of F32 or BF16";
   if (!is_cache(keys) || !is_cache(values))
     return "the keys and values must be untiled rows of floats or quants";
   if (keys.shape[0] > kMaxHeadSize || values.shape[0] > kMaxHeadSize) return "the head size is above 1024";
@@ -56,6 +58,14 @@ const char* check(const Operands& operands) {
   }
   if (sinks && (!sinks.is(Type::kF32) || sinks.shape[0] < heads))
     return "the sinks must be an F32 for each head";
+  const auto params = operands.params.as<Attention>();
+  const auto can_rotate = [](uint32_t run, uint32_t size, uint32_t longest) {
+    return run == 0 ||
+           (std::has_single_bit(run) && run >= kernels::kOutRotation && run <= longest && size % run == 0);
+  };
+  if (!can_rotate(params.query_rotation, key_size, kernels::kMaxRotation) ||
+      !can_rotate(params.out_rotation, values.shape[0], kernels::kOutRotation))
+    return "a head cannot be rotated in runs of this length";
   for (const View* input : {&query, &keys, &values, &mask, &sinks}) {
     if (out.overlaps(*input)) return "the output overlaps an input";
   }
@@ -66,7 +76,7 @@ Footprint footprint(const Operands& operands, const Target& target) {
   const Problem problem(operands);
   const auto tiling = operands.tuning.as<Tiling>();
   const Footprint vector = vector_footprint(problem, tiling.vector, target);
-  if (operands.kernel != wire::Kernel::kHmx) return vector;
+  if (operands.kernel != wire::Kernel::kHmx) return problem.rotates() ? kNeverFits : vector;
   return larger_of(vector, matrix_footprint(problem, tiling.matrix, target));
 }
 

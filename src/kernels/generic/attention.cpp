@@ -79,14 +79,18 @@ void finish(const QueryTile& tile, Interval rows) {
   }
   const uint32_t size = tile.shape.value_size;
   const uint32_t whole = size / kLanes * kLanes;
-  const float* sums = tile.outputs + rows.begin * padded_size(size);
+  float* sums = tile.outputs + rows.begin * padded_size(size);
   for (uint32_t row = rows.begin; row < rows.end; ++row, sums += padded_size(size)) {
     const Floats scale = splat(tile.factors[row]);
     const Mask seen = greater(scale, splat(0));
     const auto result = [&](uint32_t i) { return select(seen, load(sums + i) * scale, splat(0)); };
-    float* out = tile.row[row].out;
+    const bool is_narrow = tile.shape.out_type != Type::kF32;
+    float* out = is_narrow ? sums : reinterpret_cast<float*>(tile.row[row].out);
     for (uint32_t i = 0; i < whole; i += kLanes) store(out + i, result(i));
     if (whole != size) store_first(out + whole, result(whole), size - whole);
+    if (const uint32_t run = tile.shape.out_rotation; run != 0)
+      rows::hadamard({out, out, run, size / run, run, run});
+    if (is_narrow) rows::from_floats(tile.shape.out_type, out, size, tile.row[row].out);
   }
 }
 

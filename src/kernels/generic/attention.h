@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/attention.h"
-#include "kernels/generic/math.h"
+#include "kernels/generic/rows_internal.h"
 
 // What the attention methods of one instruction set share.
 namespace hexatile::kernels::HEXATILE_ISA {
@@ -104,5 +104,13 @@ extern const AttentionTileKernels kAttentionTileKernels;
 extern const AttentionMethod kWideAttention;
 #endif
 MaskSummary summarise_mask(const uint16_t* mask, uint32_t cells);
+
+// A row's query, which is put in `spare` if it must be rotated.
+inline const float* rotated_query(const QueryTile& tile, uint32_t row, float* spare) {
+  const uint32_t run = tile.shape.query_rotation;
+  if (run == 0) return tile.row[row].query;
+  rows::hadamard({tile.row[row].query, spare, run, tile.shape.key_size / run, run, run});
+  return spare;
+}
 
 }  // namespace hexatile::kernels::HEXATILE_ISA

@@ -9,8 +9,9 @@ void prepare(const QueryTile& tile) {
   const Floats scale = splat(tile.shape.query_scale);
   for (uint32_t row = 0; row < tile.heads * tile.head_rows; ++row) {
     float* scaled = tile.queries + row * padded_size(size);
+    const float* query = rotated_query(tile, row, scaled);
     for (uint32_t i = 0; i < size; i += kLanes) {
-      store(scaled + i, load_first(tile.row[row].query + i, min_of(kLanes, size - i)) * scale);
+      store(scaled + i, load_first(query + i, min_of(kLanes, size - i)) * scale);
     }
   }
   clear_outputs(tile, tile.heads * tile.head_rows);

@@ -1,4 +1,4 @@
-// The two matrix products of attention.
+// The matrix products of attention.
 #include "kernels/hmx/attention.h"
 
 #include "platform/hexagon/hmx.h"
@@ -9,9 +9,26 @@ namespace {
 namespace unit = ::hexatile::hmx;
 static_assert(kHalfTileBytes == unit::kTileBytes && kSpanGroups <= unit::kMaxDeepTiles);
 
-void fill_constants(std::byte* constants) {
+// A Hadamard matrix of ones and minus ones, by tiles of columns. Its top left corners are the smaller ones.
+void fill_hadamard(std::byte* out, uint32_t tiles) {
+  const Vector lanes = Q6_Vuh_vlsr_VuhR(Q6_V_lo_W(Q6_Wuh_vzxt_Vub(word_offsets())), 2);
+  for (uint32_t tile = 0; tile < tiles; ++tile) {
+    const Vector columns = Q6_Vh_vadd_VhVh(lanes, splat_half(static_cast<uint16_t>(tile * kTileRows)));
+    Vector rows = Q6_V_vsplat_R(1 << 16);
+#pragma clang loop unroll_count(4)
+    for (uint32_t pair = 0; pair < tiles * kTilePairs; ++pair, out += kVectorBytes) {
+      const Vector signs = Q6_Vh_vasl_VhR(Q6_Vh_vpopcount_Vh(Q6_V_vand_VV(rows, columns)), 15);
+      raw::store(out, Q6_V_vor_VV(signs, splat_half(half_power_of_two(0))));
+      rows = Q6_Vh_vadd_VhVh(rows, Q6_Vh_vsplat_R(2));
+    }
+  }
+}
+
+void fill_constants(const TileShape& shape) {
+  std::byte* const constants = shape.constants;
   std::byte* bias = constants;
-  for (const int32_t exponent : {-kQueryBits, -kProductBits}) {
+  for (const int32_t exponent :
+       {-kQueryBits, -kProductBits - (shape.out_rotation != 0 ? kRotationBits : 0), 0}) {
     raw::store(bias, Q6_V_vsplat_R(half_power_of_two(exponent)));
     raw::store(bias + kVectorBytes, Q6_V_vzero());
     bias += unit::kBiasBytes;
@@ -19,6 +36,7 @@ void fill_constants(std::byte* constants) {
   // Each of a row's 32 copies of its centre takes off a share.
   const Vector share = splat_half(0x8000 | half_power_of_two(kQueryBits - 5));
   fill_vectors(constants + kHalfTileBytes, kHalfTileBytes, share);
+  fill_hadamard(constants + 2 * kHalfTileBytes, shape.rotation_tiles());
 }
 
 bool take_flag(std::byte* overflow_flag) {
@@ -69,7 +87,7 @@ void multiply_values(const TileTask& task) {
   const uint32_t stack = task.shape->stack;
   const uint32_t visible = task.mask.visible;
   const std::byte* scores = task.scores;
-  std::byte* products = task.products;
+  std::byte* products = task.raw_products;
   unit::load_bias(bias_blocks(task) + unit::kBiasBytes);
   for (uint32_t head = 0; head < stack; ++head) {
     const std::byte* values = task.values + head * cache.head_tiles * cache.tile_stride;
@@ -86,6 +104,26 @@ void multiply_values(const TileTask& task) {
   }
 }
 
+void rotate(const TileTask& task, const std::byte* from, uint32_t tiles, uint32_t run, std::byte* to) {
+  const uint32_t depth = run / kTileRows;
+  const uint32_t stride = task.shape->rotation_tiles() * kHalfTileBytes;
+  unit::load_bias(bias_blocks(task) + 2 * unit::kBiasBytes);
+  for (uint32_t tile = 0; tile < tiles; ++tile, to += kHalfTileBytes) {
+    const uint32_t column = tile & (depth - 1);
+    unit::clear();
+    unit::multiply(from + (tile - column) * kHalfTileBytes, hadamard_weights(task) + column * stride, depth);
+    unit::store(to);
+  }
+}
+
+void rotate_queries(const TileTask& task) {
+  rotate(task, task.packed_queries, task.shape->keys.tiles, task.shape->query_rotation, task.queries);
+}
+
+void rotate_products(const TileTask& task) {
+  rotate(task, task.raw_products, task.shape->values.tiles, kOutRotation, task.products);
+}
+
 }  // namespace
 
 constinit const AttentionTileKernels kAttentionTileKernels = {
@@ -97,6 +135,8 @@ constinit const AttentionTileKernels kAttentionTileKernels = {
     .pack_queries = pack_queries,
     .multiply_keys = multiply_keys,
     .multiply_values = multiply_values,
+    .rotate_queries = rotate_queries,
+    .rotate_products = rotate_products,
     .start = start_softmax,
     .centre = centre_on_levels,
     .softmax = softmax_tile,

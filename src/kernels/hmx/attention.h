@@ -15,12 +15,19 @@ inline constexpr uint32_t kBatchPairs = kRowBatch / 2;
 inline constexpr int32_t kQueryBits = 4;
 inline constexpr int32_t kWeightBits = 8;
 inline constexpr int32_t kProductBits = 11;
+// Products that are to be rotated are divided by the matrix's gain first. So one that overflowed still shows
+// after it.
+inline constexpr int32_t kRotationBits = 3;
+static_assert(1U << 2 * kRotationBits == kOutRotation);
 
 inline constexpr uint16_t kLowestHalf = 0xFBFF;  // of a visible score: minus infinity marks the hidden ones
 
 // The tiles of TileShape::constants.
 inline const std::byte* bias_blocks(const TileTask& task) { return task.shape->constants; }
 inline const std::byte* shift_weights(const TileTask& task) { return task.shape->constants + kHalfTileBytes; }
+inline const std::byte* hadamard_weights(const TileTask& task) {
+  return task.shape->constants + 2 * kHalfTileBytes;
+}
 
 // TileTask::state has each row's level, which is its greatest score so far truncated to an int16, and then
 // the sum of its weights in FP32.

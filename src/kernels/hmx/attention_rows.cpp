@@ -24,7 +24,7 @@ template <bool Aligned>
     for (uint32_t i = 0; i < kRowBatch; ++i) from[i] = queries + table.query[row + i];
 #pragma GCC unroll 4
     for (uint32_t i = 0; i < kBatchPairs; ++i)
-      to[i] = task.queries + table.kv_head[row / 2 + i] * head_bytes + (row / 2 + i) * kVectorBytes;
+      to[i] = task.packed_queries + table.kv_head[row / 2 + i] * head_bytes + (row / 2 + i) * kVectorBytes;
     HEXATILE_NO_PIPELINING
     for (uint32_t offset = 0; offset < bytes; offset += kVectorBytes) {
       const uint32_t count = min_of(kVectorBytes, bytes - offset);
@@ -41,7 +41,9 @@ template <bool Aligned>
       }
     }
   }
-  flag_overflow(task.overflow_flag, largest);
+  // A rotation adds up that many values.
+  const int32_t growth = task.shape->query_rotation != 0 ? __builtin_ctz(task.shape->query_rotation) : 0;
+  flag_overflow(task.overflow_flag, largest, static_cast<uint16_t>(0x7BFF - (growth << 10)));
 }
 
 // Where the products of a batch's pairs of rows begin.

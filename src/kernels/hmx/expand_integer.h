@@ -18,7 +18,7 @@ class IntegerExpansion {
     const uint32_t blocks = expansion.inputs / kLayout.block_inputs();
     const Vector to_fixed = rescale_rows(decode_scales(expansion, blocks), expansion.factors);
     const Vector table = raw::load(&kLevelTable<Format, true>);
-    std::array<Vector, 2> totals = {Q6_V_vzero(), Q6_V_vzero()};
+    std::array<Vector, 2> totals = expand_residuals(expansion, to_fixed, table);
     const std::byte* block = expansion.panel;
     std::byte* out = expansion.tiles;
     const std::byte* last = out + (blocks * kLayout.block_tiles() - 1) * hmx::kTileBytes;
@@ -120,21 +120,45 @@ class IntegerExpansion {
 
   using FixedScales = std::array<HalfAffine, kTileParts>;  // as int16
 
-  static FixedScales fixed_scales(const std::byte* tile, Vector to_fixed) {
-    FixedScales parts{};
-#pragma unroll
-    for (uint32_t i = 0; i < kTileParts; ++i) {
-      Vector& scale = parts[i].scale =
-          int_from_hf(rounded_product(raw::load(tile + 2 * i * kVectorBytes), to_fixed));
-      if (kGuardBits != 0)
-        scale = Q6_Vh_vasr_VhR(Q6_Vh_vadd_VhVh(scale, Q6_Vh_vsplat_R(1 << kGuardBits >> 1)), kGuardBits);
-      if constexpr (kLayout.has_offset) {
-        const Vector unguarded = Q6_Vh_vsub_VhVh(to_fixed, Q6_Vh_vsplat_R(kGuardBits << 10));
-        parts[i].offset =
-            int_from_hf(rounded_product(raw::load(tile + (2 * i + 1) * kVectorBytes), unguarded));
-      }
+  static Vector guarded_scale(const std::byte* tile, uint32_t index, Vector to_fixed) {
+    return int_from_hf(rounded_product(raw::load(tile + 2 * index * kVectorBytes), to_fixed));
+  }
+
+  static HalfAffine fixed_part(const std::byte* tile, uint32_t index, Vector to_fixed) {
+    HalfAffine part{.scale = guarded_scale(tile, index, to_fixed)};
+    if (kGuardBits != 0)
+      part.scale =
+          Q6_Vh_vasr_VhR(Q6_Vh_vadd_VhVh(part.scale, Q6_Vh_vsplat_R(1 << kGuardBits >> 1)), kGuardBits);
+    if constexpr (kLayout.has_offset) {
+      const Vector unguarded = Q6_Vh_vsub_VhVh(to_fixed, Q6_Vh_vsplat_R(kGuardBits << 10));
+      part.offset = int_from_hf(rounded_product(raw::load(tile + (2 * index + 1) * kVectorBytes), unguarded));
     }
+    return part;
+  }
+
+  static FixedScales fixed_scales(const std::byte* tile, Vector to_fixed) {
+    FixedScales parts;
+    unrolled<kTileParts>([&](uint32_t i) { parts[i] = fixed_part(tile, i, to_fixed); });
     return parts;
+  }
+
+  // Four inputs of 32 rows, with 8 bits of fraction: inputs 0 and 2, then 1 and 3.
+  template <class Codes>
+  static std::array<Vector, 2> fixed_weights(const Codes& codes, uint32_t half, uint32_t group,
+                                             const HalfAffine& part, Vector table) {
+    std::array<Vector, 2> weights = codes.template levels<true>(half * tiles::kTileRows, group, table);
+#pragma unroll
+    for (Vector& each : weights) {
+      each = Q6_Vh_vmpyi_VhVh(each, spread_rows(part.scale)[half]);
+      if constexpr (kLayout.has_offset) each = Q6_Vh_vadd_VhVh(each, spread_rows(part.offset)[half]);
+    }
+    return weights;
+  }
+
+  static void store_rounded(const std::array<Vector, 2>& weights, std::byte* out, Vector& total) {
+    const Vector bytes = Q6_Vb_vround_VhVh_sat(weights[1], weights[0]);
+    raw::store(out, bytes);
+    total = Q6_Vw_vadd_VwVw(total, Q6_Vw_vrmpy_VbVb(bytes, Q6_Vb_vsplat_R(1)));
   }
 
   static void expand_tile_pair(const std::byte* planes, const FixedScales& parts, Vector table,
@@ -146,17 +170,49 @@ class IntegerExpansion {
       if (i == tiles::kTileGroups && kLayout.code_bytes() > 8 * kVectorBytes) asm volatile("" : : : "memory");
       const uint32_t half = i / tiles::kTileGroups;
       const uint32_t group = i % tiles::kTileGroups;
-      const uint32_t part = group * kTileParts / tiles::kTileGroups;
-      std::array<Vector, 2> weights = codes.template levels<true>(half * tiles::kTileRows, group, table);
-#pragma unroll
-      for (Vector& each : weights) {
-        each = Q6_Vh_vmpyi_VhVh(each, spread_rows(parts[part].scale)[half]);
-        if constexpr (kLayout.has_offset) each = Q6_Vh_vadd_VhVh(each, spread_rows(parts[part].offset)[half]);
-      }
-      const Vector bytes = Q6_Vb_vround_VhVh_sat(weights[1], weights[0]);
-      raw::store(out + i * kVectorBytes, bytes);
-      totals[half] = Q6_Vw_vadd_VwVw(totals[half], Q6_Vw_vrmpy_VbVb(bytes, Q6_Vb_vsplat_R(1)));
+      store_rounded(fixed_weights(codes, half, group, parts[group * kTileParts / tiles::kTileGroups], table),
+                    out + i * kVectorBytes, totals[half]);
     }
+  }
+
+  // Writes the outliers' tiles, with zeros for those of other slices. Returns the sum of each row's bytes.
+  static std::array<Vector, 2> expand_residuals(const Expansion& expansion, Vector to_fixed, Vector table) {
+    constexpr uint32_t kHalfBytes = hmx::kTileBytes / 2;
+    const Outliers& outliers = *expansion.outliers;
+    const uint32_t count = expansion.inputs / tiles::kTileInputs;
+    std::byte* const first = expansion.tiles + count * hmx::kTileBytes;
+    for (uint32_t at = 0; at < outlier_tiles(outliers.count) * hmx::kTileBytes; at += kVectorBytes)
+      raw::store(first + at, Q6_V_vzero());
+    std::array<Vector, 2> totals = {Q6_V_vzero(), Q6_V_vzero()};
+#pragma clang loop unroll(disable) pipeline(disable)
+    for (uint32_t index = 0; index < outliers.count; ++index) {
+      const uint32_t tile =
+          (outliers.groups[index] * tiles::kLaneInputs - expansion.first_input) / tiles::kTileInputs;
+      if (tile >= count) continue;
+      const uint32_t group = outliers.groups[index] % tiles::kTileGroups;
+      const uint32_t block = tile / kLayout.block_tiles();
+      const TileCodes<Format, false> codes(expansion.panel + block * kLayout.block_bytes() +
+                                           kLayout.low_plane(tile % kLayout.block_tiles(), block));
+      const std::byte* scales = expansion.tiles + tile * hmx::kTileBytes;
+      const uint32_t which = group * kTileParts / tiles::kTileGroups;
+      const HalfAffine part = fixed_part(scales, which, to_fixed);
+      const HalfAffine guard_bits{
+          Q6_Vh_vsub_VhVh(guarded_scale(scales, which, to_fixed), Q6_Vh_vasl_VhR(part.scale, kGuardBits)),
+          Q6_V_vzero()};
+      std::byte* out =
+          first + index / tiles::kTileGroups * hmx::kTileBytes + index % tiles::kTileGroups * kVectorBytes;
+#pragma unroll
+      for (uint32_t half = 0; half < 2; ++half) {
+        std::array<Vector, 2> weights = fixed_weights(codes, half, group, part, table);
+        const std::array<Vector, 2> lost = fixed_weights(codes, half, group, guard_bits, table);
+        unrolled<2>([&](uint32_t i) {
+          const Vector fraction = Q6_Vh_vasr_VhR(Q6_Vh_vasl_VhR(weights[i], 8), 8 - kResidualBits);
+          weights[i] = Q6_Vh_vadd_VhVh(fraction, Q6_Vh_vasl_VhR(lost[i], kResidualBits - kGuardBits));
+        });
+        store_rounded(weights, out + half * kHalfBytes, totals[half]);
+      }
+    }
+    return totals;
   }
 };
 

@@ -19,13 +19,14 @@ alignas(kVectorBytes) inline constexpr std::array<uint32_t, kLanes> kLevelTable 
   return table;
 }();
 
-// The codes of a pair of tiles.
-template <class Format>
+// The codes of a pair of tiles. If they are held in registers, rows and groups must be constants.
+template <class Format, bool kInRegisters = true>
 class TileCodes {
  public:
-  explicit TileCodes(const std::byte* planes) {
+  explicit TileCodes(const std::byte* planes) : planes_(planes) {
 #pragma unroll
-    for (uint32_t i = 0; i < vectors_.size(); ++i) vectors_[i] = raw::load(planes + i * kVectorBytes);
+    for (uint32_t i = 0; kInRegisters && i < vectors_.size(); ++i)
+      vectors_[i] = raw::load(planes + i * kVectorBytes);
   }
 
   // Four inputs of 32 rows as halves or int16: inputs 0 and 2, then 1 and 3.
@@ -57,13 +58,20 @@ class TileCodes {
   // Shifts a plane's bits to bit `place` of each byte. The other bits are undefined.
   Vector field(uint32_t plane, uint32_t width, uint32_t first_row, uint32_t group, uint32_t place) const {
     const tiles::BitPlace from = tiles::place_in_plane(width, first_row, group * tiles::kLaneInputs);
-    const Vector bits = vectors_[plane + from.byte / kVectorBytes];
+    const uint32_t index = plane + from.byte / kVectorBytes;
+    if (!kInRegisters) {
+      const Vector lowered =
+          Q6_Vuh_vlsr_VuhR(raw::load(planes_ + index * kVectorBytes), static_cast<int32_t>(from.shift));
+      return place == 0 ? lowered : Q6_Vh_vmpyi_VhRb(lowered, 0x01010101 << place);
+    }
+    const Vector bits = vectors_[index];
     if (from.shift == place) return bits;
     // The shifter is the busiest unit here, so a multiplier shifts left.
     if (from.shift < place) return Q6_Vh_vmpyi_VhRb(bits, 0x01010101 << (place - from.shift));
     return Q6_Vuh_vlsr_VuhR(bits, static_cast<int32_t>(from.shift - place));
   }
 
+  const std::byte* planes_;
   std::array<Vector, kLayout.code_bytes() / kVectorBytes> vectors_;
 };
 

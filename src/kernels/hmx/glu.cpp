@@ -44,7 +44,7 @@ Vector scaled_sigmoid(Vector t) {
 
 // Both activations are gate * sigmoid(argument(gate)), where argument() multiplies by kToFixedLog.
 template <bool kLimited, class Argument>
-[[gnu::flatten, gnu::noinline]] void glu_of_sums(const wire::Glu& glu, const float* gates, float* ups,
+[[gnu::flatten, gnu::noinline]] void glu_of_sums(const wire::Glu& glu, const float* gates, Sums ups,
                                                  uint32_t tokens, Argument argument) {
   constexpr uint32_t kTokensAtOnce = kLimited ? 1 : 2;  // so that their long chains interleave
   const float limit = glu.limit != 0 ? glu.limit : FLT_MAX;
@@ -53,12 +53,13 @@ template <bool kLimited, class Argument>
     const Vector gate = raw::load(gates + i * kLanes);
     return kLimited ? min_sf(gate, splat(limit).vector) : gate;
   };
+  const auto up_at = [&](uint32_t i) { return ups[i / 2] + i % 2 * kLanes; };
   const auto fixed_log = [&](uint32_t i) {
     return int_from_sf(
         max_sf(min_sf(argument(gate_at(i)), splat(INT16_MAX).vector), splat(-INT16_MAX).vector));
   };
   const auto gated = [&](uint32_t i, Qf32 sigmoid) {
-    Vector up = raw::load(ups + i * kLanes);
+    Vector up = raw::load(up_at(i));
     if (kLimited)
       up = to_sf(qf32_add(max_sf(min_sf(up, splat(limit).vector), splat(-limit).vector), up_offset));
     return to_sf(qf32_mul(sigmoid, qf32_mul(gate_at(i), up)));
@@ -68,20 +69,21 @@ template <bool kLimited, class Argument>
     std::array<Vector, 2 * kTokensAtOnce> results;
 #pragma unroll
     for (uint32_t i = 0; i < results.size(); i += 2) {
-      const uint32_t at = 2 * token + i;
-      const Vector t = Q6_Vh_vshuffe_VhVh(fixed_log(at + 1), fixed_log(at));
+      const Vector t = Q6_Vh_vshuffe_VhVh(fixed_log(i + 1), fixed_log(i));
       const Qf32Pair sigmoid = qf32_mul_hf(scaled_sigmoid(t), splat_half(0x1p-14F));
-      results[i] = gated(at, sigmoid.even);
-      results[i + 1] = gated(at + 1, sigmoid.odd);
+      results[i] = gated(i, sigmoid.even);
+      results[i + 1] = gated(i + 1, sigmoid.odd);
     }
 #pragma unroll
-    for (uint32_t i = 0; i < results.size(); ++i) raw::store(ups + (2 * token + i) * kLanes, results[i]);
+    for (uint32_t i = 0; i < results.size(); ++i) raw::store(up_at(i), results[i]);
+    gates += results.size() * kLanes;
+    ups.first = ups[kTokensAtOnce];
   }
 }
 
 }  // namespace
 
-bool sigmoid_glu(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens) {
+bool sigmoid_glu(const wire::Glu& glu, const float* gates, Sums ups, uint32_t tokens) {
   const auto run = [&](auto argument) {
     if (glu.limit != 0 || glu.up_offset != 0) return glu_of_sums<true>(glu, gates, ups, tokens, argument);
     glu_of_sums<false>(glu, gates, ups, tokens, argument);

@@ -1,5 +1,6 @@
 // A matmul on integer HMX.
 #include "kernels/hmx/expand_integer.h"
+#include "kernels/hmx/outliers.h"
 #include "kernels/hmx/tokens.h"
 #include "platform/hexagon/hmx.h"
 #include "tiles/formats.h"
@@ -14,22 +15,27 @@ void write_bias_blocks(std::byte* blocks) {
   }
 }
 
-// Tokens are scaled to int32, whose upper halves are then rounded.
+// Tokens are scaled to int32, whose upper halves are then rounded. Powers of two are applied by adding to
+// exponents, which leaves the one shifter to the converts. So a token's factor is such an addend.
 template <Type kType>
 [[gnu::flatten]] void prepare(const TokenPair& pair) {
   const std::array<Vector, 2> bounds = token_bounds<kType>(pair);
-  std::array<Vector, 2> scales;
+  std::array<Ints, 2> addends;
+  std::array<Ints, 2> floors;  // twice the largest magnitude whose exponent would underflow
 #pragma unroll
   for (uint32_t token = 0; token < 2; ++token) {
-    const Scaling scaling = scaling_for(bounds[token], 31);
-    scales[token] = scaling.scale;
-    const Ints factor = Ints{scaling.factor} + splat_int((16 + kDroppedSumBits) << 23);
-    raw::store(pair.factors + token * kVectorBytes, finite_or(bounds[token], factor.vector));
+    addends[token] = Ints{scaling_for(bounds[token], 31).scale} - splat_int(kFloatBias << 23);
+    floors[token] = shift_left(max(splat_int(0) - addends[token], splat_int(0)), 1);
+    const Mask is_finite = greater(splat_int(0x7F800000), Ints{bounds[token]});
+    const Ints factor = splat_int((16 + kDroppedSumBits) << 23) - addends[token];
+    raw::store(pair.factors + token * kVectorBytes, select(is_finite, factor, splat_int(INT32_MAX)).vector);
   }
+  const auto scaled = [&](Vector values, uint32_t token) {
+    const Predicate is_large = Q6_Q_vcmp_gt_VuwVuw(Q6_Vw_vadd_VwVw(values, values), floors[token].vector);
+    return int_from_sf(Q6_Vw_condacc_QVwVw(is_large, values, addends[token].vector));
+  };
   convert_tokens<kType>(pair, [&](Vector a, Vector b) {
-    const Vector both = Q6_Vh_vround_VwVw_sat(int_from_sf(to_sf(qf32_mul(b, scales[1]))),
-                                              int_from_sf(to_sf(qf32_mul(a, scales[0]))));
-    return Q6_V_vxor_VV(both, Q6_Vh_vsplat_R(0x8000));
+    return Q6_V_vxor_VV(Q6_Vh_vround_VwVw_sat(scaled(b, 1), scaled(a, 0)), Q6_Vh_vsplat_R(kTokenZero));
   });
 }
 
@@ -40,6 +46,8 @@ void multiply_on_hmx(const HmxProduct& product) {
   for (uint32_t tile = 0; tile < product.token_tiles; ++tile) {
     hmx::multiply_integer(product.activations + tile * product.activation_stride, product.weights,
                           product.input_tiles);
+    hmx::multiply_integer(product.outlier_activations + tile * product.activation_stride,
+                          product.weights + product.input_tiles * hmx::kTileBytes, product.outlier_tiles);
 #pragma unroll
     for (uint32_t i = 0; i < 2 * kSumBytes; ++i, out += hmx::kTileBytes) {
       hmx::load_bias(product.bias_blocks + i % kSumBytes * hmx::kBiasBytes);
@@ -77,6 +85,8 @@ extern constinit const HmxProductKernels kIntegerKernels = {
         }),
     .multiply = multiply_on_hmx,
     .read_out = read_out,
+    .find_outliers = find_outliers,
+    .gather_outliers = gather_outliers,
 };
 
 }  // namespace hexatile::kernels::hvx

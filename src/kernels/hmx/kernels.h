@@ -5,7 +5,8 @@
 #include <cstdint>
 
 #include "base/sizes.h"
-#include "tiles/type.h"
+#include "kernels/outliers.h"
+#include "tiles/layout.h"
 #include "wire/ops.h"
 
 // The kernels of an HMX matmul. All their memory is 128-byte aligned unless it says otherwise.
@@ -17,7 +18,7 @@
 //
 // Integer: each row of a slice is rescaled to int8, and each token to 16 bits. A token's two bytes are two of
 // HMX's rows, so a tile holds 32 tokens in the same places as FP16 does. Bits 4 to 27 of each sum are read
-// out.
+// out. Outliers add tiles after those of all inputs: their weights' residuals, and their activations again.
 namespace hexatile::kernels {
 
 inline constexpr int32_t kOperandExponent = 7;
@@ -30,7 +31,18 @@ inline constexpr uint32_t kSumBytes = 3;
 inline constexpr uint32_t kSumMidpoint =
     1U << (kDroppedSumBits + 8 * kSumBytes - 1);  // makes every sum positive
 inline constexpr uint32_t kMaxIntegerInputs = 4096;
-static_assert(kMaxIntegerInputs * 255 * 128 < kSumMidpoint);
+inline constexpr int32_t kTokenZero = 1 << 15;  // HMX's activations are unsigned
+// A residual is in steps this many bits finer than its row's, and its activation that much coarser.
+inline constexpr uint32_t kResidualBits = 6;
+// Rounding a weight loses up to half a step, and rounding its scale a quarter.
+inline constexpr uint32_t kLargestResidual = 3U << kResidualBits >> 2;
+static_assert(255 * (kMaxIntegerInputs * 127 + kMaxOutliers * tiles::kLaneInputs * kLargestResidual) <
+              kSumMidpoint);
+
+constexpr uint32_t outlier_tiles(uint32_t outliers) { return ceil_div(outliers, tiles::kTileGroups); }
+constexpr uint32_t outlier_scratch_bytes(uint32_t inputs) { return round_up(inputs, 2 * kVectorBytes); }
+
+inline constexpr uint32_t kTokenPairsInTile = 16;
 
 // A float for each of a slice's 64 rows, and for integers then an int32 offset for each.
 inline constexpr uint32_t kRowFactorBytes = 4 * kVectorBytes;
@@ -44,12 +56,22 @@ struct TokenPair {
   std::byte* factors;  // a vector for each
 };
 
+// Some pairs of a chunk's prepared tokens.
+struct TokenTiles {
+  std::byte* tiles;  // of the chunk
+  uint32_t stride;   // between one 32 tokens and the next
+  uint32_t input_tiles;
+  Interval pairs;
+};
+
 // A slice of a panel. FP16 has all the tiles of rows 0-31, then those of rows 32-63; integer tiles alternate.
 struct Expansion {
   std::byte* panel;  // with room for whole tiles
   uint32_t inputs;
   std::byte* tiles;
   std::byte* factors;
+  uint32_t first_input = 0;
+  const Outliers* outliers = nullptr;  // for integers
 };
 
 // Work for the HMX thread: every prepared token times one expanded slice.
@@ -61,6 +83,16 @@ struct HmxProduct {
   const std::byte* weights;
   uint32_t input_tiles;
   std::byte* out;
+  const std::byte* outlier_activations = nullptr;
+  uint32_t outlier_tiles = 0;
+};
+
+// 64 floats for each token.
+struct Sums {
+  float* first;
+  uint32_t stride;  // in floats
+
+  float* operator[](uint32_t token) const { return first + token * stride; }
 };
 
 // Some tokens of an HmxProduct's result, to be converted to F32 sums.
@@ -70,16 +102,17 @@ struct Readout {
   const std::byte* token_factors;  // of those pairs alone
   const std::byte* row_factors;
   bool accumulate;  // add to what `sums` holds
-  float* sums;      // [token][64]
+  Sums sums;
 };
 
 struct HmxArithmetic {
   uint32_t weight_bytes;  // of one expanded weight
   uint32_t result_tiles;  // for each 32 tokens and 32 rows, and as many bias blocks
   uint32_t max_inputs;    // of a slice
+  uint32_t max_outliers;
 };
-inline constexpr HmxArithmetic kFp16Arithmetic{2, 1, kMaxProductInputs};
-inline constexpr HmxArithmetic kIntegerArithmetic{1, kSumBytes, kMaxIntegerInputs};
+inline constexpr HmxArithmetic kFp16Arithmetic{2, 1, kMaxProductInputs, 0};
+inline constexpr HmxArithmetic kIntegerArithmetic{1, kSumBytes, kMaxIntegerInputs, kMaxOutliers};
 
 struct HmxProductKernels {
   void (*write_bias_blocks)(std::byte* blocks);
@@ -87,6 +120,9 @@ struct HmxProductKernels {
   std::array<void (*)(const Expansion&), kTypes.size()> expand;  // for integers, only of quantised types
   void (*multiply)(const HmxProduct& product);
   void (*read_out)(const Readout& readout);
+  // Only for integers. The first takes all pairs of a chunk, and the second writes the outliers' tiles.
+  Outliers (*find_outliers)(const TokenTiles& tokens, std::byte* scratch);
+  void (*gather_outliers)(const TokenTiles& tokens, const Outliers& outliers);
 };
 
 // Where one of an expert's tokens is read and written.
@@ -98,8 +134,7 @@ struct TokenIndex {
 
 // Sums of several panels, to be stored as rows at any alignment.
 struct Results {
-  const float* sums;      // [panel][token][64]
-  uint32_t panel_stride;  // in floats
+  Sums sums;  // of the first, which the others follow in each row
   uint32_t tokens;
   uint32_t columns;
   Type type;  // F32 or BF16
@@ -115,11 +150,13 @@ struct HmxKernels {
   const HmxProductKernels* fp16;
   const HmxProductKernels* integer;
   // Sets each token's sums to `rows` floats from any alignment.
-  void (*fill)(const float* bias, uint32_t rows, uint32_t tokens, float* sums);
-  // A GLU on the sums of an even number of tokens, into `ups`. False if this activation is left to the row
-  // kernels.
-  bool (*glu)(const wire::Glu& glu, const float* gates, float* ups, uint32_t tokens);
+  void (*fill)(const float* bias, uint32_t rows, uint32_t tokens, Sums sums);
+  // A GLU on the sums of an even number of tokens, into `ups`. The gates are packed. False if this activation
+  // is left to the row kernels.
+  bool (*glu)(const wire::Glu& glu, const float* gates, Sums ups, uint32_t tokens);
   void (*store)(const Results& results);
+  // Converts a multiple of 256 floats to BF16, in place.
+  void (*narrow)(float* values, uint32_t count);
 };
 
 }  // namespace hexatile::kernels

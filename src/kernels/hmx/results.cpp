@@ -4,6 +4,7 @@
 #include "kernels/hmx/glu.h"
 #include "kernels/hmx/kernels.h"
 #include "kernels/hvx/simd.h"
+#include "kernels/unrolled.h"
 #include "tiles/tiles.h"
 
 namespace hexatile::kernels::hvx {
@@ -20,11 +21,30 @@ Panel load_panel(const std::byte* from, uint32_t columns) {
           columns > kLanes ? load_first(values + kLanes, columns - kLanes) : splat(0)};
 }
 
-void fill(const float* bias, uint32_t rows, uint32_t tokens, float* sums) {
+void fill(const float* bias, uint32_t rows, uint32_t tokens, Sums sums) {
   const Panel values = load_panel<false>(reinterpret_cast<const std::byte*>(bias), rows);
-  for (uint32_t token = 0; token < tokens; ++token, sums += kPanelRows) {
-    raw::store(sums, values[0].vector);
-    raw::store(sums + kLanes, values[1].vector);
+  for (uint32_t token = 0; token < tokens; ++token) {
+    store_aligned(sums[token], values[0]);
+    store_aligned(sums[token] + kLanes, values[1]);
+  }
+}
+
+// A positive NaN must not round up into the sign.
+Vector to_bfloats(Floats first, Floats second) {
+  const auto safe = [](Floats value) { return min(bits_of(value), splat_int(0x7FFF0000)).vector; };
+  return Q6_Vh_vdeal_Vh(Q6_Vuh_vround_VuwVuw_sat(safe(second), safe(first)));
+}
+
+void narrow(float* values, uint32_t count) {
+  auto* out = reinterpret_cast<std::byte*>(values);
+#pragma clang loop unroll(disable) pipeline(disable)
+  for (const float* end = values + count; values != end; values += 8 * kLanes, out += 4 * kVectorBytes) {
+    std::array<Vector, 4> results;
+    unrolled<4>([&](uint32_t i) {
+      results[i] =
+          to_bfloats(load_aligned(values + 2 * i * kLanes), load_aligned(values + (2 * i + 1) * kLanes));
+    });
+    unrolled<4>([&](uint32_t i) { raw::store(out + i * kVectorBytes, results[i]); });
   }
 }
 
@@ -40,8 +60,8 @@ template <Mode kMode, bool kWhole, uint32_t kTokens>
     const uint32_t token = first + i;
     rows[i] = results.out +
               (results.indices != nullptr ? results.indices[token].output_row : token) * results.out_stride;
-    Panel& panel = values[i] = {Floats{raw::load(results.sums + token * kPanelRows)},
-                                Floats{raw::load(results.sums + token * kPanelRows + kLanes)}};
+    Panel& panel =
+        values[i] = {load_aligned(results.sums[token]), load_aligned(results.sums[token] + kLanes)};
     if constexpr (kMode == Mode::kAdded) {
       const Panel addend = load_panel<kWhole>(results.addend + token * results.addend_stride, columns);
       panel = {panel[0] + addend[0], panel[1] + addend[1]};
@@ -58,14 +78,7 @@ template <Mode kMode, bool kWhole, uint32_t kTokens>
              : raw::store_bytes(rows[i] + offset, value, std::min(bytes, kVectorBytes));
     };
     if constexpr (kMode == Mode::kBfloats) {
-      // HVX's NaN has all its bits set, and must not round up to zero.
-      const auto rounded = [](Floats value) {
-        const Ints bits = bits_of(value);
-        return select(greater(bits & splat_int(INT32_MAX), splat_int(0x7F7F0000)), bits,
-                      bits + splat_int(0x8000))
-            .vector;
-      };
-      put(0, Q6_Vh_vpacko_VwVw(rounded(values[i][1]), rounded(values[i][0])), 2 * columns);
+      put(0, to_bfloats(values[i][0], values[i][1]), 2 * columns);
     } else {
       put(0, values[i][0].vector, 4 * columns);
       if (kWhole || columns > kLanes) put(kVectorBytes, values[i][1].vector, 4 * (columns - kLanes));
@@ -73,11 +86,46 @@ template <Mode kMode, bool kWhole, uint32_t kTokens>
   }
 }
 
+// The usual case: a whole panel of aligned rows, in order. Returns how many tokens it stored.
+template <Mode kMode>
+[[gnu::always_inline]] inline uint32_t store_aligned_tokens(const Results& results) {
+  constexpr uint32_t kTokens = 4;
+  const auto address = [](const std::byte* pointer) {
+    return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(pointer));
+  };
+  if (kMode == Mode::kWeighted || results.indices != nullptr ||
+      (address(results.out) | results.out_stride | address(results.addend) | results.addend_stride) %
+              kVectorBytes !=
+          0)
+    return 0;
+  Sums sums = results.sums;
+  const std::byte* addend = results.addend;
+  std::byte* out = results.out;
+#pragma clang loop unroll(disable) pipeline(disable)
+  for (uint32_t step = 0; step < results.tokens / kTokens; ++step, sums.first = sums[kTokens]) {
+    std::array<Floats, 2 * kTokens> values;
+    unrolled<2 * kTokens>([&](uint32_t i) {
+      values[i] = load_aligned(sums[i / 2] + i % 2 * kLanes);
+      if (kMode != Mode::kAdded) return;
+      values[i] += Floats{raw::load(addend + i % 2 * kVectorBytes)};
+      addend += i % 2 * results.addend_stride;
+    });
+    unrolled<kTokens>([&](uint32_t i) {
+      raw::store(
+          out, kMode == Mode::kBfloats ? to_bfloats(values[2 * i], values[2 * i + 1]) : values[2 * i].vector);
+      if (kMode != Mode::kBfloats) raw::store(out + kVectorBytes, values[2 * i + 1].vector);
+      out += results.out_stride;
+    });
+  }
+  return round_down(results.tokens, kTokens);
+}
+
 template <Mode kMode>
 [[gnu::flatten, gnu::noinline]] void store_as(Results results) {
   for (uint32_t left = results.columns;; left -= kPanelRows) {
     uint32_t token = 0;
     if (left >= kPanelRows) {
+      token = store_aligned_tokens<kMode>(results);
 #pragma clang loop unroll(disable) pipeline(disable)
       for (; token + 2 <= results.tokens; token += 2)
         store_tokens<kMode, true, 2>(results, token, kPanelRows);
@@ -86,7 +134,7 @@ template <Mode kMode>
     for (; token < results.tokens; ++token)
       store_tokens<kMode, false, 1>(results, token, std::min(left, kPanelRows));
     if (left <= kPanelRows) return;
-    results.sums += results.panel_stride;
+    results.sums.first += kPanelRows;
     results.out += kPanelRows * (kMode == Mode::kBfloats ? 2 : 4);
     if (kMode == Mode::kAdded) results.addend += kPanelRows * sizeof(float);
   }
@@ -106,7 +154,7 @@ constexpr const HmxProductKernels* kIntegerIfAny = nullptr;
 #else
 constexpr const HmxProductKernels* kIntegerIfAny = &kIntegerKernels;
 #endif
-extern constinit const HmxKernels kHmxKernels = {&kFp16Kernels, kIntegerIfAny, fill, sigmoid_glu,
-                                                 store_results};
+extern constinit const HmxKernels kHmxKernels = {&kFp16Kernels, kIntegerIfAny, fill,
+                                                 sigmoid_glu,   store_results, narrow};
 
 }  // namespace hexatile::kernels::hvx

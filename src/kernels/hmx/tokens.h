@@ -90,15 +90,15 @@ template <Type kType, class Convert>
 // the token.
 template <uint32_t kResultTiles, bool kAccumulate, class Load>
 [[gnu::always_inline]] inline void read_out_pairs(const Readout& readout, Load load) {
-  constexpr uint32_t kPairsInTile = 16;
   constexpr uint32_t kHalfBytes = kResultTiles * hmx::kTileBytes;
   const std::array rows = {raw::load(readout.row_factors), raw::load(readout.row_factors + kVectorBytes)};
   const std::byte* tokens = readout.token_factors;
   const std::byte* tiles = readout.tiles;
-  float* sums = readout.sums;
+  Sums sums = readout.sums;
   const Interval pairs = readout.pairs;
   const auto convert = [&]<uint32_t kPairs>(uint32_t pair) {
-    const std::byte* at = tiles + pair / kPairsInTile * 2 * kHalfBytes + pair % kPairsInTile * kVectorBytes;
+    const std::byte* at =
+        tiles + pair / kTokenPairsInTile * 2 * kHalfBytes + pair % kTokenPairsInTile * kVectorBytes;
     std::array<Vector, 4 * kPairs> results;
 #pragma unroll
     for (uint32_t i = 0; i < 2 * kPairs; ++i) {
@@ -112,16 +112,18 @@ template <uint32_t kResultTiles, bool kAccumulate, class Load>
         if constexpr (kResultTiles == 1) {
           sum = qf32_mul(values[own], qf32_mul(rows[half], token_factor));
         } else {
-          sum = qf32_mul(values[own], mul_sf(rows[half], token_factor));
+          // The token's factor is added to the exponent. An overflow gives NaN.
+          sum = qf32_mul(values[own],
+                         Q6_Vw_vmax_VwVw(Q6_Vw_vadd_VwVw_sat(rows[half], token_factor), Q6_V_vzero()));
         }
-        if (kAccumulate) sum = qf32_add(sum, raw::load(sums + (2 * token + half) * kLanes));
+        if (kAccumulate) sum = qf32_add(sum, raw::load(sums[token] + half * kLanes));
         results[2 * token + half] = to_sf(sum);
       }
     }
 #pragma unroll
-    for (uint32_t i = 0; i < results.size(); ++i) raw::store(sums + i * kLanes, results[i]);
+    for (uint32_t i = 0; i < results.size(); ++i) raw::store(sums[i / 2] + i % 2 * kLanes, results[i]);
     tokens += 2 * kPairs * kVectorBytes;
-    sums += 4 * kPairs * kLanes;
+    sums.first = sums[2 * kPairs];
   };
   // Two pairs at once hide the latencies. From an even pair on, they lie in one tile.
   uint32_t pair = pairs.begin;

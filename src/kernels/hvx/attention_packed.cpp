@@ -71,14 +71,13 @@ void prepare(const QueryTile& tile) {
   const uint32_t size = tile.shape.key_size;
   const bool halves = tile.key_type == Type::kF16;
   for (uint32_t row = 0; row < tile.rows(); ++row) {
-    const auto from = [&](uint32_t i) {
-      return load_first(tile.row[row].query + i, min_of(kLanes, size - i));
-    };
+    float* out = tile.queries + row * padded_size(size);
+    const float* query = rotated_query(tile, row, out);
+    const auto from = [&](uint32_t i) { return load_first(query + i, min_of(kLanes, size - i)); };
     Floats largest = splat(0x1p-90F);
     for (uint32_t i = 0; i < size; i += kLanes) largest = max(largest, abs(from(i)));
     const Ints unscale = (bits_of(max_lanes(largest)) & splat_int(0x7F800000)) - splat_int(14 << 23);
     const Vector scale = (splat_int(254 << 23) - unscale + splat_int(halves ? 0 : 16 << 23)).vector;
-    float* out = tile.queries + row * padded_size(size);
     for (uint32_t i = 0; i < size; i += kHalfLanes) {
       const Vector low = from(i).vector;
       const Vector high = from(i + kLanes < size ? i + kLanes : i).vector;

@@ -167,8 +167,6 @@ device::Target NpuEngine::npu_target() const {
   if (!trusted_.fp16) target.hmx = 0;
   if (!trusted_.integer || (settings_.precision == Precision::kHigh && target.hmx != 0))
     target.integer_hmx = 0;
-  if (target.integer_hmx != 0 && settings_.precision == Precision::kFast)
-    target.integer_hmx = compiler::kIntegerHmxForAllWeights;
   return target;
 }
 
@@ -237,10 +235,10 @@ std::string NpuEngine::description() const {
 Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
   const std::scoped_lock lock(mutex_);
   if (!unusable_.ok()) return unusable_;
-  if (is_self_testing_ || cpu_ == nullptr) return run_on_npu(plan, options);
   for (bool is_second_try = false; npu_ != nullptr; is_second_try = true) {
     const Result<const Plan*> tuned = tuned_for_session(plan);
     if (!tuned.ok()) return tuned.status();
+    if (is_self_testing_ || cpu_ == nullptr) return run_on_npu(**tuned, options);
     inputs_.save(**tuned);
     Status status = run_on_npu(**tuned, options);
     if (Status fatal = driver_.fatal_status(); !fatal.ok()) return fatal;
@@ -254,14 +252,12 @@ Status NpuEngine::run(const Plan& plan, const RunOptions& options) {
 }
 
 Status NpuEngine::run_on_npu(const Plan& plan, const RunOptions& options) {
-  const Result<const Plan*> tuned = tuned_for_session(plan);
-  if (!tuned.ok()) return tuned.status();
   uint32_t flags = 0;
   if (!settings_.profile.empty()) flags = wire::rpc::kProfiled;
   if (is_self_testing_) flags = wire::rpc::kSelfTest;
 
   const DriverCounterScope counter_scope(driver_);
-  const Result<wire::Counters> counters = npu_->run(**tuned, flags, options);
+  const Result<wire::Counters> counters = npu_->run(plan, flags, options);
   if (!counters.ok()) return counters.status();
   last_counters_ = *counters;
   stats::add(*counters, true);

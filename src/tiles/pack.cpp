@@ -60,7 +60,10 @@ void pack_panel(Type type, const std::byte* rows, size_t row_stride, uint32_t ro
     const auto address = [&](uint32_t row) {
       return row < row_count ? rows + row * row_stride + offset : kZeroRow.data();
     };
-    for (uint32_t row = 0; row < kTileRows; row += kQuadRows) {
+    // Missing rows are the same in every chunk, and copying them is faster than packing them.
+    const bool is_copied = offset != 0 && row_count <= kTileRows / 2 && is_quantised(type);
+    if (is_copied) __builtin_memcpy(panel + kPanelRows * offset, panel, panel_bytes(type, count));
+    for (uint32_t row = 0; row < (is_copied ? row_count : kTileRows); row += kQuadRows) {
       // This call prefetches its share of the next panel's rows, and of this panel's next chunk.
       const size_t chunk_bytes = panel_bytes(type, count);
       const size_t share = kPanelRows * offset + chunk_bytes / kTileRows * row;

@@ -192,6 +192,21 @@ TEST(Ops, LargeCopiesGoByDmaBetweenCachedOps) {
   EXPECT_EQ(moved, on_npu() ? sizeof(float) * 1001 * 70 : 0);
 }
 
+TEST(Ops, LargeCopiesOfLongRowsGoByDmaInAnyOrder) {
+  const uint64_t moved = growth_of("dma.written_bytes", [] {
+    EXPECT_TRUE(matches_reference(kExact, [](GgmlGraph& s) {
+      return ggml_cont(s, ggml_permute(s, s.input({131, 5, 53, 2}), 0, 2, 1, 3));
+    }));
+  });
+  EXPECT_EQ(moved, on_npu() ? sizeof(float) * 131 * 5 * 53 * 2 : 0);
+}
+
+TEST(Ops, OneLongRowIsGatedInParts) {
+  EXPECT_TRUE(matches_reference(kFloat, [](GgmlGraph& s) {
+    return ggml_swiglu_split(s, s.input({8201, 1, 1, 1}), s.input({8201, 1, 1, 1}));
+  }));
+}
+
 TEST(Ops, CacheRowsAreWrittenReadAndShiftedInEveryType) {
   for (const ggml_type type : {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0,
                                GGML_TYPE_Q4_1, GGML_TYPE_Q5_0, GGML_TYPE_Q5_1, GGML_TYPE_IQ4_NL}) {
@@ -224,7 +239,7 @@ TEST(Ops, SortsAndTransforms) {
     EXPECT_TRUE(matches_reference(
         kExact, [&](GgmlGraph& s) { return ggml_argsort(s, s.input({70, 3, 1, 1}), order); }));
   }
-  for (const int64_t size : {2, 64, 256}) {
+  for (const int64_t size : {2, 64, 256, 1024}) {
     EXPECT_TRUE(matches_reference(kFloat, [&](GgmlGraph& s) {
       ggml_tensor* matrix = s.input({size, size, 1, 1});
       ggml_tensor* result = ggml_mul_mat(s, matrix, s.input({size, 3, 1, 1}));

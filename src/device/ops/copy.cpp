@@ -13,6 +13,7 @@ using wire::OneInput;
 
 // A smaller copy goes through the cache, where the next op finds its result.
 constexpr uint32_t kMinDmaBytes = 256 * kKiB;
+constexpr uint32_t kMinDmaRowBytes = 512;
 
 uint32_t value_count(const View& view) { return view.shape[0] * view.rows(); }
 
@@ -96,19 +97,33 @@ void copy_strided(const kernels::RowKernels& kernels, const View& input, const s
   move_strided(out.type, dense, info(out.type).block_bytes, count, to, out.stride[0]);
 }
 
+// Whether the bytes stay as they are, in rows that are long enough for DMA's full rate.
+bool suits_dma(const View& input, const View& out) {
+  const bool has_long_rows =
+      input.shape == out.shape && input.has_dense_rows() && out.bytes_per_row() >= kMinDmaRowBytes;
+  return input.type == out.type && out.extent() >= kMinDmaBytes && out.is_contiguous() &&
+         !out.overlaps(input) && (input.is_contiguous() || has_long_rows);
+}
+
 void copy_by_dma(Context& context, const View& input, const View& out) {
-  const uint32_t bytes = out.extent();
-  context.cache().before_dma_read(input.data, bytes);
-  context.cache().before_dma_write(out.data, bytes);
-  Worker& worker = context.main_worker();
-  for (uint32_t done = 0; done < bytes; context.report_progress()) {
-    const uint32_t length = std::min(bytes - done, 8 * kMiB);
-    worker.dma.wait(
-        worker.dma.push({.destination = out.data + done, .source = input.data + done, .row_bytes = length}));
-    done += length;
-  }
-  worker.counters.dma_read_bytes += bytes;
-  worker.counters.dma_written_bytes += bytes;
+  constexpr uint32_t kStepBytes = kMiB;
+  context.cache().before_dma_read(input.data, input.extent());
+  context.cache().before_dma_write(out.data, out.extent());
+  const bool is_flat = input.is_contiguous();
+  const uint32_t length = is_flat ? kStepBytes : out.bytes_per_row();
+  context.parallel([&](Worker& worker) {
+    const Interval rows = share_of(ceil_div(out.extent(), length), worker.index, context.threads());
+    for (uint32_t row = rows.begin, count = 0; row < rows.end; row += count, context.report_progress()) {
+      const RowIndex at = RowIndex::of(row, out.shape);
+      count = is_flat ? 1 : std::min({rows.end - row, out.shape[1] - at.i1, ceil_div(kStepBytes, length)});
+      const std::byte* from = is_flat ? input.data + row * length : row_at<std::byte>(input, at);
+      worker.dma.wait(
+          worker.dma.push({out.data + row * length, from, std::min(length, out.extent() - row * length),
+                           count, length, input.stride[1]}));
+    }
+  });
+  context.counters().dma_read_bytes += out.extent();
+  context.counters().dma_written_bytes += out.extent();
 }
 
 bool moves_words(const View& input, const View& out) {
@@ -167,10 +182,8 @@ void run(Context& context, const Operands& operands) {
   if (moves_words(input, out) && input.has_dense_rows() && out.has_dense_rows() &&
       out.bytes_per_row() < kVectorBytes && out.shape[1] >= 32)
     return copy_short_rows(context, input, out);
-  if (context.target().is_npu() && !context.is_parallel() && input.type == out.type &&
-      out.extent() >= kMinDmaBytes && out.is_contiguous() && input.is_contiguous() && !out.overlaps(input)) {
+  if (context.target().is_npu() && !context.is_parallel() && suits_dma(input, out))
     return copy_by_dma(context, input, out);
-  }
 
   const kernels::RowKernels& kernels = *context.kernels().rows;
   if (input.shape == out.shape && input.has_dense_rows() && out.has_dense_rows()) {

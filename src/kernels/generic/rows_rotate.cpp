@@ -143,7 +143,14 @@ void hadamard(const RowBatch& rows) {
 #ifdef HEXATILE_ISA_HVX
   if (size == 2 * kLanes) return hadamard_in_registers<2>(batch, scale);
   if (size == 4 * kLanes) return hadamard_in_registers<4>(batch, scale);
-  if (size == 8 * kLanes) return hadamard_in_registers<8>(batch, scale);
+  if (constexpr uint32_t kPart = 8 * kLanes; size >= kPart) {
+    for (uint32_t first = 0; first < size; first += kPart)
+      hadamard_in_registers<8>(
+          {batch.x + first, batch.out + first, kPart, batch.rows, batch.x_stride, batch.out_stride}, scale);
+    for (uint32_t row = 0; row < batch.rows && size > kPart; ++row)
+      hadamard_across_vectors(batch.out + row * batch.out_stride, size, kPart);
+    return;
+  }
 #endif
   for (uint32_t row = 0; row < batch.rows; ++row) {
     float* out = batch.out + row * batch.out_stride;

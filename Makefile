@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: all demo test-build test test-demo test-driver test-peer test-hub test-windows peer-plugin asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
+.PHONY: peer-plugin all demo test-build test test-demo test-driver test-peer test-hub test-windows asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -75,7 +75,7 @@ format:
 	scripts/lint.sh --fix
 
 plugin:
-	$(if $(GGML_PREFIX),,$(error Say which ggml to build for: make plugin GGML_PREFIX=/usr BUILD=build-plugin))
+	$(if $(GGML_PREFIX),,$(error Say where ggml's headers are: make plugin GGML_PREFIX=/usr BUILD=build-plugin))
 	@scripts/setup.sh compiler
 	cmake --preset plugin -B "$(BUILD)" -DGGML_PREFIX="$$(realpath "$$GGML_PREFIX")"
 	cmake --build "$(BUILD)"
@@ -87,10 +87,9 @@ dist:
 
 bench: bench-cpu bench-npu
 
-# Debian's llama.cpp has another ggml, so it needs a plugin of its own.
+# The usual plugin serves the peer too.
 peer-plugin: test-build
 	@scripts/setup.sh peer
-	@$(MAKE) --no-print-directory plugin GGML_PREFIX=.deps/peer/root/usr BUILD=build-peer
 
 bench-cpu: peer-plugin
 	.deps/python/bin/python bench/cpu.py $(or $(ARGS),--chart docs/speed.svg)

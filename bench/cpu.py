@@ -201,7 +201,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="also write every sample here")
     parser.add_argument("--chart", type=Path, help="also draw the medians here, as SVG")
     parser.add_argument("--llama-bench", type=Path, default=ROOT / ".deps/peer/bin/llama-bench")
-    parser.add_argument("--plugin", type=Path, default=ROOT / "build-peer/lib/libggml-hexatile.so")
+    parser.add_argument("--plugin", type=Path, default=ROOT / "build/lib/libggml-hexatile.so")
     parser.add_argument("--tools", type=Path, default=ROOT / "build/bin", help="where make-model is")
     parser.add_argument("--models", type=Path, default=ROOT / "build/models", help="kept between runs")
     options = parser.parse_args()

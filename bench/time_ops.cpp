@@ -13,6 +13,7 @@
 #include "base/half.h"
 #include "bench/simulated.h"
 #include "chips/chips.h"
+#include "support/delta_net.h"
 
 namespace hexatile::bench {
 namespace {
@@ -114,10 +115,11 @@ Row attention(int64_t tokens, int64_t cells, double published) {
 // A layer of Qwen3.5-4B.
 Row delta_net(int64_t tokens, double published) {
   return {fmt::format("delta net M={}", tokens), published, [=](Graph& g) {
-            return ggml_gated_delta_net(
-                g, g.input({128, 16, tokens, 1}, -0.15F, 0.15F), g.input({128, 16, tokens, 1}, -0.15F, 0.15F),
-                g.input({128, 32, tokens, 1}), g.input({1, 32, tokens, 1}, -1, 0),
-                g.input({1, 32, tokens, 1}, 0, 1), g.input({128 * 128 * 32, 1, 1, 1}));
+            return testing::gated_delta_net(g, 1, g.input({128, 16, tokens, 1}, -0.15F, 0.15F),
+                                            g.input({128, 16, tokens, 1}, -0.15F, 0.15F),
+                                            g.input({128, 32, tokens, 1}), g.input({1, 32, tokens, 1}, -1, 0),
+                                            g.input({1, 32, tokens, 1}, 0, 1),
+                                            g.input(testing::delta_state_shape(128, 32, 1)));
           }};
 }
 

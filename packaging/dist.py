@@ -54,9 +54,7 @@ def llama_source() -> tuple[Path, list[str]]:
             sys.exit(f"dist: LLAMA_SOURCE is {given}, which is not llama.cpp's source tree")
         return source, []
     run(SETUP, "upstream")
-    source = (ROOT / ".deps/llama-upstream").resolve()
-    # A shallow clone cannot count its commits.
-    return source, [f"-DLLAMA_BUILD_NUMBER={source.name.rpartition('-')[2]}"]
+    return (ROOT / ".deps/llama-upstream").resolve(), []
 
 
 def ggml_version(source: Path) -> str:
@@ -64,16 +62,8 @@ def ggml_version(source: Path) -> str:
     parts = re.findall(r"set\(GGML_VERSION_\w+ (\d+)\)", (source / "ggml/CMakeLists.txt").read_text())[:3]
     if len(parts) != 3:
         sys.exit(f"dist: {source}/ggml/CMakeLists.txt does not give ggml's version")
-    flags = [
-        f"-I{source}/ggml/include",
-        f"-DHEXATILE_GGML_MAJOR={parts[0]}",
-        f"-DHEXATILE_GGML_MINOR={parts[1]}",
-    ]
-    trial = subprocess.run(
-        ["clang++-22", "-E", *flags, f"{ROOT}/src/ggml/abi.h"], capture_output=True, text=True
-    )
-    if reason := re.search(r'error: "(.*)"', trial.stderr):
-        sys.exit(f"dist: {source} has ggml {'.'.join(parts)}. {reason[1]}")
+    if tuple(map(int, parts)) < (0, 12):
+        sys.exit(f"dist: {source} has ggml {'.'.join(parts)}, and the plugin needs 0.12 or later")
     return ".".join(parts)
 
 

@@ -4,11 +4,11 @@
 # Installs what each part needs, says what it installs, and skips what is there. Downloads go to a cache that
 # outlives the checkout, and .deps/ links to them.
 #
-# llama.cpp is the first of: GGML_PREFIX; conda-forge's build on x86-64, given micromamba, mamba or conda; one on
-# PATH that has its headers; upstream's tag, built by CMake. The speed peer is Debian's, or the folder HEXATILE_PEER.
+# llama.cpp is the first of: GGML_PREFIX; Debian unstable's, unpacked, where apt has a Debian mirror; one on PATH that
+# has its headers; upstream's tag, built by CMake. The speed peer is Debian's, or the folder HEXATILE_PEER.
 set -euo pipefail
 
-readonly LLAMA_BUILD=9222
+readonly LLAMA_TAG=v0.7.0
 readonly CURL_TAG=curl-8_14_1
 readonly ZIG_VERSION=0.15.2
 root=$(realpath "$(dirname "$0")/..")
@@ -54,18 +54,27 @@ once() {
   exec {lock}>&-
 }
 
-llama_from_conda() {
-  say "installing conda-forge's llama.cpp $LLAMA_BUILD with $1 in $2"
-  "$1" create --yes --quiet --prefix "$2" --override-channels --channel conda-forge "llama.cpp=$LLAMA_BUILD=cpu*"
+conda_llama() {
+  local conda
+  conda=$(command -v micromamba mamba conda | head -n 1) || true
+  [[ -n $conda ]] || die "conda-forge's llama.cpp needs micromamba, mamba or conda"
+  say "installing conda-forge's llama.cpp with $conda in $1"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "llama.cpp=9222=cpu*"
+}
+
+# This build has ggml 0.12, the oldest that the plugin accepts.
+setup_conda() {
+  once "$cache/llama-conda-9222" conda_llama
+  link conda "$cache/llama-conda-9222"
 }
 
 clone_llama() {
   packages git ca-certificates
-  git -c advice.detachedHead=false clone --depth 1 --branch "b$LLAMA_BUILD" https://github.com/ggml-org/llama.cpp "$1"
+  git -c advice.detachedHead=false clone --depth 1 --branch "$LLAMA_TAG" https://github.com/ggml-org/llama.cpp "$1"
 }
 
 llama_from_source() {
-  say "building llama.cpp b$LLAMA_BUILD in $1, which takes several minutes"
+  say "building llama.cpp $LLAMA_TAG in $1, which takes several minutes"
   clone_llama "$1/source"
   cmake -S "$1/source" -B "$1/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_COMPILER=clang-22 \
     -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_INSTALL_PREFIX="$1" -DCMAKE_INSTALL_LIBDIR=lib \
@@ -83,18 +92,22 @@ installed_llama() {
   [[ -e $prefix/include/ggml-backend.h ]] && echo "$prefix"
 }
 
+has_debian_mirror() {
+  # shellcheck disable=SC2016 # apt expands the field
+  have apt-get && [[ $(apt-get indextargets --no-release-info --format '$(REPO_URI) ') == *"/debian/ "* ]]
+}
+
 setup_llama() {
-  local conda prefix=${GGML_PREFIX:-}
-  conda=$(command -v micromamba mamba conda | head -n 1) || true
+  local prefix=${GGML_PREFIX:-}
   if [[ -n $prefix ]]; then
     [[ -e $prefix/include/ggml-backend.h ]] || die "GGML_PREFIX is $prefix, which has no include/ggml-backend.h"
-  elif [[ -e $cache/llama-conda-$LLAMA_BUILD/.complete || (-n $conda && $(uname -m) == x86_64) ]]; then
-    prefix=$cache/llama-conda-$LLAMA_BUILD
-    once "$prefix" llama_from_conda "$conda"
+  elif has_debian_mirror; then
+    prefix=$cache/llama-unstable
+    once "$prefix" "$root/scripts/debian_llama.sh"
   elif prefix=$(installed_llama); then
     say "using the llama.cpp in $prefix"
   else
-    prefix=$cache/llama-source-$LLAMA_BUILD
+    prefix=$cache/llama-source-$LLAMA_TAG
     once "$prefix" llama_from_source
   fi
   link llama "$prefix"
@@ -122,10 +135,9 @@ setup_model() {
 }
 
 setup_peer() {
-  local folder=${HEXATILE_PEER:-$cache/llama-debian}
+  local folder=${HEXATILE_PEER:-$cache/llama-unstable}
   [[ -n ${HEXATILE_PEER:-} ]] || once "$folder" "$root/scripts/debian_llama.sh"
-  [[ -x $folder/bin/llama-bench && -d $folder/root/usr/include ]] ||
-    die "$folder needs bin/llama-bench and root/usr/include, as scripts/debian_llama.sh lays them out"
+  [[ -x $folder/bin/llama-bench ]] || die "$folder has no bin/llama-bench"
   link peer "$folder"
 }
 
@@ -136,9 +148,22 @@ setup_peer_arm64() {
   link peer-arm64 "$cache/llama-debian-arm64"
 }
 
+# The ARM64 archive links Debian 12's OpenSSL.
+unpack_openssl_arm64() {
+  "$root/scripts/private_apt.sh" "$1/apt" bookworm arm64 download libssl-dev libssl3
+  find "$1/apt/archives" -name '*.deb' -exec dpkg-deb --extract {} "$1" ';'
+  cp "$1"/usr/include/aarch64-linux-gnu/openssl/* "$1/usr/include/openssl"
+  rm -rf "$1/apt"
+}
+
+setup_openssl_arm64() {
+  once "$cache/openssl-arm64" unpack_openssl_arm64
+  link openssl-arm64 "$cache/openssl-arm64/usr"
+}
+
 setup_upstream() {
-  once "$cache/llama-upstream-$LLAMA_BUILD" clone_llama
-  link llama-upstream "$cache/llama-upstream-$LLAMA_BUILD"
+  once "$cache/llama-upstream-$LLAMA_TAG" clone_llama
+  link llama-upstream "$cache/llama-upstream-$LLAMA_TAG"
 }
 
 clone_curl() {
@@ -149,6 +174,40 @@ clone_curl() {
 setup_curl() {
   once "$cache/$CURL_TAG" clone_curl
   link curl "$cache/$CURL_TAG"
+}
+
+# pip compiles it. Hexatile does the arithmetic, so it is not optimised, and it needs none of llama.cpp's tools.
+install_bindings() {
+  say "compiling llama-cpp-python in $1"
+  mkdir -p "$1"
+  echo 'set(LLAMA_BUILD_COMMON OFF)' >"$1/options.cmake"
+  CC=clang-22 CXX=clang++-22 SKBUILD_CMAKE_BUILD_TYPE=None \
+    CMAKE_ARGS="-DLLAVA_BUILD=OFF -DGGML_OPENMP=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=$1/options.cmake" \
+    "$root/.deps/python/bin/pip" install --quiet --target "$1" llama-cpp-python==0.3.36
+}
+
+setup_bindings() {
+  once "$cache/llama-cpp-python" install_bindings
+  link llama-cpp-python "$cache/llama-cpp-python"
+}
+
+convert_whisper() {
+  mkdir -p "$1"
+  "$root/.deps/python/bin/python" "$root/tests/hosts/whisper_model.py" "$1/tiny.bin"
+}
+
+setup_whisper() {
+  packages espeak-ng
+  once "$cache/whisper" convert_whisper
+  link whisper.bin "$cache/whisper/tiny.bin"
+}
+
+install_selenium() { "$root/.deps/python/bin/pip" install --quiet --target "$1" 'selenium==4.*'; }
+
+setup_browser() {
+  packages chromium chromium-driver
+  once "$cache/selenium" install_selenium
+  link selenium "$cache/selenium"
 }
 
 install_zig() {
@@ -178,7 +237,9 @@ for part; do
     linters) packages git clang-format-22 clang-tidy-22 shellcheck ;;
     wine) packages g++-mingw-w64-x86-64-posix wine wine64 ;;
     arm64) [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu ;;
-    llama | python | model | peer | peer_arm64 | upstream | curl | zig) "setup_$part" ;;
-    *) die "no part '$part': use compiler, emulator, testing, linters, llama, python, model, peer, peer_arm64, wine, arm64, upstream, curl or zig" ;;
+    dist) packages libssl-dev opencl-c-headers dpkg-dev file ;;
+    llama | conda | python | model | peer | peer_arm64 | openssl_arm64 | upstream | curl | zig) "setup_$part" ;;
+    bindings | whisper | browser) "setup_$part" ;;
+    *) die "no part '$part': the parts are listed at the end of $0" ;;
   esac
 done

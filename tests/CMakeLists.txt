@@ -1,6 +1,18 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+# ggml looks for its backends beside the program, and an unpacked one cannot find them anywhere else.
+file(GLOB stale_backends ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/libggml-cpu-*.so)
+file(GLOB cpu_backends ${GGML_LIBRARY_DIR}/libggml-cpu-*.so)
+if(stale_backends)
+  file(REMOVE ${stale_backends})
+endif()
+file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(backend ${cpu_backends})
+  cmake_path(GET backend FILENAME name)
+  file(CREATE_LINK ${backend} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name} SYMBOLIC)
+endforeach()
+
 add_custom_target(asan_tests)
 add_custom_target(tsan_tests)
 

@@ -256,6 +256,8 @@ ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArgumen
   std::ranges::transform(devices, names.begin(), &Device::name);
   announce(plan, names, devices.front().description);
   add_plan_arguments(plan, names, arguments);
+  if (const auto page = find_web_page(*path); page && program == plan::Program::kServer)
+    arguments.set_default({{"--path"}, "LLAMA_ARG_STATIC_PATH"}, page->string());
   // Otherwise a multimodal projector would take the first device of any backend.
   if (os::get_env("MTMD_BACKEND_DEVICE").empty()) os::set_env("MTMD_BACKEND_DEVICE", names.front());
   if (program == plan::Program::kAnswer) return print_answer(*path, arguments.all());

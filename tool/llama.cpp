@@ -25,6 +25,8 @@ std::optional<Device> parse_device(std::string_view line) {
 
 }  // namespace
 
+fs::path llama_prefix() { return os::executable_path().parent_path() / HEXATILE_GGML_PREFIX; }
+
 Result<fs::path> find_llama_program(std::string_view name) {
   if (const fs::path folder = os::get_env("HEXATILE_LLAMA_DIR"); !folder.empty()) {
     if (const auto program = os::find_program(folder, name)) return *program;
@@ -32,11 +34,18 @@ Result<fs::path> find_llama_program(std::string_view name) {
   }
   const fs::path own_folder = os::executable_path().parent_path();
   std::vector<fs::path> folders = search_path();
-  folders.insert(folders.begin(), {own_folder, own_folder / HEXATILE_GGML_PREFIX / "bin"});
+  folders.insert(folders.begin(), {own_folder, llama_prefix() / "bin"});
   for (const fs::path& folder : folders) {
     if (const auto program = os::find_program(folder, name)) return *program;
   }
   return Status::error("cannot find {}: install llama.cpp, or set HEXATILE_LLAMA_DIR to its folder", name);
+}
+
+std::optional<fs::path> find_web_page(const fs::path& server) {
+  std::error_code error;
+  const fs::path folder = fs::canonical(server, error).parent_path().parent_path() /
+                          "share/llama.cpp/llama-server/simplechat-legacy-ui";
+  return !error && fs::exists(folder / "index.html", error) ? std::optional(folder) : std::nullopt;
 }
 
 Result<fs::path> find_plugin() {

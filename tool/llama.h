@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,9 +34,15 @@ struct DeviceList {
   std::string last_message;  // from the plugin, or from ggml about the plugin
 };
 
+// The llama.cpp that the tool was built for.
+std::filesystem::path llama_prefix();
+
 // Looks in HEXATILE_LLAMA_DIR if that is set. Otherwise it looks beside the tool, in the llama.cpp that the
 // tool was built for, and on the PATH.
 Result<std::filesystem::path> find_llama_program(std::string_view name);
+
+// The web page that was installed with this llama-server, if it has none built in.
+std::optional<std::filesystem::path> find_web_page(const std::filesystem::path& server);
 
 // Looks in ../lib from the tool, and beside the tool.
 Result<std::filesystem::path> find_plugin();

@@ -1,16 +1,17 @@
-string(REPLACE "." ";" ggml_version_parts ${GGML_VERSION})
-list(GET ggml_version_parts 0 ggml_major)
-list(GET ggml_version_parts 1 ggml_minor)
+hexatile_library(plugin SOURCES abi.cpp backend.cpp buffer.cpp device.cpp import.cpp logits.cpp reorder.cpp
+                 spanning_buffer.cpp translate*.cpp LINKS hexatile_runtime ggml::headers)
 
-hexatile_library(plugin SOURCES backend.cpp buffer.cpp device.cpp import.cpp logits.cpp reorder.cpp spanning_buffer.cpp
-                 translate.cpp LINKS hexatile_runtime ggml::base)
-target_compile_definitions(hexatile_plugin PUBLIC HEXATILE_GGML_MAJOR=${ggml_major} HEXATILE_GGML_MINOR=${ggml_minor})
-
-add_library(ggml-hexatile MODULE registry.cpp)
+# ggml loads this file, and a program that links ggml itself links it too.
+add_library(ggml-hexatile SHARED host.cpp registry.cpp)
 target_link_libraries(ggml-hexatile PRIVATE hexatile_plugin)
+target_include_directories(ggml-hexatile INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 if(WIN32)
   set_target_properties(ggml-hexatile PROPERTIES PREFIX "")
 else()
   # ggml unloads its backends while their threads may still exist.
   target_link_options(ggml-hexatile PRIVATE LINKER:-z,nodelete)
+  if(NOT HEXATILE_SANITIZE)
+    # A function of ggml that host.cpp does not forward must fail the link, not the load.
+    target_link_options(ggml-hexatile PRIVATE LINKER:-z,defs)
+  endif()
 endif()

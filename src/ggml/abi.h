@@ -1,44 +1,33 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
-#include "ggml-backend.h"
+#include "base/status.h"
+
+#ifdef _WIN32
+#define HEXATILE_API __declspec(dllexport)
+#else
+#define HEXATILE_API __attribute__((visibility("default")))
+#endif
+#include "include/hexatile.h"
 
 // The tables through which ggml drives a backend. No package installs their header, so their layout is
-// stated here, and this is the only place that knows how it differs between versions of ggml.
-#define HEXATILE_GGML_FROM(major, minor) \
-  (HEXATILE_GGML_MAJOR * 1000 + HEXATILE_GGML_MINOR >= (major) * 1000 + (minor))
-
-#if !HEXATILE_GGML_FROM(0, 12) || (HEXATILE_GGML_FROM(0, 22) && !HEXATILE_GGML_FROM(0, 27)) || \
-    (HEXATILE_GGML_FROM(0, 28) && !HEXATILE_GGML_FROM(1, 1)) || HEXATILE_GGML_FROM(1, 2)
-#error "The backend tables are known for ggml 0.12 to 0.21, 0.27 and 1.1 only"
-#endif
-
+// stated here. Only this file and abi.cpp know how it differs between versions of ggml, and they find that
+// out from the running ggml, not from its version number.
 namespace hexatile::plugin {
-
-inline constexpr int kApiVersion = HEXATILE_GGML_FROM(0, 27) ? 3 : 2;
 
 // An optional entry that stays null.
 using Unused = void (*)();
 
-struct BufferTypeTable {
-  const char* (*get_name)(ggml_backend_buffer_type_t);
-  ggml_backend_buffer_t (*alloc_buffer)(ggml_backend_buffer_type_t, size_t size);
-#if HEXATILE_GGML_FROM(0, 27)
-  Unused alloc_buffer_n;
-#endif
-  size_t (*get_alignment)(ggml_backend_buffer_type_t);
-  size_t (*get_max_size)(ggml_backend_buffer_type_t);
-  Unused get_alloc_size;
-#if HEXATILE_GGML_FROM(0, 27)
-  Unused get_alloc_size_n;
-#endif
-  Unused is_host;
-};
+}  // namespace hexatile::plugin
 
-struct BufferTable {
+struct ggml_backend_buffer_i {
+  using Unused = hexatile::plugin::Unused;
+
   void (*free_buffer)(ggml_backend_buffer_t);
   void* (*get_base)(ggml_backend_buffer_t);
   ggml_status (*init_tensor)(ggml_backend_buffer_t, ggml_tensor*);
@@ -47,10 +36,32 @@ struct BufferTable {
   void (*get_tensor)(ggml_backend_buffer_t, const ggml_tensor*, void* data, size_t offset, size_t size);
   Unused set_tensor_2d, get_tensor_2d, cpy_tensor;
   void (*clear)(ggml_backend_buffer_t, uint8_t value);
-  Unused reset;
-#if HEXATILE_GGML_FROM(1, 1)
-  Unused set_tensor_n, get_tensor_n, cpy_tensor_n;
-#endif
+  // ggml copies as many of these as it has: one up to 0.27, and four in 1.1.
+  std::array<Unused, 22> later_entries;
+};
+
+// The entries and the device, at places that depend on the API's version: see make_buffer_type().
+struct ggml_backend_buffer_type {
+  std::array<uintptr_t, 10> words;
+};
+
+namespace hexatile::plugin {
+
+using BufferTable = ggml_backend_buffer_i;
+
+// What follows the table in a buffer.
+struct BufferFields {
+  ggml_backend_buffer_type_t type;
+  void* context;
+  size_t size;
+  ggml_backend_buffer_usage usage;
+};
+
+struct BufferTypeTable {
+  const char* (*get_name)(ggml_backend_buffer_type_t);
+  ggml_backend_buffer_t (*alloc_buffer)(ggml_backend_buffer_type_t, size_t size);
+  size_t (*get_alignment)(ggml_backend_buffer_type_t);
+  size_t (*get_max_size)(ggml_backend_buffer_type_t);
 };
 
 struct BackendTable {
@@ -61,11 +72,7 @@ struct BackendTable {
   Unused graph_plan_create, graph_plan_free, graph_plan_update, graph_plan_compute;
   ggml_status (*graph_compute)(ggml_backend_t, ggml_cgraph*);
   Unused event_record, event_wait;
-#if HEXATILE_GGML_FROM(0, 27)
-  void (*graph_optimize)(ggml_backend_t, ggml_cgraph*, void* options);
-#else
-  void (*graph_optimize)(ggml_backend_t, ggml_cgraph*);
-#endif
+  void (*graph_optimize)(ggml_backend_t, ggml_cgraph*);  // later versions pass a third argument
 };
 
 struct DeviceTable {
@@ -89,28 +96,30 @@ struct RegistryTable {
   void* (*get_proc_address)(ggml_backend_reg_t, const char* name);
 };
 
+// Whether the running ggml lays out its tables, buffers, tensors and graphs as this file expects.
+Status check_layouts();
+
+int api_version();
+size_t buffer_table_bytes();
+ggml_backend_buffer_type make_buffer_type(const BufferTypeTable& table, ggml_backend_dev_t device);
+
+inline BufferFields& fields_of(ggml_backend_buffer_t buffer) {
+  return *reinterpret_cast<BufferFields*>(reinterpret_cast<std::byte*>(buffer) + buffer_table_bytes());
+}
+
+inline bool has_table(ggml_backend_buffer_t buffer, const BufferTable& table) {
+  return *reinterpret_cast<const decltype(table.free_buffer)*>(buffer) == table.free_buffer;
+}
+
 // Without this, llama.cpp reads each tensor into a buffer of its own before it passes the data to us.
-inline void allow_mapped_files([[maybe_unused]] ggml_backend_dev_caps& caps) {
-#if HEXATILE_GGML_FROM(0, 27)
-  caps.mmap_support = true;
-#endif
+void allow_mapped_files(ggml_backend_dev_props& props);
+
+// Ops are known by name, because only GGML_OP_NONE has the same number in every ggml.
+inline bool is_op(const ggml_tensor& tensor, std::string_view name) {
+  return ggml_op_name(tensor.op) == name;
 }
 
 }  // namespace hexatile::plugin
-
-struct ggml_backend_buffer_type {
-  hexatile::plugin::BufferTypeTable table;
-  ggml_backend_dev_t device;
-  void* context;
-};
-
-struct ggml_backend_buffer {
-  hexatile::plugin::BufferTable table;
-  ggml_backend_buffer_type_t type;
-  void* context;
-  size_t size;
-  ggml_backend_buffer_usage usage;
-};
 
 struct ggml_backend {
   ggml_guid_t guid;
@@ -162,7 +171,3 @@ struct ggml_cgraph {
     return -1;
   }
 };
-
-extern "C" ggml_backend_buffer_t ggml_backend_buffer_init(ggml_backend_buffer_type_t type,
-                                                          hexatile::plugin::BufferTable table, void* context,
-                                                          size_t size);

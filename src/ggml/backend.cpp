@@ -110,7 +110,7 @@ constexpr BackendTable kTable = {
     .get_name = [](ggml_backend_t backend) { return Device::of(backend->device).name().c_str(); },
     .free = close_backend,
     .graph_compute = guarded<graph_compute, GGML_STATUS_FAILED>,
-    .graph_optimize = [](ggml_backend_t backend, ggml_cgraph* graph, auto...) { optimise(backend, graph); },
+    .graph_optimize = optimise,
 };
 
 }  // namespace
@@ -124,7 +124,7 @@ ggml_backend_t open_backend(ggml_backend_dev_t handle, const char* /*params*/) {
   auto* backend = new Backend{.handle = {&guid, kTable, handle, nullptr}, .options = {threads}};
   backend->handle.context = backend;
   backend->logits.reset(make_spanning_buffer(device, UINT32_MAX));
-  backend->logits->usage = GGML_BACKEND_BUFFER_USAGE_COMPUTE;
+  fields_of(backend->logits.get()).usage = GGML_BACKEND_BUFFER_USAGE_COMPUTE;
   const std::scoped_lock lock(device.mutex);
   ++device.users;
   return &backend->handle;

@@ -5,9 +5,8 @@
 namespace hexatile::plugin {
 namespace {
 
-Device& device_of(ggml_backend_buffer_type_t type) { return Device::of(type->device); }
 runtime::TensorStore& store_of(ggml_backend_buffer_t buffer) {
-  return *static_cast<runtime::TensorStore*>(buffer->context);
+  return *static_cast<runtime::TensorStore*>(fields_of(buffer).context);
 }
 
 size_t offset_of(ggml_backend_buffer_t buffer, const ggml_tensor* tensor) {
@@ -15,7 +14,7 @@ size_t offset_of(ggml_backend_buffer_t buffer, const ggml_tensor* tensor) {
 }
 
 void free_buffer(ggml_backend_buffer_t buffer) {
-  Device& device = device_of(buffer->type);
+  Device& device = Device::of(fields_of(buffer).type);
   device.run_or_fail([&] {
     device.plans.clear();
     delete &store_of(buffer);
@@ -26,7 +25,7 @@ void free_buffer(ggml_backend_buffer_t buffer) {
 
 void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, uint8_t value, size_t offset,
                    size_t size) {
-  device_of(buffer->type).run_or_fail([&] {
+  Device::of(fields_of(buffer).type).run_or_fail([&] {
     store_of(buffer).fill(offset_of(buffer, tensor) + offset, size, std::byte{value});
   });
 }
@@ -35,12 +34,12 @@ void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, uint8_t va
 // weights fail the first graph instead.
 void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* data, size_t offset,
                 size_t size) {
-  Device& device = device_of(buffer->type);
+  Device& device = Device::of(fields_of(buffer).type);
   device.run_or_fail([&] {
     runtime::TensorStore& store = store_of(buffer);
     const size_t start = offset_of(buffer, tensor);
     std::optional<runtime::Matrices> matrices;
-    if (buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && tensor->view_src == nullptr) {
+    if (fields_of(buffer).usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && tensor->view_src == nullptr) {
       if (const Result<wire::Tensor> weights = describe(*tensor); weights.ok() && weights->is_contiguous()) {
         matrices = runtime::Matrices::of(*weights);
         matrices->offset = start;
@@ -60,13 +59,15 @@ void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* d
 
 void get_tensor(ggml_backend_buffer_t buffer, const ggml_tensor* tensor, void* data, size_t offset,
                 size_t size) {
-  device_of(buffer->type).run_or_fail([&] {
+  Device::of(fields_of(buffer).type).run_or_fail([&] {
     store_of(buffer).read(offset_of(buffer, tensor) + offset, {static_cast<std::byte*>(data), size});
   });
 }
 
 void clear(ggml_backend_buffer_t buffer, uint8_t value) {
-  device_of(buffer->type).run_or_fail([&] { store_of(buffer).fill(0, buffer->size, std::byte{value}); });
+  Device::of(fields_of(buffer).type).run_or_fail([&] {
+    store_of(buffer).fill(0, fields_of(buffer).size, std::byte{value});
+  });
 }
 
 constexpr BufferTable kBufferTable = {
@@ -79,7 +80,7 @@ constexpr BufferTable kBufferTable = {
 };
 
 ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size) {
-  Device& device = device_of(type);
+  Device& device = Device::of(type);
   const runtime::Engine* engine = device.engine_or_log();
   if (engine == nullptr) return nullptr;
   const Result<ggml_backend_buffer_t> buffer = allocate_whole(device, size);
@@ -91,7 +92,7 @@ ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size)
 }
 
 size_t get_max_size(ggml_backend_buffer_type_t type) {
-  const runtime::Engine* engine = device_of(type).engine();
+  const runtime::Engine* engine = Device::of(type).engine();
   return engine != nullptr ? engine->max_buffer_bytes() : SIZE_MAX;
 }
 
@@ -107,7 +108,7 @@ Result<ggml_backend_buffer_t> allocate_whole(Device& device, size_t size) {
 }
 
 BufferTypeTable buffer_type_table() {
-  return {.get_name = [](ggml_backend_buffer_type_t type) { return device_of(type).name().c_str(); },
+  return {.get_name = [](ggml_backend_buffer_type_t type) { return Device::of(type).name().c_str(); },
           .alloc_buffer = guarded<alloc_buffer>,
           .get_alignment = [](ggml_backend_buffer_type_t) -> size_t { return kVectorBytes; },
           .get_max_size = guarded<get_max_size, SIZE_MAX>};
@@ -115,9 +116,9 @@ BufferTypeTable buffer_type_table() {
 
 Allocation Device::allocation_of(const ggml_tensor* tensor) const {
   ggml_backend_buffer_t buffer = root_of(tensor)->buffer;
-  if (buffer == nullptr || buffer->type != &buffer_type_) return {};
-  if (buffer->table.free_buffer != free_buffer) return {.shards = shards_in(buffer)};
-  return {&store_of(buffer), buffer->usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE};
+  if (buffer == nullptr || fields_of(buffer).type != &buffer_type_) return {};
+  if (!has_table(buffer, kBufferTable)) return {.shards = shards_in(buffer)};
+  return {&store_of(buffer), fields_of(buffer).usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE};
 }
 
 }  // namespace hexatile::plugin

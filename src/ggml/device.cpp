@@ -30,7 +30,7 @@ enum ggml_backend_dev_type get_type(ggml_backend_dev_t /*device*/) { return GGML
 void get_props(ggml_backend_dev_t device, ggml_backend_dev_props* props) {
   *props = {.name = get_name(device), .description = get_description(device), .type = get_type(device)};
   get_memory(device, &props->memory_free, &props->memory_total);
-  allow_mapped_files(props->caps);
+  allow_mapped_files(*props);
 }
 
 // A device without an engine accepts every op, so that loading the model fails. llama-cli crashes if the
@@ -70,7 +70,7 @@ std::string without_numbers(std::string_view name) {
 
 Device::Device(ggml_backend_reg_t registry, std::string name, EngineFactory open, DeviceOptions options)
     : handle_{kTable, registry, this},
-      buffer_type_{buffer_type_table(), &handle_, this},
+      buffer_type_(make_buffer_type(buffer_type_table(), &handle_)),
       name_(std::move(name)),
       open_(std::move(open)),
       options_(std::move(options)) {}
@@ -120,7 +120,7 @@ Status Device::check_node(const ggml_tensor& node) const {
   // To place a weight, llama.cpp gives it an empty buffer and asks about a batch of 512 tokens. The real
   // batches may be smaller, so the sizes of that question's tensors do not count.
   const bool places_weight = std::ranges::any_of(node.src, [](const ggml_tensor* source) {
-    return source != nullptr && source->buffer != nullptr && source->buffer->size == 0;
+    return source != nullptr && source->buffer != nullptr && fields_of(source->buffer).size == 0;
   });
 
   const Result<std::vector<Translated>> nodes = translate(node);
@@ -152,7 +152,7 @@ void Device::note_declined_nodes(const ggml_cgraph& split) {
     if (!split.is_occupied(slot)) continue;
     const ggml_tensor& node = *split.slots[slot];
     const bool is_in_place = node.view_src != nullptr && !is_view(node);
-    const bool has_weights = (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) &&
+    const bool has_weights = (is_op(node, "MUL_MAT") || is_op(node, "MUL_MAT_ID")) &&
                              std::string_view(node.src[0]->name).ends_with(".weight");
     const bool has_foreign_weights = has_weights && allocation_of(node.src[0]).store == nullptr;
     if (!is_in_place && !has_foreign_weights && !options_.profiled) continue;

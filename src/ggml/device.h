@@ -39,6 +39,7 @@ class Device {
   Device& operator=(const Device&) = delete;
 
   static Device& of(ggml_backend_dev_t device) { return *static_cast<Device*>(device->context); }
+  static Device& of(ggml_backend_buffer_type_t type) { return of(ggml_backend_buft_get_device(type)); }
 
   ggml_backend_dev_t handle() { return &handle_; }
   ggml_backend_buffer_type_t buffer_type() { return &buffer_type_; }

@@ -12,9 +12,8 @@ namespace {
 
 // A bias, a scale or soft-capping.
 bool adjusts_logits(const ggml_tensor& node) {
-  const bool is_binary = node.op == GGML_OP_ADD || node.op == GGML_OP_MUL;
-  return node.op == GGML_OP_SCALE || node.op == GGML_OP_UNARY ||
-         (is_binary && node.src[1]->op == GGML_OP_NONE);
+  const bool is_binary = is_op(node, "ADD") || is_op(node, "MUL");
+  return is_op(node, "SCALE") || is_op(node, "UNARY") || (is_binary && node.src[1]->op == GGML_OP_NONE);
 }
 
 }  // namespace
@@ -22,7 +21,7 @@ bool adjusts_logits(const ggml_tensor& node) {
 bool is_logits(const ggml_tensor& tensor) {
   const ggml_tensor* node = &tensor;
   while (node->view_src == nullptr && adjusts_logits(*node)) node = node->src[0];
-  if (node->op != GGML_OP_MUL_MAT || !ggml_is_matrix(node)) return false;
+  if (!is_op(*node, "MUL_MAT") || !ggml_is_matrix(node)) return false;
   const std::string_view weights = node->src[0]->name;
   return weights == "output.weight" || weights == "token_embd.weight";
 }
@@ -35,7 +34,7 @@ void place_logits(const ggml_cgraph& split, ggml_backend_buffer_t logits) {
   if (last == nodes.end() || !is_logits(**last) || (*last)->data != nullptr || split.uses_of(*last) != 0)
     return;
   auto first = last;
-  for (; (*first)->op != GGML_OP_MUL_MAT; --first) {
+  for (; !is_op(**first, "MUL_MAT"); --first) {
     const ggml_tensor* source = (*first)->src[0];
     if (first == nodes.begin() || first[-1] != source || split.uses_of(source) != 1 ||
         (source->flags & GGML_TENSOR_FLAG_OUTPUT) != 0)

@@ -1,4 +1,4 @@
-// The plugin's entry point: it checks the host's ggml, and opens the devices.
+// The plugin's entry points: they bind the host's ggml, and open the devices.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -10,46 +10,65 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "ggml/device.h"
+#include "ggml/host.h"
 #include "ggml/translate.h"
+#include "runtime/counter_table.h"
 #include "runtime/hybrid/hybrid_engine.h"
 #include "runtime/profile.h"
 #include "runtime/stats.h"
 
-#ifdef _WIN32
-#include <windows.h>
-#define HEXATILE_EXPORT __declspec(dllexport)
-#else
+#ifndef _WIN32
 #include <dlfcn.h>
-#define HEXATILE_EXPORT __attribute__((visibility("default")))
 #endif
 
 namespace hexatile::plugin {
 namespace {
 
-Status check_host_version() {
-  const std::string built_for = fmt::format("{}.{}", HEXATILE_GGML_MAJOR, HEXATILE_GGML_MINOR);
-  const std::string_view running = ggml_version();
-  // Ops have been renumbered without a change of version.
-  if (running.starts_with(built_for + ".") && ggml_op_name(GGML_OP_GLU) == std::string_view("GLU")) return {};
-  return Status::error(
-      "this plugin was built for ggml {}, but the program uses ggml {}. Build it for that one with: "
-      "make plugin GGML_PREFIX=<where that ggml is installed> BUILD=<folder>",
-      built_for, running);
+// The options of hexatile_set_option(). The mutex also guards registration.
+struct ProgramOptions {
+  std::mutex mutex;
+  std::vector<std::pair<std::string, std::string>> values;
+  bool is_registered = false;
+} program_options;
+
+// `name` is a flag without its first dashes.
+Status set_by_name(Settings& settings, std::string_view name, std::string_view value) {
+  std::string flag = lower_case(trimmed(name));
+  std::ranges::replace(flag, '_', '-');
+  // The replacement driver checks its value when it opens.
+  if (Setting{flag}.variable() == kReplacementDriver.variable) {
+    settings.driver_options.erase(kReplacementDriver.variable);
+    if (!trimmed(value).empty()) settings.driver_options[kReplacementDriver.variable] = value;
+    return {};
+  }
+  std::vector<std::string_view> names;
+  for (const Setting& setting : setting_table()) {
+    names.push_back(setting.name);
+    if (setting.name != flag) continue;
+    const Status status = setting.parse(value, settings);
+    return status.ok() ? status : Status::error("{}: {}", flag, status.message());
+  }
+  return Status::error("'{}' is not an option: use {}", name, fmt::join(names, ", "));
 }
 
-// The list of devices is in libggml, which the plugin does not link.
-bool is_name_taken(const char* name) {
-#ifdef _WIN32
-  void* const symbol =
-      reinterpret_cast<void*>(GetProcAddress(GetModuleHandleA("ggml.dll"), "ggml_backend_dev_by_name"));
-#else
-  void* const symbol = dlsym(RTLD_DEFAULT, "ggml_backend_dev_by_name");
-#endif
-  return symbol != nullptr && reinterpret_cast<decltype(&ggml_backend_dev_by_name)>(symbol)(name) != nullptr;
+Result<Settings> read_settings() {
+  Result<Settings> settings = settings_from_environment();
+  if (!settings.ok()) return settings;
+  for (const auto& [name, value] : program_options.values) {
+    if (Status status = set_by_name(*settings, name, value); !status.ok()) return status;
+  }
+  return settings;
 }
 
-// llama.cpp prints generated text through a logging thread, and exits without waiting for it. On a busy
-// machine the answer would be cut short.
+// The list of devices is in libggml, which a program need not have.
+bool is_name_taken(const FindFunction& find, const char* name) {
+  const auto by_name =
+      reinterpret_cast<decltype(&ggml_backend_dev_by_name)>(find("ggml_backend_dev_by_name"));
+  return by_name != nullptr && by_name(name) != nullptr;
+}
+
+// llama-completion prints generated text through a logging thread, and as of 0.7.0 still exits without
+// waiting for it. On a busy machine the answer would be cut short.
 void flush_llama_log() {
 #ifndef _WIN32
   const auto log = reinterpret_cast<void* (*)()>(dlsym(RTLD_DEFAULT, "_Z15common_log_mainv"));
@@ -81,21 +100,20 @@ void* get_proc_address(ggml_backend_reg_t /*registry*/, const char* name) {
 class Registry {
  public:
   // Never destroyed: a program may free its models from its own static destructors.
-  static Registry& instance() {
-    static auto* const registry = new Registry;
+  static Registry& instance(bool is_name_taken = false) {
+    static auto* const registry = new Registry(is_name_taken);
     return *registry;
   }
 
   ggml_backend_reg_t handle() { return &handle_; }
 
  private:
-  Registry() {
-    const bool taken = is_name_taken("HTP0");
+  explicit Registry(bool taken) {
     if (taken)
       warn(
           "llama.cpp's own Hexagon backend has the name HTP0, so ours is HXT0: select it with --device HXT0");
     prefix_ = taken ? "HXT" : "HTP";
-    const Result<Settings> settings = settings_from_environment();
+    const Result<Settings> settings = read_settings();
     const auto declined = settings.ok() ? find_ops(settings->decline) : settings.status();
     if (!declined.ok()) {
       add_device([failure = declined.status()] { return failure; });
@@ -159,7 +177,7 @@ class Registry {
   }
 
   ggml_backend_reg handle_ = {
-      .api_version = kApiVersion,
+      .api_version = api_version(),
       .table = {
           .get_name = [](ggml_backend_reg_t) { return "Hexatile"; },
           .get_device_count = [](ggml_backend_reg_t) { return instance().devices_.size(); },
@@ -172,16 +190,62 @@ class Registry {
   DeviceOptions options_;
 };
 
-ggml_backend_reg_t open_registry() {
-  const Status compatible = check_host_version();
-  if (compatible.ok()) return Registry::instance().handle();
-  log_line(compatible.message());
-  return nullptr;
+ggml_backend_reg_t open_registry(const FindFunction& find) {
+  const std::scoped_lock lock(program_options.mutex);
+  if (const Status bound = bind_host(find); !bound.ok()) {
+    log_line(bound.message());
+    return nullptr;
+  }
+  program_options.is_registered = true;
+  return Registry::instance(is_name_taken(find, "HTP0")).handle();
+}
+
+ggml_backend_reg_t open_for_caller(const void* caller) { return open_registry(functions_seen_from(caller)); }
+
+ggml_backend_reg_t open_with(std::span<const hexatile_function> functions) {
+  return open_registry([&](std::string_view name) {
+    const auto found = std::ranges::find(functions, name, &hexatile_function::name);
+    return found != functions.end() ? reinterpret_cast<void*>(found->address) : nullptr;
+  });
+}
+
+Status set_option(const char* name, const char* value) {
+  if (name == nullptr || value == nullptr) return Status::error("an option needs a name and a value");
+  const std::scoped_lock lock(program_options.mutex);
+  if (program_options.is_registered) return Status::error("{}: set options before registering", name);
+  Settings checked;
+  Status status = set_by_name(checked, name, value);
+  if (status.ok()) program_options.values.emplace_back(name, value);
+  return status;
+}
+
+int64_t read_counter(const char* name) {
+  if (name == nullptr) return -1;
+  const auto value = static_cast<int64_t>(runtime::stats::value(name));
+  const bool is_listed = std::ranges::count(runtime::stats::kCounterTable, std::string_view(name),
+                                            &runtime::stats::CounterInfo::name) != 0;
+  return is_listed || value != 0 ? value : -1;
 }
 
 }  // namespace
 }  // namespace hexatile::plugin
 
-extern "C" HEXATILE_EXPORT ggml_backend_reg_t ggml_backend_init() {
-  return hexatile::plugin::guarded<hexatile::plugin::open_registry>();
+namespace plugin = hexatile::plugin;
+
+extern "C" HEXATILE_API ggml_backend_reg_t ggml_backend_init() {
+  return plugin::guarded<plugin::open_for_caller>(__builtin_return_address(0));
 }
+
+ggml_backend_reg_t hexatile_backend_reg(const hexatile_function* functions, size_t count) {
+  return plugin::guarded<plugin::open_with>(std::span(functions, count));
+}
+
+const char* hexatile_set_option(const char* name, const char* value) try {
+  static thread_local hexatile::Status status;
+  status = plugin::set_option(name, value);
+  return status.ok() ? nullptr : status.message().c_str();
+} catch (const std::bad_alloc&) {
+  return "out of memory";
+}
+
+int64_t hexatile_counter(const char* name) { return plugin::guarded<plugin::read_counter, -1>(name); }

@@ -6,15 +6,14 @@ namespace hexatile::plugin {
 namespace {
 
 bool is_weight_matmul(const ggml_tensor& node) {
-  return (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) && node.src[0]->op == GGML_OP_NONE;
+  return (is_op(node, "MUL_MAT") || is_op(node, "MUL_MAT_ID")) && node.src[0]->op == GGML_OP_NONE;
 }
 
 // 2 if the next node adds a bias to this matmul, else 1.
 size_t length_with_bias(std::span<ggml_tensor*> nodes, size_t index) {
   if (index + 1 == nodes.size()) return 1;
   const ggml_tensor& next = *nodes[index + 1];
-  const bool adds =
-      next.op == GGML_OP_ADD || (next.op == GGML_OP_ADD_ID && next.src[2] == nodes[index]->src[2]);
+  const bool adds = is_op(next, "ADD") || (is_op(next, "ADD_ID") && next.src[2] == nodes[index]->src[2]);
   return adds && next.src[0] == nodes[index] && next.src[1]->op == GGML_OP_NONE ? 2 : 1;
 }
 

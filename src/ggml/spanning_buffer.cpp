@@ -16,7 +16,7 @@ struct ShardedTensor {
   std::vector<ggml_tensor> shards;  // each has a run of rows of every matrix
 
   static ShardedTensor& of(ggml_backend_buffer_t buffer) {
-    return *static_cast<ShardedTensor*>(buffer->context);
+    return *static_cast<ShardedTensor*>(fields_of(buffer).context);
   }
 };
 
@@ -25,7 +25,7 @@ constexpr uintptr_t kBase = 4096;
 
 Status split_weights(const ggml_tensor& tensor) {
   if (!ShardedTensor::of(tensor.buffer).shards.empty() ||
-      tensor.buffer->usage == GGML_BACKEND_BUFFER_USAGE_COMPUTE)
+      fields_of(tensor.buffer).usage == GGML_BACKEND_BUFFER_USAGE_COMPUTE)
     return Status::error("use a smaller batch");
   if (std::string_view(tensor.name).starts_with("cache_")) return Status::error("use a shorter context");
   if (!ggml_is_contiguous(&tensor) || reinterpret_cast<uintptr_t>(tensor.data) != kBase)
@@ -37,8 +37,8 @@ ggml_status init_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor) {
   if (tensor->view_src != nullptr) return GGML_STATUS_SUCCESS;
   const Status status = split_weights(*tensor);
   if (status.ok()) return GGML_STATUS_SUCCESS;
-  warn("{}: cannot allocate {} MiB for {}: {}", Device::of(buffer->type->device).name(),
-       ceil_div<size_t>(buffer->size, kMiB), tensor->name, status.message());
+  warn("{}: cannot allocate {} MiB for {}: {}", Device::of(fields_of(buffer).type).name(),
+       ceil_div<size_t>(fields_of(buffer).size, kMiB), tensor->name, status.message());
   return GGML_STATUS_ALLOC_FAILED;
 }
 
@@ -63,7 +63,7 @@ void for_each_part(ggml_backend_buffer_t buffer, const ggml_tensor* tensor, size
 void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* data, size_t offset,
                 size_t size) {
   for_each_part(buffer, tensor, offset, size, [&](ggml_tensor& shard, size_t at, size_t from, size_t bytes) {
-    shard.buffer->usage = buffer->usage;
+    fields_of(shard.buffer).usage = fields_of(buffer).usage;
     ggml_backend_tensor_set(&shard, static_cast<const std::byte*>(data) + from, at, bytes);
   });
 }
@@ -106,7 +106,7 @@ ggml_backend_buffer_t make_spanning_buffer(Device& device, size_t size) {
 }
 
 Status split_into_shards(const ggml_tensor& tensor, size_t row_step) {
-  Device& device = Device::of(tensor.buffer->type->device);
+  Device& device = Device::of(fields_of(tensor.buffer).type);
   const size_t row_bytes = ggml_nbytes(&tensor) / tensor.ne[1];
   const size_t max_steps = std::max<size_t>(device.engine()->max_buffer_bytes() / row_bytes / row_step, 1);
   const size_t steps = ceil_div<size_t>(tensor.ne[1], row_step);
@@ -121,7 +121,7 @@ Status split_into_shards(const ggml_tensor& tensor, size_t row_step) {
       shard.nb[axis] = shard.nb[axis - 1] * shard.ne[axis - 1];
     ggml_backend_buffer_ptr& memory =
         shards.size() < buffers.size() ? buffers[shards.size()] : buffers.emplace_back();
-    if (memory == nullptr || memory->size < ggml_nbytes(&shard)) {
+    if (memory == nullptr || fields_of(memory.get()).size < ggml_nbytes(&shard)) {
       memory.reset();
       const Result<ggml_backend_buffer_t> buffer =
           allocate_whole(device, round_up<size_t>(shard.ne[1], row_step) * row_bytes);
@@ -130,7 +130,7 @@ Status split_into_shards(const ggml_tensor& tensor, size_t row_step) {
         return buffer.status();
       }
       memory.reset(*buffer);
-      memory->usage = tensor.buffer->usage;
+      fields_of(memory.get()).usage = fields_of(tensor.buffer).usage;
     }
     shard.buffer = memory.get();
     shard.data = ggml_backend_buffer_get_base(shard.buffer);
@@ -140,7 +140,7 @@ Status split_into_shards(const ggml_tensor& tensor, size_t row_step) {
 }
 
 std::span<const ggml_tensor> shards_in(ggml_backend_buffer_t buffer) {
-  if (buffer->table.free_buffer != free_buffer) return {};
+  if (!has_table(buffer, kTable)) return {};
   return ShardedTensor::of(buffer).shards;
 }
 

@@ -110,7 +110,7 @@ Nodes attention(const Source& from) {
 }
 
 Nodes matmul(const Source& from) {
-  const bool is_dense = from.tensor.op == GGML_OP_MUL_MAT;
+  const bool is_dense = is_op(from.tensor, "MUL_MAT");
   if (is_dense && from.count(1) == GGML_HINT_SRC0_IS_HADAMARD)
     return one(Op::kHadamard, {from.out, from.src[1]});
   if (from.src[1].type != Type::kF32) return Status::error("activations must be F32 rows");
@@ -229,7 +229,7 @@ Nodes add_rows(const Source& from) {
 }
 
 Nodes sort(const Source& from) {
-  const bool descending = from.tensor.op == GGML_OP_TOP_K || from.count(0) == GGML_SORT_ORDER_DESC;
+  const bool descending = is_op(from.tensor, "TOP_K") || from.count(0) == GGML_SORT_ORDER_DESC;
   return one(Op::kSort, {from.out, from.src[0]}, wire::Sort{descending ? 1U : 0U});
 }
 
@@ -338,17 +338,21 @@ constexpr auto kTranslations = std::to_array<Translation>({
 }  // namespace
 
 std::optional<Type> type_of(ggml_type type) {
-  static const auto table = [] {
-    std::array<std::optional<Type>, GGML_TYPE_COUNT> types;
-    for (size_t theirs = 0; theirs < types.size(); ++theirs) {
-      const char* name = ggml_type_name(static_cast<ggml_type>(theirs));
-      for (size_t ours = 0; name != nullptr && ours < kTypes.size(); ++ours) {
-        if (std::string_view(name) == kTypes[ours].name) types[theirs] = static_cast<Type>(ours);
-      }
+  const auto by_name = [](ggml_type theirs) -> std::optional<Type> {
+    const char* name = ggml_type_name(theirs);
+    for (size_t ours = 0; name != nullptr && ours < kTypes.size(); ++ours) {
+      if (std::string_view(name) == kTypes[ours].name) return static_cast<Type>(ours);
     }
+    return std::nullopt;
+  };
+  // The types that every ggml has. An older one aborts if it is asked for the name of a later type.
+  static const auto table = [&] {
+    std::array<std::optional<Type>, GGML_TYPE_Q1_0 + 1> types;
+    for (size_t theirs = 0; theirs < types.size(); ++theirs)
+      types[theirs] = by_name(static_cast<ggml_type>(theirs));
     return types;
   }();
-  return static_cast<size_t>(type) < table.size() ? table[type] : std::nullopt;
+  return static_cast<size_t>(type) < table.size() ? table[type] : by_name(type);
 }
 
 Result<wire::Tensor> describe(const ggml_tensor& tensor) {
@@ -368,8 +372,8 @@ Result<wire::Tensor> describe(const ggml_tensor& tensor) {
 }
 
 bool is_view(const ggml_tensor& tensor) {
-  return tensor.op == GGML_OP_VIEW || tensor.op == GGML_OP_RESHAPE || tensor.op == GGML_OP_PERMUTE ||
-         tensor.op == GGML_OP_TRANSPOSE;
+  return is_op(tensor, "VIEW") || is_op(tensor, "RESHAPE") || is_op(tensor, "PERMUTE") ||
+         is_op(tensor, "TRANSPOSE");
 }
 
 Result<std::vector<Translated>> translate(const ggml_tensor& tensor) {

@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 #include "compiler/graph.h"
-#include "ggml.h"
+#include "ggml/abi.h"
 
 namespace hexatile::plugin {
 

@@ -1,7 +1,7 @@
 find_library(GGML_CPU_LIBRARY ggml PATHS ${GGML_LIBRARY_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
 
 # One engine a process, chosen by the same variables as in the plugin.
-hexatile_test(graph SOURCES ggml_graph.cpp *_test.cpp LINKS hexatile_plugin ${GGML_CPU_LIBRARY} LABELS threads)
+hexatile_test(graph SOURCES ggml_graph.cpp *_test.cpp LINKS hexatile_plugin ggml::base ${GGML_CPU_LIBRARY} LABELS threads)
 target_link_options(test_graph PRIVATE LINKER:--allow-shlib-undefined)
 
 function(graph_test_on name filter)

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "graph/ggml_graph.h"
+#include "support/delta_net.h"
 
 namespace hexatile::testing {
 namespace {
@@ -63,7 +64,7 @@ struct Delta {
   Values values;
   Values state;
 
-  ggml_tensor* node(GgmlGraph& g, ggml_tensor* initial) const {
+  ggml_tensor* node(GgmlGraph& g, ggml_tensor* initial, int64_t snapshots = 1) const {
     const int64_t sequences = cells.sequences();
     const auto normalised = [&](Values given) {
       ggml_tensor* raw = g.input({size, key_heads, tokens, sequences}, std::move(given));
@@ -74,9 +75,14 @@ struct Delta {
     ggml_tensor* query = normalised({});
     ggml_tensor* key = normalised(keys);
     ggml_tensor* value = g.input({size, heads, tokens, sequences}, values);
-    return ggml_gated_delta_net(g, query, key, value,
-                                g.input({gate_per_key ? size : 1, heads, tokens, sequences}, gates),
-                                g.input({1, heads, tokens, sequences}, betas), initial);
+    return gated_delta_net(g, snapshots, query, key, value,
+                           g.input({gate_per_key ? size : 1, heads, tokens, sequences}, gates),
+                           g.input({1, heads, tokens, sequences}, betas), initial);
+  }
+
+  ggml_tensor* gather_state(GgmlGraph& g, ggml_tensor* cache) const {
+    const auto shape = delta_state_shape(size, heads, cells.sequences());
+    return ggml_reshape_4d(g, cells.gather(g, cache), shape[0], shape[1], shape[2], shape[3]);
   }
 
   // The results are the cache, and the outputs as a model uses them: each normalised, however small it is.
@@ -84,7 +90,7 @@ struct Delta {
     const int64_t values_each = size * size * heads;
     const int64_t sequences = cells.sequences();
     ggml_tensor* cache = cells.cache(g, values_each, state);
-    ggml_tensor* both = node(g, ggml_reshape_3d(g, cells.gather(g, cache), values_each, 1, sequences));
+    ggml_tensor* both = node(g, gather_state(g, cache));
     ggml_tensor* out = ggml_view_2d(g, both, size, heads * tokens * sequences, size * sizeof(float), 0);
     ggml_tensor* stored =
         cells.store(g, ggml_view_1d(g, both, values_each * sequences, ggml_nbytes(out)), cache);
@@ -170,8 +176,10 @@ TEST(Recurrent, DeltaNetWritesSnapshots) {
         [&](GgmlGraph& g) {
           const int64_t values = kHead * kHead * delta.heads;
           const int64_t written = std::min(tokens, snapshots) * 2 * values;
-          ggml_tensor* both = delta.node(g, g.input({values, snapshots, 2, 1}));
-          return ggml_dup(g, ggml_view_1d(g, both, written, ggml_nbytes(both) - written * sizeof(float)));
+          ggml_tensor* both =
+              delta.node(g, g.input(delta_state_shape(kHead, delta.heads, 2, snapshots)), snapshots);
+          const int64_t room = kStateHoldsSnapshots ? written : snapshots * 2 * values;
+          return ggml_dup(g, ggml_view_1d(g, both, written, ggml_nbytes(both) - room * sizeof(float)));
         }))
         << tokens << " tokens, " << snapshots << " snapshots";
   }
@@ -242,8 +250,7 @@ TEST(Recurrent, AStateThatIsOverwrittenEarlyIsGatheredFirst) {
   EXPECT_TRUE(matches_reference(kFloat, Build([&](GgmlGraph& g) {
                                   const int64_t values = kHead * kHead * delta.heads;
                                   ggml_tensor* cache = delta.cells.cache(g, values);
-                                  ggml_tensor* state =
-                                      ggml_reshape_3d(g, delta.cells.gather(g, cache), values, 1, 1);
+                                  ggml_tensor* state = delta.gather_state(g, cache);
                                   const Cells idle{{0}, 1};
                                   ggml_tensor* moved = idle.store(g, idle.gather(g, cache), cache);
                                   g.expand(state);

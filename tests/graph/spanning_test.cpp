@@ -123,7 +123,8 @@ TEST(Logits, TakeMemoryOnlyForTheGraphsThatRun) {
       EXPECT_EQ(s.run(), GGML_STATUS_SUCCESS);
     }
     size_t bytes = 0;
-    for (const ggml_tensor& shard : plugin::shards_in(logits->buffer)) bytes += shard.buffer->size;
+    for (const ggml_tensor& shard : plugin::shards_in(logits->buffer))
+      bytes += plugin::fields_of(shard.buffer).size;
     return bytes / logits->nb[1];
   };
   EXPECT_EQ(allocated_after(512, false), 0);

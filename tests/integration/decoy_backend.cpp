@@ -15,8 +15,8 @@ Result quit(Arguments... /*unused*/) {
 ggml_backend_reg_t registry();
 
 ggml_backend_dev_t device() {
-  static ggml_backend_buffer_type buffer_type = {
-      .table = {.get_name = [](ggml_backend_buffer_type_t) { return "HTP0"; }, .alloc_buffer = quit}};
+  static ggml_backend_buffer_type buffer_type = hexatile::plugin::make_buffer_type(
+      {.get_name = [](ggml_backend_buffer_type_t) { return "HTP0"; }, .alloc_buffer = quit}, nullptr);
   static ggml_backend_device handle = {
       .table = {
           .get_name = [](ggml_backend_dev_t) { return "HTP0"; },
@@ -34,7 +34,7 @@ ggml_backend_dev_t device() {
 
 ggml_backend_reg_t registry() {
   static ggml_backend_reg handle = {
-      .api_version = hexatile::plugin::kApiVersion,
+      .api_version = hexatile::plugin::api_version(),
       .table = {.get_name = [](ggml_backend_reg_t) { return "HTP"; },
                 .get_device_count = [](ggml_backend_reg_t) -> size_t { return 1; },
                 .get_device = [](ggml_backend_reg_t, size_t) { return device(); }}};

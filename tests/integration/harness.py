@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,16 @@ def assert_refused(finished: Finished, code: int, text: str) -> None:
     assert (finished.returncode, finished.stdout) == (code, ""), finished.stderr
     assert re.fullmatch(r"hexatile: [^\n]+\n", finished.stderr), finished.stderr
     assert text in finished.stderr, finished.stderr
+
+
+def cached(name: str, make: Callable[[Path], None]) -> Path:
+    """A folder beside setup.sh's downloads, which `make` creates the first time."""
+    folder = (ROOT / ".deps/python").resolve().parent / "hosts" / name
+    if not (folder / ".complete").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        make(folder)
+        (folder / ".complete").touch()
+    return folder
 
 
 def values(arguments: list[str], *names: str) -> list[str]:

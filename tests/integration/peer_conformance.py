@@ -14,7 +14,7 @@ import pytest
 from harness import ENGINES, ROOT, Variables, run, units_used
 
 SUITE = ROOT / ".deps/peer/bin/test-backend-ops"
-PLUGIN = {"GGML_BACKEND_PATH": ROOT / "build-peer/lib/libggml-hexatile.so"}
+PLUGIN = {"GGML_BACKEND_PATH": ROOT / "build/lib/libggml-hexatile.so"}
 TARGETS = {
     "cpu": ENGINES["cpu"],
     "native": ENGINES["native"],

@@ -14,7 +14,7 @@ from harness import ENGINES, ROOT, Build, Variables, clean_environment, run, suc
 from server import free_port
 
 PEER = ROOT / ".deps/peer/bin"
-PLUGIN = {"GGML_BACKEND_PATH": ROOT / "build-peer/lib/libggml-hexatile.so"}
+PLUGIN = {"GGML_BACKEND_PATH": ROOT / "build/lib/libggml-hexatile.so"}
 GENERATE = ("-p", "Hello there", "--temp", 0, "--ignore-eos", "-no-cnv", "-c", 256, "-fa", "on", "-t", 2)
 
 

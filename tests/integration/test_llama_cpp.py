@@ -77,15 +77,21 @@ def test_the_npu_is_opened_once_and_not_for_help(build: Build) -> None:
 
 
 def test_python_can_load_the_plugin(build: Build) -> None:
+    """ctypes keeps each library's symbols to itself, and the plugin's caller is not ggml."""
     program = """
 import ctypes as c, sys
-plugin = c.CDLL(sys.argv[1])
-plugin.ggml_backend_init.restype = plugin.ggml_backend_reg_dev_get.restype = c.c_void_p
-plugin.ggml_backend_dev_name.restype = c.c_char_p
-device = plugin.ggml_backend_reg_dev_get(c.c_void_p(plugin.ggml_backend_init()), c.c_size_t(0))
-print(plugin.ggml_backend_dev_name(c.c_void_p(device)).decode())
+ggml, plugin = map(c.CDLL, sys.argv[1:])
+plugin.ggml_backend_init.restype = ggml.ggml_backend_reg_dev_get.restype = c.c_void_p
+ggml.ggml_backend_dev_name.restype = c.c_char_p
+device = ggml.ggml_backend_reg_dev_get(c.c_void_p(plugin.ggml_backend_init()), c.c_size_t(0))
+print(ggml.ggml_backend_dev_name(c.c_void_p(device)).decode())
 """
-    assert succeeded(run(sys.executable, "-c", program, build.plugin)).stdout == "HTP0\n"
+    ggml = next(build.llama.parent.glob("lib*/**/libggml-base.so"))
+    # An unpacked llama.cpp needs its own C library.
+    loader = [
+        word for file in ggml.parent.glob("ld-linux-*") for word in (file, "--library-path", ggml.parent)
+    ]
+    assert succeeded(run(*loader, sys.executable, "-c", program, ggml, build.plugin)).stdout == "HTP0\n"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@
 #include "base/sizes.h"
 #include "os/library.h"
 #include "tool/json.h"
+#include "tool/llama.h"
 #include "tool/text.h"
 
 namespace hexatile::tool::plan {
@@ -84,8 +85,9 @@ Json build_graphs(const os::Arguments& arguments) {
   ggml_set_abort_callback([](const char*) {});  // the default starts a debugger
   os::set_env("GGML_BACKEND_PATH", "");
   os::set_env("GGML_DISABLE_VULKAN", "1");
-  const Result<void*> library = os::load_library(fmt::format(kLibraryName, "llama"));
+  // ggml comes first, because Debian's libllama has a search path of its own, which hides ours.
   const Result<void*> ggml = os::load_library(fmt::format(kLibraryName, "ggml"));
+  const Result<void*> library = os::load_library(fmt::format(kLibraryName, "llama"));
   if (!library.ok() || !ggml.ok()) return {{"error", (library.ok() ? ggml : library).status().message()}};
 #define LLAMA(name) HEXATILE_FIND_FUNCTION(*library, llama_##name)
   static std::array<char, 256> error{};
@@ -95,8 +97,12 @@ Json build_graphs(const os::Arguments& arguments) {
           std::snprintf(error.data(), error.size(), "%s", text);
       },
       nullptr);
-  if (HEXATILE_FIND_FUNCTION(*ggml, ggml_backend_dev_by_type)(GGML_BACKEND_DEVICE_TYPE_CPU) == nullptr)
-    HEXATILE_FIND_FUNCTION(*ggml, ggml_backend_load_all)();
+  // An unpacked llama.cpp has its backends beside its libraries, where ggml does not look.
+  const std::string libraries = (llama_prefix() / "lib").string();
+  for (const char* folder : std::initializer_list<const char*>{libraries.c_str(), nullptr}) {
+    if (HEXATILE_FIND_FUNCTION(*ggml, ggml_backend_dev_by_type)(GGML_BACKEND_DEVICE_TYPE_CPU) == nullptr)
+      HEXATILE_FIND_FUNCTION(*ggml, ggml_backend_load_all_from_path)(folder);
+  }
 
   // Building the tokenizer would take most of the time, so the model gets a dummy one of the same size.
   std::array<llama_model_kv_override, 3> overrides = {

@@ -96,15 +96,19 @@ TEST(HmxSolver, RefusesChunksThatMakeNoSense) {
   }
 }
 
-TEST(HmxSolver, TakesIntegersForQuantisedWeights) {
+TEST(HmxSolver, TakesIntegersWhereTheyHoldTheBoundAndElsewhereOnlyIfAskedOrAlone) {
   Target target = target_with(8);
   const auto kernel_for = [&](Type type) { return select(shape_of(2560, 9728, 512, type), target).kernel; };
   target.integer_hmx = 1;
-  for (const Type type : {Type::kQ4_0, Type::kQ8_0, Type::kQ4_K})
+  for (const Type type : {Type::kQ4_0, Type::kMXFP4, Type::kQ4_K})
     EXPECT_EQ(kernel_for(type), wire::Kernel::kIntegerHmx);
-  EXPECT_EQ(kernel_for(Type::kF16), wire::Kernel::kHmx);
+  for (const Type type : {Type::kIQ4_NL, Type::kQ8_0, Type::kF16})
+    EXPECT_EQ(kernel_for(type), wire::Kernel::kHmx);
+  target.integer_hmx = compiler::kIntegerHmxForAllWeights;
+  EXPECT_EQ(kernel_for(Type::kQ8_0), wire::Kernel::kIntegerHmx);
+  target.integer_hmx = 1;
   target.hmx = 0;
-  EXPECT_EQ(kernel_for(Type::kF16), wire::Kernel::kVector);
+  EXPECT_EQ(kernel_for(Type::kQ8_0), wire::Kernel::kIntegerHmx);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "kernels/unrolled.h"
 
 // Quantised panels to HMX's int8 weight tiles. Each row is rescaled so that the largest weight that its
-// scales allow is 127.
+// scales allow fills a byte.
 namespace hexatile::kernels::hvx {
 
 template <class Format>
@@ -48,6 +48,8 @@ class IntegerExpansion {
   static constexpr const tiles::Layout& kLayout = Format::kLayout;
   static constexpr uint32_t kTileParts = tiles::kTileInputs / kLayout.scale_inputs;
   static constexpr int32_t kLargestLevel = kLayout.has_offset ? centre_of(kLayout) : largest_level(kLayout);
+  // Scales that are powers of two stay so, which leaves nearly all weights exact.
+  static constexpr int32_t kLargestByte = kLayout.has_exponent ? kLargestLevel * 8 : 127;
   // Weights are computed with 8 bits of fraction. Scales have a few more until they are rounded.
   static constexpr int32_t kGuardBits =
       std::clamp<int32_t>(std::bit_width<uint32_t>(kLargestLevel) - 2, 0, 3);
@@ -103,7 +105,7 @@ class IntegerExpansion {
 
   // Mends the rows' factors, and returns the halves that turn scales and offsets into fixed point.
   static Vector rescale_rows(Vector largest, std::byte* factors) {
-    constexpr float kFullScale = 127 << (8 + kGuardBits);
+    constexpr float kFullScale = kLargestByte << (8 + kGuardBits);
     // The floor keeps the result a half.
     const std::array<Vector, 2> bounds = spread_rows(Q6_Vh_vmax_VhVh(largest, splat_half(4)));
     std::array<Vector, 2> inverses;
@@ -111,7 +113,7 @@ class IntegerExpansion {
     for (uint32_t half = 0; half < 2; ++half) {
       const Floats bound{to_sf(qf32_mul_hf(bounds[half], splat_half(1)).even)};
       std::byte* factor = factors + half * kVectorBytes;
-      raw::store(factor, (Floats{raw::load(factor)} * (bound * splat(1.0F / 127))).vector);
+      raw::store(factor, (Floats{raw::load(factor)} * (bound * splat(1.0F / kLargestByte))).vector);
       inverses[half] = reciprocal(bound).vector;
     }
     return Q6_Vh_vdeal_Vh(

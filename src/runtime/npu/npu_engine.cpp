@@ -167,6 +167,8 @@ device::Target NpuEngine::npu_target() const {
   if (!trusted_.fp16) target.hmx = 0;
   if (!trusted_.integer || (settings_.precision == Precision::kHigh && target.hmx != 0))
     target.integer_hmx = 0;
+  if (target.integer_hmx != 0 && settings_.precision == Precision::kFast)
+    target.integer_hmx = compiler::kIntegerHmxForAllWeights;
   return target;
 }
 

@@ -279,13 +279,14 @@ bool hmx_accepts(const Operands& operands, const Target& target) {
 
 bool integer_hmx_accepts(const Operands& operands, const Target& target) {
   const ProjectionShape shape = MatmulOperands(operands).shape();
-  const auto holds_bound = [](const ProjectionShape::Matrix& matrix) {
+  // docs/accuracy.md has the measurements behind this choice.
+  const auto is_default = [](const ProjectionShape::Matrix& matrix) {
     return info(matrix.type).block_values > kTileInputs || matrix.type == Type::kQ4_0 ||
            matrix.type == Type::kMXFP4;
   };
   return target.integer_hmx != 0 && shape.tokens > 1 &&
          (target.hmx == 0 || target.integer_hmx == kIntegerHmxForAllWeights ||
-          std::ranges::all_of(std::span(shape.matrices).first(shape.count), holds_bound));
+          std::ranges::all_of(std::span(shape.matrices).first(shape.count), is_default));
 }
 
 }  // namespace

@@ -96,7 +96,7 @@ TEST(HmxSolver, RefusesChunksThatMakeNoSense) {
   }
 }
 
-TEST(HmxSolver, TakesIntegersWhereTheyHoldTheBoundAndElsewhereOnlyIfAskedOrAlone) {
+TEST(HmxSolver, TakesIntegersForSomeFormatsAndForTheRestOnlyIfAskedOrAlone) {
   Target target = target_with(8);
   const auto kernel_for = [&](Type type) { return select(shape_of(2560, 9728, 512, type), target).kernel; };
   target.integer_hmx = 1;

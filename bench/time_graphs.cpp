@@ -96,6 +96,19 @@ Status decode(llama_context& context, const Step& step, uint32_t first) {
   return code == 0 ? Status() : Status::error("llama_decode failed with code {}", code);
 }
 
+// Leaves the cache with the `depth` tokens that a file has.
+Status rewind(llama_context& context, const std::string& state, uint32_t depth) {
+  llama_memory_t memory = llama_get_memory(&context);
+  llama_memory_clear(memory, false);
+  // Given nowhere to put tokens, llama.cpp would only count them.
+  llama_token token = 0;
+  size_t tokens = 0;
+  if (depth != 0) llama_state_seq_load_file(&context, state.c_str(), 0, &token, 1, &tokens);
+  return static_cast<uint32_t>(llama_memory_seq_pos_max(memory, 0) + 1) == depth
+             ? Status()
+             : Status::error("cannot read {}", state);
+}
+
 Status run_step(llama_model& model, const std::string& states, ggml_type cache, const std::string& text) {
   Step step{.all_logits = text.find('+') != std::string::npos};
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
@@ -124,19 +137,15 @@ Status run_step(llama_model& model, const std::string& states, ggml_type cache, 
                ? Status()
                : Status::error("cannot write {}", state);
   }
-  size_t no_tokens = 0;
-  if (step.depth != 0 &&
-      llama_state_seq_load_file(context.get(), state.c_str(), 0, nullptr, 0, &no_tokens) == 0)
-    return Status::error("cannot read {}", state);
+  if (const Status status = rewind(*context, state, step.depth); !status.ok()) return status;
 
   // Decode reuses its plan, so it is timed on its second run. A prefill graph is new each time, but follows
   // others.
   const bool is_decode = step.tokens <= 16;
   if (const Status status = decode(*context, is_decode ? step : Step{1}, step.depth); !status.ok())
     return status;
-  if (!is_decode && step.depth == 0) llama_memory_clear(llama_get_memory(context.get()), false);
-  if (!is_decode && step.depth != 0)
-    llama_state_seq_load_file(context.get(), state.c_str(), 0, nullptr, 0, &no_tokens);
+  if (const Status status = is_decode ? Status() : rewind(*context, state, step.depth); !status.ok())
+    return status;
   work = {};
   const uint64_t before = clock_microseconds();
   if (const Status status = decode(*context, step, step.depth + (is_decode ? step.tokens : 0)); !status.ok())

@@ -28,12 +28,16 @@ bool is_read_by_scalars(const Node& node, uint32_t slot) {
   const Operand& operand = node.operands[slot];
   const bool is_short = operand.bytes_per_row() < kVectorBytes / 2 && operand.rows() > 64;
   return operand.type == Type::kI32 || operand.type == Type::kI64 || !operand.has_dense_rows() || is_short ||
-         node.op == wire::Op::kSort || (node.op == wire::Op::kMatmul && is_weight_slot(node.op, slot));
+         node.op == wire::Op::kSort || node.op == wire::Op::kLinearAttention ||
+         (node.op == wire::Op::kPool && slot == wire::Pool::kTaps) ||
+         (node.op == wire::Op::kMatmul && is_weight_slot(node.op, slot));
 }
 
-// Experts gather their rows and add to them, and epilogues read RoPE's angles for each head.
+// Experts gather their rows and add to them, epilogues read RoPE's angles for each head, and unfolded windows
+// repeat their input many times.
 bool is_reread(const Node& node, uint32_t slot, const device::Target& target) {
   const uint64_t bytes = wire::extent(node.operands[slot]);
+  if (node.op == wire::Op::kUnfold) return slot == wire::Unfold::kOut && bytes <= target.scratch_bytes / 2;
   if (node.op == wire::Op::kRopeAngles) return slot == wire::Rope::kOut && bytes <= target.scratch_bytes / 15;
   return node.op == wire::Op::kMatmul && node.operands[wire::Matmul::kExpertIds] &&
          bytes <= target.scratch_bytes / 4 * 3 &&

@@ -17,6 +17,7 @@ void free_buffer(ggml_backend_buffer_t buffer) {
   Device& device = Device::of(fields_of(buffer).type);
   device.run_or_fail([&] {
     device.plans.clear();
+    device.temporaries.reset();
     delete &store_of(buffer);
     --device.users;
     device.after_free();
@@ -40,7 +41,8 @@ void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* d
     const size_t start = offset_of(buffer, tensor);
     std::optional<runtime::Matrices> matrices;
     if (fields_of(buffer).usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && tensor->view_src == nullptr) {
-      if (const Result<wire::Tensor> weights = describe(*tensor); weights.ok() && weights->is_contiguous()) {
+      if (const Result<wire::Tensor> weights = describe_storage(*tensor);
+          weights.ok() && weights->is_contiguous()) {
         matrices = runtime::Matrices::of(*weights);
         matrices->offset = start;
         if (store.tile(*matrices, size != ggml_nbytes(tensor))) device.plans.clear();

@@ -124,15 +124,22 @@ Status Device::check_node(const ggml_tensor& node) const {
   });
 
   const Result<std::vector<Translated>> nodes = translate(node);
-  if (!nodes.ok()) return nodes.status();
-  for (const Translated& translated : *nodes) {
+  return nodes.ok() ? check_nodes(*nodes, places_weight) : nodes.status();
+}
+
+Status Device::check_nodes(std::span<const Translated> nodes, bool places_weight) const {
+  for (const Translated& translated : nodes) {
     device::Operands operands{.params = translated.node.params};
     for (uint16_t slot = 0; slot < wire::kSlots; ++slot) {
       const ggml_tensor* tensor = translated.tensors[slot];
-      if (tensor == nullptr) continue;
+      if (!translated.node.operands[slot]) continue;
       // No addresses are known yet. A buffer for each slot means that no operands overlap.
       operands.views[slot] = {translated.node.operands[slot], nullptr};
       operands.views[slot].buffer = slot;
+      if (const wire::Tensor* temporary = translated.temporary(slot)) {
+        if (places_weight || fits_one_buffer(temporary->offset + wire::extent(*temporary))) continue;
+        return Status::error("the op's temporaries do not fit one of the driver's buffers");
+      }
       if (const Result<wire::Tensor> root = describe(*root_of(tensor)); !root.ok()) return root.status();
       if (places_weight || root_of(tensor)->buffer != nullptr || can_shard(translated, slot)) continue;
       if (is_logits(*tensor)) continue;

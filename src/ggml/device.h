@@ -14,6 +14,8 @@
 
 namespace hexatile::plugin {
 
+struct Translated;
+
 // Where a tensor's memory is.
 struct Allocation {
   runtime::TensorStore* store = nullptr;  // null if it is not on this device, or is in shards
@@ -35,6 +37,7 @@ class Device {
 
   // `open` is called at the first use, so that a program that only prints its help never touches the NPU.
   Device(ggml_backend_reg_t registry, std::string name, EngineFactory open, DeviceOptions options = {});
+  ~Device() { temporaries.reset(); }  // before the engine
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
@@ -60,6 +63,7 @@ class Device {
 
   // Whether the device can run a node, or why not. The engine must be open.
   Status check_node(const ggml_tensor& node) const;
+  Status check_nodes(std::span<const Translated> nodes, bool places_weight = false) const;
   // Looks through the whole graph that `split` belongs to for nodes that the device declines. It warns of
   // declined weights, records the nodes in the profile, and sets has_foreign_writers().
   void note_declined_nodes(const ggml_cgraph& split);
@@ -84,6 +88,8 @@ class Device {
   // Guards the plans, the count of users, and the layout and contents of every buffer.
   std::mutex mutex;
   runtime::PlanCache plans;
+  // For the values between the nodes that one of ggml's becomes. It grows when a graph needs more.
+  std::unique_ptr<runtime::TensorStore> temporaries;
   int users = 0;
   // Called when a buffer has been freed.
   std::function<void()> after_free = [] {};

@@ -35,25 +35,48 @@ bool is_later_shard(const compiler::Node& node) {
   return node.op == wire::Op::kGetRows && node.params.as<wire::Indexed>().rows_before != 0;
 }
 
+// The MUL_MAT that alone reads the IM2COL at the front of `nodes`, as a matrix of all its rows, or null. Only
+// views may lie between the two, since ggml reuses the memory of the IM2COL's input after it.
+const ggml_tensor* find_product(const ggml_cgraph& source, std::span<ggml_tensor* const> nodes) {
+  const ggml_tensor& unfolded = *nodes.front();
+  if (!is_op(unfolded, "IM2COL")) return nullptr;
+  const auto next =
+      std::ranges::find_if(nodes.subspan(1), [](const ggml_tensor* node) { return !is_view(*node); });
+  if (next == nodes.end() || !is_op(**next, "MUL_MAT")) return nullptr;
+  const ggml_tensor& product = **next;
+  const ggml_tensor* windows = product.src[root_of(product.src[0]) == &unfolded ? 0 : 1];
+  if (!ggml_is_matrix(product.src[0]) || !ggml_is_matrix(product.src[1]) || !ggml_is_contiguous(windows) ||
+      windows->ne[0] != unfolded.ne[0] || ggml_nelements(windows) != ggml_nelements(&unfolded))
+    return nullptr;
+  for (; source.uses_of(windows) == 1 && (windows->flags & GGML_TENSOR_FLAG_OUTPUT) == 0;
+       windows = windows->src[0]) {
+    if (windows == &unfolded) return (product.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 ? &product : nullptr;
+    if (!is_view(*windows)) break;
+  }
+  return nullptr;
+}
+
 // Builds SSA form. ggml orders the accesses to a tensor's memory only by the order of its nodes: attention,
 // for one, reads the KV cache itself and not the result of the node that wrote it. So each read is bound to
 // the value that was last written to the memory's owner.
 class Importer {
  public:
-  explicit Importer(const Device& device) : device_(device) {}
+  explicit Importer(Device& device) : device_(device) {}
 
-  Status add(const ggml_tensor& tensor) {
-    Result<std::vector<Translated>> nodes = translate(tensor);
+  Status add(Result<std::vector<Translated>> nodes, const std::string& source_ops,
+             const ggml_tensor& tensor) {
     if (!nodes.ok()) return nodes.status();
+    latest_temporaries_.clear();
     for (Translated& translated : *nodes) {
-      translated.node.source_ops = ggml_op_desc(&tensor);
+      translated.node.source_ops = source_ops;
       translated.node.result_name = tensor.name;
       if (Status added = add_by_tokens(translated); !added.ok()) return added;
     }
     return {};
   }
 
-  ImportedGraph finish(const std::unordered_set<const ggml_tensor*>& private_tensors) && {
+  Result<ImportedGraph> finish(const std::unordered_set<const ggml_tensor*>& private_tensors) && {
+    if (Status allocated = allocate_temporaries(); !allocated.ok()) return allocated;
     result_.graph.link();
     for (const auto& [root, id] : latest_) {
       compiler::Value& value = result_.graph.values[id];
@@ -65,6 +88,7 @@ class Importer {
  private:
   // Logits are in shards of tokens, and each shard takes a node.
   Status add_by_tokens(const Translated& whole) {
+    if (whole.tensors[0] == nullptr) return add_by_shards(whole);
     const ggml_tensor& result = *whole.tensors[0];
     const std::span<const ggml_tensor> shards = device_.allocation_of(&result).shards;
     if (shards.empty() || !is_logits(result)) return add_by_shards(whole);
@@ -75,7 +99,8 @@ class Importer {
         Operand& operand = part.node.operands[slot];
         if (!operand || compiler::is_weight_slot(part.node.op, slot) || operand.shape[1] != result.ne[1])
           continue;
-        const bool is_in_shard = whole.tensors[slot]->buffer == result.buffer;
+        const bool is_in_shard =
+            whole.tensors[slot] != nullptr && whole.tensors[slot]->buffer == result.buffer;
         operand = operand.sliced(1, is_in_shard ? 0 : first_token, shard.ne[1]);
         if (is_in_shard) part.tensors[slot] = &shard;
       }
@@ -124,7 +149,11 @@ class Importer {
     for (uint32_t i = 0; i < wire::kSlots; ++i) {
       const uint32_t slot = (node.output_slots() + i) % wire::kSlots;  // inputs first
       if (!node.operands[slot]) continue;
-      if (Status bound = bind(node, slot, *translated.tensors[slot]); !bound.ok()) return bound;
+      if (const wire::Tensor* temporary = translated.temporary(slot)) {
+        bind_temporary(node, slot, *temporary);
+      } else if (Status bound = bind(node, slot, *translated.tensors[slot]); !bound.ok()) {
+        return bound;
+      }
     }
     result_.graph.nodes.push_back(std::move(node));
     return {};
@@ -143,7 +172,7 @@ class Importer {
 
     if (slot >= node.output_slots()) {
       // Matrices that were not marked as weights are tiled when a matmul first reads them.
-      const bool is_leaf = &tensor == root && tensor.op == GGML_OP_NONE;
+      const bool is_leaf = (&tensor == root && tensor.op == GGML_OP_NONE) || is_filter_bank(*root);
       compiler::Value& value = values[operand.value];
       if (node.op == wire::Op::kMatmul && compiler::is_weight_slot(node.op, slot) && is_leaf &&
           value.storage.is_contiguous() && result_.graph.buffers[value.storage.buffer].persistent) {
@@ -161,10 +190,46 @@ class Importer {
     return {};
   }
 
+  void bind_temporary(compiler::Node& node, uint32_t slot, const wire::Tensor& storage) {
+    std::vector<compiler::Value>& values = result_.graph.values;
+    Operand& operand = node.operands[slot];
+    const auto [latest, is_new] = latest_temporaries_.try_emplace(operand.value, kNone);
+    if (is_new || slot < node.output_slots()) {
+      const bool writes_all = operand.is_contiguous() && wire::extent(operand) == wire::extent(storage);
+      temporaries_.push_back(values.size());
+      values.push_back({.name = node.result_name + " (part)",
+                        .storage = storage,
+                        .base = writes_all ? kNone : latest->second});
+      latest->second = temporaries_.back();
+    }
+    operand.value = latest->second;
+  }
+
+  Status allocate_temporaries() {
+    if (temporaries_.empty()) return {};
+    uint64_t bytes = 0;
+    for (const ValueId id : temporaries_) {
+      wire::Tensor& storage = result_.graph.values[id].storage;
+      storage.buffer = result_.stores.size();
+      bytes = std::max(bytes, storage.offset + wire::extent(storage));
+    }
+    std::unique_ptr<runtime::TensorStore>& store = device_.temporaries;
+    if (store == nullptr || store->buffer().size() < bytes) {
+      device_.plans.clear();
+      store.reset();
+      Result<std::unique_ptr<runtime::Buffer>> buffer = device_.engine()->allocate(bytes);
+      if (!buffer.ok()) return buffer.status();
+      store = std::make_unique<runtime::TensorStore>(std::move(*buffer));
+    }
+    result_.stores.push_back(store.get());
+    result_.graph.buffers.push_back(runtime::info_of(store->buffer(), false));
+    return {};
+  }
+
   Status add_value(const ggml_tensor& root) {
     const Allocation allocation = device_.allocation_of(&root);
     if (allocation.store == nullptr) return Status::error("{} is not on this device", root.name);
-    Result<wire::Tensor> storage = describe(root);
+    Result<wire::Tensor> storage = describe_storage(root);
     if (!storage.ok()) return storage.status();
     const size_t offset = static_cast<std::byte*>(root.data) - allocation.store->buffer().data();
     if (offset + wire::extent(*storage) > UINT32_MAX) return Status::error("buffers are limited to 4 GiB");
@@ -183,9 +248,12 @@ class Importer {
     return {};
   }
 
-  const Device& device_;
+  Device& device_;
   ImportedGraph result_;
   std::unordered_map<const ggml_tensor*, ValueId> latest_;  // by the tensor that owns the memory
+  std::unordered_map<ValueId, ValueId>
+      latest_temporaries_;  // of the node that is being added, by their index
+  std::vector<ValueId> temporaries_;
 };
 
 void append_signature(const ggml_tensor& tensor, std::vector<uint64_t>& words) {
@@ -198,11 +266,23 @@ void append_signature(const ggml_tensor& tensor, std::vector<uint64_t>& words) {
 
 }  // namespace
 
-Result<ImportedGraph> import_graph(const ggml_cgraph& source, const Device& device) {
+Result<ImportedGraph> import_graph(const ggml_cgraph& source, Device& device) {
   Importer importer(device);
-  for (const ggml_tensor* node : source.node_span()) {
-    if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) continue;
-    if (const Status added = importer.add(*node); !added.ok())
+  const ggml_tensor* product = nullptr;  // which was added with its IM2COL
+  for (std::span<ggml_tensor*> rest = source.node_span(); !rest.empty(); rest = rest.subspan(1)) {
+    const ggml_tensor* node = rest.front();
+    if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0 || node == product) continue;
+    Result<std::vector<Translated>> nodes = translate(*node);
+    std::string ops = ggml_op_desc(node);
+    if (const ggml_tensor* found = find_product(source, rest)) {
+      Result<std::vector<Translated>> both = translate_convolution(*node, *found);
+      if (both.ok() && device.check_nodes(*both).ok()) {
+        nodes = std::move(both);
+        ops += "+MUL_MAT";
+        node = product = found;
+      }
+    }
+    if (const Status added = importer.add(std::move(nodes), ops, *node); !added.ok())
       return Status::error("{} ({}) cannot run: {}", ggml_op_desc(node), node->name, added.message());
   }
   return std::move(importer).finish(find_private_tensors(source));

@@ -13,8 +13,8 @@ struct ImportedGraph {
   std::vector<runtime::TensorStore*> stores;  // for each of the graph's buffers
 };
 
-// The graph's tensors must be allocated.
-Result<ImportedGraph> import_graph(const ggml_cgraph& source, const Device& device);
+// The graph's tensors must be allocated, and the device's mutex held.
+Result<ImportedGraph> import_graph(const ggml_cgraph& source, Device& device);
 
 // Replaces `words` with everything that import_graph() reads.
 void write_signature(const ggml_cgraph& source, std::vector<uint64_t>& words);

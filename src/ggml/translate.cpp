@@ -5,44 +5,15 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <initializer_list>
+#include <functional>
 #include <numbers>
+
+#include "ggml/lowering.h"
 
 namespace hexatile::plugin {
 namespace {
 
-using compiler::Node;
-using compiler::Operand;
-using compiler::Shape;
 using wire::Op;
-using Nodes = Result<std::vector<Node>>;
-
-// A ggml node, with its result and its sources as operands. Until they are bound, an operand's `value` is the
-// index of its source, or kResult.
-struct Source {
-  static constexpr compiler::ValueId kResult = GGML_MAX_SRC;
-
-  const ggml_tensor& tensor;
-  Operand out;
-  std::array<Operand, GGML_MAX_SRC> src;
-
-  // The op's parameters.
-  float real(size_t index) const { return std::bit_cast<float>(tensor.op_params[index]); }
-  uint32_t count(size_t index) const { return static_cast<uint32_t>(tensor.op_params[index]); }
-};
-
-// The operands are in the order of the op's slots.
-template <class Params = uint32_t>
-Node node(Op op, std::initializer_list<Operand> operands, const Params& params = {}) {
-  Node result{op, wire::Params::of(params)};
-  std::ranges::copy(operands, result.operands.begin());
-  return result;
-}
-
-template <class Params = uint32_t>
-Nodes one(Op op, std::initializer_list<Operand> operands, const Params& params = {}) {
-  return std::vector{node(op, operands, params)};
-}
 
 // For an op without parameters whose slots are its result, then its one or two sources.
 template <Op Kind>
@@ -56,7 +27,13 @@ Nodes binary(const Source& from) {
 }
 
 Nodes repeat(const Source& from) {
-  return one(Op::kBinary, {from.out, {}, from.src[0]}, wire::Binary{wire::Binary::Kind::kRepeat});
+  // F32 is repeated bit for bit, which serves I32 too.
+  const auto as_words = [](Operand operand) {
+    if (operand.type == Type::kI32) operand.type = Type::kF32;
+    return operand;
+  };
+  return one(Op::kBinary, {as_words(from.out), {}, as_words(from.src[0])},
+             wire::Binary{wire::Binary::Kind::kRepeat});
 }
 
 Nodes unary_with(const Source& from, wire::Unary::Kind kind, float a, float b) {
@@ -113,7 +90,6 @@ Nodes matmul(const Source& from) {
   const bool is_dense = is_op(from.tensor, "MUL_MAT");
   if (is_dense && from.count(1) == GGML_HINT_SRC0_IS_HADAMARD)
     return one(Op::kHadamard, {from.out, from.src[1]});
-  if (from.src[1].type != Type::kF32) return Status::error("activations must be F32 rows");
   Node result = node(Op::kMatmul, {from.out});
   Operand& out = result.operands[wire::Matmul::kOut];
   Operand& input = result.operands[wire::Matmul::kInput] = from.src[1];
@@ -127,6 +103,7 @@ Nodes matmul(const Source& from) {
   return std::vector{result};
 }
 
+template <uint32_t Backwards>
 Nodes rope(const Source& from) {
   using Layout = wire::Rope::Layout;
   wire::Rope rope{.first = from.count(15),
@@ -134,7 +111,8 @@ Nodes rope(const Source& from) {
                   .frequency_scale = from.real(6),
                   .magnitude = from.real(8),
                   .extrapolation = from.real(7),
-                  .sections = {from.count(11), from.count(12), from.count(13), from.count(14)}};
+                  .sections = {from.count(11), from.count(12), from.count(13), from.count(14)},
+                  .backwards = Backwards};
   switch (from.tensor.op_params[2]) {
     case GGML_ROPE_TYPE_NORMAL:
       rope.layout = Layout::kNeighbours;
@@ -147,6 +125,9 @@ Nodes rope(const Source& from) {
       break;
     case GGML_ROPE_TYPE_IMROPE:
       rope.layout = Layout::kInterleavedSections;
+      break;
+    case GGML_ROPE_TYPE_VISION:
+      rope.layout = Layout::kIndependentSections;
       break;
     default:
       return Status::error("RoPE mode {} has no kernel", from.tensor.op_params[2]);
@@ -167,18 +148,8 @@ Nodes rope(const Source& from) {
     rope.ramp_end = std::min(static_cast<float>(rope.rotated) - 1, whole ? std::ceil(end) : end);
     rope.magnitude *= 1 - 0.1F * std::log(rope.frequency_scale);
   }
+  if (rope.layout == Layout::kIndependentSections) rope.rotated *= 2;  // ggml counts its pairs
   return one(Op::kRope, {from.out, from.src[0], from.src[1], from.src[2]}, rope);
-}
-
-// A contiguous side takes the other side's shape, so that rows are copied whole.
-Node copy_node(Operand out, Operand input) {
-  if (out.is_contiguous() && input.shape[0] % info(out.type).block_values == 0 &&
-      (!input.is_contiguous() || input.shape[0] > out.shape[0])) {
-    out = out.reshaped(input.shape);
-  } else if (input.is_contiguous() && out.shape[0] % info(input.type).block_values == 0) {
-    input = input.reshaped(out.shape);
-  }
-  return node(Op::kCopy, {out, input});
 }
 
 Nodes copy(const Source& from) {
@@ -188,40 +159,57 @@ Nodes copy(const Source& from) {
   return std::vector{copy_node(from.out, from.src[0])};
 }
 
-Nodes concat(const Source& from) {
-  std::vector<Node> nodes;
-  const size_t axis = from.count(0);
-  uint32_t first = 0;
-  for (const Operand& part : {from.src[0], from.src[1]}) {
-    if (part.shape[axis] != 0)
-      nodes.push_back(copy_node(from.out.sliced(axis, first, part.shape[axis]), part));
-    first += part.shape[axis];
-  }
-  return nodes;
+Nodes mean(const Source& from) {
+  Lowering lowering(from);
+  lowering.add(Op::kSumRows, {from.out, from.src[0]});
+  lowering.unary(from.out, from.out,
+                 {wire::Unary::Kind::kAffine, 1 / static_cast<float>(from.src[0].shape[0])});
+  return std::move(lowering).finish();
 }
 
-// Fills the result with zeros, then copies the source into it.
-Nodes pad(const Source& from) {
-  if (from.count(8) != 0) return Status::error("circular padding has no kernel");
-  Operand inside = from.out;
-  for (size_t axis = 0; axis < 4; ++axis) {
-    if (from.tensor.op_params[2 * axis] < 0 || from.tensor.op_params[2 * axis + 1] < 0)
-      return Status::error("padding cannot crop");
-    inside = inside.sliced(axis, from.count(2 * axis), from.src[0].shape[axis]);
-  }
-  return std::vector{node(Op::kUnary, {from.out, from.out}, wire::Unary{wire::Unary::Kind::kFill}),
-                     copy_node(inside, from.src[0])};
+Nodes sum(const Source& from) {
+  Lowering lowering(from);
+  const Shape& shape = from.src[0].shape;
+  const Operand sums =
+      lowering.add(Op::kSumRows, {lowering.temporary({1, shape[1], shape[2], shape[3]}), from.src[0]});
+  lowering.add(Op::kSumRows, {from.out, as_matrix(sums, sums.rows())});
+  return std::move(lowering).finish();
 }
 
-// The first source, with the second written over a window of it.
-Nodes set(const Source& from) {
-  Operand window = from.out;
-  window.offset = from.count(3);
-  window.shape = from.src[1].shape;
-  window.stride = {from.out.stride[0], from.count(0), from.count(1), from.count(2)};
-  std::vector nodes = {copy_node(window, from.src[1])};
-  if (from.tensor.view_src == nullptr) nodes.insert(nodes.begin(), copy_node(from.out, from.src[0]));
-  return nodes;
+Nodes arange(const Source& from) {
+  Lowering lowering(from);
+  lowering.fill(from.out, from.real(2));
+  lowering.fill(from.out.sliced(0, 0, 1), from.real(0));
+  lowering.add(Op::kCumsum, {from.out, from.out});
+  return std::move(lowering).finish();
+}
+
+template <bool IsSwish>
+Nodes hard_sigmoid(const Source& from) {
+  Lowering lowering(from);
+  const Operand gate = lowering.unary(lowering.temporary(from.out.shape), from.src[0],
+                                      {wire::Unary::Kind::kAffine, 1.0F / 6, 0.5F});
+  lowering.unary(IsSwish ? gate : from.out, gate, {wire::Unary::Kind::kClamp, 0, 1});
+  if (IsSwish) lowering.binary(wire::Binary::Kind::kMultiply, from.out, gate, from.src[0]);
+  return std::move(lowering).finish();
+}
+
+Nodes xielu(const Source& from) {
+  return one(Op::kUnary, {from.out, from.src[0]},
+             wire::Unary{wire::Unary::Kind::kXielu, from.real(1), from.real(2), from.real(3), from.real(4)});
+}
+
+Nodes argmax(const Source& from) {
+  return one(Op::kSort, {with_axis(from.out, 0), from.src[0]}, wire::Sort{.descending = 1});
+}
+
+// A matmul of two transposed matrices.
+Nodes outer_product(const Source& from) {
+  Lowering lowering(from);
+  Operand left = from.src[0];
+  if (left.type != Type::kF32) left = lowering.copy(lowering.temporary(left.shape), left);
+  lowering.matmul(from.out, swapped(left, 0, 1), swapped(from.src[1], 0, 1));
+  return std::move(lowering).finish();
 }
 
 Nodes add_rows(const Source& from) {
@@ -284,10 +272,14 @@ constexpr auto kTranslations = std::to_array<Translation>({
     {"MUL_MAT_ID", matmul, 3, 4},
     {"FLASH_ATTN_EXT", attention, 5, 5},
     {"SOFT_MAX", softmax, 3, 2},
-    {"ROPE", rope, 3, 16},
+    {"ROPE", rope<0>, 3, 16},
+    {"ROPE_BACK", rope<1>, 3, 16},
+    {"OUT_PROD", outer_product, 2, 0},
     {"RMS_NORM", norm<wire::Norm::Kind::kRms>, 1, 1},
     {"NORM", norm<wire::Norm::Kind::kLayer>, 1, 1},
     {"L2_NORM", norm<wire::Norm::Kind::kL2>, 1, 1},
+    {"GROUP_NORM", group_norm, 1, 2},
+    {"ADD1", binary<Binary::kAdd>, 2, 0},
     {"ADD", binary<Binary::kAdd>, 2, 0},
     {"SUB", binary<Binary::kSubtract>, 2, 0},
     {"MUL", binary<Binary::kMultiply>, 2, 0},
@@ -310,6 +302,21 @@ constexpr auto kTranslations = std::to_array<Translation>({
     {"GELU_QUICK", [](const Source& from) { return unary_with(from, Unary::kSilu, kQuickGeluSlope, 0); }, 1,
      1},
     {"SILU", [](const Source& from) { return unary_with(from, Unary::kSilu, 1, 0); }, 1, 1},
+    {"LEAKY_RELU", unary<Unary::kLeakyRelu>, 1, 1},
+    {"ELU", unary<Unary::kElu>, 1, 1},
+    {"XIELU", xielu, 1, 5},
+    {"HARDSIGMOID", hard_sigmoid<false>, 1, 1},
+    {"HARDSWISH", hard_sigmoid<true>, 1, 1},
+    {"EXPM1", unary<Unary::kExpm1>, 1, 1},
+    {"LOG", unary<Unary::kLog>, 1, 0},
+    {"SIN", unary<Unary::kSine>, 1, 0},
+    {"COS", unary<Unary::kCosine>, 1, 0},
+    {"STEP", [](const Source& from) { return unary_with(from, Unary::kStep, 0, 0); }, 1, 1},
+    {"SGN", [](const Source& from) { return unary_with(from, Unary::kStep, -1, 0); }, 1, 1},
+    {"FLOOR", unary<Unary::kFloor>, 1, 1},
+    {"CEIL", unary<Unary::kCeiling>, 1, 1},
+    {"ROUND", unary<Unary::kRound>, 1, 1},
+    {"TRUNC", unary<Unary::kTruncate>, 1, 1},
     {"REGLU", glu<Activation::kRelu>, 2, 2},
     {"GEGLU", glu<Activation::kGelu>, 2, 2},
     {"GEGLU_ERF", glu<Activation::kGeluErf>, 2, 2},
@@ -324,16 +331,96 @@ constexpr auto kTranslations = std::to_array<Translation>({
     {"CONCAT", concat, 2, 1},
     {"SET", set, 2, 5},
     {"PAD", pad, 1, 9},
+    {"PAD_REFLECT_1D", pad_reflected, 1, 2},
+    {"ACC", accumulate, 2, 5},
+    {"ROLL", roll, 1, 4},
+    {"ARANGE", arange, 0, 3},
+    {"TRI", triangle, 1, 1},
+    {"DIAG", diagonal, 1, 0},
+    {"DIAG_MASK_INF", causal_mask, 1, 1},
     {"GET_ROWS", in_order<Op::kGetRows>, 2, 0},
     {"SET_ROWS", in_order<Op::kSetRows>, 3, 0},
     {"ADD_ID", add_rows, 3, 0},
     {"SUM_ROWS", in_order<Op::kSumRows>, 1, 0},
+    {"SUM", sum, 1, 0},
+    {"MEAN", mean, 1, 0},
+    {"ARGMAX", argmax, 1, 0},
     {"CUMSUM", in_order<Op::kCumsum>, 1, 0},
     {"ARGSORT", sort, 1, 1},
     {"TOP_K", sort, 1, 0},
     {"SSM_CONV", in_order<Op::kShortConv>, 2, 0},
     {"GATED_DELTA_NET", delta_net, 6, 1},
+    {"SSM_SCAN", ssm_scan, 7, 1},
+    {"RWKV_WKV6", rwkv6, 6, 0},
+    {"RWKV_WKV7", rwkv7, 7, 0},
+    {"GATED_LINEAR_ATTN", gated_linear_attention, 5, 1},
+    {"LIGHTNING_INDEXER", lightning_indexer, 4, 0},
+    {"DSV4_HC_PRE", merge_streams, 2, 2},
+    {"DSV4_HC_POST", update_streams, 4, 0},
+    {"IM2COL", im2col, 2, 7},
+    {"IM2COL_3D", im2col_3d, 2, 10},
+    {"CONV_2D", convolution_2d, 2, 6},
+    {"CONV_3D", convolution_3d, 2, 12},
+    {"CONV_2D_DW", depthwise_convolution, 2, 6},
+    {"CONV_TRANSPOSE_1D", transposed_convolution, 2, 3},
+    {"COL2IM_1D", col2im, 1, 3},
+    {"POOL_1D", pool_1d, 1, 4},
+    {"POOL_2D", pool_2d, 1, 7},
+    {"UPSCALE", upscale, 1, 1},
 });
+
+// Puts a node's temporaries one after another.
+Status lay_out(std::vector<wire::Tensor>& temporaries) {
+  uint64_t bytes = 0;
+  for (wire::Tensor& temporary : temporaries) {
+    temporary.offset = static_cast<uint32_t>(bytes);
+    uint64_t size = info(temporary.type).block_bytes;
+    for (const uint32_t length : temporary.shape) size = saturating_mul(size, length);
+    if (size > kGiB - bytes) return Status::error("the op would need over 1 GiB for its temporaries");
+    bytes += round_up(size, 2 * kVectorBytes);
+  }
+  return {};
+}
+
+// `tensor` has the sources and parameters from which `lower` computes `result`.
+Result<std::vector<Translated>> translate_with(const std::function<Nodes(const Source&)>& lower,
+                                               const ggml_tensor& tensor, const ggml_tensor& result) {
+  const auto tensor_at = [&](compiler::ValueId index) {
+    return index == Source::kResult ? &result : tensor.src[index];
+  };
+  const auto temporaries = std::make_shared<std::vector<wire::Tensor>>();
+  Source source{tensor, *temporaries};
+  for (compiler::ValueId index = 0; index <= Source::kResult; ++index) {
+    if (tensor_at(index) == nullptr) continue;
+    if (ggml_is_empty(tensor_at(index)) && !is_op(tensor, "CONCAT")) return Status::error("empty tensor");
+    const Result<wire::Tensor> described = describe(*tensor_at(index));
+    if (!described.ok()) return described.status();
+    (index == Source::kResult ? source.out : source.src[index]) = {*described, index};
+  }
+  Nodes nodes = lower(source);
+  if (!nodes.ok()) return nodes.status();
+  Lowering legalised(source);
+  for (Node& each : *nodes) legalised.add_legalised(std::move(each));
+  if (Status laid_out = lay_out(*temporaries); !laid_out.ok()) return laid_out;
+
+  std::vector<Translated> translations;
+  nodes = std::move(legalised).finish();
+  for (Node& each : *nodes) {
+    Translated& translated =
+        translations.emplace_back(Translated{.node = std::move(each), .temporaries = temporaries});
+    for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
+      Operand& operand = translated.node.operands[slot];
+      if (!operand) continue;
+      if (const char* reason = wire::check_tensor(operand, UINT32_MAX)) return Status::error("{}", reason);
+      if (operand.value < Source::kFirstTemporary) {
+        translated.tensors[slot] = tensor_at(operand.value);
+      } else {
+        operand.value -= Source::kFirstTemporary;
+      }
+    }
+  }
+  return translations;
+}
 
 }  // namespace
 
@@ -365,10 +452,22 @@ Result<wire::Tensor> describe(const ggml_tensor& tensor) {
     result.shape[axis] = static_cast<uint32_t>(tensor.ne[axis]);
     result.stride[axis] = tensor.nb[axis] > UINT32_MAX ? 0 : static_cast<uint32_t>(tensor.nb[axis]);
   }
-  // An empty source is an error only if the op's translation uses it.
   const char* reason = ggml_is_empty(&tensor) ? nullptr : wire::check_tensor(result, UINT32_MAX);
   if (reason != nullptr) return Status::error("{}", reason);
   return result;
+}
+
+bool is_filter_bank(const ggml_tensor& tensor) {
+  return tensor.op == GGML_OP_NONE && tensor.ne[0] < tiles::kTileInputs && !ggml_is_matrix(&tensor) &&
+         ggml_is_contiguous(&tensor);
+}
+
+Result<wire::Tensor> describe_storage(const ggml_tensor& tensor) {
+  Result<wire::Tensor> described = describe(tensor);
+  if (!described.ok() || !is_filter_bank(tensor) || ggml_is_empty(&tensor)) return described;
+  const auto [width, second, third, fourth] = described->shape;
+  const wire::Tensor matrix = as_matrix({*described}, width * second * (fourth != 1 ? third : 1));
+  return matrix;
 }
 
 bool is_view(const ggml_tensor& tensor) {
@@ -377,8 +476,8 @@ bool is_view(const ggml_tensor& tensor) {
 }
 
 Result<std::vector<Translated>> translate(const ggml_tensor& tensor) {
-  std::vector<Translated> result;
-  if (tensor.op == GGML_OP_NONE || is_view(tensor) || ggml_is_empty(&tensor)) return result;
+  if (tensor.op == GGML_OP_NONE || is_view(tensor) || ggml_is_empty(&tensor))
+    return std::vector<Translated>{};
   const auto* const row =
       std::ranges::find(kTranslations, std::string_view(ggml_op_desc(&tensor)), &Translation::name);
   if (row == kTranslations.end()) return Status::error("the op has no kernel");
@@ -387,29 +486,16 @@ Result<std::vector<Translated>> translate(const ggml_tensor& tensor) {
       std::ranges::any_of(std::span(tensor.op_params).subspan(row->params), is_set)) {
     return Status::error("the op uses an option that has no kernel");
   }
+  return translate_with(row->translate, tensor, tensor);
+}
 
-  const auto tensor_at = [&](compiler::ValueId index) {
-    return index == Source::kResult ? &tensor : tensor.src[index];
-  };
-  Source source{tensor};
-  for (compiler::ValueId index = 0; index <= Source::kResult; ++index) {
-    if (tensor_at(index) == nullptr) continue;
-    const Result<wire::Tensor> described = describe(*tensor_at(index));
-    if (!described.ok()) return described.status();
-    (index == Source::kResult ? source.out : source.src[index]) = {*described, index};
-  }
-  Nodes nodes = row->translate(source);
-  if (!nodes.ok()) return nodes.status();
-  for (Node& each : *nodes) {
-    Translated& translated = result.emplace_back(Translated{std::move(each)});
-    for (uint32_t slot = 0; slot < wire::kSlots; ++slot) {
-      const Operand& operand = translated.node.operands[slot];
-      if (!operand) continue;
-      if (const char* reason = wire::check_tensor(operand, UINT32_MAX)) return Status::error("{}", reason);
-      translated.tensors[slot] = tensor_at(operand.value);
-    }
-  }
-  return result;
+Result<std::vector<Translated>> translate_convolution(const ggml_tensor& unfolded,
+                                                      const ggml_tensor& product) {
+  const bool windows_are_weights = root_of(product.src[0]) == &unfolded;
+  ggml_tensor both = unfolded;
+  both.src[2] = product.src[windows_are_weights ? 1 : 0];
+  return translate_with([&](const Source& from) { return unfolded_product(from, windows_are_weights); }, both,
+                        product);
 }
 
 std::vector<std::string_view> translated_ops() {

@@ -49,6 +49,27 @@ struct ConvSteps {
   float* state;  // updated in place
 };
 
+// Some tokens of wire::LinearAttention, for up to kValues of one head's values. Each operand has a row for
+// each token, and those that are not given are null.
+struct LinearSteps {
+  static constexpr uint32_t kValues = 64;
+  FloatRows value;
+  FloatRows query;
+  FloatRows key;
+  FloatRows decay;
+  FloatRows recall;
+  FloatRows feedback;
+  FloatRows out;
+  uint32_t tokens;
+  uint32_t keys;
+  uint32_t values;
+  bool decay_per_key;
+  float scale;
+  const float* bonus;
+  const float* rates;  // laid out as the state
+  float* state;        // a row of kValues for each key, updated in place
+};
+
 // to[column][row] = from[row][column], bit for bit and at any alignment. With taps, it is the sum over i of
 // from[row][column + i] * taps[row][i].
 struct Transposition {
@@ -82,6 +103,7 @@ struct DeltaChunkKernels {
 
 struct RecurrentKernels {
   void (*delta_steps)(const DeltaSteps& steps);
+  void (*linear_steps)(const LinearSteps& steps);
   void (*conv_steps)(const ConvSteps& steps);
   void (*transpose)(const Transposition& matrix);
   void (*copy_rows)(FloatRows from, FloatRows to, uint32_t rows, uint32_t columns);

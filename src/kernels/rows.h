@@ -39,7 +39,8 @@ struct Angles {
 // Kernels on one contiguous row of floats. Pointers need only their element's alignment, and an output may
 // be exactly the same memory as an input.
 struct RowKernels {
-  // Untiled rows of any type that tiles::decode_row or tiles::encode_row takes. F32 is copied bit for bit.
+  // Untiled rows of I32, or of any type that tiles::decode_row or tiles::encode_row takes. F32 is copied bit
+  // for bit.
   void (*to_floats)(Type type, const std::byte* row, uint32_t count, float* out);
   void (*from_floats)(Type type, const float* values, uint32_t count, std::byte* row);
 
@@ -49,8 +50,14 @@ struct RowKernels {
                  float* out);
   void (*unary)(const wire::Unary& unary, const float* x, uint32_t count, float* out);
   void (*glu)(const wire::Glu& glu, const float* gate, const float* up, uint32_t count, float* out);
+  // out += weight * x, and out = max(out, x).
+  void (*add_weighted)(const float* x, float weight, uint32_t count, float* out);
+  void (*keep_larger)(const float* x, uint32_t count, float* out);
+  // out[i] = x[i * stride].
+  void (*decimate)(const float* x, uint32_t stride, uint32_t count, float* out);
 
   float (*total)(const float* x, uint32_t count);
+  float (*largest)(const float* x, uint32_t count);
   void (*norm)(const wire::Norm& norm, const RowBatch& batch, const float* weight, const float* bias);
   void (*softmax)(const SoftmaxRow& row);
   // How many values sort before each one. `ranks` is a permutation even among NaNs.

@@ -29,7 +29,12 @@ namespace hexatile::wire {
   X(Hadamard)           \
   X(ShortConv)          \
   X(CausalConv)         \
-  X(DeltaNet)
+  X(DeltaNet)           \
+  X(LinearAttention)    \
+  X(Band)               \
+  X(Unfold)             \
+  X(Pool)               \
+  X(Resample)
 
 #define HEXATILE_OP_ENUMERATOR(name) k##name,
 enum class Op : uint32_t { HEXATILE_OPS(HEXATILE_OP_ENUMERATOR) kCount };
@@ -126,7 +131,14 @@ struct Rope {
   static constexpr uint32_t kMaxRowValues = 1024;
   enum Slot : uint32_t { kOut, kInput, kPositions, kFrequencyDivisors, kCacheRows, kAngles };
   // Which values pair up, and for multimodal models which of a token's four positions rotates each pair.
-  enum class Layout : uint32_t { kNeighbours, kHalves, kSections, kInterleavedSections, kCount } layout;
+  enum class Layout : uint32_t {
+    kNeighbours,
+    kHalves,
+    kSections,
+    kInterleavedSections,
+    kIndependentSections,  // each starts from the first frequency
+    kCount,
+  } layout;
   uint32_t first;  // values before and after the rotated ones are copied
   uint32_t rotated;
   float frequency_ratio;  // from one pair to the next; the first rotates one radian per position
@@ -137,6 +149,7 @@ struct Rope {
   float ramp_begin;
   float ramp_end;
   std::array<uint32_t, 4> sections;
+  uint32_t backwards = 0;  // 1 undoes the rotation
 
   // How many cosines a token has, and as many sines.
   uint32_t angles() const { return layout == Layout::kNeighbours ? rotated : rotated / 2; }
@@ -164,11 +177,25 @@ struct Unary {
     kRelu,
     kGelu,
     kGeluErf,
-    kSilu,  // x * sigmoid(a * x)
+    kSilu,       // x * sigmoid(a * x)
+    kLeakyRelu,  // with the slope a below zero
+    kElu,
+    kXielu,  // c * x, plus b * x * x above zero, or else a * (expm1(min(x, d)) - x)
+    kExpm1,
+    kLog,
+    kSine,
+    kCosine,
+    kStep,  // 1 above zero, a below it, and 0 at it
+    kFloor,
+    kCeiling,
+    kRound,  // halves away from zero
+    kTruncate,
     kCount,
   } kind;
   float a = 0;
   float b = 0;
+  float c = 0;
+  float d = 0;
 };
 
 // softmax(input * scale + mask) along rows. The mask is F16 or F32, broadcast over the two outer dimensions.
@@ -200,7 +227,6 @@ struct Indexed {
 
 // The indices of each row's first out.shape[0] values in sorted order. Equal values keep their order.
 struct Sort {
-  static constexpr uint32_t kMaxRowValues = 1024;
   enum Slot : uint32_t { kOut, kInput };
   uint32_t descending;
 };
@@ -243,6 +269,78 @@ struct DeltaNet {
     bool operator==(const Norm&) const = default;
   } norm;
   uint32_t oldest_snapshot_first = 0;
+};
+
+// The recurrence of Mamba, RWKV and gated linear attention. For each head and token, with S [key size, value
+// size] starting from the state: S = S * decay + key * value; out = query . S * scale.
+// Value and out are [value size, heads, tokens, sequences]. Query and key are [key size, groups, tokens,
+// sequences], and adjacent heads share a group. Decay is [1 or key size, heads, tokens, sequences].
+// At most one of these is given:
+// - A bonus [key size, heads], for RWKV-6: out = query . (the old S + bonus * key * value) * scale.
+// - Recall and feedback, shaped as the key, for RWKV-7: S also gains feedback * (recall . the old S).
+// - Rates [key size, value size, heads], for Mamba-1: decay is shaped as the value, and S is multiplied by
+//   exp(decay * rates).
+struct LinearAttention {
+  static constexpr uint32_t kMaxKeySize = 256;
+  enum Slot : uint32_t {
+    kValue = Recurrence::kFirstInput,
+    kQuery,
+    kKey,
+    kDecay,
+    kBonus,
+    kRecall,
+    kFeedback,
+    kRates
+  };
+  float scale = 1;
+  uint32_t row_for_each_key = 0;  // in a head's state, which otherwise has a row of keys for each value
+};
+
+// out = input where column - row is from `lowest` to `highest`, and elsewhere `fill`.
+struct Band {
+  enum Slot : uint32_t { kOut, kInput };
+  int32_t lowest;
+  int32_t highest;
+  float fill = 0;
+};
+
+// How a window slides along the width, height and depth of an input that is padded at both ends.
+struct Window {
+  static constexpr uint32_t kMaxSpan = 1024;  // from a window's first value to its last
+  static constexpr uint32_t kMaxStep = 1U << 16;
+  using Axes = std::array<uint32_t, 3>;
+  Axes size = {1, 1, 1};
+  Axes stride = {1, 1, 1};
+  Axes padding = {0, 0, 0};
+  Axes dilation = {1, 1, 1};
+
+  uint32_t span(uint32_t axis) const { return (size[axis] - 1) * dilation[axis] + 1; }
+};
+
+// ggml's IM2COL, for some of the window's positions. Input is [width, height, depth, channels * images].
+// Each row of out is the window at one position, [window's width, height, depth, channels]. Positions are
+// counted along the width, height, depth and images, and out has those from `first` on.
+struct Unfold {
+  enum Slot : uint32_t { kOut, kInput };
+  Window window;
+  uint32_t first = 0;
+};
+
+// Reduces each position of a window over [width, height] to one value. A sum is weighted by `scale` and by
+// the optional taps [window's width, height, b2, b3], which are broadcast over b2 and b3.
+struct Pool {
+  enum Slot : uint32_t { kOut, kInput, kTaps };
+  enum class Kind : uint32_t { kSum, kMax, kCount } kind;
+  Window window;
+  float scale = 1;
+};
+
+// Interpolates between rows: row i of out lies at (i + offset) / scale - offset among the input's.
+struct Resample {
+  enum Slot : uint32_t { kOut, kInput };
+  enum class Filter : uint32_t { kNearest, kLinear, kCubic, kAntialiased, kCount } filter;
+  float scale;
+  float offset;
 };
 
 }  // namespace hexatile::wire

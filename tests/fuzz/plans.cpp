@@ -75,6 +75,21 @@ class Recipe {
       case Op::kDeltaNet:
         delta_net();
         break;
+      case Op::kLinearAttention:
+        linear_attention();
+        break;
+      case Op::kBand:
+        same_shape(2, wire::Band{random_.pick({INT32_MIN, -2, 1}), random_.pick({-1, 40, INT32_MAX})});
+        break;
+      case Op::kUnfold:
+        unfold();
+        break;
+      case Op::kPool:
+        pool();
+        break;
+      case Op::kResample:
+        resample();
+        break;
       default:  // one input, and an output of its shape
         same_shape(2, 0);
         break;
@@ -274,7 +289,7 @@ class Recipe {
   }
 
   void sort() {
-    const uint32_t values = random_.up_to(130);
+    const uint32_t values = random_.up_to(random_.one_in(8) ? 2000 : 130);
     reduce(Type::kI32, rows(values), random_.up_to(values));
     set(wire::Sort{random_.below(2)});
   }
@@ -323,6 +338,66 @@ class Recipe {
     put(DeltaNet::kBeta, {1, heads, count, sequences});
     states(size * size * heads, sequences);
     set(DeltaNet{{.scale = random_.one_in(2) ? 1.0F : 0}, random_.one_in(2)});
+  }
+
+  void linear_attention() {
+    using wire::LinearAttention;
+    const Shape shape = {random_.up_to(140), few(), 2 + random_.up_to(4), few()};
+    const auto [size, heads, count, sequences] = shape;
+    const Shape keys = {random_.up_to(70), one_or(heads), count, sequences};
+    const uint32_t variant = random_.below(4);
+    for (const uint32_t slot : {uint32_t{wire::Recurrence::kOut}, uint32_t{LinearAttention::kValue}})
+      put(slot, shape);
+    for (const uint32_t slot : {LinearAttention::kQuery, LinearAttention::kKey}) put(slot, keys);
+    put(LinearAttention::kDecay, {variant == 3 ? size : one_or(keys[0]), heads, count, sequences});
+    if (variant == 1) put(LinearAttention::kBonus, {keys[0], heads});
+    if (variant == 2) put(LinearAttention::kRecall, keys);
+    if (variant == 2) put(LinearAttention::kFeedback, keys);
+    if (variant == 3) put(LinearAttention::kRates, {keys[0], size, heads});
+    states(keys[0] * size * heads, sequences);
+    set(LinearAttention{0.5F, random_.below(2)});
+  }
+
+  // Gives the input in slot 1 a size at which the window has this many positions.
+  wire::Window window_over(Shape positions, uint32_t axes) {
+    wire::Window window;
+    for (uint32_t axis = 0; axis < axes; ++axis) {
+      window.size[axis] = axis == 0 ? random_.up_to(12) : few();
+      window.stride[axis] = few();
+      window.dilation[axis] = few();
+      window.padding[axis] = random_.below((window.span(axis) + 1) / 2);
+      positions[axis] =
+          (positions[axis] - 1) * window.stride[axis] + window.span(axis) - 2 * window.padding[axis];
+    }
+    put(1, positions);
+    return window;
+  }
+
+  void unfold() {
+    const uint32_t channels = few();
+    const Shape positions = {random_.up_to(150), few(), few(), channels};
+    const wire::Window window = window_over(positions, 3);
+    const uint32_t first = random_.below(positions[0]);
+    put(wire::Unfold::kOut, {window.size[0] * window.size[1] * window.size[2] * channels,
+                             positions[0] * positions[1] * positions[2] - first});
+    set(wire::Unfold{window, first});
+  }
+
+  void pool() {
+    const Shape positions = {length(), few(), few(), few()};
+    const wire::Window window = window_over(positions, 2);
+    put(wire::Pool::kOut, positions);
+    maybe(wire::Pool::kTaps, {window.size[0], window.size[1], one_or(positions[2])});
+    set(wire::Pool{random_.any<wire::Pool::Kind>(), window});
+  }
+
+  void resample() {
+    const Shape shape = rows(length());
+    const uint32_t count = tokens();
+    put(wire::Resample::kInput, shape);
+    put(wire::Resample::kOut, {shape[0], count, shape[2], shape[3]});
+    set(wire::Resample{random_.any<wire::Resample::Filter>(),
+                       static_cast<float>(count) / static_cast<float>(shape[1]), 0.5F});
   }
 
   Random& random_;

@@ -186,7 +186,7 @@ TEST(Support, AQuestionChangesNothingAndAGraphReportsWhatIsDeclined) {
   GgmlGraph s(backend.get());
   ggml_tensor* weights = ggml_set_name(ggml_new_tensor_2d(s, GGML_TYPE_TQ2_0, 256, 64), "blk.7.up.weight");
   ggml_tensor* product = ggml_mul_mat(s, weights, s.input({256, 1, 1, 1}));
-  ggml_tensor* in_place = ggml_sin_inplace(s, product);
+  ggml_tensor* in_place = ggml_diag_mask_zero_inplace(s, product, 0);
   EXPECT_FALSE(ggml_backend_supports_op(backend.get(), product));
   EXPECT_FALSE(ggml_backend_supports_op(backend.get(), in_place));
   EXPECT_FALSE(device.has_foreign_writers());

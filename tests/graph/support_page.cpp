@@ -49,6 +49,26 @@ void print_kernels() {
     fmt::print("| `{}` | `{}` |\n", fmt::join(names, "`, `"), fmt::join(ops, "`, `"));
 }
 
+// tests/integration/peer_conformance.py holds this list against ggml's suite.
+void print_declined() {
+  constexpr std::pair<const char*, const char*> kDeclined[] = {
+      {"`CPY`, `SET_ROWS`",
+       "to K-quants, IQ4_XS or MXFP4, which no cache can be; BF16 to Q8_0; misaligned rows"},
+      {"`MUL_MAT`", "F16 activations of over 1 GiB as F32"},
+      {"`CONV_3D`", "filters without taps"},
+      {"`CONCAT`, `DUP`, `REPEAT`", "of I8 or I16, which no model uses"},
+      {"`DSV4_HC_COMB`, `SOLVE_TRI`",
+       "llama.cpp builds the first from other ops, and needs the second only without `GATED_DELTA_NET`"},
+      {"`CONV_TRANSPOSE_2D`, `TIMESTEP_EMBEDDING`", "only image generators use them"},
+      {"`COUNT_EQUAL`, `CROSS_ENTROPY_LOSS`, `CROSS_ENTROPY_LOSS_BACK`, `GET_ROWS_BACK`, `OPT_STEP_ADAMW`, "
+       "`OPT_STEP_SGD`, `REPEAT_BACK`, `RMS_NORM_BACK`, `SILU_BACK`, `SOFT_MAX_BACK`",
+       "only training uses them"}};
+  fmt::print(
+      "\nBesides weights in other formats, these cases of ggml's conformance suite are declined.\n\n| Ops | "
+      "Why |\n|---|---|\n");
+  for (const auto& [ops, reason] : kDeclined) fmt::print("| {} | {} |\n", ops, reason);
+}
+
 void print_support() {
   fmt::print(
       "# Formats, ops and architectures\n\n"
@@ -69,7 +89,10 @@ void print_support() {
   std::ranges::sort(ops);
   std::set<std::string_view> architectures;
   for (const models::Model& model : models::all_models()) architectures.insert(model.architecture);
-  fmt::print("\n## Ops\n\nOn every engine, with F32 activations.\n\n`{}`\n", fmt::join(ops, "`, `"));
+  architectures.erase("clip");  // the projectors
+  fmt::print("\n## Ops\n\nOn every engine. Activations in F16 or BF16 are computed in F32.\n\n`{}`\n",
+             fmt::join(ops, "`, `"));
+  print_declined();
   print_kernels();
   fmt::print(
       "\n## Architectures\n\nA tiny generated model of each holds the accuracy bound on the CPU engine and "

@@ -52,6 +52,28 @@ def sample(variables: Variables, count: int, seed: int) -> list[str]:
     return chosen
 
 
+def test_the_support_page_lists_what_is_declined() -> None:
+    page = (ROOT / "docs/reference/support.md").read_text()
+    formats = re.findall(r"^\| `([a-z]\w+)` \| \d", page, re.MULTILINE)
+    reasons = {
+        op: why
+        for ops, why in re.findall(r"^\| (`[A-Z].*) \| (.*) \|", page, re.MULTILINE)
+        for op in re.findall(r"\w+", ops)
+    }
+    rows = suite("support", variables={**PLUGIN, **ENGINES["cpu"]})
+    reachable = [row for row in rows if "training" not in reasons.get(row["op_name"], "")]
+    supported = sum(row["supported"] == "1" for row in reachable)
+    print(f"{supported} of the {len(reachable)} cases that inference can reach are supported")
+    assert supported >= 0.85 * len(reachable)
+
+    def has_our_formats(row: dict[str, str]) -> bool:
+        return set(re.findall(r"=((?:[it]?q\d|..fp4)\w*)", row["op_params"])) <= set(formats)
+
+    assert {row["op_name"] for row in rows if row["supported"] != "1" and has_our_formats(row)} == set(
+        reasons
+    )
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_conformance(pytestconfig: pytest.Config, tmp_path: Path, target: str) -> None:
     variables = {**PLUGIN, **TARGETS[target], "HEXATILE_STATS": tmp_path / "stats.json"}

@@ -83,9 +83,11 @@ void add_binaries(TestGraph& graph) {
 
 void add_unaries(TestGraph& graph) {
   for_each_kind<Unary::Kind>([&](Unary::Kind kind) {
-    graph.add(Op::kUnary, Unary{kind, 0.75F, 2},
-              {{Unary::kOut, out(graph)},
-               {Unary::kInput, in(graph, kRows, kind == Unary::Kind::kSqrt ? positive : wide)}});
+    graph.add(
+        Op::kUnary, Unary{kind, 0.75F, 2},
+        {{Unary::kOut, out(graph)},
+         {Unary::kInput,
+          in(graph, kRows, kind == Unary::Kind::kSqrt || kind == Unary::Kind::kLog ? positive : wide)}});
   });
 }
 
@@ -190,6 +192,54 @@ void add_delta_net(TestGraph& graph) {
              {DeltaNet::kBeta, in(graph, kScalars)}});
 }
 
+void add_linear_attentions(TestGraph& graph) {
+  constexpr uint32_t kKeys = 18;
+  constexpr Shape kValues = {72, 2, 3};
+  constexpr Shape kKeyRows = {kKeys, 2, 3};
+  constexpr Shape kStates = {kKeys * 72 * 2};
+  const auto add = [&](Shape decay, TestGraph::Slots slots) {
+    slots.insert(slots.end(), {{Recurrence::kOut, out(graph, kValues)},
+                               {Recurrence::kNewState, out(graph, kStates)},
+                               {Recurrence::kState, in(graph, kStates)},
+                               {LinearAttention::kValue, in(graph, kValues)},
+                               {LinearAttention::kQuery, in(graph, kKeyRows)},
+                               {LinearAttention::kKey, in(graph, kKeyRows)},
+                               {LinearAttention::kDecay, in(graph, decay)}});
+    graph.add(Op::kLinearAttention, LinearAttention{}, slots);
+  };
+  add({1, 2, 3}, {});
+  add(kKeyRows, {{LinearAttention::kBonus, in(graph, {kKeys, 2})}});
+  add(kKeyRows,
+      {{LinearAttention::kRecall, in(graph, kKeyRows)}, {LinearAttention::kFeedback, in(graph, kKeyRows)}});
+  add(kValues, {{LinearAttention::kRates, in(graph, {kKeys, 72, 2})}});
+}
+
+void add_band(TestGraph& graph) {
+  graph.add(Op::kBand, Band{-1, 70, 2}, {{Band::kOut, out(graph)}, {Band::kInput, in(graph)}});
+}
+
+constexpr Window kWindow{.size = {3, 2, 1}, .stride = {2, 1, 1}, .padding = {1, 0, 0}};
+
+void add_unfold(TestGraph& graph) {
+  graph.add(Op::kUnfold, Unfold{kWindow},
+            {{Unfold::kOut, out(graph, {3 * 2 * 7, 200})}, {Unfold::kInput, in(graph, {200, 3, 1, 7})}});
+}
+
+void add_pools(TestGraph& graph) {
+  for_each_kind<Pool::Kind>([&](Pool::Kind kind) {
+    graph.add(
+        Op::kPool, Pool{kind, kWindow},
+        {{Pool::kOut, out(graph, {100, 2, 2})}, {Pool::kInput, in(graph)}, {Pool::kTaps, in(graph, {3, 2})}});
+  });
+}
+
+void add_resamples(TestGraph& graph) {
+  for_each_kind<Resample::Filter>([&](Resample::Filter filter) {
+    graph.add(Op::kResample, Resample{filter, 7.0F / 3, 0.5F},
+              {{Resample::kOut, out(graph, {200, 7, 2})}, {Resample::kInput, in(graph)}});
+  });
+}
+
 constexpr std::pair<Op, void (*)(TestGraph&)> kRowOps[] = {
     {Op::kNorm, add_norms},
     {Op::kRope, add_ropes},
@@ -208,6 +258,11 @@ constexpr std::pair<Op, void (*)(TestGraph&)> kRowOps[] = {
     {Op::kShortConv, add_short_conv},
     {Op::kCausalConv, add_causal_conv},
     {Op::kDeltaNet, add_delta_net},
+    {Op::kLinearAttention, add_linear_attentions},
+    {Op::kBand, add_band},
+    {Op::kUnfold, add_unfold},
+    {Op::kPool, add_pools},
+    {Op::kResample, add_resamples},
 };
 
 // An op that is not listed above is taken to have no parameters, and to map F32 rows to rows of the same

@@ -85,11 +85,15 @@ RopeAngles::RopeAngles(const Operands& operands, uint32_t tokens)
   const float ramp_step = 1 / std::max(0.001F, rope_.ramp_end - rope_.ramp_begin);
   float frequency = 1;
   for (uint32_t pair = 0; pair < rope_.rotated / 2; ++pair, frequency *= rope_.frequency_ratio) {
+    axes_[pair] = axis_of(rope_, pair);
+    if (rope_.layout == Rope::Layout::kIndependentSections && pair != 0 &&
+        (axes_[pair] != axes_[pair - 1] || pair % static_cast<uint32_t>(section_pairs(rope_)) == 0))
+      frequency = 1;
     const float faded = std::clamp((static_cast<float>(pair) - rope_.ramp_begin) * ramp_step, 0.0F, 1.0F);
     const float kept = rope_.extrapolation * (1 - faded);
     const float unscaled = divisors ? frequency / divisors.row<float>(0)[pair] : frequency;
     turns_[pair] = to_turns(unscaled * (rope_.frequency_scale * (1 - kept) + kept));
-    axes_[pair] = axis_of(rope_, pair);
+    if (rope_.backwards != 0) turns_[pair] = 0 - turns_[pair];
   }
 }
 

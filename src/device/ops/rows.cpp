@@ -5,7 +5,8 @@
 namespace hexatile::device {
 
 bool can_convert(Type from, Type to) {
-  return from == to || ((is_float(from) || is_quantised(from)) && tiles::can_encode(to));
+  const bool casts = (from == Type::kF32 && to == Type::kI32) || (from == Type::kI32 && to == Type::kF32);
+  return from == to || casts || ((is_float(from) || is_quantised(from)) && tiles::can_encode(to));
 }
 
 void convert_row(const kernels::RowKernels& kernels, Type from, const std::byte* source, uint32_t count,

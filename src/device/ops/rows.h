@@ -165,6 +165,10 @@ void for_each_span(Context& context, std::initializer_list<const View*> views, B
 inline constexpr uint32_t kChunkValues = 1024;
 struct alignas(kVectorBytes) Chunk : std::array<float, kChunkValues> {};
 
+inline void fill(const kernels::RowKernels& kernels, float value, uint32_t count, float* out) {
+  kernels.unary({wire::Unary::Kind::kFill, value}, out, count, out);
+}
+
 // Whether convert_row takes one type to the other.
 bool can_convert(Type from, Type to);
 // Converts `count` values that are adjacent in memory.

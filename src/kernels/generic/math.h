@@ -45,7 +45,7 @@ inline Floats tanh(Floats x) {
   return from_bits(bits_of(abs(select(greater(splat(0.125F), magnitude), small, large))) | sign_of(x));
 }
 
-// log(1 + x) for x from 0 to 1, by the series of 2 atanh(x / (2 + x)).
+// log(1 + x) for x from -0.5 to 1, by the series of 2 atanh(x / (2 + x)).
 inline Floats log_one_plus(Floats x) {
   const Floats ratio = x * reciprocal(splat(2) + x);
   return ratio *
@@ -59,6 +59,15 @@ inline Floats normal_distribution(Floats x) {
   const Floats series = polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
   const Floats tail = splat(0.5F) * t * series * exp(negate(z * z));
   return select(greater(x, splat(0)), splat(1) - tail, tail);
+}
+
+// sin of a phase in 2^-32 of a turn. Folding it to a quarter turn in integers loses nothing.
+inline Floats sine(Ints phase) {
+  const Ints half_turn = splat_int(INT32_MIN);
+  const Mask outside = greater(splat_int(0), phase ^ shift_left(phase, 1));
+  const Ints folded = bits_of(select(outside, from_bits(half_turn - phase), from_bits(phase)));
+  const Floats x = to_floats(folded) * splat(6.28318531F * 0x1p-32F);
+  return x * polynomial(x * x, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880, -1.0F / 39916800);
 }
 
 // For positive, normal x.

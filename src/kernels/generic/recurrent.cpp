@@ -128,6 +128,7 @@ void delta_steps(const DeltaSteps& steps) {
 
 extern const RecurrentKernels kRecurrentKernels = {
     .delta_steps = recurrent::delta_steps,
+    .linear_steps = recurrent::linear_steps,
     .conv_steps = recurrent::conv_steps,
     .transpose = recurrent::transpose,
     .copy_rows = recurrent::copy_rows,

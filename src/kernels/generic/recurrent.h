@@ -72,6 +72,7 @@ inline Floats norm_factor(const wire::DeltaNet::Norm& norm, Floats squares) {
 }
 
 void delta_steps(const DeltaSteps& steps);
+void linear_steps(const LinearSteps& steps);
 void conv_steps(const ConvSteps& steps);
 void transpose(const Transposition& matrix);
 void copy_rows(FloatRows from, FloatRows to, uint32_t rows, uint32_t columns);

@@ -205,14 +205,35 @@ alignas(kVectorBytes) constexpr auto kBlockLayout = [] {
   });
 }
 
+// Graphs compute indices in floats. On HVX a whole result may be an ulp or two short, and must not lose 1.
+Ints to_index(Floats value) {
+#ifdef HEXATILE_ISA_HVX
+  value = select(greater(splat(0x1p20F), abs(value)), from_bits(bits_of(value) + splat_int(2)), value);
+#endif
+  return truncate(clamp(value, -0x1p31F, 0x1.fffffep30F));
+}
+
 void copy(const float* from, uint32_t count, float* to) {
   map(count, to, [](Floats value) { return value; }, from);
 }
 
 }  // namespace
 
+void decimate(const float* x, uint32_t stride, uint32_t count, float* out) {
+  if (stride == 1) return copy(x, count, out);
+  uint32_t done = 0;
+  // The last of these loads ends before the last value that is wanted.
+  for (; stride == 2 && done + kLanes < count; done += kLanes)
+    store(out + done, unzip(load(x + 2 * done), load(x + 2 * done + kLanes))[0]);
+  for (; done < count; ++done) out[done] = x[done * stride];
+}
+
 void to_floats(Type type, const std::byte* row, uint32_t count, float* out) {
   switch (type) {
+    case Type::kI32:
+      return map<1>(
+          count, out, [](Floats bits) { return HEXATILE_ISA::to_floats(bits_of(bits)); },
+          reinterpret_cast<const float*>(row));
     case Type::kF32:
       return copy(reinterpret_cast<const float*>(row), count, out);
     case Type::kF16:
@@ -230,6 +251,10 @@ void to_floats(Type type, const std::byte* row, uint32_t count, float* out) {
 
 void from_floats(Type type, const float* values, uint32_t count, std::byte* row) {
   switch (type) {
+    case Type::kI32:
+      return map<1>(
+          count, reinterpret_cast<float*>(row), [](Floats value) { return from_bits(to_index(value)); },
+          values);
     case Type::kF32:
       return copy(values, count, reinterpret_cast<float*>(row));
     case Type::kF16:

@@ -77,8 +77,12 @@ void add(const float* a, const float* b, uint32_t count, float* out);
 void binary(wire::Binary::Kind kind, const float* a, const float* b, bool scalar, uint32_t count, float* out);
 void unary(const wire::Unary& unary, const float* x, uint32_t count, float* out);
 void glu(const wire::Glu& glu, const float* gate, const float* up, uint32_t count, float* out);
+void add_weighted(const float* x, float weight, uint32_t count, float* out);
+void keep_larger(const float* x, uint32_t count, float* out);
+void decimate(const float* x, uint32_t stride, uint32_t count, float* out);
 
 float total(const float* x, uint32_t count);
+float largest(const float* x, uint32_t count);
 void norm(const wire::Norm& norm, const RowBatch& batch, const float* weight, const float* bias);
 void softmax(const SoftmaxRow& row);
 void rank(const float* x, uint32_t count, bool descending, uint32_t* ranks);

@@ -179,6 +179,14 @@ float total(const float* x, uint32_t count) {
   return first_lane(sum(count, [](Floats value) { return value; }, x));
 }
 
+float largest(const float* x, uint32_t count) {
+  Floats most = splat(*x);
+  for_each_vector(count, [&](uint32_t first, uint32_t lanes) {
+    most = select(first_lanes(lanes), max(most, load_first(x + first, lanes)), most);
+  });
+  return first_lane(max_lanes(most));
+}
+
 void norm(const wire::Norm& norm, const RowBatch& batch, const float* weight, const float* bias) {
   constexpr uint32_t kMaxShortRow = 512;
   const bool is_simple = norm.kind != wire::Norm::Kind::kLayer && bias == nullptr &&

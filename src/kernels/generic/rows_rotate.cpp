@@ -10,15 +10,6 @@
 namespace hexatile::kernels::HEXATILE_ISA::rows {
 namespace {
 
-// sin of a phase in 2^-32 of a turn. Folding it to a quarter turn in integers loses nothing.
-Floats sine(Ints phase) {
-  const Ints half_turn = splat_int(INT32_MIN);
-  const Mask outside = greater(splat_int(0), phase ^ shift_left(phase, 1));
-  const Ints folded = bits_of(select(outside, from_bits(half_turn - phase), from_bits(phase)));
-  const Floats x = HEXATILE_ISA::to_floats(folded) * splat(6.28318531F * 0x1p-32F);
-  return x * polynomial(x * x, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880, -1.0F / 39916800);
-}
-
 // Calls body(first row, how many) for kAtOnce rows at a time, and then for each that is left. The number is a
 // std::integral_constant.
 template <uint32_t kAtOnce, class Body>

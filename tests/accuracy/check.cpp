@@ -69,7 +69,8 @@ Result<bool> check_model(const std::string& path, const std::vector<ggml_backend
   }
   const Result<Tokens> tokens = make_tokens(path, text, token_count(options));
   if (!tokens.ok()) return tokens.status();
-  const Result<Reference> reference = Reference::make(path, *tokens, options.references, options.threads);
+  const Result<Reference> reference = Reference::make(
+      path, *tokens, options.references, {.threads = options.threads, .adapter = options.adapter});
   if (!reference.ok()) return reference.status();
   const Result<llama_model_ptr> model = load_model(path, devices);
   if (!model.ok()) return model.status();
@@ -78,7 +79,7 @@ Result<bool> check_model(const std::string& path, const std::vector<ggml_backend
   bool holds = true;
   for (const ggml_type cache : options.caches) {
     for (const uint32_t batch : options.batches) {
-      const Pass pass{cache, options.flash_attention, batch, options.threads};
+      const Pass pass{cache, options.flash_attention, batch, options.threads, options.adapter};
       Result<bool> result = check_pass(subject, pass, options.max_splits);
       if (!result.ok()) return result;
       holds &= *result;

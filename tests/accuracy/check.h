@@ -16,6 +16,7 @@ struct Options {
   uint32_t threads = 2;
   uint32_t max_splits = 2;
   std::string text_path;
+  std::string adapter;
   std::string references;
   std::string plugin;
   bool verbose = false;

@@ -1,6 +1,7 @@
 #include "accuracy/evaluate.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -30,10 +31,24 @@ void read_log(ggml_log_level level, const char* text, void*) {
   }
 }
 
+constexpr uint32_t kEncodedTokens = 24;
+
+bool only_embeds(const llama_model& model) {
+  std::array<char, 64> text{};
+  llama_model_meta_val_str(&model, "general.architecture", text.data(), text.size());
+  llama_model_meta_val_str(&model, fmt::format("{}.attention.causal", text.data()).c_str(), text.data(),
+                           text.size());
+  return std::string_view(text.data()) == "false";
+}
+
 llama_context_ptr make_context(llama_model& model, uint32_t tokens, const Pass& pass) {
   llama_context_params params = llama_context_default_params();
   params.n_ctx = tokens;
   params.n_batch = params.n_ubatch = pass.batch == kCycle ? kLongestCycle : pass.batch;
+  if (llama_model_has_encoder(&model))
+    params.n_batch = params.n_ubatch = std::max(params.n_batch, kEncodedTokens);
+  params.embeddings = only_embeds(model);
+  params.pooling_type = LLAMA_POOLING_TYPE_NONE;
   params.n_threads = params.n_threads_batch = pass.threads;
   params.type_k = params.type_v = pass.cache;
   params.flash_attn_type =
@@ -41,7 +56,8 @@ llama_context_ptr make_context(llama_model& model, uint32_t tokens, const Pass& 
   return llama_context_ptr(llama_init_from_model(&model, params));
 }
 
-int decode(llama_context& context, std::span<const llama_token> tokens, uint32_t position) {
+int decode(llama_context& context, std::span<const llama_token> tokens, uint32_t position,
+           int32_t (*run)(llama_context*, llama_batch) = llama_decode) {
   const auto count = static_cast<uint32_t>(tokens.size());
   llama_batch batch = llama_batch_init(count, 0, 1);
   batch.n_tokens = count;
@@ -52,7 +68,7 @@ int decode(llama_context& context, std::span<const llama_token> tokens, uint32_t
     batch.seq_id[i][0] = 0;
     batch.logits[i] = 1;
   }
-  const int result = llama_decode(&context, batch);
+  const int result = run(&context, batch);
   llama_batch_free(batch);
   return result;
 }
@@ -117,8 +133,19 @@ Result<uint32_t> evaluate(llama_model& model, const Tokens& tokens, const Pass& 
   const uint32_t window = std::min<uint32_t>(tokens.size(), llama_model_n_ctx_train(&model));
   const llama_context_ptr context = make_context(model, window, pass);
   if (!context) return Status::error("llama.cpp cannot make a context");
-  const uint32_t graph_splits = llama_log.graph_splits;
-  const size_t vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(&model));
+  if (!pass.adapter.empty()) {
+    llama_adapter_lora* adapter =
+        llama_adapter_lora_init(&model, pass.adapter.c_str());  // the model frees it
+    float scale = 1;
+    if (adapter == nullptr || llama_set_adapters_lora(context.get(), &adapter, 1, &scale) != 0)
+      return Status::error("llama.cpp cannot apply {}", pass.adapter);
+  }
+  if (llama_model_has_encoder(&model) &&
+      decode(*context, std::span(tokens).first(std::min(window, kEncodedTokens)), 0, llama_encode) != 0)
+    return Status::error("encoding failed");
+  const bool embeds = only_embeds(model);
+  const size_t length =
+      embeds ? llama_model_n_embd(&model) : llama_vocab_n_tokens(llama_model_get_vocab(&model));
 
   for (uint32_t done = 0, step = 0; done < tokens.size(); ++step) {
     const uint32_t position = done % window;
@@ -129,10 +156,11 @@ Result<uint32_t> evaluate(llama_model& model, const Tokens& tokens, const Pass& 
     if (const int code = decode(*context, std::span(tokens).subspan(done, count), position); code != 0) {
       return Status::error("decoding {} tokens at position {} failed with code {}", count, position, code);
     }
-    for (uint32_t i = 0; i < count; ++i) sink({llama_get_logits(context.get()) + i * vocabulary, vocabulary});
+    const float* rows = (embeds ? llama_get_embeddings : llama_get_logits)(context.get());
+    for (uint32_t i = 0; i < count; ++i) sink({rows + i * length, length});
     done += count;
   }
-  return graph_splits;
+  return llama_log.graph_splits;
 }
 
 double divergence(std::span<const float> reference, std::span<const float> logits) {

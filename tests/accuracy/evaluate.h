@@ -25,6 +25,7 @@ struct Pass {
   bool flash_attention = true;
   uint32_t batch = 512;
   uint32_t threads = 2;
+  std::string adapter;  // a LoRA file, or empty
 };
 
 // Registers llama.cpp's CPU backend and no other, and keeps its log quiet unless `verbose`.
@@ -37,7 +38,9 @@ Result<llama_model_ptr> load_model(const std::string& path, std::vector<ggml_bac
 Result<Tokens> make_tokens(const std::string& model_path, const std::optional<std::string>& text,
                            uint32_t count);
 
-// Returns the graph's splits. Tokens beyond the model's trained context begin a new context.
+// Returns the graph's splits. Tokens beyond the model's trained context begin a new context. An encoder
+// takes the first few tokens as its input. A model that has no logits, such as BERT, gives each token's
+// embedding in their place.
 Result<uint32_t> evaluate(llama_model& model, const Tokens& tokens, const Pass& pass, const LogitSink& sink);
 
 // KL(reference || logits) for one token. Not finite if a logit is not.

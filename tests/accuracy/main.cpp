@@ -32,6 +32,7 @@ void add_options(CLI::App& app, Options& options) {
                  "Tokens to compare (default 128, 2048 with --text, or one whole cycle)");
   app.add_option("--text", options.text_path, "Take tokens from this file, not at random")
       ->check(CLI::ExistingFile);
+  app.add_option("--lora", options.adapter, "Apply this adapter")->check(CLI::ExistingFile);
   app.add_option("--threads", options.threads)->capture_default_str()->check(CLI::PositiveNumber);
   app.add_option("--max-splits", options.max_splits, "Graph splits allowed")->capture_default_str();
   app.add_option("--references", options.references, "Where reference logits are kept")

@@ -12,13 +12,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-size_t fingerprint(const std::string& model_path, const Tokens& tokens) {
+size_t fingerprint(const std::string& model_path, const std::string& adapter, const Tokens& tokens) {
   const std::hash<std::string_view> hash;
   size_t sum = hash(ggml_version()) ^
                hash({reinterpret_cast<const char*>(tokens.data()), tokens.size() * sizeof(llama_token)});
-  std::ifstream file(model_path, std::ios::binary);
   std::string chunk(1U << 20, '\0');
-  while (file.read(chunk.data(), std::ssize(chunk)).gcount() > 0) sum = sum * 31 + hash(chunk);
+  for (const std::string& path : {model_path, adapter}) {
+    std::ifstream file(path, std::ios::binary);
+    while (file.read(chunk.data(), std::ssize(chunk)).gcount() > 0) sum = sum * 31 + hash(chunk);
+  }
   return sum;
 }
 
@@ -73,11 +75,11 @@ Status write_dequantised(const std::string& source_path, const std::string& path
                                                                : Status::error("cannot write {}", path);
 }
 
-Status write_logits(const std::string& model_path, const Tokens& tokens, uint32_t threads,
-                    std::ostream& out) {
+Status write_logits(const std::string& model_path, const Tokens& tokens, Pass exact, std::ostream& out) {
   const Result<llama_model_ptr> model = load_model(model_path);
   if (!model.ok()) return model.status();
-  const Pass exact{.cache = GGML_TYPE_F32, .flash_attention = false, .threads = threads};
+  exact.cache = GGML_TYPE_F32;
+  exact.flash_attention = false;
   return evaluate(**model, tokens, exact, [&](std::span<const float> row) { write_floats(out, row); })
       .status();
 }
@@ -85,18 +87,18 @@ Status write_logits(const std::string& model_path, const Tokens& tokens, uint32_
 }  // namespace
 
 Result<Reference> Reference::make(const std::string& model_path, const Tokens& tokens, const fs::path& folder,
-                                  uint32_t threads) {
+                                  const Pass& pass) {
   std::error_code error;
   fs::create_directories(folder, error);
   Reference reference;
   reference.model_path_ = model_path;
   reference.tokens_ = tokens;
-  reference.stem_ = folder / fmt::format("{:016x}", fingerprint(model_path, tokens));
+  reference.stem_ = folder / fmt::format("{:016x}", fingerprint(model_path, pass.adapter, tokens));
 
   const Status made = make_once(reference.stem_ + ".logits", [&](std::ostream& out) {
     const std::string path = scratch_name(reference.stem_ + ".gguf");
     Status status = write_dequantised(model_path, path);
-    if (status.ok()) status = write_logits(path, tokens, threads, out);
+    if (status.ok()) status = write_logits(path, tokens, pass, out);
     fs::remove(path, error);
     return status;
   });

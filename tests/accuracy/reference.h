@@ -16,8 +16,9 @@ struct Evaluation {
 // cached in a folder, by content, and read back a token at a time: 2,048 tokens' logits can take gigabytes.
 class Reference {
  public:
+  // Of the pass, only the threads and the adapter count.
   static Result<Reference> make(const std::string& model_path, const Tokens& tokens,
-                                const std::filesystem::path& folder, uint32_t threads);
+                                const std::filesystem::path& folder, const Pass& pass);
 
   Result<Evaluation> compare(llama_model& model, const Pass& pass) const;
 

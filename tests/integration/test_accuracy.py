@@ -11,6 +11,8 @@ from harness import ENGINES, Build, Finished, Variables, run, succeeded, units_u
 ARCHITECTURES = [
     *("qwen3", "qwen3moe", "qwen35", "gemma3", "gemma4", "phi3"),
     *("olmoe", "lfm2", "lfm2moe", "gpt-oss", "llama-head80"),
+    *("deepseek2", "gpt2", "bloom", "apertus", "t5"),
+    *("mamba", "jamba", "mamba2", "granitehybrid", "rwkv6", "rwkv6qwen2", "rwkv7"),
 ]
 FORMATS = [
     *("q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "q4_k_m"),
@@ -56,6 +58,13 @@ class TestWidely:
     def test_architecture(self, build: Build, engine: str, architecture: str) -> None:
         model = build.model(architecture, "mxfp4" if architecture == "gpt-oss" else "q4_0")
         assert units_within_bound(build, model, engine) == all_units(engine)
+
+    def test_encoder(self, build: Build, engine: str) -> None:
+        assert units_within_bound(build, build.model("bert"), engine, "--ubatch", 512) <= all_units(engine)
+
+    def test_adapter(self, build: Build, engine: str) -> None:
+        adapter = build.model("llama-lora", "f16")
+        assert units_within_bound(build, build.model(), engine, "--lora", adapter) == all_units(engine)
 
     @pytest.mark.parametrize("weights", FORMATS)
     def test_format(self, build: Build, engine: str, weights: str) -> None:

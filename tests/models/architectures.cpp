@@ -204,6 +204,102 @@ void gpt_oss(Builder& b) {
   });
 }
 
+// Latent attention, and a shared expert after a dense first layer.
+void deepseek2(Builder& b) {
+  constexpr uint32_t kRank = 128;
+  constexpr uint32_t kRotated = 32;
+  const Shape& s = b.shape();
+  for (const char* key : {"attention.q_lora_rank", "attention.kv_lora_rank", "attention.value_length"})
+    b.count(key, kRank);
+  b.count("attention.key_length", kRank + kRotated);
+  b.count("attention.key_length_mla", s.head_size + kRotated);
+  b.count("attention.value_length_mla", s.head_size);
+  b.count("rope.dimension_count", kRotated);
+  b.count("leading_dense_block_count", 1);
+  b.count("expert_shared_count", 1);
+  b.embeddings(false);
+  b.each_layer([&](uint32_t layer) {
+    b.norm("attn_norm", s.width);
+    b.matrix("attn_q_a", s.width, kRank);
+    b.norm("attn_q_a_norm", kRank);
+    b.matrix("attn_q_b", kRank, s.heads * (s.head_size + kRotated));
+    b.matrix("attn_kv_a_mqa", s.width, kRank + kRotated);
+    b.norm("attn_kv_a_norm", kRank);
+    b.matrix("attn_k_b", s.head_size, kRank, s.heads);
+    b.matrix("attn_v_b", kRank, s.head_size, s.heads);
+    b.matrix("attn_output", s.heads * s.head_size, s.width);
+    b.norm("ffn_norm", s.width);
+    if (layer == 0) return b.feed_forward();
+    b.experts();
+    b.matrix("ffn_gate_shexp", s.width, s.hidden);
+    b.matrix("ffn_up_shexp", s.width, s.hidden);
+    b.matrix("ffn_down_shexp", s.hidden, s.width);
+  });
+}
+
+// GPT-2's layers, with layer norms and a bias on every matrix.
+void biased_layers(Builder& b) {
+  const Shape& s = b.shape();
+  b.embeddings(true);
+  b.bias("output_norm", s.width);
+  b.each_layer([&](uint32_t) {
+    b.layer_norm("attn_norm");
+    b.linear("attn_qkv", s.width, 3 * s.width);
+    b.linear("attn_output", s.width, s.width);
+    b.layer_norm("ffn_norm");
+    b.linear("ffn_up", s.width, s.hidden);
+    b.linear("ffn_down", s.hidden, s.width);
+  });
+}
+
+void gpt2(Builder& b) {
+  b.floats("position_embd.weight", {b.shape().width, b.shape().context}, {0, 0.05F});
+  biased_layers(b);
+}
+
+// ALiBi.
+void bloom(Builder& b) {
+  b.layer_norm("token_embd_norm");
+  biased_layers(b);
+}
+
+// xIELU.
+void apertus(Builder& b) {
+  const Shape& s = b.shape();
+  for (const auto& [key, value] :
+       {std::pair{"alpha_n", 0.3F}, {"alpha_p", -0.5F}, {"beta", 0.5F}, {"eps", -1e-6F}})
+    gguf_set_val_f32(b.header(), fmt::format("xielu.{}", key).c_str(), value);
+  b.embeddings(false);
+  b.each_layer([&](uint32_t) {
+    b.attention(s.head_size);
+    b.head_norms(s.head_size);
+    b.norm("ffn_norm", s.width);
+    b.matrix("ffn_up", s.width, s.hidden);
+    b.matrix("ffn_down", s.hidden, s.width);
+  });
+}
+
+// An adapter for every matrix of the layers of `llama`. Adapters are F16 whatever the model's format.
+void llama_adapter(Builder& b) {
+  constexpr uint32_t kRank = 8;
+  const Shape& s = b.shape();
+  gguf_set_val_str(b.header(), "general.type", "adapter");
+  gguf_set_val_str(b.header(), "adapter.type", "lora");
+  gguf_set_val_f32(b.header(), "adapter.lora.alpha", kRank);
+  b.each_layer([&](uint32_t layer) {
+    const auto adapt = [&](const char* name, uint32_t inputs, uint32_t rows) {
+      const std::string stem = fmt::format("blk.{}.{}.weight.lora_", layer, name);
+      b.tensor(stem + "a", GGML_TYPE_F16, {inputs, kRank}, {0, 1 / std::sqrt(static_cast<float>(inputs))});
+      b.tensor(stem + "b", GGML_TYPE_F16, {kRank, rows}, {0, 0.15F});
+    };
+    adapt("attn_q", s.width, s.heads * s.head_size);
+    for (const char* name : {"attn_k", "attn_v"}) adapt(name, s.width, s.kv_heads * s.head_size);
+    adapt("attn_output", s.heads * s.head_size, s.width);
+    for (const char* name : {"ffn_gate", "ffn_up"}) adapt(name, s.width, s.hidden);
+    adapt("ffn_down", s.hidden, s.width);
+  });
+}
+
 // With most experts in use the last one has little weight, so chance changes of routing do not swamp the
 // errors.
 constexpr Shape kTinyExperts{.hidden = 256, .experts = 8, .experts_used = 6};
@@ -227,6 +323,22 @@ constexpr auto kModels = std::to_array<Model>({
     {"lfm2", "lfm2", lfm2, {}},
     {"lfm2moe", "lfm2moe", lfm2, kTinyExperts},
     {"gpt-oss", "gpt-oss", gpt_oss, kTinyExperts},
+    {"deepseek2", "deepseek2", deepseek2, {.kv_heads = 1, .hidden = 256, .experts = 8, .experts_used = 6}},
+    {"gpt2", "gpt2", gpt2, {.kv_heads = 4, .context = 512}},
+    {"bloom", "bloom", bloom, {.kv_heads = 4}},
+    {"apertus", "apertus", apertus, {}},
+    {"mamba", "mamba", mamba, {}},
+    {"jamba", "jamba", jamba, {}},
+    {"mamba2", "mamba2", mamba2, {.heads = 8}},
+    {"granitehybrid", "granitehybrid", granite_hybrid, {}},
+    {"rwkv6", "rwkv6", rwkv6, {.kv_heads = 4}},
+    {"rwkv6qwen2", "rwkv6qwen2", rwkv6_qwen2, {.kv_heads = 4}},
+    {"rwkv7", "rwkv7", rwkv7, {}},
+    {"bert", "bert", bert, {.heads = 8, .kv_heads = 8, .head_size = 32, .context = 512}},
+    {"t5", "t5", t5, {.kv_heads = 4}},
+    {"llama-lora", "llama", llama_adapter, {}},
+    {"gemma3-mmproj", "clip", gemma3_projector, {.width = 144, .heads = 2, .hidden = 304}},
+    {"qwen2vl-mmproj", "clip", qwen2vl_projector, {.width = 144, .heads = 2, .hidden = 304}},
     {"llama-head80", "llama", llama, {.width = 320, .head_size = 80}},
     {"llama-3.2-1b", "llama", llama,
      {.layers = 16, .width = 2048, .heads = 32, .kv_heads = 8, .hidden = 8192, .vocabulary = 128256,

@@ -65,6 +65,17 @@ void Builder::bias(std::string_view name, uint32_t size, uint32_t experts) {
   floats(fmt::format("{}.bias", name), {size, experts}, {0, 0.2F});
 }
 
+void Builder::linear(std::string_view name, uint32_t inputs, uint32_t rows) {
+  matrix(name, inputs, rows);
+  bias(name, rows);
+}
+
+void Builder::layer_norm(std::string_view name) {
+  real("attention.layer_norm_epsilon", 1e-5F);
+  norm(name, shape_.width);
+  bias(name, shape_.width);
+}
+
 void Builder::embeddings(bool tied, std::string_view final_norm) {
   matrix("token_embd", shape_.width, shape_.vocabulary);
   // Gains of either sign keep a tied model from just predicting its input.

@@ -57,6 +57,9 @@ class Builder : public Writer {
   void floats(std::string_view name, std::initializer_list<int64_t> extents, Distribution distribution);
   void norm(std::string_view name, uint32_t size, float gain = 1);
   void bias(std::string_view name, uint32_t size, uint32_t experts = 1);
+  // These two have a bias.
+  void linear(std::string_view name, uint32_t inputs, uint32_t rows);
+  void layer_norm(std::string_view name);
 
   void embeddings(bool tied, std::string_view final_norm = "output_norm");
   void attention(uint32_t head_size, uint32_t queries_per_head = 1);

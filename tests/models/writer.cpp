@@ -73,6 +73,10 @@ void Writer::count(const std::string& key, uint32_t value) {
   gguf_set_val_u32(header_.get(), full(key).c_str(), value);
 }
 
+void Writer::flag(const std::string& key, bool value) {
+  gguf_set_val_bool(header_.get(), full(key).c_str(), value);
+}
+
 void Writer::real(const std::string& key, float value) {
   gguf_set_val_f32(header_.get(), full(key).c_str(), value);
 }

@@ -24,6 +24,7 @@ class Writer {
 
   // Keys are relative to the architecture: "block_count" is "llama.block_count".
   void count(const std::string& key, uint32_t value);
+  void flag(const std::string& key, bool value);
   void real(const std::string& key, float value);
   void text(const std::string& key, const char* value);
   void counts(const std::string& key, const std::vector<int32_t>& values);

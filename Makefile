@@ -10,7 +10,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: peer-plugin all demo test-build test test-demo test-driver test-peer test-hub test-windows asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
+.PHONY: peer-plugin all demo test-build test test-demo test-encoders test-driver test-peer test-hub test-windows asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -31,6 +31,10 @@ test: test-build
 test-demo: test-build
 	@scripts/setup.sh model
 	.deps/python/bin/pytest tests/integration/demo_answers.py $(ARGS)
+
+test-encoders: test-build
+	@scripts/setup.sh encoders whisper
+	.deps/python/bin/pytest -s tests/integration/real_encoders.py $(ARGS)
 
 test-driver:
 	@scripts/setup.sh compiler llama emulator testing python arm64 peer_arm64

@@ -13,7 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DSP_LIBRARIES = [f"libhexatile-htp-v{version}.so" for version in (68, 69, 73, 75, 79, 81)]
-PROGRAMS = ["hexatile", "llama-completion", "llama-cli", "llama-server", "llama-bench"]
+PROGRAMS = [
+    "hexatile",
+    "llama-completion",
+    "llama-cli",
+    "llama-server",
+    "llama-bench",
+    "llama-mtmd-cli",
+    "llama-embedding",
+]
 
 GLIBC = r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d|ld-linux-.*"
 BIONIC = r"lib(c|m|dl|log)\.so"

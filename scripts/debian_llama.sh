@@ -22,7 +22,7 @@ unpack() {
   [[ $architecture != arm64 ]] || others+=(libfastrpc1)
   unstable install --download-only llama.cpp-tools llama.cpp-tools-extra libggml0-backend-rpc "${others[@]}"
   # Without their dependencies, which are compilers and test data.
-  unstable download libggml-dev libllama-dev llama.cpp-tests
+  unstable download libggml-dev libllama-dev llama.cpp-examples llama.cpp-tests
   mkdir -p "$folder"/{root,bin}
   for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$folder/root"; done
   ln -s root/usr/{include,share} "$folder"

@@ -5,7 +5,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,27 +20,33 @@ REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 Floats = NDArray[np.float32]
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, repository: str = REPOSITORY, revision: str = REVISION) -> Path:
     """The hub's client shows progress, resumes and keeps a cache."""
-    return Path(hf_hub_download(REPOSITORY, name, revision=REVISION))
+    return Path(hf_hub_download(repository, name, revision=revision))
 
 
 def fetch_json(name: str) -> Any:
     return json.loads(fetch(name).read_bytes())
 
 
-def read_bfloat16_tensors(path: Path) -> Iterator[tuple[str, Floats]]:
+def read_tensors(path: Path) -> Iterator[tuple[str, Floats]]:
     """NumPy has no bfloat16, so the safetensors package cannot read these without PyTorch."""
     data = np.memmap(path, dtype=np.uint8, mode="r")
     start = 8 + int.from_bytes(data[:8].tobytes(), "little")
     header = json.loads(data[8:start].tobytes())
     header.pop("__metadata__", None)
     for name, entry in header.items():
-        if entry["dtype"] != "BF16":
-            raise ValueError(f"{name} is {entry['dtype']}, not BF16")
         begin, end = entry["data_offsets"]
-        bits = data[start + begin : start + end].view(np.uint16).astype(np.uint32) << 16
-        yield name, bits.view(np.float32).reshape(entry["shape"])
+        bits = data[start + begin : start + end]
+        if entry["dtype"] == "BF16":
+            yield (
+                name,
+                (bits.view(np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"]),
+            )
+        elif entry["dtype"] == "F32":
+            yield name, bits.view(np.float32).reshape(entry["shape"])
+        elif not name.endswith("position_ids"):
+            raise ValueError(f"{name} is {entry['dtype']}, not BF16 or F32")
 
 
 def interleave_halves(rows: Floats, heads: int) -> Floats:
@@ -49,7 +55,6 @@ def interleave_halves(rows: Floats, heads: int) -> Floats:
 
 
 def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_name(REPOSITORY.split("/")[1])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -60,9 +65,8 @@ def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    tokenizer = fetch_json("tokenizer.json")
-    ids = tokenizer["model"]["vocab"]
+def add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+    ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
     tokens = sorted(ids, key=ids.get)
     special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
@@ -71,17 +75,20 @@ def add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_token_types(
         [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
     )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_merges(
+        [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
+    )
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(fetch_json("tokenizer_config.json")["chat_template"])
 
 
-def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+def add_tensors(
+    writer: gguf.GGUFWriter, config: dict[str, Any], tensors: Iterable[tuple[str, Floats]]
+) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    for source_name, values in read_bfloat16_tensors(fetch("model.safetensors")):
+    for source_name, values in tensors:
         name = names.get_name(source_name, try_suffixes=[".weight"])
         if name is None:
             raise ValueError(f"unexpected tensor {source_name}")
@@ -89,16 +96,22 @@ def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
         writer.add_tensor(name, interleave_halves(values, heads) if heads else values)
 
 
-def convert(path: Path) -> None:
-    config = fetch_json("config.json")
-    writer = gguf.GGUFWriter(path, "llama")
-    add_shape(writer, config)
-    add_tokenizer(writer, config)
-    add_tensors(writer, config)
+def save(writer: gguf.GGUFWriter) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def convert(path: Path) -> None:
+    config = fetch_json("config.json")
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_name(REPOSITORY.split("/")[1])
+    add_shape(writer, config)
+    add_tokenizer(writer, config, fetch_json("tokenizer.json"))
+    writer.add_chat_template(fetch_json("tokenizer_config.json")["chat_template"])
+    add_tensors(writer, config, read_tensors(fetch("model.safetensors")))
+    save(writer)
 
 
 def main() -> None:

@@ -79,7 +79,7 @@ llama_from_source() {
   cmake -S "$1/source" -B "$1/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_COMPILER=clang-22 \
     -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_INSTALL_PREFIX="$1" -DCMAKE_INSTALL_LIBDIR=lib \
     -DCMAKE_INSTALL_RPATH="$1/lib" -DBUILD_SHARED_LIBS=ON -DGGML_OPENMP=OFF -DLLAMA_OPENSSL=OFF \
-    -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_UI=OFF
+    -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_UI=OFF
   cmake --build "$1/build" --target install
   rm -rf "$1/source" "$1/build"
 }
@@ -132,6 +132,11 @@ setup_model() {
   [[ -e $model ]] ||
     "$root/.deps/python/bin/python" "$root/scripts/demo_model.py" --quantize "$root/.deps/llama/bin/llama-quantize" "$model"
   link demo.gguf "$model"
+}
+
+setup_encoders() {
+  once "$cache/encoders" "$root/.deps/python/bin/python" "$root/scripts/encoder_models.py"
+  link encoders "$cache/encoders"
 }
 
 setup_peer() {
@@ -239,7 +244,7 @@ for part; do
     arm64) [[ $(uname -m) == aarch64 ]] || packages g++-aarch64-linux-gnu ;;
     dist) packages libssl-dev opencl-c-headers dpkg-dev file ;;
     llama | conda | python | model | peer | peer_arm64 | openssl_arm64 | upstream | curl | zig) "setup_$part" ;;
-    bindings | whisper | browser) "setup_$part" ;;
+    bindings | encoders | whisper | browser) "setup_$part" ;;
     *) die "no part '$part': the parts are listed at the end of $0" ;;
   esac
 done

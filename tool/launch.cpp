@@ -7,11 +7,14 @@
 #include "base/text.h"
 #include "sim/settings/settings.h"
 #include "tool/llama.h"
+#include "tool/text.h"
 
 namespace hexatile::tool {
 namespace {
 
 using plan::Engine;
+
+const LlamaOption kAdapterOption{{"--lora"}};
 
 // These options would make llama.cpp use a device or a model other than the planned one.
 Status check_bypasses(const LlamaArguments& arguments) {
@@ -39,7 +42,7 @@ Result<plan::Model> find_model(const std::string& name, const plan::Planner& pla
 // The NPU checks 8 tokens in little more time than one, so a guess has at most 7.
 void add_speculation(const ModelOptions& options, plan::Program program, LlamaArguments& arguments) {
   if (!options.draft && !options.lookup) return;
-  if (program == plan::Program::kAnswer)
+  if (runs_once(program))
     return warn("llama.cpp speculates only in a chat or a server, so this answer goes without");
   std::vector<std::string_view> types;
   if (options.lookup) {
@@ -53,6 +56,58 @@ void add_speculation(const ModelOptions& options, plan::Program program, LlamaAr
     arguments.set_default({{"--spec-draft-n-max"}, "LLAMA_ARG_SPEC_DRAFT_N_MAX"}, "7");
   }
   arguments.set_default({{"--spec-type"}, "LLAMA_ARG_SPEC_TYPE"}, fmt::format("{}", fmt::join(types, ",")));
+}
+
+// Gives llama.cpp the options that choose a task and the files that it needs.
+Status add_task(const ModelOptions& options, plan::Program program, LlamaArguments& arguments) {
+  if (options.embedding && options.reranking)
+    return Status::error("give --embedding or --reranking, not both");
+  if (options.projector && options.no_projector)
+    return Status::error("give --mmproj or --no-mmproj, not both");
+  if (!options.images.empty() && program == plan::Program::kServer)
+    return Status::error("a server takes its images from each request, so --image is for `run`");
+  if (!options.images.empty() && !takes_images(program))
+    return Status::error("--embedding and --reranking take only text");
+  for (const std::string& image : options.images) {
+    std::error_code error;
+    if (!std::filesystem::is_regular_file(image, error))
+      return Status::error("{}: {}", image, error ? error.message() : "not a file");
+  }
+  if (!options.images.empty())
+    arguments.set({{"--image"}}, fmt::format("{}", fmt::join(options.images, ",")));
+  if (!options.adapters.empty())
+    arguments.set(kAdapterOption, fmt::format("{}", fmt::join(options.adapters, ",")));
+  if (options.projector && takes_images(program)) arguments.set(plan::kProjectorOption, options.projector);
+  if (program == plan::Program::kServer && options.embedding) arguments.set(plan::kEmbeddingOption);
+  if (program == plan::Program::kServer && options.reranking) arguments.set(plan::kRerankingOption);
+  return {};
+}
+
+// The size of all adapters. An empty architecture accepts any.
+Result<uint64_t> read_adapters(const LlamaArguments& arguments, const std::string& architecture) {
+  uint64_t total = 0;
+  for (const bool is_scaled : {false, true}) {
+    const std::string list =
+        arguments.find(is_scaled ? LlamaOption{{"--lora-scaled"}} : kAdapterOption).value_or("");
+    for (const std::string_view entry : split(list, ",")) {
+      Result<uint64_t> bytes = plan::read_adapter(
+          std::string(is_scaled ? entry.substr(0, entry.rfind(':')) : entry), architecture);
+      if (!bytes.ok()) return bytes;
+      total += *bytes;
+    }
+  }
+  return total;
+}
+
+Status read_companions(plan::Planner& planner) {
+  if (const std::optional<std::string> path = planner.arguments.find(plan::kProjectorOption)) {
+    const Result<plan::Projector> projector = plan::read_projector(*path);
+    if (!projector.ok()) return projector.status();
+    planner.projector = *projector;
+  }
+  const Result<uint64_t> bytes = read_adapters(planner.arguments, "");
+  if (bytes.ok()) planner.adapter_bytes = *bytes;
+  return bytes.status();
 }
 
 // llama-completion ends its output with " [end of text]" and blank lines, and has no option to leave them
@@ -171,7 +226,21 @@ Options model_options(ModelOptions& options, const Options& own) {
        "A small model of the same family, whose guesses the main one checks several at a time",
        "MODEL",
        {.is_path = true}},
-      {"--lookup", &options.lookup, "Guess tokens by looking up the last few in the text so far"}};
+      {"--lookup", &options.lookup, "Guess tokens by looking up the last few in the text so far"},
+      {"--mmproj",
+       &options.projector,
+       "The projector that lets the model see images or hear sound",
+       "FILE",
+       {.is_path = true}},
+      {"--no-mmproj", &options.no_projector, "Leave out the projector that comes with a Hugging Face model"},
+      {"--image,--audio",
+       &options.images,
+       "Images or sound for the model to answer about",
+       "FILE,...",
+       {.is_path = true}},
+      {"--lora", &options.adapters, "LoRA adapters to apply", "FILE,...", {.is_path = true}},
+      {"--embedding,--embeddings", &options.embedding, "Give texts' embeddings instead of answers"},
+      {"--reranking,--rerank", &options.reranking, "Score documents against a query instead of answering"}};
   all.insert(all.end(), own.begin(), own.end());
   return with_settings(all);
 }
@@ -209,7 +278,10 @@ ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArgume
   if (const Status direct = check_bypasses(arguments); !direct.ok()) return fail(kBadUsage, direct);
   if (options.context) arguments.set(plan::kContextOption, *options.context);
   add_speculation(options, program, arguments);
-  plan::Planner planner{*machine, program, arguments};
+  if (const Status valid = add_task(options, program, arguments); !valid.ok()) return fail(kBadUsage, valid);
+  plan::Planner planner{
+      .machine = *machine, .program = program, .arguments = arguments, .wants_hub_projector = false};
+  if (const Status sound = read_companions(planner); !sound.ok()) return fail(kBadModel, sound);
   if (const std::optional<std::string> path = arguments.find(plan::kDraftOption)) {
     std::optional<hub::HubModel> remote;
     const Result<plan::Model> draft = find_model(*path, planner, purpose, remote);
@@ -220,11 +292,15 @@ ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArgume
     if (remote) arguments.replace(plan::kDraftOption, remote->model().path);
     planner.draft = *draft;
   }
+  planner.wants_hub_projector = !options.no_projector;
   const Result<plan::Model> model = find_model(options.model, planner, purpose, prepared.to_download);
   if (!model.ok()) return fail(kBadModel, model.status());
-  const Result<plan::Request> request =
-      plan::read_request(*model, planner.draft, machine->engine, program, arguments);
+  if (const Status fits = read_adapters(arguments, model->architecture).status(); !fits.ok())
+    return fail(kBadModel, fits);
+  const Result<plan::Request> request = plan::read_request(*model, planner, arguments);
   if (!request.ok()) return fail(kBadUsage, request.status());
+  if (!options.images.empty() && !request->projector)
+    return fail(kBadUsage, Status::error("--image needs the model's projector: give its file with --mmproj"));
   prepared.plan = plan::make_plan(*model, *machine, *request);
   return kSuccess;
 }
@@ -248,6 +324,8 @@ ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArgumen
     // The file may be a newer version than the one whose header was planned for.
     const Result<plan::Model> model = was_cached ? plan.model : plan::read_model(remote->model().path);
     if (!model.ok()) return fail(kBadModel, model.status());
+    if (plan.request.projector && remote->model().projector)
+      plan.request.projector = remote->model().projector;
     plan = plan::make_plan(*model, plan.machine, plan.request);
     if (!plan.fits && !options.force) return refuse(plan);
   }
@@ -260,7 +338,7 @@ ExitCode launch(plan::Program program, const ModelOptions& options, LlamaArgumen
     arguments.set_default({{"--path"}, "LLAMA_ARG_STATIC_PATH"}, page->string());
   // Otherwise a multimodal projector would take the first device of any backend.
   if (os::get_env("MTMD_BACKEND_DEVICE").empty()) os::set_env("MTMD_BACKEND_DEVICE", names.front());
-  if (program == plan::Program::kAnswer) return print_answer(*path, arguments.all());
+  if (runs_once(program)) return print_answer(*path, arguments.all());
   return fail(kNotInstalled, os::exec(*path, arguments.all()));
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "tool/command.h"
 #include "tool/hub/store.h"
@@ -22,6 +23,12 @@ struct ModelOptions {
   std::optional<std::string> context;
   std::optional<std::string> draft;  // like `model`
   bool lookup = false;
+  std::optional<std::string> projector;
+  bool no_projector = false;
+  std::vector<std::string> images;
+  std::vector<std::string> adapters;
+  bool embedding = false;
+  bool reranking = false;
   bool force = false;
 };
 

@@ -54,8 +54,9 @@ void LlamaArguments::set_default(const LlamaOption& option, const std::optional<
   if (value) defaults_.push_back(*value);
 }
 
-void LlamaArguments::set(const LlamaOption& option, const std::string& value) {
-  given_.insert(given_.end(), {std::string(option.names.front()), value});
+void LlamaArguments::set(const LlamaOption& option, const std::optional<std::string>& value) {
+  given_.emplace_back(option.names.front());
+  if (value) given_.push_back(*value);
 }
 
 void LlamaArguments::replace(const LlamaOption& option, const std::string& value) {

@@ -32,7 +32,7 @@ class LlamaArguments {
   void set_default(const LlamaOption& option, const std::optional<std::string>& value = std::nullopt);
 
   // Adds the option as if the user had given it last.
-  void set(const LlamaOption& option, const std::string& value);
+  void set(const LlamaOption& option, const std::optional<std::string>& value = std::nullopt);
 
   // Changes the user's value where it stands, or adds the option if the value came from a variable.
   void replace(const LlamaOption& option, const std::string& value);

@@ -1,4 +1,4 @@
-# The llama.cpp that goes into an archive: four programs that need nothing installed, and ggml's headers.
+# The llama.cpp that goes into an archive: the programs that need nothing installed, and ggml's headers.
 cmake_minimum_required(VERSION 3.25)
 project(hexatile_llama LANGUAGES C CXX)
 
@@ -76,7 +76,10 @@ endfunction()
 compile_models_together(llama src)
 compile_models_together(mtmd tools/mtmd)
 
-set(programs llama-completion llama-cli llama-server llama-bench)
+# Of llama.cpp's examples, the tool needs this one.
+add_subdirectory(${LLAMA_SOURCE}/examples/embedding embedding EXCLUDE_FROM_ALL)
+
+set(programs llama-completion llama-cli llama-server llama-bench llama-mtmd-cli llama-embedding)
 add_custom_target(programs ALL)
 add_dependencies(programs ${programs} ${backends})
 

@@ -62,6 +62,13 @@ def cached(name: str, make: Callable[[Path], None]) -> Path:
     return folder
 
 
+def whisper_cli() -> Path:
+    def install(folder: Path) -> None:
+        succeeded(run(ROOT / "scripts/debian_llama.sh", folder, "amd64", "whisper.cpp-tools"))
+
+    return cached("whisper-unstable", install) / "bin/whisper-cli"
+
+
 def values(arguments: list[str], *names: str) -> list[str]:
     """What follows each of these options."""
     return [arguments[index + 1] for index, word in enumerate(arguments) if word in names]

@@ -59,7 +59,9 @@ plan::CommandLine command_line(const plan::Plan& plan, LlamaArguments arguments)
 ExitCode print_plan(const os::Arguments& llama_arguments) {
   LlamaArguments arguments(llama_arguments);
   Preparation prepared;
-  const plan::Program program = options.command == "run" ? plan::Program::kChat : plan::Program::kServer;
+  const plan::Program program = options.command != "run" && options.images.empty() ? plan::Program::kServer
+                                : options.embedding || options.reranking           ? plan::Program::kEmbedding
+                                                                                   : plan::Program::kChat;
   if (const ExitCode code = prepare(program, options, arguments, prepared, hub::Purpose::kPlan);
       code != kSuccess)
     return code;

@@ -10,7 +10,9 @@ constexpr const char* kFooter =
     "Examples:\n"
     "  hexatile serve model.gguf                     at http://127.0.0.1:8080/v1\n"
     "  hexatile serve OWNER/NAME-GGUF --port 9000    from Hugging Face\n"
-    "  hexatile serve model.gguf --ctx 32768 -np 2   two chats at once, sharing that context\n";
+    "  hexatile serve model.gguf --ctx 32768 -np 2   two chats at once, sharing that context\n"
+    "  hexatile serve model.gguf --mmproj mm.gguf    with images in its chats\n"
+    "  hexatile serve minilm.gguf --embedding        at /v1/embeddings; --reranking is at /v1/rerank\n";
 
 ModelOptions options;
 

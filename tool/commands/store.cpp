@@ -1,4 +1,6 @@
 // `hexatile pull`, `list` and `rm`: the cache of models from Hugging Face.
+#include <functional>
+
 #include "os/file.h"
 #include "tool/json.h"
 #include "tool/launch.h"
@@ -43,9 +45,11 @@ ExitCode pull(const os::Arguments& /*llama_arguments*/) {
   if (!machine.ok()) return fail(kBadUsage, machine.status());
   LlamaArguments arguments({});
   if (options.context) arguments.set(plan::kContextOption, *options.context);
-  const plan::Planner planner{*machine, plan::Program::kChat, arguments};
-  if (const Status valid = plan::read_request({}, {}, machine->engine, planner.program, arguments).status();
-      !valid.ok())
+  const plan::Planner planner{.machine = *machine,
+                              .program = plan::Program::kChat,
+                              .arguments = arguments,
+                              .wants_hub_projector = !options.no_projector};
+  if (const Status valid = plan::read_request({}, planner, arguments).status(); !valid.ok())
     return fail(kBadUsage, valid);
   Result<hub::Address> address = hub::parse_address(options.model);
   if (!address.ok()) return fail(kBadUsage, address.status());
@@ -109,7 +113,7 @@ Result<std::set<std::string>> names_to_remove(const hub::Address& address,
     if (!matches.ok()) return matches.status();
     files = matches->candidates;
   }
-  if (files.size() > 1 && !all)
+  if (std::ranges::count_if(files, std::not_fn(&Candidate::is_projector)) > 1 && !all)
     return Status::error("name one file, or give --all: the cache has {}", hub::names_of(files));
   std::set<std::string> names;
   for (const Candidate& file : files) names.insert(file.name());
@@ -153,6 +157,7 @@ Command pull_command() {
            {"--chip", &options.chip, "Choose for this chip, with 12G unless --ram says otherwise", "NAME"},
            {"--ram", &options.ram, "Choose for this much RAM in all, such as 12G", "SIZE"},
            {"--ctx", &options.context, "Choose a file that fits with this context", "N"},
+           {"--no-mmproj", &options.no_projector, "Leave out the model's projector"},
            {"--force", &options.force, "Download the smallest file if none fits"},
            {"--json", &json, "Print JSON"}},
           pull};

@@ -94,11 +94,11 @@ bool is_auxiliary(const Entry& entry, const std::vector<Entry>& all) {
   const auto is_smaller_than = [&](double same_format, double other_format) {
     return std::ranges::any_of(all, [&](const Entry& other) {
       const double share = other.name.format == entry.name.format ? same_format : other_format;
-      return !icontains(other.name.stem, "mmproj") && entry.parameters < share * other.parameters;
+      return !other.candidate->is_projector() && entry.parameters < share * other.parameters;
     });
   };
   const auto has_word = [&](const char* word) { return entry.name.has_word(word); };
-  if (icontains(entry.name.stem, "mmproj")) return true;
+  if (entry.candidate->is_projector()) return true;
   if (icontains(entry.name.base(), "imatrix") && (entry.name.format.empty() || is_smaller_than(0.1, 0.1)))
     return true;
   return std::ranges::any_of(std::array{"mtp", "draft", "eagle", "eagle3", "dflash", "nextn", "assistant"},
@@ -128,6 +128,8 @@ void sort_by_preference(std::vector<Entry>& models) {
 }  // namespace
 
 bool Candidate::is_gguf() const { return lower_case(name()).ends_with(".gguf"); }
+
+bool Candidate::is_projector() const { return is_gguf() && icontains(name(), "mmproj"); }
 
 uint64_t Candidate::bytes() const {
   uint64_t sum = 0;
@@ -201,6 +203,25 @@ Result<Matches> match(const std::vector<Candidate>& all, const Address& address)
     if (!found.empty()) return Matches{found, !tag.empty() && index < 2};
   }
   return Status::error("no file matches '{}': it has {}", printable(wanted_file), choices);
+}
+
+const Candidate* projector_for(const Candidate& model, const std::vector<Candidate>& all) {
+  const Name own(model.name());
+  const auto distance = [&](const Candidate& candidate) {
+    constexpr std::array<std::string_view, 4> kPreferred = {"f16", "bf16", "q8_0", "f32"};
+    const Name name(candidate.name());
+    const std::string base = name.base();
+    const auto is_foreign = [&](std::string_view word) {
+      return word != "mmproj" && word != "model" && !icontains(name.format, word) &&
+             !own.has_word(std::string(word));
+    };
+    return std::tuple(!candidate.is_projector() || !candidate.is_complete(),
+                      !own.stem.starts_with(name.stem.substr(0, name.stem.size() - base.size())),
+                      std::ranges::count_if(split(base, "-_."), is_foreign),
+                      std::ranges::find(kPreferred, name.format) - kPreferred.begin());
+  };
+  const auto best = std::ranges::min_element(all, {}, distance);
+  return best != all.end() && !std::get<0>(distance(*best)) && !model.is_projector() ? &*best : nullptr;
 }
 
 std::string names_of(const std::vector<Candidate>& candidates) {

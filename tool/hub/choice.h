@@ -27,6 +27,7 @@ struct Candidate {
   const std::string& name() const { return parts.front().name; }
   bool is_complete() const { return parts.size() == part_count; }
   bool is_gguf() const;
+  bool is_projector() const;
   bool is_cached() const { return !parts.front().local.empty(); }
   uint64_t bytes() const;
 };
@@ -46,6 +47,9 @@ struct Matches {
 // The candidates that the address may mean. Projectors, importance matrices and draft heads are left out
 // unless the address names their file. If nothing matches, the error lists the choices.
 Result<Matches> match(const std::vector<Candidate>& all, const Address& address);
+
+// The projector that goes with a model, or null: the nearest by folder and name, and then the best format.
+const Candidate* projector_for(const Candidate& model, const std::vector<Candidate>& all);
 
 // "a.gguf, b.gguf", cut to a length that suits a message.
 std::string names_of(const std::vector<Candidate>& candidates);

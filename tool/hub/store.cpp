@@ -52,7 +52,9 @@ Status HubModel::choose() {
   const auto earlier =
       std::ranges::find(cached_, wants_default && cache.ok() ? cache->default_file() : "", &Candidate::name);
   if (earlier != cached_.end()) local = Matches{{*earlier}, true};
-  if (purpose_ != Purpose::kPull && local.ok() && local->is_exact && choose_among(*local).ok()) return {};
+  if (purpose_ != Purpose::kPull && local.ok() && local->is_exact && choose_among(*local).ok() &&
+      (model_.projector || planner_->projector || planner_->program != plan::Program::kImageAnswer))
+    return {};
 
   if (is_env_true("HF_HUB_OFFLINE") || is_env_true("TRANSFORMERS_OFFLINE")) {
     if (local.ok()) return choose_among(*local);
@@ -88,6 +90,13 @@ Status HubModel::choose_among(const Matches& matches) {
   return address_.tag.empty() ? choose_by_memory(candidates) : choose_by_tag(candidates);
 }
 
+std::optional<Candidate> HubModel::find_projector(const Candidate& model) const {
+  if (!planner_->wants_hub_projector || planner_->projector) return std::nullopt;
+  const Candidate* found = purpose_ == Purpose::kPull ? nullptr : projector_for(model, cached_);
+  if (found == nullptr && snapshot_) found = projector_for(model, snapshot_->candidates());
+  return found != nullptr ? std::optional(*found) : std::nullopt;
+}
+
 // Reads the header, from the cache if that has a file of this name. Except for kPull, `candidate` then
 // becomes the cached one.
 Result<plan::Model> HubModel::inspect(Candidate& candidate) const {
@@ -97,6 +106,17 @@ Result<plan::Model> HubModel::inspect(Candidate& candidate) const {
       has_copy ? plan::read_model(cached->parts.front().local.string()) : Status::error("");
   if (model.ok() && purpose_ != Purpose::kPull) candidate = *cached;
   if (!model.ok() && snapshot_) model = snapshot_->read_header(candidate);
+  if (const std::optional<Candidate> projector = model.ok() ? find_projector(candidate) : std::nullopt) {
+    // Until it is downloaded, only its size is known.
+    const File& part = projector->parts.front();
+    const Result<plan::Projector> read =
+        projector->is_cached()
+            ? plan::read_projector(part.local.string())
+            : plan::Projector{snapshot_->cache().snapshot(snapshot_->commit(), part).string(),
+                              projector->bytes()};
+    if (read.ok()) model->projector = *read;
+    if (!read.ok()) warn("going without the projector: {}", read.status().message());
+  }
   if (!model.ok() || !model->is_draft_head) return model;
   if (snapshot_) snapshot_->discard_header(candidate);
   return Status::error(Code::kUnsupported, "{} is a draft head, not a model", candidate.name());
@@ -160,7 +180,19 @@ Status HubModel::choose_by_memory(const std::vector<Candidate>& candidates) {
   return {};
 }
 
+Status HubModel::download_projector() {
+  const std::optional<Candidate> file = model_.projector ? find_projector(file_) : std::nullopt;
+  if (!file || file->is_cached()) return {};
+  const Result<std::filesystem::path> path = snapshot_->download(*file, purpose_ == Purpose::kPull);
+  const Result<plan::Projector> projector = path.ok() ? plan::read_projector(path->string()) : path.status();
+  if (projector.ok()) model_.projector = *projector;
+  return projector.ok() ? Status{}
+                        : Status::error("{}; --no-mmproj goes without it", projector.status().message());
+}
+
+// The projector comes first, because a cached model is used without asking the hub what else there is.
 Status HubModel::download() {
+  if (const Status status = download_projector(); !status.ok()) return with_context(status);
   for (int changes = 0; !file_.is_cached(); ++changes) {
     // A copy that the download would not find is used if its checksum is right.
     const auto copy = std::ranges::find(cached_, file_.name(), &Candidate::name);

@@ -27,7 +27,8 @@ class HubModel {
   // Whether the choice was made by memory and even this file, the smallest, does not fit.
   bool is_too_large() const { return is_too_large_; }
 
-  // If the repository changes meanwhile, this chooses again and downloads the new version.
+  // Downloads the model's projector too. If the repository changes meanwhile, this chooses again and
+  // downloads the new version.
   Status download();
 
  private:
@@ -35,6 +36,8 @@ class HubModel {
   Status choose_among(const Matches& matches);
   Status choose_by_tag(const std::vector<Candidate>& candidates);
   Status choose_by_memory(const std::vector<Candidate>& candidates);
+  std::optional<Candidate> find_projector(const Candidate& model) const;
+  Status download_projector();
   Result<plan::Model> inspect(Candidate& candidate) const;
   Status with_context(const Status& status) const;
 

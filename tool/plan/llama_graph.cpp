@@ -54,10 +54,8 @@ uint64_t activation_bytes(ggml_cgraph* graph, int64_t logits) {
 // cache_r_lN and cache_s_lN.
 Json describe(ggml_cgraph* graph, int64_t logits) {
   Json result = {{"activation_bytes", activation_bytes(graph, logits)}, {"caches", Json::object()}};
-  std::set<std::string> ops;
   std::set<const ggml_tensor*> embeddings;
   for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph), ggml_graph_n_nodes(graph))) {
-    ops.insert(ggml_op_name(node->op));
     for (const ggml_tensor* source : node->src) {
       if (source == nullptr || source->op != GGML_OP_NONE) continue;
       const std::string name = source->name;
@@ -66,7 +64,6 @@ Json describe(ggml_cgraph* graph, int64_t logits) {
       if (name == "token_embd.weight") embeddings.insert(source);
     }
   }
-  result["ops"] = ops;
   result["embedding_copies"] = embeddings.size();
   return result;
 }
@@ -160,7 +157,6 @@ Status read_llama_graph(Model& model) {
   model.window = reply->at("window");
   model.activation_width =
       reply->at("graphs").front().at("activation_bytes").get<uint64_t>() / kBatch / sizeof(float);
-  model.ops = graph.at("ops");
   model.shares_embeddings = graph.at("embedding_copies") == 1;
   for (Layer& layer : model.layers) layer = {.weight_bytes = layer.weight_bytes};
   for (const auto& [name, shape] : graph.at("caches").items()) {

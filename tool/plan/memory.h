@@ -33,6 +33,8 @@ struct Setup {
 // Bytes that the system cannot reclaim.
 struct Memory {
   uint64_t weights = 0;
+  uint64_t projector = 0;  // its weights and compute buffer
+  uint64_t adapters = 0;
   uint64_t kv_cache = 0;
   uint64_t recurrent_state = 0;
   uint64_t compute = 0;
@@ -53,6 +55,8 @@ struct MemoryKind {
 
 inline constexpr auto kMemoryKinds = std::to_array<MemoryKind>({
     {&Memory::weights, "weights", "weights"},
+    {&Memory::projector, "projector", "projector"},
+    {&Memory::adapters, "adapters", "LoRA adapters"},
     {&Memory::kv_cache, "kv_cache", "KV cache"},
     {&Memory::recurrent_state, "recurrent_state", "recurrent state"},
     {&Memory::compute, "compute", "compute buffers"},

@@ -150,10 +150,6 @@ class Reader {
     std::vector<Fallback>& list = model_.fallbacks;
     for (const auto& [why, count] : declined_)
       list.push_back({fmt::format("{} weight matrices", count), why});
-    if (model_.ops.contains("SSM_SCAN"))
-      list.push_back({"state-space layers' scan", "there is no SSM_SCAN op"});
-    if (model_.ops.contains("RWKV_WKV6") || model_.ops.contains("RWKV_WKV7"))
-      list.push_back({"RWKV layers' recurrence", "there is no RWKV_WKV op"});
     if (std::ranges::any_of(model_.head_sizes, [](uint64_t size) { return size > kMaxHeadSize; }))
       list.push_back({"attention", fmt::format("a head is limited to {} values", kMaxHeadSize)});
     if (model_.lookup_bytes > 0)

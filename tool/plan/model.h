@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "tool/model_file.h"
+#include "tool/plan/companions.h"
 
 namespace hexatile::tool::plan {
 
@@ -53,9 +55,9 @@ struct Model {
   uint64_t input_width = 0;
   uint64_t activation_width = 0;  // the peak inside the layers
 
-  std::set<std::string> ops;      // ggml's names for the ops in the graph
   bool shares_embeddings = true;  // false if llama.cpp loads a tied table twice
   std::vector<Fallback> fallbacks;
+  std::optional<Projector> projector;  // the one that comes with a model from the hub
 };
 
 // The code is kUnsupported for a sound GGUF file that is not a language model, such as a projector.

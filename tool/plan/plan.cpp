@@ -83,7 +83,7 @@ class SetupSearch {
     const uint64_t context = request_.context.value_or(std::max(largest_context(*batching, wanted), minimum));
     plan_.setup = setup_for(context, *batching);
     plan_.fits = fits(plan_.setup);
-    if (plan_.fits && !request_.checkpoints && request_.program != Program::kAnswer) add_checkpoints();
+    if (plan_.fits && !request_.checkpoints && !runs_once(request_.program)) add_checkpoints();
 
     const Footprint footprint = footprint_with(plan_.setup);
     plan_.memory = footprint.memory;
@@ -121,10 +121,16 @@ class SetupSearch {
         footprint.stage_bytes[stage] += draft.stage_bytes[index];
       }
     }
+    // The projector is in the first session, and each adapter's tensors lie beside the ones that they adapt.
+    const Projector projector = request_.projector.value_or(Projector{});
+    footprint.memory +=
+        {.projector = projector.weight_bytes + projector.compute_bytes, .adapters = request_.adapter_bytes};
+    footprint.stage_bytes.front() += footprint.memory.projector;
+    for (uint64_t& bytes : footprint.stage_bytes)
+      bytes += request_.adapter_bytes / footprint.stage_bytes.size();
     const size_t sessions = std::max<size_t>(split_among_sessions(footprint, plan_.machine).size(), 1);
-    footprint.memory += {.weights = request_.extra_weight_bytes,
-                         .compute = (sessions - 1) * footprint.session_bytes,
-                         .program = program_bytes(engine, sessions)};
+    footprint.memory +=
+        {.compute = (sessions - 1) * footprint.session_bytes, .program = program_bytes(engine, sessions)};
     return footprint;
   }
 
@@ -173,6 +179,8 @@ class SetupSearch {
       remedies.push_back(fmt::format("a context of {} tokens", plan_.largest_context));
     if (needed - plan_.memory.prompt_cache - plan_.memory.checkpoints <= machine.budget_bytes)
       remedies.emplace_back("a smaller --cache-ram or fewer --ctx-checkpoints");
+    if (plan_.memory.projector != 0 && needed - plan_.memory.projector <= machine.budget_bytes)
+      remedies.emplace_back("text alone, with --no-mmproj");
     if (const uint64_t rest = needed - plan_.memory.weights; rest < machine.budget_bytes) {
       const uint64_t weights = machine.budget_bytes - rest;
       remedies.push_back(fmt::format("a model of {}{}", size_text(weights), format_within(weights)));
@@ -225,7 +233,7 @@ Plan make_plan(const Model& model, const Machine& machine, const Request& reques
 
 Result<Plan> Planner::plan(const Model& model) const {
   LlamaArguments copy = arguments;
-  const Result<Request> request = read_request(model, draft, machine.engine, program, copy);
+  const Result<Request> request = read_request(model, *this, copy);
   if (!request.ok()) return request.status();
   return make_plan(model, machine, *request);
 }

@@ -49,6 +49,9 @@ struct Planner {
   Program program;
   LlamaArguments arguments;
   std::optional<Model> draft{};
+  std::optional<Projector> projector{};  // the user's own
+  bool wants_hub_projector = true;
+  uint64_t adapter_bytes = 0;
 
   // Fails if an argument is wrong.
   Result<Plan> plan(const Model& model) const;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 
 #include "base/sizes.h"
 #include "base/text.h"
@@ -42,6 +41,7 @@ const ModelOptions kDraft{
 
 constexpr uint32_t kMaxContext = 1 << 24;
 constexpr uint32_t kMaxBatch = 1 << 16;
+constexpr uint64_t kLongestEmbeddedText = 2048;  // in tokens, unless the user chooses
 constexpr uint32_t kMaxSlots = 256;
 constexpr uint32_t kMaxCheckpoints = 1 << 16;
 constexpr uint32_t kMaxCacheMib = 1 << 22;
@@ -80,8 +80,8 @@ class OptionReader {
         !arguments_.find_switch({{"--direct-io", "-dio"}, "LLAMA_ARG_DIO"}, {{"--no-direct-io", "-ndio"}})
              .value_or(false) &&
         !arguments_.find_switch({{"--mlock"}, "LLAMA_ARG_MLOCK"}).value_or(false);
-    if (arguments_.find_switch({{"--embedding", "--embeddings"}, "LLAMA_ARG_EMBEDDINGS"}).value_or(false) ||
-        arguments_.find_switch({{"--rerank", "--reranking"}, "LLAMA_ARG_RERANKING"}).value_or(false))
+    if (arguments_.find_switch(kEmbeddingOption).value_or(false) ||
+        arguments_.find_switch(kRerankingOption).value_or(false))
       setup.outputs = kMaxBatch;
     setup.shares_embeddings = engine_ != Engine::kGpu && !arguments_.find(options.placement);
     return setup;
@@ -120,21 +120,6 @@ class OptionReader {
   Status status_;
 };
 
-// A missing file counts as 0, and llama.cpp reports it later.
-uint64_t extra_weight_bytes(const LlamaArguments& arguments) {
-  uint64_t bytes = 0;
-  for (const LlamaOption& option :
-       {LlamaOption{{"--mmproj", "-mm"}, "LLAMA_ARG_MMPROJ"}, LlamaOption{{"--lora"}}}) {
-    const std::string list = arguments.find(option).value_or("");
-    for (const std::string_view path : split(list, ",")) {
-      std::error_code error;
-      const uint64_t size = std::filesystem::file_size(path, error);
-      if (!error) bytes += size;
-    }
-  }
-  return bytes;
-}
-
 // Puts a tied embedding table on the device. Otherwise llama.cpp keeps a second copy on the CPU for look-ups.
 void share_embeddings(const Model& model, const ModelOptions& options, const std::string& device,
                       LlamaArguments& arguments) {
@@ -144,19 +129,21 @@ void share_embeddings(const Model& model, const ModelOptions& options, const std
 }  // namespace
 
 std::string_view name_of(Program program) {
-  constexpr std::array kNames{"llama-server", "llama-cli", "llama-completion"};
+  constexpr std::array kNames{"llama-server", "llama-cli", "llama-completion", "llama-mtmd-cli",
+                              "llama-embedding"};
   return kNames.at(static_cast<size_t>(program));
 }
 
-Result<Request> read_request(const Model& model, std::optional<Model> draft, Engine engine, Program program,
-                             LlamaArguments& arguments) {
-  OptionReader reader(arguments, engine);
+Result<Request> read_request(const Model& model, const Planner& planner, LlamaArguments& arguments) {
+  OptionReader reader(arguments, planner.machine.engine);
   Request request;
-  request.program = program;
+  request.program = planner.program;
   request.fixed = reader.fixed_setup(model, kMain);
-  if (draft) request.draft_fixed = reader.fixed_setup(*draft, kDraft);
-  request.draft = std::move(draft);
-  request.extra_weight_bytes = extra_weight_bytes(arguments);
+  if (planner.draft) request.draft_fixed = reader.fixed_setup(*planner.draft, kDraft);
+  request.draft = planner.draft;
+  if (takes_images(request.program))
+    request.projector = planner.projector ? planner.projector : model.projector;
+  request.adapter_bytes = planner.adapter_bytes;
 
   request.context = reader.number(kContextOption, 0, kMaxContext);
   if (request.context == 0) request.context = model.trained_context;
@@ -164,6 +151,15 @@ Result<Request> read_request(const Model& model, std::optional<Model> draft, Eng
   if (const auto logical = reader.number(kLogicalBatch, 1, kMaxContext);
       logical && *logical < request.batch.value_or(kDefaultBatch))
     request.batch = logical;
+  // An encoder needs a whole text in one batch, and some models a whole image.
+  const uint64_t longest_text =
+      std::min(request.context.value_or(kMaxContext), std::min(model.trained_context, kLongestEmbeddedText));
+  if (request.program == Program::kEmbedding) {
+    request.fixed.outputs = kMaxBatch;
+    request.batch = request.context = request.context.value_or(longest_text);
+  }
+  if (!request.batch && request.fixed.outputs > 1) request.batch = std::max(longest_text, kDefaultBatch);
+  if (!request.batch && request.projector) request.batch = kDefaultBatch;
   request.slots = arguments.find(kSlots) == "-1" ? kDefaultSlots : reader.number(kSlots, 1, kMaxSlots);
   request.checkpoints = reader.number(kCheckpoints, 0, kMaxCheckpoints);
   const auto cache_mib = arguments.find(kPromptCache) == "-1"
@@ -192,7 +188,9 @@ void add_plan_arguments(const Plan& plan, const std::vector<std::string>& device
     arguments.set_default(kSlots, std::to_string(setup.slots));
     if (setup.unified_cache) arguments.set_default(kUnified);
   }
-  if (program != Program::kAnswer) {
+  if (program == Program::kEmbedding) arguments.set_default(kLogicalBatch, std::to_string(setup.batch));
+  if (plan.request.projector) arguments.set_default(kProjectorOption, plan.request.projector->path);
+  if (!runs_once(program)) {
     arguments.set_default(kCheckpoints, std::to_string(setup.checkpoints));
     arguments.set_default(kPromptCache, std::to_string(setup.prompt_cache_bytes / kMiB));
   }

@@ -247,28 +247,34 @@ wire::Tuning tune_hmx(const Operands& operands, const Target& whole_target, cons
   const ProjectionCost cost(matmul, target, rates);
   // VTCM that a tiling leaves free holds values and streams.
   const auto price_of = [&](double bytes) { return 1 + 0.04 * bytes / target.scratch_bytes; };
+  // Bias correction slows the expansion of weights by a fifth, which only a long batch hides.
+  constexpr uint32_t kMinCorrectedTokens = 128;
+  const bool corrects_bias =
+      operands.kernel == Kernel::kIntegerHmx && target.integer_hmx != kIntegerHmxForAllWeights &&
+      !matmul.expert_ids() && shape.tokens >= kMinCorrectedTokens &&
+      std::ranges::any_of(std::span(shape.matrices).first(shape.count), kernels::has_bias_correction,
+                          &ProjectionShape::Matrix::type);
   MatmulTiling best;
   double best_seconds = Rates::kUnlimited;
   for (uint32_t columns = kPanelRows; columns <= 1024; columns *= 2) {
     const MatmulChains chains(operands, columns);
-    for_each_split(matmul.expert_ids() ? std::min(shape.tokens, 4 * cost.tokens()) : shape.tokens,
-                   device::kTileTokens, [&](uint32_t tokens) {
-                     for_each_split(shape.inputs, tiles::kSliceInputs, [&](uint32_t inputs) {
-                       for (uint32_t slots = 1; slots <= std::min(target.threads + 3, device::kMaxHmxSlots);
-                            ++slots) {
-                         for (const uint32_t token_buffers : {1, 2}) {
-                           const HmxTiling tiling{tokens, inputs, slots, columns, token_buffers};
-                           const device::Footprint needs =
-                               device::HmxLayout(shape, operands.kernel, chains, tiling, target).footprint;
-                           if (!needs.fits(target)) break;
-                           const double seconds = cost.on_hmx(operands.kernel, chains, tiling) *
-                                                  price_of(static_cast<double>(needs.scratch_bytes));
-                           if (seconds < best_seconds)
-                             std::tie(best.hmx, best_seconds) = std::pair(tiling, seconds);
-                         }
-                       }
-                     });
-                   });
+    for_each_split(
+        matmul.expert_ids() ? std::min(shape.tokens, 4 * cost.tokens()) : shape.tokens, device::kTileTokens,
+        [&](uint32_t tokens) {
+          for_each_split(shape.inputs, tiles::kSliceInputs, [&](uint32_t inputs) {
+            for (uint32_t slots = 1; slots <= std::min(target.threads + 3, device::kMaxHmxSlots); ++slots) {
+              for (const uint32_t token_buffers : {1, 2}) {
+                const HmxTiling tiling{tokens, inputs, slots, columns, token_buffers, corrects_bias};
+                const device::Footprint needs =
+                    device::HmxLayout(shape, operands.kernel, chains, tiling, target).footprint;
+                if (!needs.fits(target)) break;
+                const double seconds = cost.on_hmx(operands.kernel, chains, tiling) *
+                                       price_of(static_cast<double>(needs.scratch_bytes));
+                if (seconds < best_seconds) std::tie(best.hmx, best_seconds) = std::pair(tiling, seconds);
+              }
+            }
+          });
+        });
   }
   return wire::Tuning::of(best);
 }

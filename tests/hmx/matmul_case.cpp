@@ -89,7 +89,7 @@ class Run {
     std::copy_n(shared.data(), memory_.size(), memory_.begin());
   }
 
-  std::vector<float> check() const {
+  std::vector<float> check(double* squared_errors) const {
     std::vector<float> results;
     for (uint32_t matrix = 0; matrix < outputs(); ++matrix) {
       const device::View& view = operands_.views[Slot::kOut + matrix];
@@ -97,6 +97,7 @@ class Run {
       const uint32_t count = view.shape[0] * view.rows();
       for (uint32_t i = 0; i < count && !::testing::Test::HasFailure(); ++i) {
         const Expected expected = output(matrix, i / view.shape[0], i % view.shape[0]);
+        if (squared_errors != nullptr) *squared_errors += std::pow(out[i] - expected.value, 2);
         EXPECT_NEAR(out[i], expected.value, expected.tolerance)
             << info(test_case_.matrices[matrix].type).name << ", token " << i / view.shape[0] << " of "
             << test_case_.tokens << ", row " << i % view.shape[0];
@@ -244,10 +245,11 @@ std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip, sim::En
   return std::move(*opened);
 }
 
-std::vector<float> expect_right(runtime::Engine& engine, const MatmulCase& test_case) {
+std::vector<float> expect_right(runtime::Engine& engine, const MatmulCase& test_case,
+                                double* squared_errors) {
   Run run(test_case);
   run.execute(engine);
-  return run.check();
+  return run.check(squared_errors);
 }
 
 }  // namespace hexatile::testing

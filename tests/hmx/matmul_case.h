@@ -41,7 +41,9 @@ std::unique_ptr<runtime::Engine> open_simulator(const std::string& chip,
                                                 sim::Engine engine = sim::Engine::kNative,
                                                 Precision precision = Precision::kAuto);
 
-// Runs the case, compares it with sums of doubles over ggml's decoded weights, and returns the outputs.
-std::vector<float> expect_right(runtime::Engine& engine, const MatmulCase& test_case);
+// Runs the case, compares it with sums of doubles over ggml's decoded weights, and returns the outputs. It
+// can also add up their squared errors.
+std::vector<float> expect_right(runtime::Engine& engine, const MatmulCase& test_case,
+                                double* squared_errors = nullptr);
 
 }  // namespace hexatile::testing

@@ -87,6 +87,31 @@ TEST_P(HmxMatmul, OutliersKeepTheirWeightsOnIntegers) {
   }
 }
 
+TEST_P(HmxMatmul, BiasCorrectionRemovesTheErrorOfWhatTokensShare) {
+  // Tokens are their own multiples of one vector, with a little noise. One is unlike the rest, and input 9 is
+  // an outlier.
+  const auto activation = [](float value, uint32_t token, uint32_t input) {
+    const float shared = input == 9 ? 12 : std::sin(static_cast<float>(input * input));
+    return token == 40 ? value : static_cast<float>(1 + token % 5) * (shared + value / 20);
+  };
+  for (const Type type : tiled_types()) {
+    if (!kernels::has_bias_correction(type)) continue;
+    const auto error = [&](uint32_t corrects_bias) {
+      double squares = 0;
+      expect_right(*engine_,
+                   {.matrices = {{type, 70}},
+                    .inputs = 672,
+                    .tokens = 101,
+                    .tiling = HmxTiling{64, 512, 3, 64, 1 + static_cast<uint32_t>(type) % 2, corrects_bias},
+                    .kernel = Kernel::kIntegerHmx,
+                    .activation = activation},
+                   &squares);
+      return squares;
+    };
+    EXPECT_LT(error(1), error(0) / 3) << info(type).name;
+  }
+}
+
 TEST_P(HmxMatmul, TheLargestPossibleIntegerSumDoesNotOverflow) {
   for (const float sign : {-1.0F, 1.0F}) {
     check({.matrices = {{Type::kQ8_0, 64}},
@@ -192,6 +217,7 @@ TEST_P(HmxMatmul, FusedOpsUnderRandomChunks) {
                                 {{Type::kF16, up_to(130)}, {Type::kQ5_0, up_to(130)}});
     test_case.tiling = HmxTiling{32 * up_to(3), 256 * up_to(3), up_to(6), 32U << up_to(3), up_to(2)};
     if (i % 3 != 1 && i % 5 < 2) test_case.kernel = Kernel::kIntegerHmx;
+    test_case.tiling->corrects_bias = i % 3 != 1 && i % 5 == 0;
     SCOPED_TRACE(i);
     check(test_case);
   }

@@ -27,7 +27,7 @@ struct Pipeline {
         products(*(operands.kernel == wire::Kernel::kHmx ? kernels.fp16 : kernels.integer)) {}
 
   uint32_t input_tiles() const { return ceil_div(schedule.shape().inputs, tiles::kTileInputs); }
-  bool has_outliers() const { return products.find_outliers != nullptr; }
+  bool is_integer() const { return &products == kernels.integer; }
 
   Context& context;
   const MatmulOperands matmul;
@@ -43,8 +43,9 @@ struct Pipeline {
   std::array<Count, kMaxHmxSlots> expanded;  // once for each slice in that slot
   std::array<Count, kMaxHmxSlots> read_out;  // once by each thread for each product in that slot
   Count multiplied;
-  Count sampled;  // once by each thread for the first chunk, and once more when its outliers are found
+  Count sampled;  // for the first chunk: twice by each thread, and once more when its statistics are known
   kernels::Outliers outliers;
+  kernels::Mean mean{context.scratch(layout.mean), context.workspace<int8_t>(layout.mean_bytes)};
 };
 
 // A slice with its number, as a slot and how often that slot was used before.
@@ -131,7 +132,7 @@ class HmxWorker {
     start_prologue();
     worker_.stream.fill();
     Position at = ahead_;
-    while (pipeline_.has_outliers() && at.slice && prepared_chunks_ == 0) prepare_a_tile();
+    while (pipeline_.is_integer() && at.slice && prepared_chunks_ == 0) prepare_a_tile();
     for (uint32_t chunk = 0; at.slice; ++chunk) {
       if (spare == 0 && chunk != 0) {
         for (ChainFrame& frame : frames_) frame.wait();
@@ -204,7 +205,7 @@ class HmxWorker {
       }
     });
     if (has_more) return;
-    if (pipeline_.has_outliers()) add_outliers(buffer);
+    if (pipeline_.is_integer()) add_statistics(buffer);
     platform::finish_stores();
     pipeline_.prepared[buffer].advance();
     ++prepared_chunks_;
@@ -212,24 +213,46 @@ class HmxWorker {
     if (pipeline_.tiling.token_buffers == 2) start_prologue();
   }
 
-  void add_outliers(uint32_t buffer) {
+  void add_statistics(uint32_t buffer) {
+    const kernels::TokenStatisticsKernels& statistics = *pipeline_.kernels.statistics;
     kernels::TokenTiles tokens{context_.scratch(layout_.activations[buffer]),
                                layout_.activation_stride,
                                pipeline_.input_tiles(),
                                {0, ceil_div(unprepared_.tokens.size(), 2)}};
-    if (prepared_chunks_ == 0) {
+    if (prepared_chunks_ == 0) find_statistics(tokens);
+    tokens.pairs = share_of(tokens.pairs.end, worker_.index, context_.threads());
+    statistics.gather_outliers(tokens, pipeline_.outliers);
+    if (pipeline_.tiling.corrects_bias != 0)
+      statistics.project_on_mean(tokens, pipeline_.mean, memory_ + layout_.token_factors[buffer]);
+  }
+
+  // Thread 0 finds the outliers while the others sum the tokens.
+  void find_statistics(const kernels::TokenTiles& tokens) {
+    const kernels::TokenStatisticsKernels& statistics = *pipeline_.kernels.statistics;
+    const uint32_t threads = context_.threads();
+    const bool has_mean = pipeline_.tiling.corrects_bias != 0;
+    const auto arrive = [&] {
       platform::finish_stores();
       pipeline_.sampled.advance();
-      if (worker_.index == 0) {
-        pipeline_.sampled.await(context_.threads());
-        pipeline_.outliers =
-            pipeline_.products.find_outliers(tokens, context_.scratch(layout_.outlier_scratch));
-        pipeline_.sampled.advance();
-      }
-      pipeline_.sampled.await(context_.threads() + 1);
+    };
+    arrive();
+    pipeline_.sampled.await(threads);
+    if (worker_.index == 0)
+      pipeline_.outliers = statistics.find_outliers(tokens, context_.scratch(layout_.outlier_scratch));
+    if (const uint32_t first = threads > 1 ? 1 : 0; has_mean && worker_.index >= first)
+      statistics.sum_tokens(tokens, share_of(tokens.input_tiles, worker_.index - first, threads - first),
+                            pipeline_.mean);
+    arrive();
+    if (worker_.index == 0) {
+      pipeline_.sampled.await(2 * threads);
+      if (has_mean) statistics.quantise_mean(tokens, pipeline_.outliers, pipeline_.mean);
+      arrive();
     }
-    tokens.pairs = share_of(tokens.pairs.end, worker_.index, context_.threads());
-    pipeline_.products.gather_outliers(tokens, pipeline_.outliers);
+    pipeline_.sampled.await(2 * threads + 1);
+  }
+
+  bool corrects_bias(const Slice& slice) const {
+    return pipeline_.tiling.corrects_bias != 0 && kernels::has_bias_correction(schedule_.type(slice));
   }
 
   // The slots of these slices are free, because this thread has seen the products of their last users.
@@ -242,7 +265,8 @@ class HmxWorker {
           [&](std::byte* panel) {
             pipeline_.products.expand[static_cast<uint8_t>(schedule_.type(slice))](
                 {panel, schedule_.inputs(slice), context_.scratch(layout_.weights[ahead_.slot]),
-                 ahead_.row_factors(pipeline_), slice.first_input, &pipeline_.outliers});
+                 ahead_.row_factors(pipeline_), slice.first_input, &pipeline_.outliers,
+                 corrects_bias(slice) ? &pipeline_.mean : nullptr});
             platform::finish_stores();
             pipeline_.expanded[ahead_.slot].advance();
           });
@@ -286,6 +310,7 @@ class HmxWorker {
                                  .token_factors = token_factors_,
                                  .row_factors = at.row_factors(pipeline_),
                                  .accumulate = bias || slice.first_input != 0,
+                                 .corrects_bias = corrects_bias(slice),
                                  .sums = own});
   }
 

@@ -12,7 +12,7 @@
 // All threads convert a chunk of tokens to activation tiles, after the prologue. They then each expand every
 // n-th of the slices of weights into a ring of slots, a few slices ahead of HMX. Every thread reads its own
 // share of the tokens out of each product, and takes them through the epilogue when enough columns are done.
-// With integers, the first chunk decides which inputs are outliers, so nothing is expanded before it is
+// With integers, the first chunk decides the outliers and the mean, so nothing is expanded before it is
 // converted.
 namespace hexatile::device {
 
@@ -53,9 +53,11 @@ struct HmxLayout {
   uint32_t thread_tokens = 0;      // the largest share of a chunk
   uint32_t prologue_tokens = 0;    // in a tile of the prologue
   uint32_t packed_bytes = 0;       // each thread's part of the workspace, for weights that are not tiled
+  uint32_t mean_bytes = 0;         // in the workspace, after those
 
   uint32_t bias_blocks = 0;
   uint32_t outlier_scratch = 0;
+  uint32_t mean = 0;
   Array activations;
   Array weights;
   Array products;

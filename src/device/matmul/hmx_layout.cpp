@@ -15,6 +15,7 @@ bool is_safe(const ProjectionShape& shape, wire::Kernel kernel, const HmxTiling&
   const auto has_expansion = [&](const ProjectionShape::Matrix& matrix) {
     return kernel == wire::Kernel::kHmx || is_quantised(matrix.type);
   };
+  if (tiling.corrects_bias != 0 && kernel != wire::Kernel::kIntegerHmx) return false;
   return std::ranges::all_of(std::span(shape.matrices).first(shape.count), has_expansion) &&
          shape.inputs <= kMaxInputs && tiling.tokens != 0 && tiling.tokens % kTileTokens == 0 &&
          tiling.tokens <= target.scratch_bytes &&  //
@@ -113,7 +114,12 @@ HmxLayout::HmxLayout(const ProjectionShape& shape, wire::Kernel kernel, const Ma
   if (outlier_bytes != 0) outlier_scratch = scratch.take(kernels::outlier_scratch_bytes(padded_inputs));
   row_factors = take(scratch, 2 * tiling.slots, kernels::kRowFactorBytes);
   threads = take(scratch, target.threads, round_up(std::max(own.used(), prologue.used()), kVectorBytes));
-  footprint = {scratch.used(), uint64_t{target.threads} * packed_bytes, slice_bytes};
+  const uint32_t mean_inputs = tiling.corrects_bias != 0 ? round_up(padded_inputs, kVectorBytes) : 0;
+  mean = scratch.take(mean_inputs * sizeof(int32_t));
+  Allocator workspace;
+  workspace.take(uint64_t{target.threads} * packed_bytes);
+  mean_bytes = workspace.take(mean_inputs);
+  footprint = {scratch.used(), workspace.used(), slice_bytes};
 }
 
 Footprint hmx_footprint(const Operands& operands, const Target& target) {

@@ -17,6 +17,7 @@ struct HmxTiling {
   uint32_t slots = 0;          // for expanded slices, and as many for their products
   uint32_t columns = 0;        // of an output that are finished at a time; a power of two from 64 on
   uint32_t token_buffers = 1;  // with 2, the next chunk is converted while HMX works on this one
+  uint32_t corrects_bias = 0;  // only for integers: see kernels/hmx/kernels.h
 };
 
 // The tuning of wire::Matmul. A kernel reads only its own part.

@@ -19,20 +19,11 @@ class IntegerExpansion {
     const Vector to_fixed = rescale_rows(decode_scales(expansion, blocks), expansion.factors);
     const Vector table = raw::load(&kLevelTable<Format, true>);
     std::array<Vector, 2> totals = expand_residuals(expansion, to_fixed, table);
-    const std::byte* block = expansion.panel;
-    std::byte* out = expansion.tiles;
-    const std::byte* last = out + (blocks * kLayout.block_tiles() - 1) * hmx::kTileBytes;
-    // Each tile's scales are converted during the tile before, which hides their long chain.
-    FixedScales scales = fixed_scales(out, to_fixed);
-#pragma clang loop unroll(disable) pipeline(disable)
-    for (uint32_t index = 0; index < blocks; ++index, block += kLayout.block_bytes()) {
-#pragma clang loop unroll(disable) pipeline(disable)
-      for (uint32_t tile = 0; tile < kLayout.block_tiles(); ++tile, out += hmx::kTileBytes) {
-        const FixedScales next =
-            fixed_scales(std::min<const std::byte*>(out + hmx::kTileBytes, last), to_fixed);
-        expand_tile_pair(block + kLayout.low_plane(tile, index), scales, table, out, totals);
-        scales = next;
-      }
+    if constexpr (has_bias_correction(kLayout.type)) {
+      expansion.mean != nullptr ? expand_tiles<true>(expansion, to_fixed, table, totals)
+                                : expand_tiles<false>(expansion, to_fixed, table, totals);
+    } else {
+      expand_tiles<false>(expansion, to_fixed, table, totals);
     }
     // Tokens are unsigned, with their zero at 2^15, and both of a token's sums have the midpoint added.
     constexpr uint32_t kMidpoints = 257U * (kSumMidpoint >> kDroppedSumBits);
@@ -163,18 +154,66 @@ class IntegerExpansion {
     total = Q6_Vw_vadd_VwVw(total, Q6_Vw_vrmpy_VbVb(bytes, Q6_Vb_vsplat_R(1)));
   }
 
-  static void expand_tile_pair(const std::byte* planes, const FixedScales& parts, Vector table,
-                               std::byte* out, std::array<Vector, 2>& totals) {
-    const TileCodes<Format> codes(planes);
+  // With kCorrectsBias, it also multiplies what the rounding left out by the mean, and stores that as the
+  // corrections.
+  template <bool kCorrectsBias>
+  static void expand_tiles(const Expansion& expansion, Vector to_fixed, Vector table,
+                           std::array<Vector, 2>& totals) {
+    using Word [[gnu::may_alias]] = int32_t;
+    const uint32_t blocks = expansion.inputs / kLayout.block_inputs();
+    const Word* mean = kCorrectsBias
+                           ? reinterpret_cast<const Word*>(expansion.mean->bytes + expansion.first_input)
+                           : nullptr;
+    std::array<Vector, 2> errors = {Q6_V_vzero(), Q6_V_vzero()};
+    const std::byte* block = expansion.panel;
+    std::byte* out = expansion.tiles;
+    const std::byte* last = out + (blocks * kLayout.block_tiles() - 1) * hmx::kTileBytes;
+    // Each tile's scales are converted during the tile before, which hides their long chain.
+    FixedScales scales = fixed_scales(out, to_fixed);
+#pragma clang loop unroll(disable) pipeline(disable)
+    for (uint32_t index = 0; index < blocks; ++index, block += kLayout.block_bytes()) {
+#pragma clang loop unroll(disable) pipeline(disable)
+      for (uint32_t tile = 0; tile < kLayout.block_tiles(); ++tile, out += hmx::kTileBytes) {
+        const FixedScales next =
+            fixed_scales(std::min<const std::byte*>(out + hmx::kTileBytes, last), to_fixed);
+        const TileCodes<Format> codes(block + kLayout.low_plane(tile, index));
+        std::array<int32_t, tiles::kTileGroups> means{};
+        if constexpr (kCorrectsBias) unrolled<tiles::kTileGroups>([&](uint32_t i) { means[i] = *mean++; });
 #pragma unroll
-    for (uint32_t i = 0; i < 2 * tiles::kTileGroups; ++i) {
-      // Left alone, the scheduler decodes every code first, and spills.
-      if (i == tiles::kTileGroups && kLayout.code_bytes() > 8 * kVectorBytes) asm volatile("" : : : "memory");
-      const uint32_t half = i / tiles::kTileGroups;
-      const uint32_t group = i % tiles::kTileGroups;
-      store_rounded(fixed_weights(codes, half, group, parts[group * kTileParts / tiles::kTileGroups], table),
-                    out + i * kVectorBytes, totals[half]);
+        for (uint32_t i = 0; i < 2 * tiles::kTileGroups; ++i) {
+          // Left alone, the scheduler decodes every code first, and spills.
+          if (i == tiles::kTileGroups &&
+              (kLayout.code_bytes() > 8 * kVectorBytes || (kCorrectsBias && kLayout.has_offset)))
+            asm volatile("" : : : "memory");
+          const uint32_t half = i / tiles::kTileGroups;
+          const uint32_t group = i % tiles::kTileGroups;
+          const std::array<Vector, 2> weights =
+              fixed_weights(codes, half, group, scales[group * kTileParts / tiles::kTileGroups], table);
+          store_rounded(weights, out + i * kVectorBytes, totals[half]);
+          if (!kCorrectsBias) continue;
+          const Vector fractions =
+              Q6_V_vxor_VV(Q6_Vb_vshuffe_VbVb(weights[1], weights[0]), Q6_Vb_vsplat_R(0x80));
+          errors[half] = Q6_Vw_vrmpyacc_VwVubRb(errors[half], fractions, means[group]);
+        }
+        scales = next;
+      }
     }
+    if (kCorrectsBias) store_corrections(expansion, errors);
+  }
+
+  // The fractions were unsigned, with 128 added.
+  static void store_corrections(const Expansion& expansion, const std::array<Vector, 2>& errors) {
+    const Mean& mean = *expansion.mean;
+    Ints added = splat_int(0);
+    for (uint32_t input = 0; input < expansion.inputs; input += kVectorBytes)
+      added.vector = Q6_Vw_vrmpyacc_VwVubVb(added.vector, Q6_Vb_vsplat_R(0x80),
+                                            raw::load(mean.bytes + expansion.first_input + input));
+    unrolled<5>([&](uint32_t step) { added = added + Ints{Q6_V_vror_VR(added.vector, 4 << step)}; });
+    const int32_t shift = 8 + int32_t{kDroppedSumBits} + kShareBits - mean.exponent;
+    unrolled<2>([&](uint32_t half) {
+      raw::store(expansion.factors + (4 + half) * kVectorBytes,
+                 shift_right(Ints{errors[half]} - added + splat_int(1 << shift >> 1), shift).vector);
+    });
   }
 
   // Writes the outliers' tiles, with zeros for those of other slices. Returns the sum of each row's bytes.

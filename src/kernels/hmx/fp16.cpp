@@ -53,7 +53,7 @@ void multiply_on_hmx(const HmxProduct& product) {
 
 [[gnu::flatten]] void read_out(const Readout& readout) {
   const Vector sum_factor = splat_half(1 << -kSumScaleExponent);
-  read_out_with<1>(readout, [&](const std::byte* at, uint32_t /*half*/) {
+  read_out_with<1>(readout, [&](const std::byte* at, uint32_t /*half*/, const std::byte* /*factors*/) {
     const Qf32Pair both = qf32_mul_hf(raw::load(at), sum_factor);
     return std::array{both.even, both.odd};
   });

@@ -1,6 +1,6 @@
 // A matmul on integer HMX.
 #include "kernels/hmx/expand_integer.h"
-#include "kernels/hmx/outliers.h"
+#include "kernels/hmx/token_statistics.h"
 #include "kernels/hmx/tokens.h"
 #include "platform/hexagon/hmx.h"
 #include "tiles/formats.h"
@@ -59,14 +59,20 @@ void multiply_on_hmx(const HmxProduct& product) {
 // In each tile, a token's half word holds one byte of its low sum and one of its high sum, which is worth 256
 // times as much. So the three half words, each 256 times the one before, add up to the token's whole sum,
 // modulo 2^32.
+template <bool kCorrectsBias>
 [[gnu::flatten]] void read_out(const Readout& readout) {
-  const std::array offsets = {raw::load(readout.row_factors + 2 * kVectorBytes),
-                              raw::load(readout.row_factors + 3 * kVectorBytes)};
-  read_out_with<kSumBytes>(readout, [&](const std::byte* at, uint32_t half) {
+  std::array<Vector, 4> rows;  // the offsets, and then the corrections
+  unrolled<kCorrectsBias ? 4 : 2>(
+      [&](uint32_t i) { rows[i] = raw::load(readout.row_factors + (2 + i) * kVectorBytes); });
+  read_out_with<kSumBytes>(readout, [&](const std::byte* at, uint32_t half, const std::byte* factors) {
     const Pair outer = Q6_Wh_vshuffoe_VhVh(raw::load(at + 2 * hmx::kTileBytes), raw::load(at));
     const Pair sums = Q6_Wuw_vmpyacc_WuwVuhRuh(outer, raw::load(at + hmx::kTileBytes), 0x01000100);
-    return std::array{sf_from_int(Q6_Vw_vsub_VwVw(Q6_V_lo_W(sums), offsets[half])),
-                      sf_from_int(Q6_Vw_vsub_VwVw(Q6_V_hi_W(sums), offsets[half]))};
+    const auto finish = [&](Vector sum, uint32_t token) {
+      if constexpr (kCorrectsBias)
+        sum = Q6_Vw_vmpyieacc_VwVwVuh(sum, rows[2 + half], raw::load(factors + token * kVectorBytes));
+      return sf_from_int(Q6_Vw_vsub_VwVw(sum, rows[half]));
+    };
+    return std::array{finish(Q6_V_lo_W(sums), 0), finish(Q6_V_hi_W(sums), 1)};
   });
 }
 
@@ -84,9 +90,13 @@ extern constinit const HmxProductKernels kIntegerKernels = {
           return nullptr;
         }),
     .multiply = multiply_on_hmx,
-    .read_out = read_out,
-    .find_outliers = find_outliers,
-    .gather_outliers = gather_outliers,
+    .read_out =
+        [](const Readout& readout) {
+          readout.corrects_bias ? read_out<true>(readout) : read_out<false>(readout);
+        },
 };
+
+extern constinit const TokenStatisticsKernels kTokenStatisticsKernels = {
+    find_outliers, gather_outliers, sum_tokens, quantise_mean, project_on_mean};
 
 }  // namespace hexatile::kernels::hvx

@@ -19,6 +19,10 @@
 // Integer: each row of a slice is rescaled to int8, and each token to 16 bits. A token's two bytes are two of
 // HMX's rows, so a tile holds 32 tokens in the same places as FP16 does. Bits 4 to 27 of each sum are read
 // out. Outliers add tiles after those of all inputs: their weights' residuals, and their activations again.
+//
+// Bias correction: what rounding a row does to the batch's mean token is the same for all tokens, so it adds
+// up over attention's cells and over layers. It is computed exactly, and each token gets its share of it
+// back.
 namespace hexatile::kernels {
 
 inline constexpr int32_t kOperandExponent = 7;
@@ -44,8 +48,18 @@ constexpr uint32_t outlier_scratch_bytes(uint32_t inputs) { return round_up(inpu
 
 inline constexpr uint32_t kTokenPairsInTile = 16;
 
-// A float for each of a slice's 64 rows, and for integers then an int32 offset for each.
-inline constexpr uint32_t kRowFactorBytes = 4 * kVectorBytes;
+// A token's share of the mean has this many bits of fraction. It is the low byte of the token's factor.
+inline constexpr int32_t kShareBits = 6;
+
+// Formats with blocks of 256 stay inside the accuracy bound without bias correction, and MXFP4 is nearly
+// exact.
+constexpr bool has_bias_correction(Type type) {
+  return info(type).block_values == tiles::kTileInputs && type != Type::kMXFP4;
+}
+
+// A float for each of a slice's 64 rows. For integers, then an int32 offset for each, and an int32
+// correction.
+inline constexpr uint32_t kRowFactorBytes = 6 * kVectorBytes;
 
 // Two neighbouring tokens, which fill one vector of each tile.
 struct TokenPair {
@@ -64,6 +78,14 @@ struct TokenTiles {
   Interval pairs;
 };
 
+// Roughly the mean of a batch's tokens, as bytes times 2^exponent. Both arrays are padded to 128 inputs.
+struct Mean {
+  std::byte* vectors;  // in VTCM, with a word for each input
+  int8_t* bytes;       // in cached memory
+  int32_t exponent = 0;
+  float to_share = 0;  // from a token's product with a sample of the bytes
+};
+
 // A slice of a panel. FP16 has all the tiles of rows 0-31, then those of rows 32-63; integer tiles alternate.
 struct Expansion {
   std::byte* panel;  // with room for whole tiles
@@ -72,6 +94,7 @@ struct Expansion {
   std::byte* factors;
   uint32_t first_input = 0;
   const Outliers* outliers = nullptr;  // for integers
+  const Mean* mean = nullptr;          // for bias correction
 };
 
 // Work for the HMX thread: every prepared token times one expanded slice.
@@ -102,6 +125,7 @@ struct Readout {
   const std::byte* token_factors;  // of those pairs alone
   const std::byte* row_factors;
   bool accumulate;  // add to what `sums` holds
+  bool corrects_bias;
   Sums sums;
 };
 
@@ -120,9 +144,18 @@ struct HmxProductKernels {
   std::array<void (*)(const Expansion&), kTypes.size()> expand;  // for integers, only of quantised types
   void (*multiply)(const HmxProduct& product);
   void (*read_out)(const Readout& readout);
-  // Only for integers. The first takes all pairs of a chunk, and the second writes the outliers' tiles.
+};
+
+// For integers. Those that make a statistic take all pairs of the first chunk, and the others a thread's own.
+struct TokenStatisticsKernels {
   Outliers (*find_outliers)(const TokenTiles& tokens, std::byte* scratch);
+  // Writes the outliers' tiles.
   void (*gather_outliers)(const TokenTiles& tokens, const Outliers& outliers);
+  // Begins the mean of some inputs, which quantise_mean() ends for all.
+  void (*sum_tokens)(const TokenTiles& tokens, Interval input_tiles, const Mean& mean);
+  void (*quantise_mean)(const TokenTiles& tokens, const Outliers& outliers, Mean& mean);
+  // Puts each token's share in its factor.
+  void (*project_on_mean)(const TokenTiles& tokens, const Mean& mean, std::byte* factors);
 };
 
 // Where one of an expert's tokens is read and written.
@@ -149,6 +182,7 @@ struct Results {
 struct HmxKernels {
   const HmxProductKernels* fp16;
   const HmxProductKernels* integer;
+  const TokenStatisticsKernels* statistics;
   // Sets each token's sums to `rows` floats from any alignment.
   void (*fill)(const float* bias, uint32_t rows, uint32_t tokens, Sums sums);
   // A GLU on the sums of an even number of tokens, into `ups`. The gates are packed. False if this activation

@@ -1,34 +1,18 @@
 // The tokens' side of integer HMX's outliers. expand_integer.h has the weights' side.
-#include "kernels/hmx/outliers.h"
-
 #include <algorithm>
 
-#include "kernels/hvx/simd.h"
+#include "kernels/hmx/token_statistics.h"
 #include "kernels/unrolled.h"
-#include "platform/hmx.h"
-#include "tiles/layout.h"
 
 namespace hexatile::kernels::hvx {
 namespace {
 
 constexpr uint32_t kSampledPairs = 8;
-constexpr uint32_t kGroupBytes = kVectorBytes / tiles::kTileGroups;  // of a pair's vector
-
-std::byte* first_vector(const TokenTiles& tokens, uint32_t pair) {
-  return tokens.tiles + pair / kTokenPairsInTile * tokens.stride + pair % kTokenPairsInTile * kVectorBytes;
-}
 
 // Combines neighbouring halves of two vectors, in order.
 template <class Combine>
 Vector fold(Vector first, Vector second, Combine combine) {
   return combine(Q6_Vh_vpacke_VwVw(second, first), Q6_Vh_vpacko_VwVw(second, first));
-}
-
-template <class Combine>
-int32_t reduce_words(Vector words, Combine combine) {
-#pragma unroll
-  for (int32_t bytes = 64; bytes >= 4; bytes /= 2) words = combine(words, Q6_V_vror_VR(words, bytes));
-  return Q6_R_vextract_VR(words, 0);
 }
 
 constexpr auto kMean = [](Vector a, Vector b) { return Q6_Vuh_vavg_VuhVuh(a, b); };

@@ -149,12 +149,15 @@ void store_results(const Results& results) {
 }  // namespace
 
 extern const HmxProductKernels kFp16Kernels, kIntegerKernels;
+extern const TokenStatisticsKernels kTokenStatisticsKernels;
 #if defined(__HVX_ARCH__) && __HVX_ARCH__ < 73  // see device::kFirstIntegerHmxVersion
 constexpr const HmxProductKernels* kIntegerIfAny = nullptr;
+constexpr const TokenStatisticsKernels* kStatisticsIfAny = nullptr;
 #else
 constexpr const HmxProductKernels* kIntegerIfAny = &kIntegerKernels;
+constexpr const TokenStatisticsKernels* kStatisticsIfAny = &kTokenStatisticsKernels;
 #endif
-extern constinit const HmxKernels kHmxKernels = {&kFp16Kernels, kIntegerIfAny, fill,
-                                                 sigmoid_glu,   store_results, narrow};
+extern constinit const HmxKernels kHmxKernels = {
+    &kFp16Kernels, kIntegerIfAny, kStatisticsIfAny, fill, sigmoid_glu, store_results, narrow};
 
 }  // namespace hexatile::kernels::hvx

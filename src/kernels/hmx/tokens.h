@@ -85,9 +85,9 @@ template <Type kType, class Convert>
   });
 }
 
-// Converts the results of each pair of tokens to sums. load(vector of their first tile, half) gives both
-// tokens' values for 32 rows, as qfloats or floats, which are then multiplied by the factors of the rows and
-// the token.
+// Converts the results of each pair of tokens to sums. load(vector of their first tile, half, their factors)
+// gives both tokens' values for 32 rows, as qfloats or floats, which are then multiplied by the factors of
+// the rows and the token.
 template <uint32_t kResultTiles, bool kAccumulate, class Load>
 [[gnu::always_inline]] inline void read_out_pairs(const Readout& readout, Load load) {
   constexpr uint32_t kHalfBytes = kResultTiles * hmx::kTileBytes;
@@ -103,7 +103,8 @@ template <uint32_t kResultTiles, bool kAccumulate, class Load>
 #pragma unroll
     for (uint32_t i = 0; i < 2 * kPairs; ++i) {
       const uint32_t half = i % 2;
-      const auto values = load(at + half * kHalfBytes + i / 2 * kVectorBytes, half);
+      const auto values =
+          load(at + half * kHalfBytes + i / 2 * kVectorBytes, half, tokens + i / 2 * 2 * kVectorBytes);
 #pragma unroll
       for (uint32_t own = 0; own < 2; ++own) {
         const uint32_t token = i / 2 * 2 + own;

@@ -1,0 +1,98 @@
+// The tokens' side of integer HMX's bias correction. expand_integer.h has the weights' side.
+#include <algorithm>
+
+#include "kernels/hmx/token_statistics.h"
+#include "kernels/unrolled.h"
+
+namespace hexatile::kernels::hvx {
+namespace {
+
+constexpr uint32_t kSampledPairs = 8;   // of each tile of tokens: its last
+constexpr uint32_t kSampledTiles = 16;  // of inputs, for a projection
+
+Vector signed_values(const std::byte* vector) {
+  return Q6_V_vxor_VV(raw::load(vector), Q6_Vh_vsplat_R(kTokenZero));
+}
+uint32_t whole_tiles(const TokenTiles& tokens) { return tokens.pairs.end / kTokenPairsInTile; }
+uint32_t sampled_tile(const TokenTiles& tokens, uint32_t index) {
+  return index * tokens.input_tiles / kSampledTiles;
+}
+
+constexpr auto kSum = [](Vector a, Vector b) { return Q6_Vw_vadd_VwVw(a, b); };
+
+}  // namespace
+
+void sum_tokens(const TokenTiles& tokens, Interval input_tiles, const Mean& mean) {
+  for (uint32_t tile = input_tiles.begin; tile < input_tiles.end; ++tile) {
+    std::array<Vector, 2> sums = {Q6_V_vzero(), Q6_V_vzero()};
+    const std::byte* vectors =
+        first_vector(tokens, kTokenPairsInTile - kSampledPairs) + tile * hmx::kTileBytes;
+#pragma clang loop unroll(disable) pipeline(disable)
+    for (uint32_t left = whole_tiles(tokens); left != 0; --left, vectors += tokens.stride) {
+      unrolled<kSampledPairs>([&](uint32_t i) {
+        sums[i % 2] =
+            Q6_Vw_vdmpyacc_VwVhRb(sums[i % 2], signed_values(vectors + i * kVectorBytes), 0x01010101);
+      });
+    }
+    raw::store(mean.vectors + tile * kVectorBytes, kSum(sums[0], sums[1]));
+  }
+}
+
+void quantise_mean(const TokenTiles& tokens, const Outliers& outliers, Mean& mean) {
+  const auto at = [&](uint32_t tile) { return mean.vectors + tile * kVectorBytes; };
+  const uint32_t padded_tiles = round_up(tokens.input_tiles, 4U);
+  for (uint32_t tile = tokens.input_tiles; tile < padded_tiles; ++tile) raw::store(at(tile), Q6_V_vzero());
+  // The outliers' weights are exact already.
+  for (uint32_t index = 0; index < outliers.count; ++index)
+    raw::store_bytes(mean.vectors + outliers.groups[index] * kGroupBytes, Q6_V_vzero(), kGroupBytes);
+  Vector largest = Q6_V_vzero();
+#pragma clang loop unroll_count(4)
+  for (uint32_t tile = 0; tile < padded_tiles; ++tile)
+    largest = Q6_V_vor_VV(largest, Q6_Vw_vabs_Vw(raw::load(at(tile))));
+  const uint32_t bits = reduce_words(largest, [](Vector a, Vector b) { return Q6_V_vor_VV(a, b); });
+  const int32_t shift = std::max(static_cast<int32_t>(std::bit_width(bits)) - 7, 0);
+#pragma clang loop unroll(disable) pipeline(disable)
+  for (uint32_t tile = 0; tile < padded_tiles; tile += 4) {
+    std::array<Vector, 4> words;
+    unrolled<4>([&](uint32_t i) { words[i] = Q6_Vw_vasr_VwR(raw::load(at(tile + i)), shift); });
+    unrolled<4>([&](uint32_t i) { raw::store(at(tile + i), Q6_Vh_vshuffe_VhVh(words[i], words[i])); });
+    raw::store(mean.bytes + tile * kLanes, Q6_Vb_vpacke_VhVh(Q6_Vh_vpacke_VwVw(words[3], words[2]),
+                                                             Q6_Vh_vpacke_VwVw(words[1], words[0])));
+  }
+  mean.exponent =
+      std::max(shift - static_cast<int32_t>(std::bit_width(kSampledPairs * whole_tiles(tokens))), -8);
+  Vector squares = Q6_V_vzero();
+  for (uint32_t i = 0; i < kSampledTiles; ++i) {
+    const Vector values = raw::load(at(sampled_tile(tokens, i)));
+    squares = Q6_Vw_vdmpyacc_VwVhVh_sat(squares, values, values);
+  }
+  const float power = std::bit_cast<float>((127 + kShareBits + 1 - mean.exponent) << 23);
+  mean.to_share = power / static_cast<float>(std::max(reduce_words(squares, kSum), 1));
+}
+
+void project_on_mean(const TokenTiles& tokens, const Mean& mean, std::byte* factors) {
+  std::array<Vector, kSampledTiles> direction;
+  std::array<uint32_t, kSampledTiles> offsets;
+  unrolled<kSampledTiles>([&](uint32_t i) {
+    direction[i] = raw::load(mean.vectors + sampled_tile(tokens, i) * kVectorBytes);
+    offsets[i] = sampled_tile(tokens, i) * hmx::kTileBytes;
+  });
+#pragma clang loop unroll(disable) pipeline(disable)
+  for (uint32_t pair = tokens.pairs.begin; pair < tokens.pairs.end; ++pair, factors += 2 * kVectorBytes) {
+    const std::byte* vectors = first_vector(tokens, pair);
+    Pair dots = Q6_Ww_vmpy_VhVh(signed_values(vectors), direction[0]);
+    unrolled<kSampledTiles - 1>([&](uint32_t i) {
+      dots = Q6_Ww_vmpyacc_WwVhVh(dots, signed_values(vectors + offsets[i + 1]), direction[i + 1]);
+    });
+    unrolled<2>([&](uint32_t token) {
+      Ints dot{token == 0 ? Q6_V_lo_W(dots) : Q6_V_hi_W(dots)};
+      unrolled<5>([&](uint32_t step) { dot = dot + Ints{Q6_V_vror_VR(dot.vector, 4 << step)}; });
+      const Ints share =
+          min(max(truncate(to_floats(dot) * splat(mean.to_share)), splat_int(0)), splat_int(UINT8_MAX));
+      std::byte* factor = factors + token * kVectorBytes;
+      raw::store(factor, (Ints{raw::load(factor)} | share).vector);
+    });
+  }
+}
+
+}  // namespace hexatile::kernels::hvx

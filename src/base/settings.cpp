@@ -89,7 +89,8 @@ std::vector<Setting> make_table() {
   return {
       choice("compute", "Where the model runs", kComputeNames, &Settings::compute),
       choice("precision",
-             "Prefill's arithmetic: auto is the fastest inside the accuracy bound, and high keeps to FP16",
+             "Prefill's arithmetic: auto is the fastest inside the accuracy bound, high is the most exact, "
+             "and fast may miss the bound",
              kPrecisionNames, &Settings::precision),
       placement("prefill", "Where hybrid runs batches of more than 8 tokens", &Settings::prefill),
       placement("decode", "Where hybrid runs smaller batches", &Settings::decode),

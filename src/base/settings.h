@@ -9,13 +9,12 @@
 #include <string_view>
 #include <vector>
 
+#include "base/precision.h"
 #include "base/status.h"
 
 namespace hexatile {
 
 enum class Compute : uint8_t { kAuto, kNpu, kHybrid, kCpu };
-
-enum class Precision : uint8_t { kAuto, kHigh, kFast };
 
 inline constexpr uint32_t kMaxSessions = 16;
 inline constexpr uint32_t kDefaultTimeoutMs = 10'000;

@@ -6,6 +6,7 @@
 #include <span>
 #include <type_traits>
 
+#include "base/precision.h"
 #include "device/cache_tracker.h"
 #include "device/dma_queue.h"
 #include "device/stream.h"
@@ -40,6 +41,7 @@ struct Resources {
   // the run is cancelled.
   bool (*heartbeat)(void* argument) = nullptr;
   void* heartbeat_argument = nullptr;
+  Precision precision = Precision::kAuto;  // for the CPU engine; on the NPU, the compiler chooses the kernels
 };
 
 // Where a program's tensors are.
@@ -65,6 +67,7 @@ class Context {
   const Run& run() const { return run_; }
   uint32_t threads() const { return resources_.target.threads; }
   const kernels::Kernels& kernels() const { return *resources_.kernels; }
+  Precision precision() const { return resources_.precision; }
   HmxQueue& hmx() const { return *resources_.hmx; }
   CacheTracker& cache() { return cache_; }
   Worker& main_worker() const { return resources_.workers[0]; }

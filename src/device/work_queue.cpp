@@ -7,17 +7,26 @@ enum ThreadState : uint32_t { kStarting, kServing, kRefused };
 
 }  // namespace
 
+bool WorkQueue::Thread::claim(uint32_t run) {
+  uint32_t previous = run - 1;
+  return __atomic_load_n(&claimed, __ATOMIC_RELAXED) == previous &&
+         __atomic_compare_exchange_n(&claimed, &previous, run, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
 void WorkQueue::serve(void* argument) {
   Thread& self = *static_cast<Thread*>(argument);
   WorkQueue& queue = *self.queue;
   uint32_t seen = queue.started_.value();
+  self.claimed = seen;
   const bool usable = platform::acquire_vector_unit();
   self.state = usable ? kServing : kRefused;
   queue.finished_.advance();
   if (!usable) return;
   for (;;) {
     queue.started_.await(++seen);
-    if (queue.task_ == nullptr) break;
+    if (queue.absent_ == Absent::kCoverFor) seen = queue.started_.value();
+    if (__atomic_load_n(&queue.stopping_, __ATOMIC_RELAXED)) break;
+    if (queue.absent_ == Absent::kCoverFor && !self.claim(seen)) continue;
     queue.task_(queue.argument_, self.index);
     queue.finished_.advance();
   }
@@ -41,18 +50,25 @@ uint32_t WorkQueue::start(uint32_t threads) {
 }
 
 void WorkQueue::stop() {
-  task_ = nullptr;
+  __atomic_store_n(&stopping_, true, __ATOMIC_RELAXED);
   started_.advance();
   for (; count_ > 1; --count_) platform::join_thread(threads_[count_ - 1].thread);
+  stopping_ = false;
 }
 
 void WorkQueue::run(Task task, void* argument) {
   if (count_ == 1) return task(argument, 0);
   task_ = task;
   argument_ = argument;
-  const uint32_t goal = finished_.value() + count_ - 1;
+  uint32_t goal = finished_.value() + count_ - 1;
   started_.advance();
   task(argument, 0);
+  for (uint32_t index = 1; absent_ == Absent::kCoverFor && index < count_ && finished_.value() != goal;
+       ++index) {
+    if (!threads_[index].claim(started_.value())) continue;
+    task(argument, index);
+    --goal;
+  }
   finished_.await(goal);
 }
 

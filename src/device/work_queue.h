@@ -14,7 +14,13 @@ class WorkQueue {
  public:
   using Task = void (*)(void* argument, uint32_t thread);
 
+  // What the caller does about a thread that has not begun its call when the caller's own returns. Covering
+  // for it keeps a thread that is asleep or off its core from delaying the others. Calls must then not wait
+  // for each other, nor use anything that belongs to the system's thread, such as a DMA engine.
+  enum class Absent : uint8_t { kAwait, kCoverFor };
+
   constexpr WorkQueue() = default;
+  constexpr explicit WorkQueue(Absent absent) : absent_(absent) {}
   WorkQueue(const WorkQueue&) = delete;
   WorkQueue& operator=(const WorkQueue&) = delete;
 
@@ -26,17 +32,22 @@ class WorkQueue {
   void run(Task task, void* argument);
 
  private:
-  struct Thread {
+  struct alignas(64) Thread {
     platform::Thread thread;
     WorkQueue* queue = nullptr;
     uint32_t index = 0;
     uint32_t state = 0;
+    uint32_t claimed = 0;  // with kCoverFor, the last run in which some thread began this one's call
+
+    bool claim(uint32_t run);
   };
 
   static void serve(void* argument);
 
   std::array<Thread, kMaxThreads> threads_{};
   uint32_t count_ = 1;
+  Absent absent_ = Absent::kAwait;
+  bool stopping_ = false;
   Task task_ = nullptr;
   void* argument_ = nullptr;
   alignas(kVectorBytes) EventCount started_;

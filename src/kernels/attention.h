@@ -99,6 +99,8 @@ struct QueryTile {
   // [head][block of quants][block_cells].
   float* decoded;
 
+  bool allows_halves = false;  // FP16 arithmetic on the values, where a CPU has it
+
   uint32_t rows() const { return heads * head_rows; }
 };
 

@@ -62,8 +62,12 @@ Sets vector_sets() {
 }
 #elif defined(__aarch64__)
 #if defined(__linux__)
-// Older C libraries lack the names HWCAP_ASIMDDP and HWCAP2_I8MM.
-bool has_dotprod() { return (getauxval(AT_HWCAP) & (1UL << 20)) != 0; }
+// Older C libraries lack the names HWCAP_ASIMDDP, HWCAP_ASIMDHP and HWCAP2_I8MM. The kernels also use FP16
+// arithmetic, which every core that has dot products and runs Windows or macOS has too.
+bool has_dotprod() {
+  constexpr unsigned long kBoth = 1UL << 20 | 1UL << 10;
+  return (getauxval(AT_HWCAP) & kBoth) == kBoth;
+}
 bool has_i8mm() { return (getauxval(AT_HWCAP2) & (1UL << 13)) != 0; }
 #elif defined(__APPLE__)
 bool has_feature(const char* name) {

@@ -24,8 +24,11 @@ constexpr uint32_t kWorkspaceBytes = 128 * kMiB;
 
 class CpuEngine final : public Engine {
  public:
-  CpuEngine(const kernels::Kernels& kernels, std::unique_ptr<Buffer> memory, bool profiled)
-      : kernels_(kernels), memory_(std::move(memory)), profiled_(profiled) {
+  CpuEngine(const kernels::Kernels& kernels, std::unique_ptr<Buffer> memory, const Settings& settings)
+      : kernels_(kernels),
+        memory_(std::move(memory)),
+        profiled_(!settings.profile.empty()),
+        precision_(settings.precision) {
     if (const size_t cores = platform::worker_cores().size(); cores != 0) {
       max_threads_ = std::min(device::kMaxThreads, static_cast<uint32_t>(cores));
     }
@@ -72,7 +75,8 @@ class CpuEngine final : public Engine {
                      .queue = &queue_,
                      .workers = workers_,
                      .scratch = memory_->data(),
-                     .workspace = memory_->data() + kScratchBytes});
+                     .workspace = memory_->data() + kScratchBytes,
+                     .precision = precision_});
   }
 
   Status execute(const Plan& plan) {
@@ -93,12 +97,13 @@ class CpuEngine final : public Engine {
         .argument = this};
   }
 
-  device::WorkQueue queue_;
+  device::WorkQueue queue_{device::WorkQueue::Absent::kCoverFor};
   device::Context context_;
   std::vector<device::Worker> workers_;
   const kernels::Kernels& kernels_;
   std::unique_ptr<Buffer> memory_;
   const bool profiled_;
+  const Precision precision_;
   std::vector<wire::rpc::Sample> samples_;
   std::mutex mutex_;
   Plan retargeted_;
@@ -123,7 +128,7 @@ Result<std::unique_ptr<Engine>> open_cpu_engine(const Settings& settings) {
   if (!kernels.ok()) return kernels.status();
   Result<std::unique_ptr<Buffer>> memory = allocate_pages(kScratchBytes + kWorkspaceBytes);
   if (!memory.ok()) return memory.status();
-  return std::make_unique<CpuEngine>(**kernels, std::move(*memory), !settings.profile.empty());
+  return std::make_unique<CpuEngine>(**kernels, std::move(*memory), settings);
 }
 
 }  // namespace hexatile::runtime

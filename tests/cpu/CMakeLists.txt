@@ -1,4 +1,4 @@
-hexatile_test(platform SOURCES *_test.cpp LINKS hexatile_platform LABELS threads)
+hexatile_test(platform SOURCES *_test.cpp LINKS hexatile_device LABELS threads)
 
 hexatile_tool(check-sets SOURCES check_sets.cpp LINKS hexatile_kernels)
 add_test(NAME cpu_sets COMMAND check-sets)
@@ -35,7 +35,6 @@ target_link_options(arm_kernels PUBLIC ${arm} -static)
 hexatile_kernel_sets(arm_kernels aarch64 ${arm})
 test_isolation(arm_kernels dotprod i8mm)
 hexatile_tool(check-sets-arm SOURCES check_sets.cpp LINKS arm_kernels)
-hexatile_tool(trace-arm SOURCES trace_kernels.cpp LINKS arm_kernels)
 add_test(NAME cpu_sets_armv8 COMMAND ${QEMU_ARM} -cpu cortex-a53 $<TARGET_FILE:check-sets-arm> portable)
 add_test(NAME cpu_sets_dotprod COMMAND ${QEMU_ARM} -cpu cortex-a76 $<TARGET_FILE:check-sets-arm> dotprod portable)
 add_test(NAME cpu_sets_i8mm COMMAND ${QEMU_ARM} -cpu max $<TARGET_FILE:check-sets-arm> i8mm dotprod portable)

@@ -2,6 +2,7 @@
 // format correctly. It needs no library, so that it also builds for other processors and runs in QEMU.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdio>
 #include <cstring>
@@ -55,7 +56,7 @@ std::vector<float> make_token(uint32_t token, uint32_t inputs, Random& random) {
 
 class Case {
  public:
-  static constexpr uint32_t kTokens = 11;
+  static constexpr uint32_t kTokens = 40;
 
   template <class Format>
   explicit Case(Format /*format*/) : type_(tiles::type_of<Format>()) {
@@ -71,30 +72,39 @@ class Case {
     panel_.resize(rows.size());
     tiles::pack_panel(type_, rows.data(), row_bytes(type_, inputs_), kPanelRows, inputs_, panel_.data());
     for (uint32_t token = 0; token < kTokens; ++token) tokens_.push_back(make_token(token, inputs_, random));
+    for (uint32_t i = 0; i < kTokens * kPanelRows; ++i)
+      expected_.push_back(expect(i / kPanelRows, i % kPanelRows));
   }
 
   // Multiplies the tokens from `first` on, in one piece or cut after `cut` inputs.
-  bool passes(const Kernels& set, uint32_t first, uint32_t count, uint32_t cut) const {
-    struct alignas(kVectorBytes) Room {
-      std::byte prepared[kTokens][prepared_bytes(Type::kF32, 2 * tiles::kSliceInputs)];
+  bool passes(const Kernels& set, uint32_t first, uint32_t count, uint32_t cut,
+              LongSums long_sums = {}) const {
+    static struct alignas(kVectorBytes) {
+      std::byte prepared[kTokens * batch_stride(2 * tiles::kSliceInputs)];
       float sums[kTokens][kPanelRows];
     } room;
     const MatmulKernel& kernel = (*set.matmul)[type_];
-    for (uint32_t token = 0; token < kTokens; ++token) {
-      if (token < count) kernel.prepare(tokens_[first + token].data(), inputs_, room.prepared[token]);
-      std::ranges::fill(room.sums[token], kStart);
-    }
+    if (count < kernel.min_long_tokens) long_sums = {};
+    std::vector<const float*> values(count);
+    for (uint32_t token = 0; token < count; ++token) values[token] = tokens_[first + token].data();
+    std::ranges::fill(room.prepared, std::byte{0xFF});
+    const uint32_t middle = round_down(count / 2, kPairTokens);
+    for (const Interval part : {Interval{middle, count}, Interval{0, middle}})
+      kernel.prepare_batch({values.data(), count, inputs_, room.prepared, long_sums}, part);
+    for (auto& sums : room.sums) std::ranges::fill(sums, kStart);
     for (const Interval piece : {Interval{0, cut}, Interval{cut, inputs_}}) {
       if (piece.size() == 0) continue;
       kernel.multiply({&panel_[tiles::panel_bytes(type_, piece.begin)], piece.begin, piece.size(), inputs_,
-                       room.prepared[0], sizeof(room.prepared[0]), count, room.sums[0]});
+                       room.prepared, batch_stride(inputs_), count, room.sums[0], long_sums});
     }
+    const bool rounds = long_sums.tiles != nullptr && std::popcount(long_sums.tiles[0]) > 1;
+    if (rounds && !errs_little(set, room.sums, count)) return false;
     for (uint32_t token = 0; token < kTokens; ++token) {
       for (uint32_t row = 0; row < kPanelRows; ++row) {
         const float sum = room.sums[token][row];
-        if (token < count ? is_close(sum, first + token, row) : sum == kStart) continue;
-        std::printf("%s, %s: token %u of %u is wrong in row %u\n", set.name, info(type_).name, token, count,
-                    row);
+        if (token < count ? is_close(sum, first + token, row, rounds) : sum == kStart) continue;
+        std::printf("%s, %s: token %u of %u is wrong in row %u%s\n", set.name, info(type_).name, token, count,
+                    row, rounds ? ", with long sums" : "");
         return false;
       }
     }
@@ -104,18 +114,48 @@ class Case {
  private:
   static constexpr float kStart = 3;
 
-  bool is_close(float sum, uint32_t token, uint32_t row) const {
-    double expected = kStart;
+  bool is_close(float sum, uint32_t token, uint32_t row, bool rounds) const {
+    const Expected& expected = expected_[token * kPanelRows + row];
+    return std::abs(sum - expected.sum) <= 0x1p-20 * expected.magnitude + (rounds ? expected.rounding : 0);
+  }
+
+  // Rounding both factors to 8 bits costs about 1% of a sum. The first two tokens' errors would not average
+  // out.
+  bool errs_little(const Kernels& set, const float (*sums)[kPanelRows], uint32_t count) const {
+    double errors = 0;
+    double squares = 0;
+    for (uint32_t i = 2 * kPanelRows; i < count * kPanelRows; ++i) {
+      errors += std::pow(sums[i / kPanelRows][i % kPanelRows] - expected_[i].sum, 2);
+      squares += std::pow(expected_[i].sum, 2);
+    }
+    const double error = std::sqrt(errors / squares);
+    if (error > 0.001 && error < 0.013) return true;
+    std::printf("%s, %s: long sums err by %g\n", set.name, info(type_).name, error);
+    return false;
+  }
+
+  struct Expected {
+    double sum = kStart;
+    double magnitude = 0;  // had nothing cancelled
+    double rounding = 0;   // what a long sum may add
+  };
+
+  Expected expect(uint32_t token, uint32_t row) const {
+    Expected expected;
     double magnitudes = 0;
+    double squares = 0;
     float largest_weight = 0;
     for (uint32_t i = 0; i < inputs_; ++i) {
-      expected += double{weights_[row * inputs_ + i]} * tokens_[token][i];
+      expected.sum += double{weights_[row * inputs_ + i]} * tokens_[token][i];
       magnitudes += std::abs(tokens_[token][i]);
+      squares += double{weights_[row * inputs_ + i]} * weights_[row * inputs_ + i];
       // Terms cancel where a weight is near zero, so the size of the first row's terms counts too.
       largest_weight =
           std::max({largest_weight, std::abs(weights_[row * inputs_ + i]), std::abs(weights_[i])});
     }
-    return std::abs(sum - expected) <= 0x1p-20 * magnitudes * largest_weight;
+    expected.magnitude = magnitudes * largest_weight;
+    expected.rounding = expected.magnitude / 127 + std::sqrt(squares * inputs_) / 2;
+    return expected;
   }
 
   Type type_;
@@ -123,14 +163,63 @@ class Case {
   std::vector<float> weights_;
   std::vector<std::byte> panel_;
   std::vector<std::vector<float>> tokens_;
+  std::vector<Expected> expected_;
 };
 
 bool passes_on_every_set(const Case& test) {
   return std::ranges::all_of(cpu_kernel_sets(), [&](const Kernels* set) {
     // Between them, the counts reach the direct path and every shape of the expanded one.
-    return std::ranges::all_of(std::array{1U, 2U, 3U, 5U, 7U, 8U, 10U},
+    constexpr uint8_t kLongTiles[][2] = {{0xFF, 0xFF}, {0xB5, 0x06}, {0x10, 0x00}};
+    return std::ranges::all_of(kLongTiles,
+                               [&](const uint8_t* tiles) {
+                                 return test.passes(*set, 0, 33, tiles::kSliceInputs,
+                                                    {tiles, tiles[0] == 0xFF ? 8U : 2U});
+                               }) &&
+           std::ranges::all_of(std::array{1U, 2U, 3U, 5U, 8U, 13U, 14U, 15U},
                                [&](uint32_t count) { return test.passes(*set, 0, count, 0); }) &&
            test.passes(*set, 2, 1, tiles::kSliceInputs) && test.passes(*set, 2, 9, tiles::kSliceInputs);
+  });
+}
+
+// Weights of 1,000 overflow FP16 sums, so half of the rows must be done again in FP32.
+bool multiplies_in_halves(const Kernels* set) {
+  constexpr uint32_t kInputs = 200;
+  constexpr uint32_t kTokens = 6;
+  const MatmulKernel& kernel = set->matmul->in_halves;
+  if (kernel.multiply == nullptr) return true;
+  Random random(kInputs);  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
+  const auto draw = [&] { return static_cast<float>(random() % 2001) / 1000 - 1; };
+  std::vector<uint16_t> rows(size_t{kPanelRows} * kInputs);
+  for (size_t i = 0; i < rows.size(); ++i)
+    rows[i] = float_to_half(draw() * (i < rows.size() / 2 ? 0.05F : 1000));
+  std::vector<std::byte> panel(2 * rows.size());
+  tiles::pack_panel(Type::kF16, std::as_bytes(std::span(rows)).data(), size_t{2} * kInputs, kPanelRows,
+                    kInputs, panel.data());
+  float tokens[kTokens][kInputs];
+  const float* values[kTokens];
+  for (uint32_t token = 0; token < kTokens; ++token) {
+    for (float& value : tokens[token]) value = std::ldexp(draw(), 20 * static_cast<int>(token) - 50);
+    values[token] = tokens[token];
+  }
+  return std::ranges::all_of(std::array{1U, 5U, 6U}, [&](uint32_t count) {
+    alignas(kVectorBytes) std::byte prepared[kTokens * batch_stride(kInputs)];
+    alignas(kVectorBytes) float sums[kTokens * kPanelRows] = {};
+    kernel.prepare_batch({values, count, kInputs, prepared}, {0, count});
+    kernel.multiply({panel.data(), 0, kInputs, kInputs, prepared, batch_stride(kInputs), count, sums});
+    for (uint32_t i = 0; i < count * kPanelRows; ++i) {
+      double expected = 0;
+      double squares = 0;
+      for (uint32_t input = 0; input < kInputs; ++input) {
+        const double term =
+            double{half_to_float(rows[i % kPanelRows * kInputs + input])} * tokens[i / kPanelRows][input];
+        expected += term;
+        squares += term * term;
+      }
+      if (std::abs(sums[i] - expected) <= 0.008 * std::sqrt(squares)) continue;
+      std::printf("%s, in halves: sum %u of %u tokens is wrong\n", set->name, i, count);
+      return false;
+    }
+    return true;
   });
 }
 
@@ -153,5 +242,6 @@ int main(int count, char** arguments) {
     std::puts("these are not the expected sets");
     return 1;
   }
-  return kernels::count_failures(tiles::AllFormats{});
+  return kernels::count_failures(tiles::AllFormats{}) +
+         (std::ranges::all_of(kernels::cpu_kernel_sets(), kernels::multiplies_in_halves) ? 0 : 1);
 }

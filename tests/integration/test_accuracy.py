@@ -100,6 +100,19 @@ def test_channels_a_thousand_times_the_rest(
     assert json.loads(stats.read_text())["matmuls"]["hmx_integer" if fault else "hmx"] > 0
 
 
+@pytest.mark.parametrize("weights", ["q4_0", "q4_k"])
+def test_precision_chooses_the_length_of_the_cpus_integer_sums(build: Build, weights: str) -> None:
+    def divergence(precision: str) -> float:
+        variables = {**ENGINES["cpu"], "HEXATILE_PRECISION": precision}
+        report = check(build, build.model("llama", weights), variables, "--ubatch", 512).stdout
+        if "(avx2)" in report or "(portable)" in report:
+            pytest.skip("these kernels have no long sums")
+        return float(report.partition(" KL ")[2].split()[0])
+
+    high, auto, fast = map(divergence, ("high", "auto", "fast"))
+    assert high == auto < fast if weights == "q4_0" else high < auto < fast
+
+
 def test_the_checker_refuses_other_logits_and_more_splits(build: Build, tmp_path: Path) -> None:
     options = (build, build.model(), ENGINES["cpu"], "--ubatch", 512, "--references", tmp_path)
     finished = check(*options, "--max-splits", 0)

@@ -19,14 +19,18 @@ void run_guarded(const kernels::MatmulKernels& kernels, const Shape& shape, std:
                  std::span<const float> values, std::span<float> sums) {
   const Guarded<std::byte> own_panel(panel.size(), kVectorBytes);
   const Guarded<float> own_values(values.size());
-  const Guarded<std::byte> prepared(shape.tokens * shape.prepared_stride(), kVectorBytes);
-  const Guarded<float> own_sums(sums.size(), kVectorBytes);
+  const bool on_cpu = kernels[shape.type].prepare == nullptr;
+  const Guarded<std::byte> prepared(on_cpu ? shape.paired_tokens() * kernels::batch_stride(shape.inputs)
+                                           : shape.tokens * shape.prepared_stride(),
+                                    kVectorBytes);
+  const Guarded<float> own_sums(on_cpu ? shape.paired_tokens() * tiles::kPanelRows : sums.size(),
+                                kVectorBytes);
   std::ranges::copy(panel, own_panel.begin());
   std::ranges::copy(values, own_values.begin());
   std::ranges::fill(prepared, std::byte{0xFF});
   std::ranges::copy(sums, own_sums.begin());
   multiply(kernels, shape, own_panel.data(), own_values.data(), prepared.data(), own_sums.data());
-  std::ranges::copy(own_sums, sums.begin());
+  std::copy_n(own_sums.begin(), sums.size(), sums.begin());
 }
 
 #ifdef EMULATOR

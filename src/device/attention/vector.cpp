@@ -59,7 +59,8 @@ struct Job {
             .weights = workspace<uint16_t>(thread, layout.weights),
             .outputs = scratch<float>(thread, layout.outputs),
             .scores = scratch<float>(thread, layout.scores),
-            .decoded = scratch<float>(thread, layout.decoded)};
+            .decoded = scratch<float>(thread, layout.decoded),
+            .allows_halves = context.precision() != Precision::kHigh};
   }
 
   const kernels::AttentionMethod& method() const {

@@ -9,14 +9,13 @@ namespace {
 
 using tiles::kPanelRows;
 
-// The first matrix of the same type, which owns the prepared activations of both.
+}  // namespace
+
 uint32_t first_of_type(const ProjectionShape& shape, uint32_t matrix) {
   uint32_t first = 0;
   while (shape.matrices[first].type != shape.matrices[matrix].type) ++first;
   return first;
 }
-
-}  // namespace
 
 uint32_t min_slot_bytes(const ProjectionShape& shape) {
   size_t bytes = 0;
@@ -27,11 +26,9 @@ uint32_t min_slot_bytes(const ProjectionShape& shape) {
 }
 
 VectorLayout::VectorLayout(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target)
-    : sums_bytes(kernels::kMaxPanelTokens * kPanelRows * sizeof(float)) {
-  // The CPU engine may raise the tiling's tokens, to run several projections at once.
-  if (target.is_npu())
-    sums_bytes =
-        std::min<uint64_t>(sums_bytes, uint64_t{tiling.prepared_tokens} * kPanelRows * sizeof(float));
+    : sums_bytes((target.is_npu() ? std::min(kernels::kMaxPanelTokens, tiling.prepared_tokens)
+                                  : kernels::kMaxBatchTokens) *
+                 kPanelRows * sizeof(float)) {
   Allocator scratch;
   Allocator workspace;
   sums = scratch.take(uint64_t{target.threads} * 2 * sums_bytes);
@@ -40,8 +37,10 @@ VectorLayout::VectorLayout(const ProjectionShape& shape, const VectorTiling& til
     const ProjectionShape::Matrix& matrix = shape.matrices[i];
     untiled |= matrix.tiled_rows != matrix.rows;
     const uint32_t owner = first_of_type(shape, i);
-    const uint64_t bytes =
-        uint64_t{tiling.prepared_tokens} * kernels::prepared_bytes(matrix.type, shape.inputs);
+    const uint64_t bytes = target.is_npu() ? uint64_t{tiling.prepared_tokens} *
+                                                 kernels::prepared_bytes(matrix.type, shape.inputs)
+                                           : (uint64_t{tiling.prepared_tokens} + kernels::kPairTokens - 1) *
+                                                 kernels::batch_stride(shape.inputs);
     prepared[i] = owner == i ? workspace.take(bytes) : prepared[owner];
   }
   if (untiled) packed = workspace.take(uint64_t{target.threads} * tiling.slot_bytes);

@@ -20,13 +20,16 @@ struct VectorLayout {
   Footprint footprint;
 };
 
+// The first matrix of the same type, which owns the prepared activations of both.
+uint32_t first_of_type(const ProjectionShape& shape, uint32_t matrix);
+
 // The size of the shortest slice of a panel, in the widest of the matrices' types.
 uint32_t min_slot_bytes(const ProjectionShape& shape);
 
 // kNeverFits unless the tiling is safe to run.
 Footprint vector_footprint(const ProjectionShape& shape, const VectorTiling& tiling, const Target& target);
 
-// The steps of the work. Quantised tokens lie in the workspace at numbered places.
+// The steps of the work on HVX. Quantised tokens lie in the workspace at numbered places.
 class VectorSteps {
  public:
   struct Part {

@@ -63,7 +63,8 @@ inline bool are_matching_f32(const View& a, const View& b) {
 }
 
 // Calls body(Interval) with each thread's share of `count` items, or once with all of them when
-// there is too little work to be worth waking the threads.
+// there is too little work to be worth waking the threads. A CPU's cores differ, so they claim smaller
+// chunks.
 template <class Body>
 void parallel_for(Context& context, uint32_t count, uint32_t values_each, Body&& body) {
   constexpr uint32_t kMinParallelValues = 8192;
@@ -72,7 +73,18 @@ void parallel_for(Context& context, uint32_t count, uint32_t values_each, Body&&
       uint64_t{count} * (values_each + kValuesPerItem) < kMinParallelValues) {
     return body(Interval{0, count});
   }
-  context.parallel([&](const Worker& worker) { body(share_of(count, worker.index, context.threads())); });
+  const uint32_t threads = context.threads();
+  const uint64_t most =
+      context.target().is_npu() ? 1 : uint64_t{count} * values_each / (2 * kMinParallelValues);
+  const uint32_t chunks = std::max<uint32_t>(threads, std::min<uint64_t>({most, count, 16 * threads}));
+  uint32_t next = threads;
+  context.parallel([&](const Worker& worker) {
+    for (uint32_t chunk = worker.index; chunk < chunks;
+         chunk = __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED)) {
+      body(share_of(count, chunk, chunks));
+      if (chunks == threads) break;
+    }
+  });
 }
 
 // Calls body(RowIndex) for some rows of `shape`. On the NPU it prefetches the next rows of `inputs`, which

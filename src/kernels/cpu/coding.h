@@ -21,14 +21,19 @@ struct Coding {
   bool has_bias;
 
   constexpr uint32_t steps() const { return group / kStepInputs; }
+  constexpr uint32_t tile_groups() const { return tiles::kTileInputs / group; }
+  // All that the layout of prepared tokens depends on. Formats that agree in it share some code.
+  constexpr Coding grouping() const { return {8, 1, group, has_bias}; }
 };
 
-// The sums that an inner loop keeps in registers: a strip of rows, kLanes to a vector, for some tokens.
+// The sums that an inner loop keeps in registers: a strip of rows, kLanes to a vector, for some tokens, or
+// for as many pairs if the instruction takes pairs.
 struct Shape {
   uint32_t vectors;
   uint32_t tokens;
 };
 
+inline constexpr uint32_t kSliceTiles = tiles::kSliceInputs / tiles::kTileInputs;
 inline constexpr uint32_t kPanelVectors = tiles::kPanelRows / kLanes;
 
 // Vectors alternate between a panel's two tiles, which share their bytes. So a strip that starts at an
@@ -41,9 +46,12 @@ inline constexpr uint32_t kLineBytes = 64;
 #define HEXATILE_UNROLL _Pragma("GCC unroll 16")
 #define HEXATILE_ROLLED _Pragma("GCC unroll 1")
 
+using Shorts = uint16_t __attribute__((vector_size(4 * kLanes)));
+
 struct Prefetching {
   uint32_t kib;
   uint32_t streams;
+  int level;  // the cache to fill: 1 or 2
 };
 
 }  // namespace hexatile::kernels::HEXATILE_ISA

@@ -5,7 +5,6 @@
 #include <bit>
 #include <span>
 
-#include "kernels/cpu/inputs.h"
 #include "kernels/cpu/isa.h"
 #include "tiles/formats.h"
 
@@ -21,47 +20,81 @@ constexpr Coding coding_of() {
   if (kLayout.has_codebook()) {
     const auto [least, most] =
         std::ranges::minmax(std::span(kLayout.codebook.levels, kLayout.codebook.entries));
-    coding.bits = kSignedDot ? 8 : std::bit_width(static_cast<uint32_t>(most - least));
+    coding.bits = std::bit_width(static_cast<uint32_t>(most - least));
     coding.zero_point = static_cast<uint32_t>(-least);
   }
   if (coding.bits == 8) coding.zero_point = kSignedCodes ? 0 : 128;
   return coding;
 }
 
-// The bits that a plane holds for one step, moved up to bit `to`. `row` is below 32, and `upper` adds 32.
-template <uint32_t kWidth>
-inline Codes read_plane(const std::byte* plane, uint32_t step, uint32_t row, uint32_t upper, uint32_t to) {
-  const tiles::BitPlace place = tiles::place_in_plane(kWidth, upper * tiles::kTileRows, step * kStepInputs);
-  const auto bytes = tiles::read<Codes>(plane + size_t{4} * row + place.byte);
-  const Codes moved = place.shift >= to ? bytes >> (place.shift - to) : bytes << (to - place.shift);
-  return moved & static_cast<uint8_t>(((1U << kWidth) - 1) << to);
+// One step of kLanes rows of a panel's first tile, and of the same rows of its second.
+struct CodePair {
+  Codes lower;
+  Codes upper;
+};
+
+// The same step before its rows are separated. For 8-bit codes these are the two tiles. For others they are
+// the low four bits and the rest, with the first tile's in the low nibbles.
+struct PackedCodes {
+  Codes first;
+  Codes second{};
+};
+
+// The bits that a plane holds for one step, moved to bit kTo of each nibble.
+template <uint32_t kWidth, uint32_t kTo = 0>
+inline Codes read_nibbles(const std::byte* plane, uint32_t step) {
+  const tiles::BitPlace place = tiles::place_in_plane(kWidth, 0, step * kStepInputs);
+  const auto bytes = tiles::read<Codes>(plane + place.byte);
+  const Codes moved = place.shift >= kTo ? bytes >> (place.shift - kTo) : bytes << (kTo - place.shift);
+  return moved & static_cast<uint8_t>((((1U << kWidth) - 1) << kTo) * 0x11);
+}
+
+// `plane` points to the first of the rows in a tile's low plane.
+template <class Format>
+inline PackedCodes read_packed(const std::byte* plane, uint32_t step) {
+  constexpr uint32_t kLow = Format::kLayout.low.width;
+  constexpr uint32_t kHigh = Format::kLayout.high.width;
+  if constexpr (kLow == 8) {
+    const auto tile = [&](uint32_t row) {
+      return tiles::read<Codes>(plane + tiles::place_in_plane(8, row, step * kStepInputs).byte);
+    };
+    return {tile(0), tile(tiles::kTileRows)};
+  } else if constexpr (kHigh == 0) {
+    return {read_nibbles<kLow>(plane, step)};
+  } else if constexpr (kLow + kHigh <= 4) {
+    return {read_nibbles<kLow>(plane, step) |
+            read_nibbles<kHigh, kLow>(plane + tiles::plane_bytes(kLow), step)};
+  } else {
+    return {read_nibbles<kLow>(plane, step), read_nibbles<kHigh>(plane + tiles::plane_bytes(kLow), step)};
+  }
 }
 
 template <class Format>
-inline Codes read_codes(const std::byte* low_plane, uint32_t step, uint32_t row, uint32_t upper) {
+inline CodePair unpack(PackedCodes packed) {
   constexpr const tiles::Layout& kLayout = Format::kLayout;
-  constexpr uint32_t kLow = kLayout.low.width;
-  Codes codes = read_plane<kLow>(low_plane, step, row, upper, 0);
-  if constexpr (kLayout.high.width != 0) {
-    codes |= read_plane<kLayout.high.width>(low_plane + tiles::plane_bytes(kLow), step, row, upper, kLow);
-  }
-  if constexpr (kLayout.has_codebook()) {
+  const auto [first, second] = packed;
+  if constexpr (kLayout.low.width == 8) {
+    return kSignedCodes ? CodePair{first ^ 0x80, second ^ 0x80} : CodePair{first, second};
+  } else if constexpr (kLayout.low.width + kLayout.high.width > 4) {
+    return {join_low_nibbles(first, second), join_high_nibbles(first, second)};
+  } else if constexpr (kLayout.has_codebook()) {
     static constexpr auto kTable = [] {
       std::array<int8_t, 16> table{};
       for (uint32_t code = 0; code < Format::kLayout.codebook.entries; ++code)
         table[code] = static_cast<int8_t>(Format::kLayout.level(code) + coding_of<Format>().zero_point);
       return table;
     }();
-    return look_up(kTable.data(), codes);
+    return {look_up(kTable.data(), first & 0x0F), look_up(kTable.data(), first >> 4)};
+  } else {
+    return {first & 0x0F, first >> 4};
   }
-  return kLow == 8 && kSignedCodes ? codes ^ 0x80 : codes;
 }
 
 inline Ints bit_field(Ints words, uint32_t first, uint32_t count) {
   return shift_right(words, static_cast<int>(first)) & splat_int((1 << count) - 1);
 }
 
-// As tiles::Header, for the rows from `row` on. The half that scales a bias is divided by offset_factor().
+// As tiles::Header, for the rows from `row` on.
 template <class Format>
 struct Headers {
   Floats halves[2];
@@ -76,7 +109,6 @@ struct Headers {
       halves[i] = load_halves(reinterpret_cast<const uint16_t*>(from));
       extra = __builtin_convertvector(tiles::read<Halves>(from), Ints);
     }
-    if (kLayout.has_offset) halves[1] *= splat(1 / offset_factor(kLayout.scale_inputs));
     HEXATILE_UNROLL for (uint32_t i = 0; i != kLayout.words.count; ++i) {
       words[i] = tiles::read<Ints>(block + kLayout.word_plane(i) + 4 * row);
     }

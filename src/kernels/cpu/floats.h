@@ -13,6 +13,7 @@
 namespace hexatile::kernels::HEXATILE_ISA {
 
 inline constexpr uint32_t kChunkInputs = 64;
+inline constexpr uint32_t kMaxDirectFloatTokens = 2;
 
 inline void copy_floats(const float* values, uint32_t inputs, std::byte* prepared) {
   __builtin_memcpy(prepared, values, inputs * sizeof(float));
@@ -145,7 +146,7 @@ void multiply_floats(const PanelProduct& product) {
   for (uint32_t input = 0; input < product.inputs; input += kChunkInputs) {
     const std::byte* planes = product.panel + tiles::panel_bytes(Format::kType, input);
     const uint32_t words = std::min(kChunkInputs, product.inputs - input) / kWordInputs<Format>;
-    if (product.tokens <= kMaxDirectTokens) {
+    if (product.tokens <= kMaxDirectFloatTokens) {
       for (size_t token = 0; token < product.tokens; ++token) {
         multiply_words<Format>(planes, words, inputs + token * stride + input,
                                product.sums + token * tiles::kPanelRows);

@@ -2,16 +2,27 @@
 
 // All that the CPU's matmul kernels need of an instruction set, beyond kernels/simd.h:
 //
-//   kSignedCodes   8-bit codes are passed signed. Otherwise they have 128 added.
-//   kSignedDot     Signed codes cost no more than unsigned ones.
-//   kPrefetching   How far ahead decoding fetches its weights, and in how many streams.
-//   kPrefillShape  How many sums fit the registers with integer weights, and kFloatShape with float ones.
-//   look_up        Maps every byte, which is below 16, through a table.
-//   load_inputs    Loads one token's inputs for the next kLoadSteps steps.
-//   dot_step       Adds to each lane of a run the dot product of its four codes and that step's four inputs.
-//   kRunSteps      How many steps a run holds without overflow, for inputs from -127 to 127.
-//   finish_run     A run's 32-bit sums.
-//   pin            Keeps a sum in its register at this point.
+//   kSignedCodes      8-bit codes are passed signed. Otherwise they have 128 added.
+//   kPrefetching      How far ahead decoding fetches its weights, and in how many streams.
+//   kDecodeShape      How many sums fit the registers for one token, kBatchShape for more, and kFloatShape
+//   with
+//                     float weights.
+//   kMaxDirectTokens  With more tokens than this, it is faster to expand the weights once for all tokens.
+//   kMinLongTokens    From this many tokens on, long sums repay the rounding of the weights.
+//   kDotBase          Integer sums start from this. If it is not 0, it is the bits of a float, and the sum is
+//                     converted by subtracting that float.
+//   Uniform<T>        How a token's scale or sum is stored. fetch() gives it in every lane of that token.
+//   look_up           Maps every byte, which is below 16, through a table.
+//   join_low_nibbles  Bytes of the low nibbles of two vectors, the second's above; join_high_nibbles
+//   likewise. pin               Keeps a sum in its register at this point.
+//
+// TokenUnit is the instruction that multiplies one token, and BatchUnit the one for more. Each has:
+//
+//   kTokens           It takes this many tokens and steps at once: 1, or 2. With 2, a vector has half as many
+//                     rows, and lanes alternate between the tokens.
+//   load              Loads the inputs of kLoadSteps steps.
+//   dot               Adds the products of a vector of codes and one of those steps to a run.
+//   kRunSteps         If not 0, a run has 16-bit sums. It holds this many steps, and widen() converts it.
 #if defined(__AVX512VNNI__)
 #include "kernels/x86/avx512.h"
 #elif defined(__AVX2__)

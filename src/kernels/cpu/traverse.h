@@ -10,17 +10,14 @@
 // is usually the next panel.
 namespace hexatile::kernels::HEXATILE_ISA {
 
-// With more tokens than this, it is faster to expand the weights once for all tokens.
-inline constexpr uint32_t kMaxDirectTokens = 2;
-
 // Some cores read memory faster in several streams than in one. So while a kernel works through a window of
-// addresses in order, it prefetches the next window into the L2 cache as that many streams.
+// addresses in order, it prefetches the next window as that many streams.
 template <uint32_t kBytes>
 class StreamPrefetcher {
  public:
   // For a kernel that is about to use kBytes from `position`.
   explicit StreamPrefetcher(const std::byte* position) {
-    const size_t offset = reinterpret_cast<uintptr_t>(position) % kWindowBytes;
+    const size_t offset = kStreams == 1 ? 0 : reinterpret_cast<uintptr_t>(position) % kWindowBytes;
     first_ = reinterpret_cast<uintptr_t>(position) - offset + kWindowBytes + offset / kStreams;
   }
 
@@ -29,7 +26,7 @@ class StreamPrefetcher {
     HEXATILE_UNROLL for (uint32_t line = part * kLines / parts; line < (part + 1) * kLines / parts; ++line) {
       const uintptr_t address =
           first_ + line % kStreams * (kWindowBytes / kStreams) + line / kStreams * kLineBytes;
-      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - kPrefetching.level);
     }
   }
 
@@ -57,6 +54,12 @@ class SlicePrefetcher {
   const std::byte* next_;
   uint32_t step_bytes_;
 };
+
+template <uint32_t kBytes>
+inline void prefetch_lines(const void* data) {
+  HEXATILE_UNROLL for (uint32_t at = 0; at < kBytes; at += kLineBytes)
+      __builtin_prefetch(static_cast<const std::byte*>(data) + at);
+}
 
 // Calls work<Shape>(first token) with whole groups of S.tokens, then with one narrower shape for the rest.
 template <Shape S>

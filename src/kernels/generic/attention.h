@@ -3,6 +3,10 @@
 #include "kernels/attention.h"
 #include "kernels/generic/rows_internal.h"
 
+#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC
+#include "kernels/arm/attention_halves.h"
+#endif
+
 // What the attention methods of one instruction set share.
 namespace hexatile::kernels::HEXATILE_ISA {
 
@@ -70,11 +74,24 @@ template <uint32_t Rows, uint32_t Vectors>
   }
 }
 
+// Puts one head's values in tile.decoded, and returns whether they are halves there.
+inline bool stage_values(const QueryTile& tile, const CacheBlock& values, uint32_t head, Interval cells) {
+#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC
+  if (stage_halves(tile, values, head, cells)) return true;
+#endif
+  decode_cells(tile, values, head, cells, tile.shape.value_size);
+  if (values.masked) drop_non_finite(tile, cells.size(), tile.shape.value_size);
+  return false;
+}
+
 // Adds `cells` weighted rows of tile.decoded to Rows outputs, which are first rescaled if asked.
 template <uint32_t Rows>
-[[gnu::always_inline]] inline void add_values(const QueryTile& tile, uint32_t row, bool rescale,
-                                              const float* weights, size_t row_step, size_t cell_step,
-                                              uint32_t cells) {
+[[gnu::always_inline]] inline void add_values(const QueryTile& tile, [[maybe_unused]] bool are_halves,
+                                              uint32_t row, bool rescale, const float* weights,
+                                              size_t row_step, size_t cell_step, uint32_t cells) {
+#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC
+  if (are_halves) return add_halves<Rows>(tile, row, rescale, weights, row_step, cell_step, cells);
+#endif
   constexpr uint32_t kVectors = kLanes < 32 ? 2 : 1;
   const size_t size = padded_size(tile.shape.value_size);
   for (uint32_t column = 0; column < tile.shape.value_size; column += kVectors * kLanes) {

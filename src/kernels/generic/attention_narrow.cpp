@@ -1,4 +1,4 @@
-// Attention for few rows, in FP32: the lanes of a score vector are cells.
+// Attention for few rows: the lanes of a score vector are cells.
 #include "kernels/generic/attention.h"
 
 namespace hexatile::kernels::HEXATILE_ISA {
@@ -79,22 +79,21 @@ void compute_weights(const QueryTile& tile, const CacheBlock& keys) {
 }
 
 template <uint32_t Rows>
-void add_cells(const QueryTile& tile, Interval rows, Interval cells) {
+void add_cells(const QueryTile& tile, bool are_halves, Interval rows, Interval cells) {
   for (; rows.begin + Rows <= rows.end; rows.begin += Rows) {
-    add_values<Rows>(tile, rows.begin, cells.begin == 0,
+    add_values<Rows>(tile, are_halves, rows.begin, cells.begin == 0,
                      tile.scores + rows.begin * tile.block_cells + cells.begin, tile.block_cells, 1,
                      cells.end - cells.begin);
   }
-  if constexpr (Rows > 1) add_cells<Rows - 1>(tile, rows, cells);
+  if constexpr (Rows > 1) add_cells<Rows - 1>(tile, are_halves, rows, cells);
 }
 
 void accumulate(const QueryTile& tile, const CacheBlock& values) {
   for (uint32_t first = 0; first < values.count; first += kDecodedCells) {
     const Interval cells{first, min_of(values.count, first + kDecodedCells)};
     for (uint32_t head = 0; head < tile.heads; ++head) {
-      decode_cells(tile, values, head, cells, tile.shape.value_size);
-      if (values.masked) drop_non_finite(tile, cells.end - first, tile.shape.value_size);
-      add_cells<4>(tile, {head * tile.head_rows, (head + 1) * tile.head_rows}, cells);
+      add_cells<4>(tile, stage_values(tile, values, head, cells),
+                   {head * tile.head_rows, (head + 1) * tile.head_rows}, cells);
     }
   }
 }

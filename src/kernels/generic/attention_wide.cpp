@@ -1,4 +1,4 @@
-// Attention for many rows on a CPU, in FP32. The lanes of a score vector are rows, so the softmax crosses
+// Attention for many rows on a CPU. The lanes of a score vector are rows, so the softmax crosses
 // no lanes and the keys need no transposing. Queries are kept as [panel][key size][kPanel] and scores as
 // [panel][kMaskBlock][kPanel].
 #ifndef HEXATILE_ISA_HVX
@@ -97,11 +97,10 @@ void compute_weights(const QueryTile& tile, const CacheBlock& keys) {
 }
 
 void accumulate(const QueryTile& tile, const CacheBlock& values) {
-  decode_cells(tile, values, 0, {0, values.count}, tile.shape.value_size);
-  if (values.masked) drop_non_finite(tile, values.count, tile.shape.value_size);
+  const bool are_halves = stage_values(tile, values, 0, {0, values.count});
   for (uint32_t row = 0; row < tile.head_rows; row += kOutputsAtOnce) {
     const float* weights = tile.scores + row / kPanel * kPanel * kMaskBlock + row % kPanel;
-    add_values<kOutputsAtOnce>(tile, row, true, weights, 1, kPanel, values.count);
+    add_values<kOutputsAtOnce>(tile, are_halves, row, true, weights, 1, kPanel, values.count);
   }
 }
 

@@ -135,9 +135,9 @@ extern const MatmulKernels kMatmulKernels;
 constinit const MatmulKernels kMatmulKernels = {
     tiles::AllFormats::table<MatmulKernel>([]<class Format>(Format) {
       if constexpr (tiles::Quantised<Format>) {
-        return MatmulKernel{quantise, multiply_quantised<Format>};
+        return MatmulKernel{.multiply = multiply_quantised<Format>, .prepare_batch = prepare_each<quantise>};
       } else {
-        return MatmulKernel{copy_floats, multiply_floats<Format>};
+        return MatmulKernel{.multiply = multiply_floats<Format>, .prepare_batch = prepare_each<copy_floats>};
       }
     })};
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-// Which cores the CPU engine's workers run on. Every op ends at a barrier, so one worker on a slow core
-// holds up all the others.
+// Which cores the CPU engine's workers run on. An efficiency core adds little, and every op waits for the
+// last chunk that it claimed.
 namespace hexatile::platform {
 
 struct Core {

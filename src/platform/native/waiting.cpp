@@ -17,8 +17,9 @@
 namespace hexatile::platform {
 namespace {
 
-// A turn takes 10 to 40 ns. The long limit outlasts the host's work between two tokens.
-constexpr uint32_t kLongSpin = 40'000;
+// A turn takes 10 to 40 ns. The long limit outlasts the gaps within a graph, but not the one between
+// two tokens: no op waits for a thread to wake, so sleeping there costs little.
+constexpr uint32_t kLongSpin = 5'000;
 constexpr uint32_t kShortSpin = 300;
 
 #ifdef __linux__

@@ -11,6 +11,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
 .PHONY: peer-plugin all demo test-build test test-demo test-encoders test-driver test-peer test-hub test-windows asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
+.PHONY: arm-build test-arm bench-arm
 .NOTPARALLEL:
 
 all:
@@ -41,6 +42,14 @@ test-driver:
 	@$(call build-preset,test) --target simulator make-model
 	@$(call build-preset,driver)
 	.deps/python/bin/pytest tests/driver/real_driver.py $(ARGS)
+
+arm-build:
+	@scripts/setup.sh compiler llama emulator testing python arm64 peer_arm64
+	@$(call build-preset,test) --target make-model arm-trace
+	@cmake --preset driver --log-level=WARNING >/dev/null && cmake --build --preset arm
+
+test-arm: arm-build
+	.deps/python/bin/pytest tests/integration/arm_kernels.py $(ARGS)
 
 test-peer: peer-plugin
 	.deps/python/bin/pytest tests/integration/peer_*.py $(ARGS)
@@ -90,6 +99,7 @@ dist:
 	python3 -B packaging/dist.py $(TARGETS)
 
 bench: bench-cpu bench-npu
+	build/bin/bench-tiling
 
 # The usual plugin serves the peer too.
 peer-plugin: test-build
@@ -97,7 +107,13 @@ peer-plugin: test-build
 
 bench-cpu: peer-plugin
 	.deps/python/bin/python bench/cpu.py $(or $(ARGS),--chart docs/speed.svg)
-	build/bin/bench-tiling
+
+ifeq ($(shell uname -m),aarch64)
+bench-arm: bench-cpu
+else
+bench-arm: arm-build
+	.deps/python/bin/python bench/arm.py $(ARGS)
+endif
 
 bench-npu: test-build
 	.deps/python/bin/python bench/npu.py $(NPU_ARGS)

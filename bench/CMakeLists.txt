@@ -17,3 +17,5 @@ if(TARGET hexatile-sim)
     add_dependencies(${tool} simulator ggml-hexatile)
   endforeach()
 endif()
+
+add_subdirectory(arm)

@@ -7,6 +7,7 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -24,15 +25,16 @@ class Row:
     format: str
     cache: str = "f16"
     depth: int = 0
-    rounds: int = 5
 
 
 ROWS = {
     "q4_0": Row("Llama-3.2-1B, Q4_0", "llama-3.2-1b", "q4_0_mix"),
     "q4_k_m": Row("Llama-3.2-1B, Q4_K_M", "llama-3.2-1b", "q4_k_m"),
     "olmoe": Row("OLMoE-1B-7B, Q4_0", "olmoe-1b-7b", "q4_0_mix"),
-    "depth": Row("Llama-3.2-1B, Q4_0, depth 4096", "llama-3.2-1b", "q4_0_mix", "f16", 4096, 3),
+    "depth": Row("Llama-3.2-1B, Q4_0, depth 4096", "llama-3.2-1b", "q4_0_mix", "f16", 4096),
 }
+DEFAULT_ROWS = ["q4_0", "q4_k_m", "olmoe"]  # at depth, the peer takes minutes
+Flags = dict[str, object]
 
 
 @dataclass
@@ -57,8 +59,14 @@ class Side:
 class Comparison:
     work: dict[str, float]
     ours: Side = field(default_factory=Side)
-    peer: Side = field(default_factory=Side)
+    repacked: Side = field(default_factory=Side)  # the peer's default
+    mapped: Side = field(default_factory=Side)  # the peer on the file's own bytes
     limits: Side = field(default_factory=Side)
+    peer_flash_attention: int = 1
+
+    def peer(self, phase: str) -> Side:
+        sides = (side for side in (self.repacked, self.mapped) if phase in side.speeds)
+        return max(sides, key=lambda side: side.median(phase))
 
 
 def run(command: list[str], environment: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
@@ -70,8 +78,8 @@ def run(command: list[str], environment: dict[str, str] | None = None) -> subpro
         sys.exit(f"{error}: run this through `make bench`")
 
 
-def model_file(row: Row, options: argparse.Namespace) -> Path:
-    layers = [str(options.layers)] if options.layers else []
+def model_file(row: Row, options: argparse.Namespace, count: int | None = None) -> Path:
+    layers = [str(count or options.layers)] if count or options.layers else []
     path = Path(options.models, "-".join([row.model, row.format, *layers]) + ".gguf")
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,13 +88,11 @@ def model_file(row: Row, options: argparse.Namespace) -> Path:
     return path
 
 
-def measure(row: Row, ours: bool, side: Side, options: argparse.Namespace) -> None:
-    environment = {name: value for name, value in os.environ.items() if name != "GGML_BACKEND_PATH"}
-    if ours:
-        environment |= {"GGML_BACKEND_PATH": str(options.plugin.resolve()), "HEXATILE_COMPUTE": "cpu"}
-    flags = {
+def measure(row: Row, side: Side, options: argparse.Namespace, changes: Flags) -> None:
+    """One process. A single token times the loading, and the first of two prefills warms up."""
+    flags: Flags = {
         "-m": model_file(row, options),
-        "-dev": "HTP0" if ours else "none",
+        "-dev": "none",
         "-p": options.prompt,
         "-n": options.generate,
         "-d": row.depth,
@@ -94,23 +100,76 @@ def measure(row: Row, ours: bool, side: Side, options: argparse.Namespace) -> No
         "-fa": 1,
         "-ctk": row.cache,
         "-ctv": row.cache,
-        "-r": 1,
-        "-o": "json",
-    }
-
-    def command(changes: dict[str, int]) -> list[str]:
-        return [str(options.llama_bench), *(str(word) for pair in (flags | changes).items() for word in pair)]
-
+        "-r": 2,
+        "-o": "jsonl",
+    } | changes
+    flags["-p"] = f"1,{flags['-p']}"
+    ours = flags["-dev"] == "HTP0"
+    environment = {name: value for name, value in os.environ.items() if name != "GGML_BACKEND_PATH"}
+    if ours:
+        environment |= {"GGML_BACKEND_PATH": str(options.plugin.resolve()), "HEXATILE_COMPUTE": "cpu"}
+    command = [
+        str(options.llama_bench),
+        "--no-warmup",
+        *(str(word) for pair in flags.items() for word in pair),
+    ]
+    start = time.monotonic()
+    with tempfile.TemporaryFile("w+") as log:
+        with subprocess.Popen(
+            command, env=environment, stdout=subprocess.PIPE, stderr=log, text=True
+        ) as bench:
+            lines = [(line, time.monotonic() - start) for line in bench.stdout or ()]
+        log.seek(0)
+        errors = log.read()
+    if bench.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{errors}")
     if row.depth == 0:
-        start = time.monotonic()
-        run([*command({"-p": 0, "-n": 1}), "--no-warmup"], environment)
-        side.load_seconds.append(time.monotonic() - start)
-    result = run(command({}), environment)
-    for test in json.loads(result.stdout):
-        side.add("prefill" if test["n_prompt"] else "decode", test["avg_ts"])
-        variant = re.search(r"libggml-cpu-(\w+)", result.stderr)
+        side.load_seconds.append(lines[0][1] - json.loads(lines[0][0])["samples_ns"][1] / 1e9)
+    for test in (json.loads(line) for line, _ in lines[1:]):
+        for speed in test["samples_ts"][1 if test["n_prompt"] else 0 :]:
+            side.add("prefill" if test["n_prompt"] else "decode", speed)
+        variant = re.search(r"libggml-cpu-(\w+)", errors)
         peer = f"llama.cpp build {test['build_number']}, CPU backend {variant[1] if variant else 'as built'}"
         side.engine = test["gpu_info"] if ours else f"{peer}, on {test['cpu_info']}"
+
+
+def tune_peer(row: Row, options: argparse.Namespace) -> tuple[int, bool]:
+    """Its best flash attention, and whether prefill without repacking is a contender, on a short model."""
+    if options.prompt == 0:
+        return 1, False
+    speeds = {}
+    for flash, repack in ((1, 1), (0, 1), (1, 0)):
+        side = Side()
+        measure(
+            row, side, options, {"-m": model_file(row, options, 2), "-n": 0, "-fa": flash, "--repack": repack}
+        )
+        speeds[flash, repack] = side.median("prefill")
+    return int(speeds[1, 1] >= speeds[0, 1]), speeds[1, 0] > 0.95 * speeds[1, 1]
+
+
+def share_a_core(options: argparse.Namespace) -> str:
+    """Our prefill on two cores, with and without a busy process on one of them."""
+    allowed = os.sched_getaffinity(0)
+    if len(allowed) < 2 or options.prompt == 0:
+        return ""
+    cores = sorted(allowed)[-2:]
+    alone, crowded = Side(), Side()
+    changes: Flags = {"-dev": "HTP0", "-t": 2, "-n": 0}
+    os.sched_setaffinity(0, cores)
+    for _ in range(options.rounds):
+        measure(ROWS["q4_0"], alone, options, changes)
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                os.sched_setaffinity(busy.pid, cores[:1])
+                measure(ROWS["q4_0"], crowded, options, changes)
+            finally:
+                busy.kill()
+    os.sched_setaffinity(0, allowed)
+    kept = crowded.median("prefill") / alone.median("prefill")
+    return (
+        f"\nWith a busy process on one of its two cores, prefill of {ROWS['q4_0'].title} keeps {kept:.0%}:\n"
+        f"{crowded.summary('prefill')} against {alone.summary('prefill')}. Half of that core would give 75%."
+    )
 
 
 def least_work(row: Row, options: argparse.Namespace) -> dict[str, float]:
@@ -140,49 +199,60 @@ def least_work(row: Row, options: argparse.Namespace) -> dict[str, float]:
 
 def compare(row: Row, options: argparse.Namespace) -> Comparison:
     result = Comparison(least_work(row, options))
-    rounds = options.rounds or row.rounds
-    for turn in range(rounds):
-        print(f"{row.title}: round {turn + 1} of {rounds}", file=sys.stderr)
+    result.peer_flash_attention, mapped_prefill = tune_peer(row, options)
+    peer: Flags = {"-fa": result.peer_flash_attention}
+    sides: list[tuple[Side, Flags]] = [
+        (result.repacked, peer),
+        (result.ours, {"-dev": "HTP0"}),
+        (result.mapped, peer | {"--repack": 0, "-p": options.prompt if mapped_prefill else 0}),
+    ]
+    for turn in range(options.rounds):
+        print(f"{row.title}: round {turn + 1} of {options.rounds}", file=sys.stderr)
         limits = json.loads(run([str(options.tools / "measure-limits"), str(options.threads)]).stdout)
         result.limits.engine = limits["unit"]
         result.limits.add("prefill", limits["operations_per_second"])
         result.limits.add("decode", limits["bytes_per_second"])
-        # Each side goes first in turn, so that drift favours neither.
-        for side in (result.ours, result.peer) if turn % 2 == 0 else (result.peer, result.ours):
-            measure(row, side is result.ours, side, options)
+        # The order alternates, so that drift favours no side.
+        for side, changes in sides if turn % 2 == 0 else reversed(sides):
+            measure(row, side, options, changes)
     return result
 
 
 def cells(result: Comparison, phase: str) -> list[str]:
-    ours, peer, limit = (side.median(phase) for side in (result.ours, result.peer, result.limits))
+    ours, peer, limit = (side.median(phase) for side in (result.ours, result.peer(phase), result.limits))
     unit = "GOP/s" if phase == "prefill" else "GB/s"
     share = f"{ours * result.work[phase] / limit:.0%} of {limit / 1e9:.0f} {unit}" if limit else "unknown"
-    return [phase, result.ours.summary(phase), result.peer.summary(phase), f"{ours / peer:.2f}x", share]
+    settings = f"-fa {result.peer_flash_attention} --repack {int(result.peer(phase) is result.repacked)}"
+    speeds = [result.ours.summary(phase), result.peer(phase).summary(phase)]
+    return [phase, *speeds, f"{ours / peer:.2f}x", share, settings]
 
 
 def print_table(results: dict[str, Comparison], options: argparse.Namespace) -> None:
     first = next(iter(results.values()))
     layers = f", {options.layers} layers only" if options.layers else ""
-    print(f"Ours: {first.ours.engine}\nPeer: {first.peer.engine}")
+    print(f"Ours: {first.ours.engine}\nPeer: {first.repacked.engine}")
     print(f"Limits: 8-bit dot products ({first.limits.engine}) for prefill, memory reads for decode")
-    print(f"Tokens/s, median (range): {options.threads} threads, flash attention,")
+    print(f"Tokens/s, median (range): {options.threads} threads, {options.rounds} rounds,")
     print(f"random weights{layers}, {options.prompt} tokens of prefill, {options.generate} of decode.\n")
-    print("| Model | Phase | Hexatile | llama.cpp | Ratio | Our share of the limit |")
-    print("|---|---|---|---|---|---|")
+    print("| Model | Phase | Hexatile | llama.cpp | Ratio | Our share of the limit | llama.cpp's settings |")
+    print("|---|---|---|---|---|---|---|")
     for name, result in results.items():
         for phase in result.ours.speeds:
             print(f"| {ROWS[name].title} | {' | '.join(cells(result, phase))} |")
     print("\nMedian seconds to start, load the file from the page cache, and decode one token.\n")
-    print("| Model | Hexatile | llama.cpp |\n|---|---|---|")
+    print("| Model | Hexatile | llama.cpp | with --repack 0, which copies nothing |\n|---|---|---|---|")
     for name, result in results.items():
         if result.ours.load_seconds:
-            ours, peer = (statistics.median(side.load_seconds) for side in (result.ours, result.peer))
-            print(f"| {ROWS[name].title} | {ours:.2f} | {peer:.2f} |")
+            sides = (result.ours, result.repacked, result.mapped)
+            seconds = (f"{statistics.median(side.load_seconds):.2f}" for side in sides)
+            print(f"| {ROWS[name].title} | {' | '.join(seconds)} |")
 
 
 def draw_chart(results: dict[str, Comparison], options: argparse.Namespace) -> str:
     pairs = [
-        chart.Pair(f"{ROWS[name].title}: {phase}", result.ours.median(phase), result.peer.median(phase))
+        chart.Pair(
+            f"{ROWS[name].title}: {phase}", result.ours.median(phase), result.peer(phase).median(phase)
+        )
         for name, result in results.items()
         for phase in result.ours.speeds
     ]
@@ -192,11 +262,13 @@ def draw_chart(results: dict[str, Comparison], options: argparse.Namespace) -> s
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--row", action="append", choices=ROWS, help="may be repeated (default: all)")
-    parser.add_argument("--rounds", type=int, help="default: 5, and 3 at depth, where the peer takes minutes")
+    parser.add_argument(
+        "--row", action="append", choices=ROWS, help="may be repeated (default: all but depth)"
+    )
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--prompt", type=int, default=512, help="tokens of prefill; 0 skips it")
-    parser.add_argument("--generate", type=int, default=64, help="tokens of decode; 0 skips it")
+    parser.add_argument("--generate", type=int, default=20, help="tokens of decode; 0 skips it")
     parser.add_argument("--layers", type=int, help="shorten the models, for a quick look")
     parser.add_argument("--json", type=Path, help="also write every sample here")
     parser.add_argument("--chart", type=Path, help="also draw the medians here, as SVG")
@@ -205,22 +277,17 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--tools", type=Path, default=ROOT / "build/bin", help="where make-model is")
     parser.add_argument("--models", type=Path, default=ROOT / "build/models", help="kept between runs")
     options = parser.parse_args()
-    if (
-        min(
-            1 if options.rounds is None else options.rounds,
-            options.threads,
-            options.prompt + options.generate,
-        )
-        < 1
-    ):
+    if min(options.rounds, options.threads, options.prompt + options.generate) < 1:
         parser.error("there must be at least one round, one thread and one token")
     return options
 
 
 def main() -> None:
     options = parse_options()
-    results = {name: compare(ROWS[name], options) for name in options.row or ROWS}
+    results = {name: compare(ROWS[name], options) for name in options.row or DEFAULT_ROWS}
     print_table(results, options)
+    if "q4_0" in results:
+        print(share_a_core(options))
     if options.chart:
         options.chart.write_text(draw_chart(results, options))
     if options.json:

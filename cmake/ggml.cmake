@@ -21,7 +21,7 @@ endforeach()
 
 add_library(ggml::headers INTERFACE IMPORTED)
 target_include_directories(ggml::headers INTERFACE ${PROJECT_BINARY_DIR}/ggml-include)
-if(NOT HEXATILE_TOOL AND NOT HEXATILE_TESTS)
+if(NOT HEXATILE_TOOL AND NOT HEXATILE_TESTS AND NOT HEXATILE_DRIVER_TEST)
   return()
 endif()
 

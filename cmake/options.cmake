@@ -43,6 +43,15 @@ function(hexatile_library name)
   target_link_libraries(hexatile_${name} PUBLIC ${arg_LINKS})
 endfunction()
 
+# hexatile_tool(NAME SOURCES <glob>... LINKS <target>...) makes the program NAME, for tests and benchmarks to run.
+function(hexatile_tool name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  add_executable(${name} ${sources})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE ${arg_LINKS})
+endfunction()
+
 # hexatile_precompile(TARGET [<header>...]). Most of a host source's time, in clang-tidy too, goes to these headers.
 function(hexatile_precompile target)
   target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <filesystem> <fstream> <functional> <future> <map>

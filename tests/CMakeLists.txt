@@ -22,15 +22,6 @@ target_link_libraries(test_headers PRIVATE GTest::gmock GTest::gtest_main)
 target_compile_options(test_headers PRIVATE -O1)
 hexatile_precompile(test_headers <gmock/gmock.h> <random>)
 
-# hexatile_tool(NAME SOURCES <glob>... LINKS <target>...) makes the program NAME, for tests and benchmarks to run.
-function(hexatile_tool name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
-  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
-  add_executable(${name} ${sources})
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${name} PRIVATE ${arg_LINKS})
-endfunction()
-
 # hexatile_test(NAME SOURCES <glob>... LINKS <target>... [LABELS <label>...]) makes the program test_NAME.
 # It also runs under ASan and UBSan, and with the label `threads` under TSan, unless it has the label `nosan`.
 function(hexatile_test name)

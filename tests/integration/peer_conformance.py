@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from harness import ENGINES, ROOT, Variables, run, units_used
 
-SUITE = ROOT / ".deps/peer/bin/test-backend-ops"
+PEER = ROOT / ".deps/peer"
 PLUGIN = {"GGML_BACKEND_PATH": ROOT / "build/lib/libggml-hexatile.so"}
 TARGETS = {
     "cpu": ENGINES["cpu"],
@@ -26,8 +26,10 @@ TARGETS = {
 CASES_FOR_EACH_RUN = 100  # their names must fit one argument
 
 
-def suite(mode: str, *arguments: str, variables: Variables) -> list[dict[str, str]]:
-    finished = run(SUITE, mode, "-b", "HTP0", "--output", "csv", *arguments, variables=variables)
+def suite(peer: Path, mode: str, *arguments: str, variables: Variables) -> list[dict[str, str]]:
+    finished = run(
+        peer / "bin/test-backend-ops", mode, "-b", "HTP0", "--output", "csv", *arguments, variables=variables
+    )
     assert finished.returncode in (0, 1), finished.stderr
     assert "hexatile:" not in finished.stderr, finished.stderr
     return list(csv.DictReader(line for line in finished.stdout.splitlines() if line.startswith('"')))
@@ -38,15 +40,15 @@ def size(case: str) -> int:
     return math.prod(max(1, int(number)) for number in re.findall(r"(?<=[=\[,])\d+(?=[,\])])", case))
 
 
-def sample(variables: Variables, count: int, seed: int) -> list[str]:
-    """Of every supported op. The largest tenth of each is left out, as the suite's own reference is slow."""
+def sample(peer: Path, variables: Variables, count: int, seed: int, share_of_sizes: float) -> list[str]:
+    """Of every supported op. The largest cases of each are left out, as the suite's own reference is slow."""
     by_op = defaultdict(set)
-    for row in suite("support", variables=variables):
+    for row in suite(peer, "support", variables=variables):
         if row["supported"] == "1":
             by_op[row["op_name"]].add(f"{row['op_name']}({row['op_params']})")
     chosen = []
     for op, cases in sorted(by_op.items()):
-        small = sorted(cases, key=lambda case: (size(case), case))[: math.ceil(0.9 * len(cases))]
+        small = sorted(cases, key=lambda case: (size(case), case))[: math.ceil(share_of_sizes * len(cases))]
         share = 4 if op in ("MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT") else 1
         chosen += random.Random(f"{seed} {op}").sample(small, min(share * count, len(small)))
     return chosen
@@ -60,7 +62,7 @@ def test_the_support_page_lists_what_is_declined() -> None:
         for ops, why in re.findall(r"^\| (`[A-Z].*) \| (.*) \|", page, re.MULTILINE)
         for op in re.findall(r"\w+", ops)
     }
-    rows = suite("support", variables={**PLUGIN, **ENGINES["cpu"]})
+    rows = suite(PEER, "support", variables={**PLUGIN, **ENGINES["cpu"]})
     reachable = [row for row in rows if "training" not in reasons.get(row["op_name"], "")]
     supported = sum(row["supported"] == "1" for row in reachable)
     print(f"{supported} of the {len(reachable)} cases that inference can reach are supported")
@@ -74,19 +76,28 @@ def test_the_support_page_lists_what_is_declined() -> None:
     )
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_conformance(pytestconfig: pytest.Config, tmp_path: Path, target: str) -> None:
-    variables = {**PLUGIN, **TARGETS[target], "HEXATILE_STATS": tmp_path / "stats.json"}
-    cases = sample(variables, pytestconfig.getoption("cases"), pytestconfig.getoption("seed"))
+def check_sample(
+    peer: Path, variables: Variables, tmp_path: Path, count: int, seed: int, share_of_sizes: float = 0.9
+) -> set[str]:
+    """Returns the units that ran matmuls."""
+    variables = {**variables, "HEXATILE_STATS": tmp_path / "stats.json"}
+    cases = sample(peer, variables, count, seed, share_of_sizes)
     errors, units = {}, set()
     for first in range(0, len(cases), CASES_FOR_EACH_RUN):
         names = ",".join(cases[first : first + CASES_FOR_EACH_RUN])
-        for row in suite("test", "-o", names, variables=variables):
+        for row in suite(peer, "test", "-o", names, variables=variables):
             errors[f"{row['op_name']}({row['op_params']})"] = row["error_message"]
         units |= units_used(tmp_path / "stats.json")
     # A case of several ops is listed by its last, and is declined if an earlier one is.
     passed = [case for case in cases if errors.get(case) == ""]
     assert {case: errors.get(case) for case in cases if errors.get(case) not in ("", "not supported")} == {}
     assert len(passed) > 0.8 * len(cases)
+    print(f"{len(passed)} cases of {len({case.partition('(')[0] for case in passed})} ops passed")
+    return units
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_conformance(pytestconfig: pytest.Config, tmp_path: Path, target: str) -> None:
+    count, seed = pytestconfig.getoption("cases"), pytestconfig.getoption("seed")
+    units = check_sample(PEER, {**PLUGIN, **TARGETS[target]}, tmp_path, count, seed)
     assert units == {"cpu"} if target == "cpu" else {"hvx", "hmx"} <= units and "cpu" not in units
-    print(f"{target}: {len(passed)} cases of {len({case.partition('(')[0] for case in passed})} ops passed")

@@ -97,11 +97,11 @@ def trace(engine: str, names: list[str], tokens: int, options: argparse.Namespac
 
 
 def trace_peer(tokens: int, options: argparse.Namespace) -> dict[str, Trace]:
-    """With repacked weights or without, whichever takes fewer instructions."""
+    """With repacked weights or without, whichever is faster on Cortex-X4."""
     plain, repacked = (trace(engine, options.format, tokens, options) for engine in ("CPU", "CPU_REPACK"))
-    return plain | {
-        name: one for name, one in repacked.items() if one.instructions < plain[name].instructions
-    }
+    for name, one in repacked.items():
+        plain[name] = min(one, plain[name], key=lambda traced: cycles(traced, "cortex-x4") or float("inf"))
+    return plain
 
 
 def cycles(traced: Trace, core: str) -> float | None:

@@ -50,7 +50,7 @@ class CpuEngine final : public Engine {
 
   Status run(const Plan& plan, const RunOptions& options) override {
     const std::scoped_lock lock(mutex_);
-    use_threads(target(options).threads);
+    configure(target(options).threads, options.is_reference ? Precision::kHigh : precision_);
     if (plan.target == context_.target()) return execute(plan);
     if (retargeted_from_ != plan.id || retargeted_.target != context_.target()) {
       Result<Plan> tuned = retarget(plan, context_.target());
@@ -62,8 +62,8 @@ class CpuEngine final : public Engine {
   }
 
  private:
-  void use_threads(uint32_t wanted) {
-    if (workers_.size() == wanted) return;
+  void configure(uint32_t wanted, Precision precision) {
+    if (workers_.size() == wanted && context_.precision() == precision) return;
     if (queue_.threads() > wanted) queue_.stop();
     const uint32_t running = queue_.threads();
     const uint32_t threads = queue_.start(wanted);
@@ -76,7 +76,7 @@ class CpuEngine final : public Engine {
                      .workers = workers_,
                      .scratch = memory_->data(),
                      .workspace = memory_->data() + kScratchBytes,
-                     .precision = precision_});
+                     .precision = precision});
   }
 
   Status execute(const Plan& plan) {

@@ -14,6 +14,7 @@ namespace hexatile::runtime {
 
 struct RunOptions {
   uint32_t cpu_threads = 1;
+  bool is_reference = false;  // the CPU engine then runs at Precision::kHigh
 
   // The rest are hints for an NPU, which another engine ignores.
 

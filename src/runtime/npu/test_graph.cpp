@@ -140,7 +140,7 @@ Result<float> TestGraph::compare(Engine& tested, Engine& reference, uint32_t rou
   for (uint32_t round = 0; round < rounds; ++round) {
     for (Instance* instance : {&*trusted, &*tried}) {
       instance->write_inputs(round);
-      if (Status ran = instance->run(); !ran.ok()) return ran;
+      if (Status ran = instance->run({.is_reference = instance == &*trusted}); !ran.ok()) return ran;
     }
     for (const auto& [view, tolerance] : outputs_) {
       const std::vector<float> expected = trusted->read(view);

@@ -44,7 +44,7 @@ class TestGraph {
    public:
     void write_inputs(uint32_t round);
     const Plan& plan() const { return plan_; }
-    Status run() { return engine_->run(plan_, {}); }
+    Status run(const RunOptions& options = {}) { return engine_->run(plan_, options); }
     std::vector<float> read(const View& view);
 
    private:

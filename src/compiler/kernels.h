@@ -24,9 +24,8 @@ struct KernelInfo {
 extern const KernelInfo kMatmulVector, kMatmulHmx, kMatmulIntegerHmx, kAttentionVector, kAttentionHmx;
 extern const KernelInfo kDeltaNetVector, kDeltaNetHmx;
 
-// Target::integer_hmx for `--precision fast`. Otherwise some formats keep to FP16 HMX if there is one, and
-// long batches get bias correction.
-inline constexpr uint32_t kIntegerHmxForAllWeights = 2;
+// Target::integer_hmx for `--precision fast`, which leaves out bias correction.
+inline constexpr uint32_t kUncorrectedIntegerHmx = 2;
 
 // An op's kernels, starting with Kernel::kVector. An op with no rows of its own has the generic one for row
 // ops.

@@ -250,7 +250,7 @@ wire::Tuning tune_hmx(const Operands& operands, const Target& whole_target, cons
   // Bias correction slows the expansion of weights by a fifth, which only a long batch hides.
   constexpr uint32_t kMinCorrectedTokens = 128;
   const bool corrects_bias =
-      operands.kernel == Kernel::kIntegerHmx && target.integer_hmx != kIntegerHmxForAllWeights &&
+      operands.kernel == Kernel::kIntegerHmx && target.integer_hmx != kUncorrectedIntegerHmx &&
       !matmul.expert_ids() && shape.tokens >= kMinCorrectedTokens &&
       std::ranges::any_of(std::span(shape.matrices).first(shape.count), kernels::has_bias_correction,
                           &ProjectionShape::Matrix::type);
@@ -284,15 +284,7 @@ bool hmx_accepts(const Operands& operands, const Target& target) {
 }
 
 bool integer_hmx_accepts(const Operands& operands, const Target& target) {
-  const ProjectionShape shape = MatmulOperands(operands).shape();
-  // docs/accuracy.md has the measurements behind this choice.
-  const auto is_default = [](const ProjectionShape::Matrix& matrix) {
-    return info(matrix.type).block_values > kTileInputs || matrix.type == Type::kQ4_0 ||
-           matrix.type == Type::kMXFP4;
-  };
-  return target.integer_hmx != 0 && shape.tokens > 1 &&
-         (target.hmx == 0 || target.integer_hmx == kIntegerHmxForAllWeights ||
-          std::ranges::all_of(std::span(shape.matrices).first(shape.count), is_default));
+  return target.integer_hmx != 0 && MatmulOperands(operands).shape().tokens > 1;
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ struct Target {
   uint32_t scratch_bytes = 0;    // VTCM on the NPU; 2 KiB aligned and inside one page
   uint32_t workspace_bytes = 0;  // the device's private, cached memory, for data that scalar code reads
   uint32_t hmx = 0;              // 1 if FP16 HMX may be used
-  uint32_t integer_hmx = 0;      // likewise; see also compiler::kIntegerHmxForAllWeights
+  uint32_t integer_hmx = 0;      // likewise; see also compiler::kUncorrectedIntegerHmx
 
   // VTCM holds each thread's stream, then the values that live across commands, then the running command's
   // scratchpad. An engine leaves these two at 0. A program may choose the first, and each of its commands the

@@ -57,6 +57,7 @@ struct TileShape {
   float cap;  // 0 for none, or the score is cap * tanh(product / cap)
   std::byte* constants;
   uint32_t query_rotation, out_rotation;  // see wire::Attention; only without stacking
+  bool narrows;                           // results to BF16, which must then replace the outputs
 
   // Of each side of the Hadamard matrix among the constants.
   uint32_t rotation_tiles() const {

@@ -96,19 +96,20 @@ TEST(HmxSolver, RefusesChunksThatMakeNoSense) {
   }
 }
 
-TEST(HmxSolver, TakesIntegersForSomeFormatsAndForTheRestOnlyIfAskedOrAlone) {
+TEST(HmxSolver, TakesIntegersForQuantisedWeightsAndCorrectsLongBatchesUnlessAskedNotTo) {
   Target target = target_with(8);
-  const auto kernel_for = [&](Type type) { return select(shape_of(2560, 9728, 512, type), target).kernel; };
+  const auto choice = [&](Type type, uint32_t tokens = 512) {
+    const Operands operands = select(shape_of(2560, 9728, tokens, type), target);
+    return std::pair(operands.kernel, operands.tuning.as<MatmulTiling>().hmx.corrects_bias != 0);
+  };
   target.integer_hmx = 1;
-  for (const Type type : {Type::kQ4_0, Type::kMXFP4, Type::kQ4_K})
-    EXPECT_EQ(kernel_for(type), wire::Kernel::kIntegerHmx);
-  for (const Type type : {Type::kIQ4_NL, Type::kQ8_0, Type::kF16})
-    EXPECT_EQ(kernel_for(type), wire::Kernel::kHmx);
-  target.integer_hmx = compiler::kIntegerHmxForAllWeights;
-  EXPECT_EQ(kernel_for(Type::kQ8_0), wire::Kernel::kIntegerHmx);
-  target.integer_hmx = 1;
-  target.hmx = 0;
-  EXPECT_EQ(kernel_for(Type::kQ8_0), wire::Kernel::kIntegerHmx);
+  EXPECT_EQ(choice(Type::kQ4_0), std::pair(wire::Kernel::kIntegerHmx, true));
+  EXPECT_EQ(choice(Type::kQ8_0), std::pair(wire::Kernel::kIntegerHmx, true));
+  EXPECT_EQ(choice(Type::kQ4_0, 64), std::pair(wire::Kernel::kIntegerHmx, false));
+  EXPECT_EQ(choice(Type::kQ4_K), std::pair(wire::Kernel::kIntegerHmx, false));
+  EXPECT_EQ(choice(Type::kF16), std::pair(wire::Kernel::kHmx, false));
+  target.integer_hmx = compiler::kUncorrectedIntegerHmx;
+  EXPECT_EQ(choice(Type::kQ4_0), std::pair(wire::Kernel::kIntegerHmx, false));
 }
 
 }  // namespace

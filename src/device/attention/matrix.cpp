@@ -7,7 +7,6 @@
 #include "device/attention/schedule.h"
 #include "device/hmx_queue.h"
 #include "device/ops/rows.h"
-#include "kernels/hmx/kernels.h"
 #include "platform/matrix_unit.h"
 
 namespace hexatile::device::attention {
@@ -345,9 +344,6 @@ class HmxWorker {
     std::byte* first = out.row(place.head, place.token, place.sequence);
     if (!layout_.stages_outputs) return kernels_.finish(task, first);
     kernels_.finish(task, task.outputs);
-    if (out.type == Type::kBF16)
-      job_.context.kernels().hmx->narrow(reinterpret_cast<float*>(task.outputs),
-                                         place.rows->rows * out.shape[0]);
     const uint32_t bytes = out.bytes_per_row();
     for (const TileRows::Box& box : std::span(place.rows->boxes.data(), place.rows->box_count)) {
       worker_.counters.dma_written_bytes += box.tokens * box.heads * bytes;

@@ -44,6 +44,7 @@ MatrixLayout::MatrixLayout(const Problem& problem, const MatrixTiling& tiling, c
   const kernels::HeadShape head = problem.shape();
   shape.query_rotation = head.query_rotation;
   shape.out_rotation = head.out_rotation;
+  shape.narrows = head.out_type == Type::kBF16;
   shape.keys.tile_stride = shape.values.group_stride = kHalfTileBytes;
   shape.keys.group_stride = round_up(tiling.heads * shape.keys.head_tiles, 2U) * kHalfTileBytes;
   shape.values.tile_stride = tiling.groups * kHalfTileBytes;

@@ -53,12 +53,19 @@ template <uint32_t kStep>
 
 // kRowsAtOnce lanes from lane `first` on, each in a whole vector.
 [[gnu::always_inline]] inline std::array<Floats, kRowsAtOnce> broadcast_lanes(Floats lanes, uint32_t first) {
+  std::array<Floats, kRowsAtOnce> each;
+#ifdef HEXATILE_ISA_HVX
+  WordBroadcast broadcast(first);
+  unrolled<kRowsAtOnce>([&](uint32_t i) {
+    each[i] = broadcast(lanes);
+    broadcast.next();
+  });
+#else
   for (uint32_t bit = kRowBits; (1U << bit) < kLanes; ++bit) {
     const Ints differs =
         bits_of(load(kLaneBits[bit].data())) ^ splat_int(static_cast<int32_t>(first >> bit << 31));
     lanes = select(greater(splat_int(0), differs), swap_lanes(lanes, 1U << bit), lanes);
   }
-  std::array<Floats, kRowsAtOnce> each;
   each[0] = lanes;
   unrolled<kRowBits>([&](uint32_t step) {
     const uint32_t bit = kRowBits - 1 - step;
@@ -71,6 +78,7 @@ template <uint32_t kStep>
       each[2 * i + 1] = select(has_bit(bit), both, swapped);
     });
   });
+#endif
   return each;
 }
 

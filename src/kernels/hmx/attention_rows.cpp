@@ -93,6 +93,7 @@ template <bool Fresh>
 }
 
 // For rows whose cells were all in one chunk. Their factors are rounded to halves, as the products were.
+template <bool Narrows>
 [[gnu::noinline]] void attention_only_results(const TileTask& task, Vector all_factors, std::byte* out) {
   const RowTable& table = *task.table;
   const uint32_t bytes = 4 * task.shape->values.size;
@@ -108,15 +109,22 @@ template <bool Fresh>
       factors[i] = broadcast(pairs);
       broadcast.next();
     });
-    unrolled<kRowBatch>([&](uint32_t i) { to[i] = out + table.out[row + i]; });
-    repeat(bytes / kVectorBytes, [&] {
+    constexpr uint32_t kTiles = Narrows ? 2 : 1;  // that fill a vector of a row
+    unrolled<kRowBatch>([&](uint32_t i) { to[i] = out + table.out[row + i] / kTiles; });
+    repeat(bytes / kTiles / kVectorBytes, [&] {
       Vector results[kRowBatch];
       unrolled<kBatchPairs>([&](uint32_t i) {
-        const Vector halves = raw::load(std::exchange(from[i], from[i] + kHalfTileBytes));
-        largest = Q6_Vh_vmax_VhVh(largest, half_magnitudes(halves));
-        const Qf32Pair wide = qf32_mul_hf(halves, factors[i]);
-        results[2 * i] = to_sf(wide.even);
-        results[2 * i + 1] = to_sf(wide.odd);
+        std::array<Floats, kTiles> even;
+        std::array<Floats, kTiles> odd;
+        unrolled<kTiles>([&](uint32_t tile) {
+          const Vector halves = raw::load(std::exchange(from[i], from[i] + kHalfTileBytes));
+          largest = Q6_Vh_vmax_VhVh(largest, half_magnitudes(halves));
+          const Qf32Pair wide = qf32_mul_hf(halves, factors[i]);
+          even[tile] = {to_sf(wide.even)};
+          odd[tile] = {to_sf(wide.odd)};
+        });
+        results[2 * i] = Narrows ? to_bfloats(even[0], even.back()) : even[0].vector;
+        results[2 * i + 1] = Narrows ? to_bfloats(odd[0], odd.back()) : odd[0].vector;
       });
       unrolled<kRowBatch>(
           [&](uint32_t i) { raw::store(std::exchange(to[i], to[i] + kVectorBytes), results[i]); });
@@ -155,6 +163,19 @@ template <bool Aligned>
   }
 }
 
+// In place, for a multiple of 256 floats.
+void narrow(std::byte* values, uint32_t count) {
+  std::byte* out = values;
+  repeat(count / (8 * kLanes), [&] {
+    Vector results[4];
+    unrolled<4>([&](uint32_t i) {
+      results[i] = to_bfloats({raw::load(values)}, {raw::load(values + kVectorBytes)});
+      values += 2 * kVectorBytes;
+    });
+    unrolled<4>([&](uint32_t i) { raw::store(std::exchange(out, out + kVectorBytes), results[i]); });
+  });
+}
+
 }  // namespace
 
 void pack_queries(const TileTask& task, const std::byte* queries) {
@@ -176,12 +197,15 @@ void finish_rows(const TileTask& task, std::byte* out) {
   const CacheTiles& values = task.shape->values;
   const bool aligned = is_aligned(out, *task.table, values.size);
   if (task.mask.visible != 0) {
-    if (task.fresh && aligned) return attention_only_results(task, factors.vector, out);
+    if (task.fresh && aligned)
+      return (task.shape->narrows ? attention_only_results<true>
+                                  : attention_only_results<false>)(task, factors.vector, out);
     accumulate_products(task);
   } else if (task.fresh) {
     fill_vectors(task.outputs, task.table->rows * values.tiles * kVectorBytes);
   }
   (aligned ? attention_results<true> : attention_results<false>)(task, factors.vector, out);
+  if (task.shape->narrows) narrow(out, task.table->rows * values.size);
 }
 
 }  // namespace hexatile::kernels::hvx

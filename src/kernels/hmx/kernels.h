@@ -189,8 +189,6 @@ struct HmxKernels {
   // is left to the row kernels.
   bool (*glu)(const wire::Glu& glu, const float* gates, Sums ups, uint32_t tokens);
   void (*store)(const Results& results);
-  // Converts a multiple of 256 floats to BF16, in place.
-  void (*narrow)(float* values, uint32_t count);
 };
 
 }  // namespace hexatile::kernels

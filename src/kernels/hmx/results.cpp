@@ -29,25 +29,6 @@ void fill(const float* bias, uint32_t rows, uint32_t tokens, Sums sums) {
   }
 }
 
-// A positive NaN must not round up into the sign.
-Vector to_bfloats(Floats first, Floats second) {
-  const auto safe = [](Floats value) { return min(bits_of(value), splat_int(0x7FFF0000)).vector; };
-  return Q6_Vh_vdeal_Vh(Q6_Vuh_vround_VuwVuw_sat(safe(second), safe(first)));
-}
-
-void narrow(float* values, uint32_t count) {
-  auto* out = reinterpret_cast<std::byte*>(values);
-#pragma clang loop unroll(disable) pipeline(disable)
-  for (const float* end = values + count; values != end; values += 8 * kLanes, out += 4 * kVectorBytes) {
-    std::array<Vector, 4> results;
-    unrolled<4>([&](uint32_t i) {
-      results[i] =
-          to_bfloats(load_aligned(values + 2 * i * kLanes), load_aligned(values + (2 * i + 1) * kLanes));
-    });
-    unrolled<4>([&](uint32_t i) { raw::store(out + i * kVectorBytes, results[i]); });
-  }
-}
-
 enum class Mode : uint8_t { kFloats, kBfloats, kAdded, kWeighted };
 
 // Takes kTokens tokens at once, whose rows differ, so that their loads come before their stores.
@@ -157,7 +138,7 @@ constexpr const TokenStatisticsKernels* kStatisticsIfAny = nullptr;
 constexpr const HmxProductKernels* kIntegerIfAny = &kIntegerKernels;
 constexpr const TokenStatisticsKernels* kStatisticsIfAny = &kTokenStatisticsKernels;
 #endif
-extern constinit const HmxKernels kHmxKernels = {
-    &kFp16Kernels, kIntegerIfAny, kStatisticsIfAny, fill, sigmoid_glu, store_results, narrow};
+extern constinit const HmxKernels kHmxKernels = {&kFp16Kernels, kIntegerIfAny, kStatisticsIfAny,
+                                                 fill,          sigmoid_glu,   store_results};
 
 }  // namespace hexatile::kernels::hvx

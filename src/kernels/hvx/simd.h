@@ -116,6 +116,12 @@ inline void store_halves(uint16_t* to, Floats value, uint32_t count = kLanes) {
   raw::store_bytes(to, Q6_Vh_vdeal_Vh(narrow_to_halves(value).vector), 2 * count);
 }
 
+// 64 values as BF16. Ties round away from zero. A positive NaN is kept from rounding up into the sign.
+inline Vector to_bfloats(Floats first, Floats second) {
+  const auto safe = [](Floats value) { return min(bits_of(value), splat_int(0x7FFF0000)).vector; };
+  return Q6_Vh_vdeal_Vh(Q6_Vuh_vround_VuwVuw_sat(safe(second), safe(first)));
+}
+
 inline Ints load_bytes(const int8_t* from) {
   return {Q6_V_lo_W(Q6_Ww_vunpack_Vh(Q6_V_lo_W(Q6_Wh_vunpack_Vb(raw::load_bytes(from, kLanes)))))};
 }
@@ -174,13 +180,15 @@ inline Vector word_offsets() {
 // Copies a vector's words to all its lanes, one after another.
 class WordBroadcast {
  public:
+  explicit WordBroadcast(uint32_t first = 0) : word_(Q6_Vb_vsplat_R(static_cast<int32_t>(4 * first))) {}
+
   Vector operator()(Vector words) const { return Q6_V_vdelta_VV(words, Q6_V_vxor_VV(lanes_, word_)); }
   Floats operator()(Floats words) const { return {(*this)(words.vector)}; }
   void next() { word_ = Q6_Vb_vadd_VbVb(word_, Q6_Vb_vsplat_R(4)); }
 
  private:
   Vector lanes_ = word_offsets();
-  Vector word_ = Q6_V_vzero();
+  Vector word_;
 };
 
 inline Floats swap_lanes(Floats value, uint32_t distance) {

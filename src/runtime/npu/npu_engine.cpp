@@ -168,7 +168,7 @@ device::Target NpuEngine::npu_target() const {
   if (!trusted_.integer || (settings_.precision == Precision::kHigh && target.hmx != 0))
     target.integer_hmx = 0;
   if (target.integer_hmx != 0 && settings_.precision == Precision::kFast)
-    target.integer_hmx = compiler::kIntegerHmxForAllWeights;
+    target.integer_hmx = compiler::kUncorrectedIntegerHmx;
   return target;
 }
 

@@ -144,6 +144,15 @@ TEST(Convolution, WindowsStayOutOfDram) {
   EXPECT_LT(read, 64 * 48 * 32 * 9 * sizeof(ggml_fp16_t));
 }
 
+// Scores this large are multiplied twice on HMX, while other threads pack the keys of the next heads.
+TEST(Ops, AnEncodersAttentionWithLargeScores) {
+  EXPECT_TRUE(matches_reference(0.02, [](GgmlGraph& s) {
+    ggml_tensor* queries = s.input({32, 40, 24, 1});
+    ggml_tensor* keys = s.state(GGML_TYPE_F16, {32, 256, 24, 1});
+    return ggml_flash_attn_ext(s, queries, keys, s.state(GGML_TYPE_F16, {32, 256, 24, 1}), nullptr, 8, 0, 0);
+  }));
+}
+
 TEST(Ops, Pooling) {
   for (const ggml_op_pool kind : {GGML_OP_POOL_AVG, GGML_OP_POOL_MAX}) {
     EXPECT_TRUE(matches_reference(kFloat, Build([&](GgmlGraph& s) {

@@ -175,8 +175,9 @@ class HmxWorker {
 
  private:
   std::byte* chunk_tiles(uint32_t chunk, bool of_keys) const {
-    return job_.context.scratch(of_keys ? layout_.keys + chunk % 2 * layout_.key_bytes
-                                        : layout_.values + chunk % 2 * layout_.value_bytes);
+    return job_.context.scratch(
+        of_keys ? layout_.keys + (layout_.key_buffers() == 4 ? chunk % 4 : chunk % 3) * layout_.key_bytes
+                : layout_.values + chunk % 2 * layout_.value_bytes);
   }
   const std::byte* query_at(const Place& at) const {
     return problem_.query.row(at.token, at.head, at.sequence);

@@ -78,6 +78,10 @@ struct MatrixLayout {
 
   uint32_t mask_map, row_tables;  // in the workspace
   Footprint footprint;
+
+  // A softmax may multiply its keys again, two phases after their step, and other threads may by then be a
+  // phase further. The chunks that are packed until then need buffers of their own.
+  uint32_t key_buffers() const { return rounds == 1 ? 4 : 3; }
 };
 
 void describe_tile(const Problem& problem, const MatrixLayout& layout, uint32_t row_tile, TileRows& rows);

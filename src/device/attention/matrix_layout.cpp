@@ -76,7 +76,7 @@ MatrixLayout::MatrixLayout(const Problem& problem, const MatrixTiling& tiling, c
 
   Allocator scratch;
   constants = scratch.take(shape.constant_bytes());
-  keys = scratch.take(2 * key_bytes);
+  keys = scratch.take(key_buffers() * key_bytes);
   values = scratch.take(2 * value_bytes);
   threads = scratch.take(uint64_t{target.threads} * thread_bytes);
   Allocator workspace;

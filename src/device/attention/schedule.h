@@ -14,7 +14,7 @@
 //   packs a share of the keys and values of later steps.
 // The last thread to end phase s starts job s: the values of step s - 2, then the keys of step s, for all
 // threads. So HMX works on one job while HVX works for the next, and waits for its stores only once in each.
-// That wait is the only barrier, and two buffers are enough for scores, products, keys and values.
+// That wait is the only barrier, and two buffers are enough for scores, products and values.
 namespace hexatile::device::attention {
 
 inline constexpr uint32_t kRingSlots = 3;

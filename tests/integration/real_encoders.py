@@ -11,7 +11,10 @@ from harness import ENGINES, ROOT, Build, Variables, run, succeeded, units_used,
 from numpy.typing import NDArray
 
 MODELS = ROOT / ".deps/encoders"
-TARGETS = {"cpu": ENGINES["cpu"], "emulator": {**ENGINES["emulator"], "HEXATILE_SIMULATE": "sm8750"}}
+TARGETS = {
+    "cpu": ENGINES["cpu"],
+    "emulator": {**ENGINES["emulator"], "HEXATILE_SIMULATE": "sm8750", "HEXATILE_TIMEOUT_MS": "600000"},
+}
 QUERY = "How do plants make their food?"
 TEXTS = [
     "The train to Hamburg leaves from platform nine at noon.",

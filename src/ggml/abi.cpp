@@ -66,7 +66,9 @@ bool graphs_match() {
       (scaled->flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && view->view_src == scaled &&
       std::string_view(view->name).ends_with("(transposed)") && is_op(*scaled, "SCALE");
   // ggml puts these arrays after the graph, in this order.
-  const auto follows = [](const void* array, const void* end) { return array == end; };
+  const auto follows = [](auto* array, auto* end) {
+    return reinterpret_cast<uintptr_t>(array) == reinterpret_cast<uintptr_t>(end);
+  };
   return tensors_match && graph->capacity == kCapacity && graph->node_count == 2 && graph->leaf_count == 1 &&
          follows(graph->nodes, graph + 1) && follows(graph->leaves, graph->nodes + kCapacity) &&
          follows(graph->use_counts, graph->leaves + kCapacity) && graph->nodes[1] == view &&

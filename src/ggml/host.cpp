@@ -4,6 +4,7 @@
 
 #include <array>
 #include <charconv>
+#include <cstring>
 
 #include "base/log.h"
 #include "ggml/abi.h"
@@ -67,10 +68,10 @@ using Version = std::array<int, 2>;
 constexpr Version kOldest = {0, 12};
 constexpr Version kNewest = {1, 1};
 
-Version parse_version(std::string_view text) {
+Version parse_version(const char* text) {
   Version version{};
-  const char* const end = text.data() + text.size();
-  const char* const dot = std::from_chars(text.data(), end, version[0]).ptr;
+  const char* const end = text + std::strlen(text);
+  const char* const dot = std::from_chars(text, end, version[0]).ptr;
   if (dot != end) std::from_chars(dot + 1, end, version[1]);
   return version;
 }

@@ -17,13 +17,13 @@ struct Log {
   uint32_t graph_splits = 0;
 } llama_log;
 
-// llama.cpp reports its splits only in its log: "graph splits = 2" or "graph splits = 3 (with bs=512), 2
-// (with bs=1)".
+// llama.cpp reports its splits only in its log: "splits = 2", or for a batch and a token "splits = 3 / 2" or,
+// in older versions, "splits = 3 (with bs=512), 2 (with bs=1)".
 void read_log(ggml_log_level level, const char* text, void*) {
   if (llama_log.verbose || level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
   const char* line = std::strstr(text, "splits = ");
   if (line == nullptr) return;
-  for (const char* before : {"= ", "), "}) {
+  for (const char* before : {"= ", "/ ", "), "}) {
     if (const char* found = std::strstr(line, before)) {
       llama_log.graph_splits =
           std::max<uint32_t>(llama_log.graph_splits, std::strtoul(found + std::strlen(before), nullptr, 10));

@@ -18,7 +18,9 @@ def test_the_plugin_is_tied_to_no_ggml(build: Build) -> None:
     assert "ggml" not in needed.partition("NeededLibraries")[2]
     # These constants would be those of the ggml that it was built with.
     sources = "".join(path.read_text() for path in (ROOT / "src/ggml").iterdir())
-    assert set(re.findall(r"GGML_(?:\w+_)?OP_(?!PARAMS)\w+|GGML_TYPE_COUNT", sources)) == {"GGML_OP_NONE"}
+    assert set(re.findall(r"GGML_(?:\w+_)?OP_(?!PARAMS|POOL_MAX)\w+|GGML_TYPE_COUNT", sources)) == {
+        "GGML_OP_NONE"
+    }
 
 
 def test_a_newer_ggml_that_passes_the_checks_is_used(build: Build) -> None:

@@ -49,13 +49,16 @@ def test_the_npu_holds_the_logits_of_a_few_tokens_and_not_of_a_batch(build: Buil
     assert_as_planned(result)
     assert result.plan["memory"]["logits"] == 8 * 248320 * 4
     assert result.allocated("compute", "HTP0") < 128 * MIB
-    assert set(re.findall(r"graph splits = (.*)", result.log)) == {"1"}
+    assert set(re.findall(r"splits = ([^,\n]*)", result.log)) == {"1"}
 
 
 def test_a_draft_model_allocates_what_was_planned_on_the_npu(build: Build) -> None:
-    target, draft = (build.sparse_model("llama-3.2-1b", layers, "q4_0") for layers in (2, 1))
+    # llama.cpp sizes a last layer for a few outputs, so a draft of one layer would need almost nothing.
+    target, draft = (build.sparse_model("llama-3.2-1b", layers, "q4_0") for layers in (3, 2))
     options = ("-md", draft, "--spec-type", "draft-simple", "--ctx", 2048, "--no-warmup")
     result = measure(build, target, *NPU_BUFFERS, *options, requests=4, longest=8)
     assert result.log.count("HTP0 KV buffer size") == 2
     assert_as_planned(result)
-    assert result.plan["memory"]["compute"] == pytest.approx(result.allocated("compute"), rel=0.05)
+    # For each model the host also reserves two batches of embeddings, which a prompt of tokens never fills.
+    unused = 2 * 2 * 512 * 2048 * 4
+    assert result.plan["memory"]["compute"] == pytest.approx(result.allocated("compute") - unused, rel=0.05)

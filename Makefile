@@ -10,8 +10,8 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 build-preset = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1)
 
-.PHONY: peer-plugin all demo test-build test test-demo test-encoders test-driver test-peer test-hub test-windows asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
 .PHONY: arm-build test-arm bench-arm
+.PHONY: peer-plugin all demo test-build test test-demo test-encoders test-driver test-peer test-hub test-hosts test-clients test-packages test-windows asan tsan fuzz lint docs format plugin dist bench bench-cpu bench-npu clean
 .NOTPARALLEL:
 
 all:
@@ -56,6 +56,18 @@ test-peer: peer-plugin
 
 test-hub: test-build
 	.deps/python/bin/pytest tests/integration/real_hub.py $(ARGS)
+
+test-hosts: peer-plugin
+	@scripts/setup.sh conda model bindings whisper
+	.deps/python/bin/pytest -rP tests/integration/other_hosts.py $(ARGS)
+
+test-clients: test-build
+	@scripts/setup.sh model browser
+	PYTHONPATH=.deps/selenium .deps/python/bin/pytest tests/integration/clients.py $(ARGS)
+
+test-packages:
+	@scripts/setup.sh compiler llama python model bindings
+	.deps/python/bin/pytest tests/integration/packages.py $(ARGS)
 
 test-windows:
 	@scripts/setup.sh compiler python wine
@@ -120,4 +132,4 @@ bench-npu: test-build
 	build/bin/time-ops
 
 clean:
-	rm -rf build build-asan build-tsan build-plugin build-peer build-driver build-wine build-*-x64 build-*-arm64 dist
+	rm -rf build build-asan build-tsan build-plugin build-peer build-driver build-wine build-wheel build-*-x64 build-*-arm64 dist

@@ -1,6 +1,11 @@
 # Finds the ggml under GGML_PREFIX. The plugin needs only its headers, of any version; the tool and tests link it.
 set(GGML_PREFIX "" CACHE PATH "Where ggml is installed: its headers are in GGML_PREFIX/include")
 
+# Under pip, no Makefile has done this.
+if(HEXATILE_SET_UP_LLAMA)
+  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/setup.sh llama COMMAND_ERROR_IS_FATAL ANY)
+endif()
+
 find_path(GGML_INCLUDE_DIR ggml-backend.h HINTS ${GGML_PREFIX}/include NO_CACHE REQUIRED)
 cmake_path(SET ggml_root NORMALIZE ${GGML_INCLUDE_DIR}/..)
 file(REAL_PATH ${ggml_root} ggml_root)

@@ -23,11 +23,13 @@ PROGRAMS = [
     "llama-embedding",
 ]
 
-GLIBC = r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d|ld-linux-.*"
+GLIBC = r"lib(c|m|dl|rt|pthread|gcc_s|ssl|crypto)\.so\.\d|ld-linux-.*"
 BIONIC = r"lib(c|m|dl|log)\.so"
 WINDOWS = (
     r"(?i)(api-ms-win-.*|advapi32|bcrypt|cfgmgr32|crypt32|kernel32|ntdll|setupapi|shell32|user32|ws2_32)\.dll"
 )
+# Only the GPU backend needs it, and ggml skips a backend that does not load.
+OPENCL = r"(lib)?OpenCL\.(dll|so(\.1)?)"
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,8 @@ def binary_faults(tree: Path, path: Path, target: Target) -> Iterator[str]:
         bundled = any(
             (folder / needed).exists() for folder in searched if folder.resolve().is_relative_to(tree)
         )
-        if not bundled and not re.fullmatch(target.system_libraries, needed):
+        optional = "ggml-opencl" in path.name and re.fullmatch(OPENCL, needed)
+        if not bundled and not optional and not re.fullmatch(target.system_libraries, needed):
             yield f"needs {needed}, which it will not find"
 
 

@@ -53,6 +53,9 @@ def write_catalog(folder: Path) -> None:
         sums.append(f"{digest}  {path.name}\n")
     if not sums:
         sys.exit(f"dist: {folder} has no archive of version {VERSION}")
+    for path in sorted(folder.glob(f"hexatile[-_]{VERSION}*")):
+        if path.suffix in (".whl", ".deb", ".aar"):
+            sums.append(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n")
     (folder / "runtime-catalog.json").write_text(json.dumps(catalog, indent=2) + "\n", encoding="utf-8")
     (folder / "SHA256SUMS").write_text("".join(sums))
 

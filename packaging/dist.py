@@ -1,18 +1,15 @@
-"""Build the release archives in dist/, with SHA256SUMS and a runtime catalog. It runs on Debian 12.
+"""Build the release in dist/: archives, a wheel and a .deb for each Linux, SHA256SUMS and a runtime catalog.
 
-`make dist` takes these variables:
+It runs on Debian 12. `make dist` takes these variables:
   TARGETS            the targets below
-  LLAMA_SOURCE       a llama.cpp tree whose ggml the plugin knows; by default a clone of upstream's b9222
-  LLAMA_OPTIONS      CMake options for llama.cpp; -DLLAMA_FLAGS=-O0 leaves all but ggml unoptimised
+  LLAMA_SOURCE       a llama.cpp tree, 0.5 or later; by default a clone of the tag in scripts/setup.sh
+  LLAMA_OPTIONS      CMake options for llama.cpp
   BASE_URL           where the archives will be published; without it the catalog gives no URL
   ANDROID_NDK_HOME   the NDK
   SOURCE_DATE_EPOCH  the date of the files; by default the last commit's
 
 An archive is packed only if it is complete, each binary is for its processor and finds its libraries, and no
-file holds a path of this machine.
-
-The archives have been built only with LLAMA_SOURCE (ggml 0.13.1), and the ARM64 ones only with
--DLLAMA_FLAGS=-O0. Cloning upstream has not been tried.
+file holds a path of this machine. docs/install.md says which have been built.
 """
 
 import argparse
@@ -31,6 +28,13 @@ from catalog import ROOT, VERSION, base_url, release_date, write_catalog
 USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("HEXATILE_CACHE") or USER_CACHE / "hexatile").resolve()
 SETUP = ROOT / "scripts/setup.sh"
+SETUP_PARTS = {
+    "linux-x64": ["python"],
+    "linux-arm64": ["python", "arm64", "openssl_arm64"],
+    "windows-arm64": ["zig"],
+    "android-arm64": [],
+}
+DEBIAN_PAGE = "share/llama.cpp/llama-server/simplechat-legacy-ui"
 NDK = os.environ.get("ANDROID_NDK_HOME", "")
 
 
@@ -46,36 +50,43 @@ def run(*command: str | Path, quiet: bool = False) -> None:
         sys.exit(f"dist: this failed: {shlex.join(map(str, command))}")
 
 
-def llama_source() -> tuple[Path, list[str]]:
-    """The tree, and the options that give it its version."""
+def llama_source() -> Path:
     if given := os.environ.get("LLAMA_SOURCE"):
         source = Path(given).expanduser().resolve()
         if not (source / "ggml/CMakeLists.txt").exists() or not (source / "tools/server").exists():
             sys.exit(f"dist: LLAMA_SOURCE is {given}, which is not llama.cpp's source tree")
-        return source, []
+        return source
     run(SETUP, "upstream")
-    return (ROOT / ".deps/llama-upstream").resolve(), []
+    return (ROOT / ".deps/llama-upstream").resolve()
 
 
-def ggml_version(source: Path) -> str:
-    """Also refuses a version that the plugin does not know, before llama.cpp's long build."""
+def check_ggml(source: Path) -> None:
+    """Refuses a version that the plugin would decline, before llama.cpp's long build."""
     parts = re.findall(r"set\(GGML_VERSION_\w+ (\d+)\)", (source / "ggml/CMakeLists.txt").read_text())[:3]
     if len(parts) != 3:
         sys.exit(f"dist: {source}/ggml/CMakeLists.txt does not give ggml's version")
     if tuple(map(int, parts)) < (0, 12):
         sys.exit(f"dist: {source} has ggml {'.'.join(parts)}, and the plugin needs 0.12 or later")
-    return ".".join(parts)
 
 
-def build_llama(target: Target, source: Path, options: list[str], prefix: Path) -> None:
+def build_llama(target: Target, source: Path, prefix: Path) -> None:
     build = CACHE / "dist" / f"llama-{target.name}"
-    options = [*options, f"-DLLAMA_SOURCE={source}", "-DCMAKE_BUILD_TYPE=Release", "-GNinja", "--fresh"]
+    options = [f"-DLLAMA_SOURCE={source}", "-DCMAKE_BUILD_TYPE=Release", "-GNinja", "--fresh"]
     options += [f"--toolchain={ROOT}/cmake/toolchains/{target.name}.cmake"]
+    if target.name == "linux-arm64":
+        openssl = (ROOT / ".deps/openssl-arm64").resolve()
+        options.append(f"-DOPENSSL_INCLUDE_DIR={openssl}/include")
+        for name in ("ssl", "crypto"):
+            options.append(f"-DOPENSSL_{name.upper()}_LIBRARY={openssl}/lib/aarch64-linux-gnu/lib{name}.so")
     options += shlex.split(os.environ.get("LLAMA_OPTIONS", ""))
     run("cmake", "-S", "packaging/llama", "-B", build, *options, quiet=True)
     run("cmake", "--build", build)
     shutil.rmtree(prefix, ignore_errors=True)
     run("cmake", "--install", build, "--prefix", prefix, quiet=True)
+    if not any(build.glob("llama/tools/ui/**/index.html")):
+        say("llama.cpp's web page could not be downloaded, so Debian's simpler one takes its place")
+        run(SETUP, "peer")
+        shutil.copytree(ROOT / ".deps/peer" / DEBIAN_PAGE, prefix / DEBIAN_PAGE)
 
 
 def curl_source() -> Path:
@@ -110,6 +121,10 @@ def licences(target: Target, source: Path) -> dict[str, Path]:
         "llvm": debian("libc++-22-dev"),
         "apache-2.0": Path("/usr/share/common-licenses/Apache-2.0"),
     }
+    if target.processor == "aarch64":
+        found["opencl-headers"] = debian("opencl-c-headers")
+    for text in CACHE.glob(f"dist/llama-{target.name}/_deps/boringssl-src/LICENSE"):
+        found["boringssl"] = text
     if target.is_windows:
         return found | {
             "curl": curl_source() / "COPYING",
@@ -121,34 +136,55 @@ def licences(target: Target, source: Path) -> dict[str, Path]:
     return found | {"libstdc++": debian("libstdc++6")}
 
 
-def assemble(target: Target, source: Path, build: Path) -> Path:
-    tree = build / "archive" / target.folder(VERSION)
-    shutil.rmtree(tree.parent, ignore_errors=True)
-    only_for_building = shutil.ignore_patterns("include", "*.a")
-    shutil.copytree(build / "llama", tree, symlinks=True, ignore=only_for_building)
-    run("cmake", "--install", build, "--prefix", tree, quiet=True)
-    (tree / "licenses").mkdir()
-    for name, text in licences(target, source).items():
-        shutil.copyfile(text, tree / "licenses" / f"{name}.txt")
+def strip(tree: Path) -> None:
     for path in files_in(tree):
         # The DSP libraries stay byte for byte as they passed their checks.
         if not path.is_symlink() and "-htp-" not in path.name and path.read_bytes().startswith(b"\x7fELF"):
             run("llvm-strip-22", path)
-    return tree
 
 
-def make_archive(target: Target, source: Path, options: list[str], folder: Path) -> None:
-    ggml = ggml_version(source)
-    say(f"building for {target.name}, with ggml {ggml}")
-    if part := {"linux-arm64": "arm64", "windows-arm64": "zig"}.get(target.name):
-        run(SETUP, part)
-    build = ROOT / f"build-{target.name}"
-    build_llama(target, source, options, build / "llama")
+def make_bundle(target: Target, source: Path, prefix: Path) -> None:
+    """What Hexatile's install rules add to its own files: llama.cpp, and the licences."""
+    build_llama(target, source, prefix)
     if target.is_windows:
-        build_curl(target, build / "llama")
-    run("cmake", "--preset", target.name, f"-DGGML_VERSION={ggml}", quiet=True)
+        build_curl(target, prefix)
+    (prefix / "licenses").mkdir()
+    for name, text in licences(target, source).items():
+        shutil.copyfile(text, prefix / "licenses" / f"{name}.txt")
+    strip(prefix)
+
+
+def make_packages(target: Target, build: Path, folder: Path) -> None:
+    """The .deb and the wheel install from the archive's build, so nothing is compiled again."""
+    run(
+        "cpack",
+        "--config",
+        build / "CPackConfig.cmake",
+        "-B",
+        build / "cpack",
+        "-DCPACK_STRIP_FILES=ON",
+        quiet=True,
+    )
+    for package in build.glob("cpack/*.deb"):
+        shutil.move(package, folder / package.name)
+    settings = [f"build-dir={build}", f"cmake.args=--preset={target.name}"]
+    settings.append(f"wheel.tags=py3-none-linux_{target.processor}")
+    pip = (ROOT / ".deps/python/bin/pip", "wheel", "--quiet", "--wheel-dir", folder, ROOT)
+    run(*pip, *(f"--config-settings={setting}" for setting in settings))
+    say(f"wrote the .deb and the wheel for {target.name}")
+
+
+def make_release(target: Target, source: Path, folder: Path) -> None:
+    say(f"building for {target.name}")
+    run(SETUP, "dist", *SETUP_PARTS[target.name])
+    build = ROOT / f"build-{target.name}"
+    make_bundle(target, source, build / "llama")
+    run("cmake", "--preset", target.name, quiet=True)
     run("cmake", "--build", build)
-    tree = assemble(target, source, build)
+    tree = build / "archive" / target.folder(VERSION)
+    shutil.rmtree(tree.parent, ignore_errors=True)
+    run("cmake", "--install", build, "--prefix", tree, quiet=True)
+    strip(tree)
     # With a slash, so that a short name such as /src is not found in ordinary text.
     private = [f"{path}/" for path in (ROOT, CACHE, source)]
     if found := list(faults(tree, target, private)):
@@ -157,6 +193,8 @@ def make_archive(target: Target, source: Path, options: list[str], folder: Path)
     folder.mkdir(exist_ok=True)
     pack(tree, archive, release_date())
     say(f"wrote {archive.relative_to(ROOT)}, {archive.stat().st_size / 1e6:.1f} MB")
+    if target.name.startswith("linux"):
+        make_packages(target, build, folder)
 
 
 def obstacle(name: str) -> str | None:
@@ -178,10 +216,11 @@ def main() -> None:
             sys.exit(f"dist: {reason}")
         say(f"left out: {reason}")
     base_url()  # refuses a wrong one now, not after the builds
-    source, options = llama_source()
+    source = llama_source()
+    check_ggml(source)
     folder = ROOT / "dist"
     for name in asked or [name for name in TARGETS if not obstacle(name)]:
-        make_archive(TARGETS[name], source, options, folder)
+        make_release(TARGETS[name], source, folder)
     write_catalog(folder)
 
 

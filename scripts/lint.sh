@@ -9,7 +9,7 @@ PATH=$PWD/.deps/python/bin:$PATH
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 mapfile -t cpp < <(files '*.cpp' '*.h')
 mapfile -t python < <(files '*.py' ':!tests')
-mapfile -t shell < <(files '*.sh' .ci/run)
+mapfile -t shell < <(files '*.sh' .ci/run 'packaging/debian/p*')
 
 if [[ ${1:-} == --fix ]]; then
   clang-format-22 -i "${cpp[@]}"

@@ -1,4 +1,4 @@
-# A tag v<version> makes a draft release with every archive. A manual run only builds them.
+# A tag v<version> makes a draft release with every package. A manual run only builds them.
 name: release
 
 on:
@@ -14,7 +14,7 @@ jobs:
     runs-on: ubuntu-24.04
     # It has clang-22, and its C library is the oldest that the archives run on.
     container: debian:12
-    timeout-minutes: 120
+    timeout-minutes: 180
     strategy:
       fail-fast: false
       matrix:
@@ -54,12 +54,56 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
-          path: dist/hexatile-*
+          path: dist/hexatile[-_]*
+          if-no-files-found: error
+
+  android:
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/checkout@v4
+        with:
+          repository: termux/termux-packages
+          path: termux
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          name: android-arm64
+          path: packaging/termux
+      - uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: 17
+      - uses: gradle/actions/setup-gradle@v4
+        with:
+          gradle-version: "8.9"
+      - name: Build the Gradle library
+        run: |
+          mkdir archive dist
+          tar -xf packaging/termux/*.tar.gz -C archive --strip-components 1
+          gradle -p packaging/android assembleRelease -Parchive="$PWD/archive"
+          name=$(basename packaging/termux/*.tar.gz .tar.gz)
+          cp packaging/android/build/outputs/aar/hexatile-release.aar "dist/$name.aar"
+      - name: Build the Termux package
+        run: |
+          cp -r packaging/termux termux/packages/hexatile
+          cd termux
+          scripts/run-docker.sh env HEXATILE_HOMEPAGE="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
+            ./build-package.sh -I -a aarch64 hexatile
+          cp output/hexatile_*.deb ../dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: android-packages
+          path: dist/*
           if-no-files-found: error
 
   publish:
     if: github.ref_type == 'tag'
-    needs: build
+    needs: [build, android]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

@@ -12,12 +12,19 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 add_compile_options(-ffile-prefix-map=${LLAMA_SOURCE}/= -ffile-prefix-map=${PROJECT_BINARY_DIR}/=)
 
-foreach(name GGML_NATIVE GGML_OPENMP GGML_CCACHE LLAMA_OPENSSL LLAMA_BUILD_UI LLAMA_USE_PREBUILT_UI LLAMA_ALL_WARNINGS)
+foreach(name GGML_NATIVE GGML_OPENMP GGML_CCACHE LLAMA_BUILD_IS_DEV LLAMA_BUILD_UI LLAMA_ALL_WARNINGS)
   option(${name} "" OFF)
 endforeach()
-foreach(name GGML_BACKEND_DL GGML_LLAMAFILE LLAMA_BUILD_COMMON LLAMA_BUILD_TOOLS LLAMA_BUILD_SERVER)
+foreach(name GGML_BACKEND_DL GGML_LLAMAFILE LLAMA_BUILD_COMMON LLAMA_BUILD_TOOLS LLAMA_BUILD_SERVER LLAMA_USE_PREBUILT_UI)
   option(${name} "" ON)
 endforeach()
+
+# HTTPS uses the system's OpenSSL on Linux. Windows and Android have none, so llama.cpp fetches BoringSSL.
+if(WIN32 OR ANDROID)
+  option(LLAMA_BUILD_BORINGSSL "" ON)
+else()
+  find_package(OpenSSL 3 REQUIRED)
+endif()
 
 # ggml loads the best of these for the processor. Snapdragons do not offer SVE, which its other Arm builds need.
 if(WIN32)
@@ -33,6 +40,14 @@ else()
     set(backends x64 haswell)
   endif()
   list(TRANSFORM backends PREPEND ggml-cpu-)
+endif()
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  option(GGML_OPENCL "" ON)
+endif()
+if(GGML_OPENCL)
+  include(opencl.cmake)
+  list(APPEND backends ggml-opencl)
 endif()
 
 # ggml has no option to build only some of them.
@@ -62,19 +77,15 @@ if(WIN32)
   install(TARGETS llama-dll LIBRARY DESTINATION bin)
 endif()
 
-# Each model's file is small and its headers are large, so together they compile many times faster.
-function(compile_models_together target folder)
-  file(GLOB models ${LLAMA_SOURCE}/${folder}/models/*.cpp)
-  foreach(model ${models})
-    file(STRINGS ${model} local_names REGEX "^static ")
-    if(NOT local_names)
-      set_source_files_properties(${model} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP models)
-    endif()
-  endforeach()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-endfunction()
-compile_models_together(llama src)
-compile_models_together(mtmd tools/mtmd)
+# Each projector's file is small and its headers are large, so together they compile many times faster.
+file(GLOB projectors ${LLAMA_SOURCE}/tools/mtmd/models/*.cpp)
+foreach(projector ${projectors})
+  file(STRINGS ${projector} local_names REGEX "^(static|namespace) ")
+  if(NOT local_names)
+    set_source_files_properties(${projector} TARGET_DIRECTORY mtmd PROPERTIES UNITY_GROUP projectors)
+  endif()
+endforeach()
+set_target_properties(mtmd PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 # Of llama.cpp's examples, the tool needs this one.
 add_subdirectory(${LLAMA_SOURCE}/examples/embedding embedding EXCLUDE_FROM_ALL)

@@ -6,6 +6,9 @@ import pytest
 from harness import ROOT, Build
 from mock_hub import Hub, serving_hub
 
+# other_hosts.py calls its test.
+pytest.register_assert_rewrite("peer_conformance")
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder")

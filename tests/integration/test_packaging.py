@@ -49,6 +49,34 @@ def test_the_npu_opens_as_it_would_in_an_app(build: Build, installed: Path, tmp_
     assert sorted(tmp_path.rglob("*")) == before
 
 
+def test_another_project_finds_the_cmake_package(installed: Path, tmp_path: Path) -> None:
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.25)
+        project(app C)
+        find_package(hexatile 0.1 REQUIRED)
+        add_executable(app app.c)
+        target_link_libraries(app hexatile::hexatile)""")
+    (tmp_path / "app.c").write_text("""#include <hexatile.h>
+        int main(void) { return hexatile_set_option("compute", "cpu") || hexatile_counter("commands"); }""")
+    flags = f"-DCMAKE_C_FLAGS=-std=c11 -Wall -Wextra -Werror -isystem {ROOT}/.deps/llama/include"
+    succeeded(run("cmake", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={installed}", flags))
+    succeeded(run("cmake", "--build", tmp_path))
+    succeeded(run(tmp_path / "app"))
+
+
+def test_the_termux_recipe_installs_the_archive(tree: Path, tmp_path: Path) -> None:
+    for folder in ("include", "share"):
+        (tree / folder).mkdir()
+        (tree / folder / "file").touch()
+    pack(tree, tmp_path / TARGETS["android-arm64"].file(VERSION), 0)
+    folders = {"TERMUX_PKG_BUILDER_DIR": ".", "TERMUX_PKG_SRCDIR": "source", "TERMUX_PREFIX": "usr"}
+    steps = '. "$0" && termux_step_post_get_source && termux_step_make_install'
+    variables = {name: tmp_path / folder for name, folder in folders.items()}
+    succeeded(run("bash", "-euc", steps, PACKAGING / "termux/build.sh", variables=variables))
+    assert (tmp_path / "usr/bin/hexatile").resolve() == tmp_path / "usr/opt/hexatile/bin/hexatile"
+    assert (tmp_path / "usr/opt/hexatile/lib/libggml-hexatile.so").exists()
+
+
 def test_the_sample_manifest_declares_the_driver_and_unpacks_libraries() -> None:
     android = "{http://schemas.android.com/apk/res/android}"
     application = ElementTree.parse(PACKAGING / "android/AndroidManifest.xml").find("application")

@@ -1,0 +1,10 @@
+# A user's project, outside Hexatile's build. It takes llama.cpp from an installation that bundles one.
+cmake_minimum_required(VERSION 3.25)
+project(answer C)
+find_package(hexatile 0.1 REQUIRED)
+foreach(name llama ggml ggml-base)
+  find_library(${name}_file ${name} REQUIRED)
+  link_libraries(${${name}_file})
+endforeach()
+add_executable(answer answer.c)
+target_link_libraries(answer PRIVATE hexatile::hexatile)

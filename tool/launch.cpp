@@ -233,14 +233,14 @@ Options model_options(ModelOptions& options, const Options& own) {
        "FILE",
        {.is_path = true}},
       {"--no-mmproj", &options.no_projector, "Leave out the projector that comes with a Hugging Face model"},
-      {"--image,--audio",
+      {"--image",
        &options.images,
        "Images or sound for the model to answer about",
        "FILE,...",
        {.is_path = true}},
       {"--lora", &options.adapters, "LoRA adapters to apply", "FILE,...", {.is_path = true}},
-      {"--embedding,--embeddings", &options.embedding, "Give texts' embeddings instead of answers"},
-      {"--reranking,--rerank", &options.reranking, "Score documents against a query instead of answering"}};
+      {"--embedding", &options.embedding, "Give texts' embeddings instead of answers"},
+      {"--reranking", &options.reranking, "Score documents against a query instead of answering"}};
   all.insert(all.end(), own.begin(), own.end());
   return with_settings(all);
 }

@@ -48,8 +48,11 @@ void MaskMap::summarise(Context& context, const View& mask, Interval items) cons
     row(sequence, 1 + index)[span] = summary;
   };
   const auto prefetch = [&](const std::byte* values, uint32_t tokens, uint32_t cells) {
-    for (uint32_t token = 0; token < tokens; ++token)
-      platform::prefetch(values + token * mask.stride[1], cells * sizeof(uint16_t));
+    // Few requests can be pending, so adjacent rows share one.
+    const uint32_t bytes = cells * sizeof(uint16_t);
+    const uint32_t run = bytes == mask.stride[1] ? tokens : 1;
+    for (uint32_t token = 0; token < tokens; token += run)
+      platform::prefetch(values + token * mask.stride[1], run * bytes);
     return MaskSummary{};
   };
   for (uint32_t item = items.begin, fetched = item; item < items.end; ++item) {

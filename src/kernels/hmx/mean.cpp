@@ -1,5 +1,6 @@
 // The tokens' side of integer HMX's bias correction. expand_integer.h has the weights' side.
 #include <algorithm>
+#include <utility>
 
 #include "kernels/hmx/token_statistics.h"
 #include "kernels/unrolled.h"
@@ -70,28 +71,35 @@ void quantise_mean(const TokenTiles& tokens, const Outliers& outliers, Mean& mea
   mean.to_share = power / static_cast<float>(std::max(reduce_words(squares, kSum), 1));
 }
 
-void project_on_mean(const TokenTiles& tokens, const Mean& mean, std::byte* factors) {
+[[gnu::flatten]] void project_on_mean(const TokenTiles& tokens, const Mean& mean, std::byte* factors) {
+  if (tokens.pairs.size() == 0) return;
   std::array<Vector, kSampledTiles> direction;
   std::array<uint32_t, kSampledTiles> offsets;
   unrolled<kSampledTiles>([&](uint32_t i) {
     direction[i] = raw::load(mean.vectors + sampled_tile(tokens, i) * kVectorBytes);
     offsets[i] = sampled_tile(tokens, i) * hmx::kTileBytes;
   });
-#pragma clang loop unroll(disable) pipeline(disable)
-  for (uint32_t pair = tokens.pairs.begin; pair < tokens.pairs.end; ++pair, factors += 2 * kVectorBytes) {
-    const std::byte* vectors = first_vector(tokens, pair);
+  const auto multiply = [&](uint32_t pair) {
+    const std::byte* vectors = first_vector(tokens, std::min(pair, tokens.pairs.end - 1));
     Pair dots = Q6_Ww_vmpy_VhVh(signed_values(vectors), direction[0]);
     unrolled<kSampledTiles - 1>([&](uint32_t i) {
       dots = Q6_Ww_vmpyacc_WwVhVh(dots, signed_values(vectors + offsets[i + 1]), direction[i + 1]);
     });
+    return std::array{Ints{Q6_V_lo_W(dots)}, Ints{Q6_V_hi_W(dots)}};
+  };
+  // Each pair is multiplied during the reduction of the one before, which hides that chain.
+  std::array<Ints, 2> next = multiply(tokens.pairs.begin);
+  const Floats to_share = splat(mean.to_share);
+#pragma clang loop unroll(disable) pipeline(disable)
+  for (uint32_t pair = tokens.pairs.begin; pair < tokens.pairs.end; ++pair, factors += 2 * kVectorBytes) {
+    std::array<Ints, 2> dots = std::exchange(next, multiply(pair + 1));
     unrolled<2>([&](uint32_t token) {
-      Ints dot{token == 0 ? Q6_V_lo_W(dots) : Q6_V_hi_W(dots)};
+      Ints& dot = dots[token];
       unrolled<5>([&](uint32_t step) { dot = dot + Ints{Q6_V_vror_VR(dot.vector, 4 << step)}; });
-      const Ints share =
-          min(max(truncate(to_floats(dot) * splat(mean.to_share)), splat_int(0)), splat_int(UINT8_MAX));
-      std::byte* factor = factors + token * kVectorBytes;
-      raw::store(factor, (Ints{raw::load(factor)} | share).vector);
+      dot = min(max(truncate(to_floats(dot) * to_share), splat_int(0)), splat_int(UINT8_MAX)) |
+            Ints{raw::load(factors + token * kVectorBytes)};
     });
+    unrolled<2>([&](uint32_t token) { raw::store(factors + token * kVectorBytes, dots[token].vector); });
   }
 }
 

@@ -16,6 +16,7 @@ struct Faults {
   uint32_t no_queue = 0;
   uint32_t queue_error = 0;
   uint32_t silent_queue = 0;
+  uint32_t slow_host_ms = 0;
   uint32_t callbacks_only = 0;
   uint32_t no_capabilities = 0;
   uint32_t no_hmx_capability = 0;

@@ -1,6 +1,8 @@
 // The host's end of dspqueue.
 #include <algorithm>
+#include <chrono>
 #include <span>
+#include <thread>
 #include <utility>
 
 #include "sim/driver/driver.h"
@@ -62,6 +64,11 @@ bool returns_spuriously(const void* handle) {
   const std::shared_ptr<HostQueue> queue = find_queue(handle);
   const std::scoped_lock lock(driver().mutex);
   return queue != nullptr && ++queue->blocking_reads % kReadsPerSpuriousReturn == 0;
+}
+
+std::chrono::milliseconds host_delay() {
+  const std::scoped_lock lock(driver().mutex);
+  return std::chrono::milliseconds(driver().faults.slow_host_ms);
 }
 
 int without_waiting(int result) { return result == kExpired ? kWouldBlock : result; }
@@ -127,6 +134,7 @@ HEXATILE_EXPORT int dspqueue_close(void* handle) noexcept {
 HEXATILE_EXPORT int dspqueue_write(void* handle, uint32_t flags, uint32_t buffer_count, QueueBuffer* buffers,
                                    uint32_t bytes, const uint8_t* message, uint32_t timeout_us) noexcept {
   Packet packet{flags, buffer_count, bytes};
+  std::this_thread::sleep_for(host_delay());
   return retry(handle, timeout_us, [&](HostQueue& queue) -> int {
     Driver& state = driver();
     PacketRing& ring = queue.shared->requests;

@@ -72,6 +72,7 @@ constexpr FaultKind kKinds[] = {
   {"no-queue", "", "the driver has no dspqueue functions", flag<&F::no_queue>},
   {"queue-error", "CODE", "creating a queue fails with this code", number<&F::queue_error, 1>},
   {"silent-queue", "", "queues open, but packets never reach the DSP", flag<&F::silent_queue>},
+  {"slow-host", "N", "the host loses N milliseconds before it writes each packet", number<&F::slow_host_ms, 1>},
   {"callbacks-only", "", "the DSP refuses to import a queue without callbacks", flag<&F::callbacks_only>},
   {"no-alloc2", "", "the driver has no rpcmem_alloc2", no_alloc2},
   {"no-symbol", "NAME", "the driver or the DSP's firmware lacks this function; may be repeated", add_missing},

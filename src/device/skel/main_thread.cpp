@@ -114,7 +114,7 @@ void MainThread::serve_queue() {
     const int error = dspqueue_read(queue_, &flags, 0, &buffers, nullptr, sizeof(request), &bytes,
                                     reinterpret_cast<uint8_t*>(&request),
                                     machine.holds_vtcm() ? kReleaseVtcmAfterUs : kRelaxClocksAfterUs);
-    if (error == kWouldBlock) continue;
+    if (error == kWouldBlock || (is_expiry(error) && service_.is_in_graph())) continue;
     if (!is_expiry(error)) {
       if (error != 0 || !serve_packet(request, bytes)) return;
     } else if (machine.holds_vtcm()) {

@@ -61,6 +61,7 @@ rpc::Started Service::start(const rpc::Start& start, bool release_after_graphs) 
 }
 
 void Service::stop() {
+  is_in_graph_ = false;
   platform::flush_all();
   for (wire::Memory& mapping : mappings_) unmap_buffer(mapping);
   for (Loaded& loaded : programs_) loaded = {};
@@ -175,7 +176,7 @@ void Service::run(const rpc::Request& request, rpc::Reply& reply) {
   if (!reply.outcome.ok()) failed_run_ = request.run;
 
   const bool is_over = !reply.outcome.ok() || (request.flags & rpc::kEndsGraph) != 0;
-  // Values live in VTCM from one batch of a graph to the next.
+  is_in_graph_ = !is_over;
   const bool releases = is_over && (machine_.is_vtcm_wanted() || release_after_graphs_);
   Context& context = machine_.context();
   if (is_over) context.cache().flush_dirty();

@@ -19,6 +19,8 @@ class Service {
   wire::rpc::Reply answer(const wire::rpc::Request& request);
 
   Machine& machine() { return machine_; }
+  // Whether more batches of a graph are to come. Its values are in VTCM until then.
+  bool is_in_graph() const { return is_in_graph_; }
 
  private:
   // A program that has been validated. It is read in place, from the host's buffer.
@@ -45,6 +47,7 @@ class Service {
   uint64_t flushed_bytes_ = 0;
   uint32_t failed_run_ = wire::kAbsent;
   bool release_after_graphs_ = false;
+  bool is_in_graph_ = false;
 };
 
 }  // namespace hexatile::device::skel

@@ -23,7 +23,7 @@ struct alignas(16) HalfToken {
   const float16_t* values() const { return reinterpret_cast<const float16_t*>(this + 1); }
 };
 
-inline void round_to_halves(const float* values, uint32_t inputs, std::byte* prepared) {
+static void round_to_halves(const float* values, uint32_t inputs, std::byte* prepared) {
   int32_t largest = std::bit_cast<int32_t>(0x1p-100F);
   for (uint32_t i = 0; i < inputs; ++i)
     largest = std::max(largest, std::bit_cast<int32_t>(values[i]) & 0x7F800000);

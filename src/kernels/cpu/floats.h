@@ -15,7 +15,7 @@ namespace hexatile::kernels::HEXATILE_ISA {
 inline constexpr uint32_t kChunkInputs = 64;
 inline constexpr uint32_t kMaxDirectFloatTokens = 2;
 
-inline void copy_floats(const float* values, uint32_t inputs, std::byte* prepared) {
+static void copy_floats(const float* values, uint32_t inputs, std::byte* prepared) {
   __builtin_memcpy(prepared, values, inputs * sizeof(float));
 }
 

@@ -52,7 +52,7 @@ void add_speculation(const ModelOptions& options, plan::Program program, LlamaAr
   }
   if (options.draft) {
     types.emplace_back("draft-simple");
-    arguments.set(plan::kDraftOption, *options.draft);
+    arguments.set(plan::kDraftOption, options.draft);
     arguments.set_default({{"--spec-draft-n-max"}, "LLAMA_ARG_SPEC_DRAFT_N_MAX"}, "7");
   }
   arguments.set_default({{"--spec-type"}, "LLAMA_ARG_SPEC_TYPE"}, fmt::format("{}", fmt::join(types, ",")));
@@ -276,7 +276,7 @@ ExitCode prepare(plan::Program program, const ModelOptions& options, LlamaArgume
   const Result<plan::Machine> machine = find_machine(options);
   if (!machine.ok()) return fail(kBadUsage, machine.status());
   if (const Status direct = check_bypasses(arguments); !direct.ok()) return fail(kBadUsage, direct);
-  if (options.context) arguments.set(plan::kContextOption, *options.context);
+  if (options.context) arguments.set(plan::kContextOption, options.context);
   add_speculation(options, program, arguments);
   if (const Status valid = add_task(options, program, arguments); !valid.ok()) return fail(kBadUsage, valid);
   plan::Planner planner{

@@ -284,7 +284,12 @@ bool hmx_accepts(const Operands& operands, const Target& target) {
 }
 
 bool integer_hmx_accepts(const Operands& operands, const Target& target) {
-  return target.integer_hmx != 0 && MatmulOperands(operands).shape().tokens > 1;
+  const ProjectionShape shape = MatmulOperands(operands).shape();
+  // As int8, IQ4_NL can miss the accuracy bound: see docs/accuracy.md.
+  const bool holds_bound = std::ranges::count(std::span(shape.matrices).first(shape.count), Type::kIQ4_NL,
+                                              &ProjectionShape::Matrix::type) == 0;
+  return target.integer_hmx != 0 && shape.tokens > 1 &&
+         (holds_bound || target.hmx == 0 || target.integer_hmx == kUncorrectedIntegerHmx);
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ ExitCode pull(const os::Arguments& /*llama_arguments*/) {
   const Result<plan::Machine> machine = find_machine(options);
   if (!machine.ok()) return fail(kBadUsage, machine.status());
   LlamaArguments arguments({});
-  if (options.context) arguments.set(plan::kContextOption, *options.context);
+  if (options.context) arguments.set(plan::kContextOption, options.context);
   const plan::Planner planner{.machine = *machine,
                               .program = plan::Program::kChat,
                               .arguments = arguments,

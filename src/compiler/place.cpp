@@ -149,6 +149,33 @@ std::vector<Lifetime> place_in_vtcm(Graph& graph, std::vector<Lifetime>& unplace
   return placed;
 }
 
+void move_to(Graph& graph, const Lifetime& value, Space space, uint16_t buffer) {
+  Value& root = graph.values[value.root];
+  root.space = space;
+  root.storage.buffer = buffer;
+  root.storage.offset = value.offset;
+}
+
+// Puts the values, in order, in the storage that was released. `taken` has what else lies in each buffer.
+Status place_in_spare(Graph& graph, std::span<const Lifetime> values,
+                      std::vector<std::vector<Lifetime>> taken) {
+  std::vector<RangeSet> spare(graph.buffers.size());
+  for (const Range& range : graph.spare)
+    spare[range.buffer].insert({range.offset, range.offset + range.bytes});
+  for (Lifetime value : values) {
+    value.offset = kNone;
+    size_t buffer = 0;
+    for (; buffer < spare.size(); ++buffer) {
+      value.offset = first_fit(value, spare[buffer].all(), taken[buffer]);
+      if (value.offset != kNone) break;
+    }
+    if (value.offset == kNone) return Status::error("there is no room for {}", graph.values[value.root].name);
+    taken[buffer].push_back(value);
+    move_to(graph, value, Space::kDram, static_cast<uint16_t>(buffer));
+  }
+  return {};
+}
+
 }  // namespace
 
 // Storage that only this graph's temporaries use is all ours while it runs, but for the times when an input
@@ -180,28 +207,15 @@ Status place(Graph& graph, const device::Target& target) {
     const Value& root = graph.values[lifetime.root];
     (root.space == Space::kUnplaced ? unplaced : taken[root.storage.buffer]).push_back(lifetime);
   }
-  const auto move = [&](const Lifetime& lifetime, Space space, uint16_t buffer) {
-    Value& root = graph.values[lifetime.root];
-    root.space = space;
-    root.storage.buffer = buffer;
-    root.storage.offset = lifetime.offset;
-  };
-  for (const Lifetime& value : place_in_vtcm(graph, unplaced, target)) move(value, Space::kVtcm, 0);
+  for (const Lifetime& value : place_in_vtcm(graph, unplaced, target)) move_to(graph, value, Space::kVtcm, 0);
 
-  std::vector<RangeSet> spare(graph.buffers.size());
-  for (const Range& range : graph.spare)
-    spare[range.buffer].insert({range.offset, range.offset + range.bytes});
+  // The largest go first. If that leaves no room for one that lives long, the lifetimes count too.
   std::ranges::sort(unplaced, {}, [](const Lifetime& value) { return std::pair(~value.bytes, value.root); });
-  for (Lifetime& value : unplaced) {
-    value.offset = kNone;
-    size_t buffer = 0;
-    for (; buffer < spare.size(); ++buffer) {
-      value.offset = first_fit(value, spare[buffer].all(), taken[buffer]);
-      if (value.offset != kNone) break;
-    }
-    if (value.offset == kNone) return Status::error("there is no room for {}", graph.values[value.root].name);
-    taken[buffer].push_back(value);
-    move(value, Space::kDram, static_cast<uint16_t>(buffer));
+  if (!place_in_spare(graph, unplaced, taken).ok()) {
+    std::ranges::sort(unplaced, {}, [](const Lifetime& value) {
+      return std::pair(~(uint64_t{value.bytes} * (value.last - value.first + 1)), value.root);
+    });
+    if (Status placed = place_in_spare(graph, unplaced, taken); !placed.ok()) return placed;
   }
 
   for (Value& value : graph.values) {

@@ -240,6 +240,29 @@ TEST_F(Passes, PlaceKeepsSmallTemporariesInVtcmAndTheRestInTheFreedStorage) {
   EXPECT_FALSE(graph.resolve(large).overlaps(graph.resolve(larger_out)));
 }
 
+TEST_F(Passes, PlaceFindsRoomForALongLivedValueThatLargerOnesWouldCrowdOut) {
+  const auto rows = [&](uint32_t count) { return value({4096, 1024 * count, 1, 1}); };
+  const auto step = [&](const Operand& out, const Operand& left, const Operand& right) {
+    return add(Op::kUnary, "ABS", wire::Params::of(wire::Unary{wire::Unary::Kind::kAbs}), {out, left, right});
+  };
+  // Two gaps, of two units and of three. The large value fills the second, and the middle one fits either.
+  const Operand small = rows(1);
+  const Operand unused = rows(1);
+  const Operand input = rows(1);
+  const Operand large = rows(3);
+  const Operand middle = rows(2);
+  share_storage(middle, large);
+  step(unused, input, {});
+  step(small, unused, {});
+  step(large, small, {});
+  at(step(rows(1), large, {})).observed = true;
+  step(middle, small, {});
+  at(step(rows(1), middle, small)).observed = true;
+  ASSERT_TRUE(release_storage(graph, kHmx).ok() && place(graph, kHmx).ok());
+  for (const Operand& each : {large, middle})
+    EXPECT_FALSE(graph.resolve(small).overlaps(graph.resolve(each)));
+}
+
 TEST_F(Passes, RowOpsOfABatchBecomeStepsOfItsMatmul) {
   const Operand before = abs(value({1024, 256, 1, 1}));
   const Operand product = matmul(weights(1024, 1024), before);

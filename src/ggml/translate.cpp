@@ -168,6 +168,7 @@ Nodes mean(const Source& from) {
 }
 
 Nodes sum(const Source& from) {
+  if (!from.src[0].has_dense_rows()) return Status::error("ggml defines it only for contiguous rows");
   Lowering lowering(from);
   const Shape& shape = from.src[0].shape;
   const Operand sums =

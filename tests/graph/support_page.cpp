@@ -55,6 +55,7 @@ void print_declined() {
       {"`CPY`, `SET_ROWS`",
        "to K-quants, IQ4_XS or MXFP4, which no cache can be; BF16 to Q8_0; misaligned rows"},
       {"`MUL_MAT`", "F16 activations of over 1 GiB as F32"},
+      {"`SUM`", "of rows that are not contiguous, which ggml's CPU backend does not define"},
       {"`CONV_3D`", "filters without taps"},
       {"`CONCAT`, `DUP`, `REPEAT`", "of I8 or I16, which no model uses"},
       {"`DSV4_HC_COMB`, `SOLVE_TRI`",

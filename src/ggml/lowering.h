@@ -115,7 +115,6 @@ Nodes ssm_scan(const Source& from);
 Nodes rwkv6(const Source& from);
 Nodes rwkv7(const Source& from);
 Nodes gated_linear_attention(const Source& from);
-Nodes lightning_indexer(const Source& from);
 Nodes merge_streams(const Source& from);
 Nodes update_streams(const Source& from);
 

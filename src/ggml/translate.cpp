@@ -355,7 +355,6 @@ constexpr auto kTranslations = std::to_array<Translation>({
     {"RWKV_WKV6", rwkv6, 6, 0},
     {"RWKV_WKV7", rwkv7, 7, 0},
     {"GATED_LINEAR_ATTN", gated_linear_attention, 5, 1},
-    {"LIGHTNING_INDEXER", lightning_indexer, 4, 0},
     {"DSV4_HC_PRE", merge_streams, 2, 2},
     {"DSV4_HC_POST", update_streams, 4, 0},
     {"IM2COL", im2col, 2, 7},
@@ -487,6 +486,10 @@ Result<std::vector<Translated>> translate(const ggml_tensor& tensor) {
       std::ranges::any_of(std::span(tensor.op_params).subspan(row->params), is_set)) {
     return Status::error("the op uses an option that has no kernel");
   }
+  // Such results often lie exactly between two BF16 values, and before v79 HVX may round them either way.
+  constexpr std::array<std::string_view, 6> kArithmetic = {"ADD", "SUB", "MUL", "DIV", "SCALE", "GLU"};
+  if (tensor.type == GGML_TYPE_BF16 && std::ranges::count(kArithmetic, ggml_op_name(tensor.op)) != 0)
+    return Status::error("BF16 arithmetic has no kernel");
   return translate_with(row->translate, tensor, tensor);
 }
 

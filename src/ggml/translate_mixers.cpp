@@ -98,35 +98,6 @@ Nodes gated_linear_attention(const Source& from) {
   return square_recurrence(from, {kKey, kValue, kQuery, kDecay}, {from.real(0), 1});
 }
 
-// DeepSeek's score of each cell for each token: the mask, plus the weighted sum over heads of
-// relu(query . key). The products are made for a band of tokens at a time.
-Nodes lightning_indexer(const Source& from) {
-  constexpr uint32_t kBandValues = kMiB;
-  constexpr uint32_t kMaxBands = 32;
-  Lowering lowering(from);
-  const Operand queries = lowering.contiguous(from.src[0]);
-  const auto [size, heads, tokens, sequences] = queries.shape;
-  const uint32_t cells = from.out.shape[0];
-  // With quantised keys the matmul would round the queries to 8 bits, which ggml does not.
-  Operand keys = swapped(from.src[1], 1, 2);
-  if (is_quantised(keys.type)) keys = lowering.copy(lowering.temporary(keys.shape), keys);
-  const uint32_t each =
-      std::min(std::max(kBandValues / cells / heads / sequences, ceil_div(tokens, kMaxBands)), tokens);
-  const Operand band = lowering.temporary({cells, heads * each, 1, sequences});
-  const Operand rows = queries.reshaped({size, heads * tokens, 1, sequences});
-  for (uint32_t first = 0; first < tokens; first += each) {
-    const uint32_t count = std::min(each, tokens - first);
-    const Operand products = lowering.matmul(band.reshaped({cells, heads * count, 1, sequences}), keys,
-                                             rows.sliced(1, heads * first, heads * count));
-    lowering.unary(products, products, {Unary::kRelu});
-    sum_of_rows(lowering, swapped(from.out, 1, 2).sliced(2, first, count),
-                products.reshaped({cells, heads, count, sequences}),
-                with_axis(swapped(from.src[2], 2, 3), 0).sliced(2, first, count));
-  }
-  lowering.binary(Binary::kAdd, from.out, from.out, from.src[3].sliced(1, 0, tokens));
-  return std::move(lowering).finish();
-}
-
 // Hyper-connections: the weighted or gated sum of each token's streams [width, streams, tokens].
 Nodes merge_streams(const Source& from) {
   Lowering lowering(from);

@@ -56,6 +56,9 @@ void print_declined() {
        "to K-quants, IQ4_XS or MXFP4, which no cache can be; BF16 to Q8_0; misaligned rows"},
       {"`MUL_MAT`", "F16 activations of over 1 GiB as F32"},
       {"`SUM`", "of rows that are not contiguous, which ggml's CPU backend does not define"},
+      {"`ADD`, `SUB`, `MUL`, `DIV`, `SCALE`, `GEGLU`, `GEGLU_ERF`, `GEGLU_QUICK`, `REGLU`, `SWIGLU`",
+       "of BF16, whose ties HVX rounds either way before v79"},
+      {"`LIGHTNING_INDEXER`", "only models far too large for these devices use it"},
       {"`CONV_3D`", "filters without taps"},
       {"`CONCAT`, `DUP`, `REPEAT`", "of I8 or I16, which no model uses"},
       {"`DSV4_HC_COMB`, `SOLVE_TRI`",
@@ -91,7 +94,7 @@ void print_support() {
   std::set<std::string_view> architectures;
   for (const models::Model& model : models::all_models()) architectures.insert(model.architecture);
   architectures.erase("clip");  // the projectors
-  fmt::print("\n## Ops\n\nOn every engine. Activations in F16 or BF16 are computed in F32.\n\n`{}`\n",
+  fmt::print("\n## Ops\n\nOn every engine. Activations in F16 are computed in F32.\n\n`{}`\n",
              fmt::join(ops, "`, `"));
   print_declined();
   print_kernels();

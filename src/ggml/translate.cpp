@@ -486,9 +486,12 @@ Result<std::vector<Translated>> translate(const ggml_tensor& tensor) {
       std::ranges::any_of(std::span(tensor.op_params).subspan(row->params), is_set)) {
     return Status::error("the op uses an option that has no kernel");
   }
-  // Such results often lie exactly between two BF16 values, and before v79 HVX may round them either way.
-  constexpr std::array<std::string_view, 6> kArithmetic = {"ADD", "SUB", "MUL", "DIV", "SCALE", "GLU"};
-  if (tensor.type == GGML_TYPE_BF16 && std::ranges::count(kArithmetic, ggml_op_name(tensor.op)) != 0)
+  // These results often lie exactly between two 16-bit floats, and before v79 HVX may round them either way.
+  const bool is_sum = is_op(tensor, "ADD") || is_op(tensor, "SUB");
+  constexpr std::array<std::string_view, 4> kProducts = {"MUL", "DIV", "SCALE", "GLU"};
+  if (tensor.type == GGML_TYPE_F16 && is_sum) return Status::error("F16 sums have no kernel");
+  if (tensor.type == GGML_TYPE_BF16 &&
+      (is_sum || std::ranges::count(kProducts, ggml_op_name(tensor.op)) != 0))
     return Status::error("BF16 arithmetic has no kernel");
   return translate_with(row->translate, tensor, tensor);
 }

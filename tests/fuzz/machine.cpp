@@ -116,13 +116,15 @@ wire::Outcome Machine::execute(const Setup& setup, const wire::Program& program,
   }
   target.workspace_bytes = round_up(workspace_bytes, kVectorBytes);
 
+  // Only the portable set, which is the last, also prepares one token at a time as the NPU does.
   const auto kernel_sets = kernels::cpu_kernel_sets();
-  context_.attach({.target = target,
-                   .kernels = kernel_sets[setup.kernel_set % kernel_sets.size()],
-                   .queue = target.threads == 1 ? &one_thread_ : &three_threads_,
-                   .workers = std::span(workers_).first(target.threads),
-                   .scratch = scratch_,
-                   .workspace = workspace_});
+  context_.attach(
+      {.target = target,
+       .kernels = target.is_npu() ? kernel_sets.back() : kernel_sets[setup.kernel_set % kernel_sets.size()],
+       .queue = target.threads == 1 ? &one_thread_ : &three_threads_,
+       .workers = std::span(workers_).first(target.threads),
+       .scratch = scratch_,
+       .workspace = workspace_});
   const device::Observer observer{
       .before = [](void* self,
                    uint32_t command) { open(static_cast<Machine*>(self)->scratch_claims_[command]); },

@@ -52,7 +52,7 @@ TEST(Ops, IndicesSurviveArithmeticInFloats) {
 TEST(Ops, HalvesAndTransposedOperands) {
   EXPECT_TRUE(matches_reference(kHalf, [](GgmlGraph& s) {
     ggml_tensor* x = s.state(GGML_TYPE_F16, {70, 300, 1, 1});
-    return ggml_silu(s, ggml_add(s, x, s.state(GGML_TYPE_F16, {70, 1, 1, 1})));
+    return ggml_silu(s, ggml_mul(s, x, s.state(GGML_TYPE_F16, {70, 1, 1, 1})));
   }));
   EXPECT_TRUE(matches_reference(kFloat, [](GgmlGraph& s) {
     ggml_tensor* left = s.input({37, 70, 2, 1});

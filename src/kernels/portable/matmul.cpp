@@ -132,13 +132,16 @@ void multiply_floats(const PanelProduct& product) {
 }  // namespace
 
 extern const MatmulKernels kMatmulKernels;
-constinit const MatmulKernels kMatmulKernels = {
-    tiles::AllFormats::table<MatmulKernel>([]<class Format>(Format) {
-      if constexpr (tiles::Quantised<Format>) {
-        return MatmulKernel{.multiply = multiply_quantised<Format>, .prepare_batch = prepare_each<quantise>};
-      } else {
-        return MatmulKernel{.multiply = multiply_floats<Format>, .prepare_batch = prepare_each<copy_floats>};
-      }
-    })};
+constinit const MatmulKernels kMatmulKernels = {tiles::AllFormats::table<MatmulKernel>([]<class Format>(
+                                                                                           Format) {
+  if constexpr (tiles::Quantised<Format>) {
+    return MatmulKernel{
+        .prepare = quantise, .multiply = multiply_quantised<Format>, .prepare_batch = prepare_each<quantise>};
+  } else {
+    return MatmulKernel{.prepare = copy_floats,
+                        .multiply = multiply_floats<Format>,
+                        .prepare_batch = prepare_each<copy_floats>};
+  }
+})};
 
 }  // namespace hexatile::kernels::portable

@@ -14,7 +14,7 @@ graph_test_on(v79 "Ops.*:Matmul.*:Recurrent.*" HEXATILE_COMPUTE=npu HEXATILE_SIM
 graph_test_on(emulated_v73 "Ops.*:Matmul.*:Recurrent.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8550 HEXATILE_SIM_ENGINE=emulator)
 graph_test_on(emulated_v81 "Ops.*:Recurrent.*" HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8850 HEXATILE_SIM_ENGINE=emulator)
 # The DSP must keep a graph's values in VTCM, however long its next batch takes to come.
-graph_test_on(slow_host Recurrent.ConvolutionWritesSnapshots HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8750 HEXATILE_SIM_FAULT=slow-host=80)
+graph_test_on(slow_host Recurrent.AStateThatIsOverwrittenEarlyIsGatheredFirst HEXATILE_COMPUTE=npu HEXATILE_SIMULATE=sm8750 HEXATILE_SIM_FAULT=slow-host=80)
 
 hexatile_tool(support-page SOURCES support_page.cpp LINKS hexatile_plugin hexatile_test_models)
 
